@@ -1,0 +1,217 @@
+"""The API client: credentials and connections from `kubernetes.aio`, bodies as raw JSON."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+import yaml
+
+from tutti.model.raw import Json, Resource
+
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+APPLY = "application/apply-patch+yaml"
+
+PAGE_SIZE = 500
+REQUEST_SECONDS = 30
+PARALLEL_REQUESTS = 24
+# Exec plugins and projected tokens expire; their hooks are cheap but not free.
+TOKEN_REUSE_SECONDS = 20
+
+
+class ApiError(Exception):
+    """The API server refused a request (`status` is the HTTP code) or gave no answer (`status` is 0)."""
+
+    def __init__(self, status: int, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.status, self.message, self.reason = status, message, reason
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may succeed later. A write that failed so may also have landed."""
+        return self.status in (0, 429) or self.status >= 500
+
+
+class CredentialsError(Exception):
+    """No usable kubeconfig or service account."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: list[Json]
+    version: str
+
+
+class Client:
+    def __init__(self, configuration: Any, namespace: str) -> None:
+        from kubernetes.aio.client.rest import RESTClientObject
+
+        self.configuration = configuration
+        self.namespace = namespace
+        """The context's or the service account's own namespace."""
+        self.may_write: Callable[[], bool] = lambda: True
+        """Asked just before each write is sent, so that a deposed leader's queued writes go nowhere."""
+        self.server: str = configuration.host.rstrip("/")
+        self.tls = RESTClientObject(configuration).ssl_context
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self.tls, limit=0),
+            proxy=configuration.proxy,
+            trust_env=any(name.lower() == "https_proxy" for name in os.environ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compression costs both sides more CPU than it saves inside a cluster.
+            headers={"User-Agent": "tutti", "Accept-Encoding": "identity"},
+            read_bufsize=2**18,
+        )
+        self._slots = asyncio.Semaphore(PARALLEL_REQUESTS)
+        self._authorization: dict[str, str] = {}
+        self._authorized_at = float("-inf")
+
+    @classmethod
+    async def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> Self:
+        """Use the given kubeconfig, else `$KUBECONFIG`, else the pod's service account, else ~/.kube/config."""
+        from kubernetes.aio import client, config
+
+        configuration = client.Configuration()
+        path = kubeconfig or os.environ.get("KUBECONFIG")
+        try:
+            if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(client_configuration=configuration)
+                with open("/var/run/secrets/kubernetes.io/serviceaccount/namespace") as file:
+                    return cls(configuration, file.read().strip())
+            loader = await config.load_kube_config(path, context, configuration, persist_config=False)
+            return cls(configuration, loader.current_context["context"].get("namespace") or "default")
+        except (config.ConfigException, yaml.YAMLError, OSError, LookupError, TypeError, ValueError) as error:
+            cause = " ".join(str(error).split())
+            raise CredentialsError(
+                f"cannot use the kubeconfig {path or '~/.kube/config'}: {cause}"
+            ) from error
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def authorization(self) -> dict[str, str]:
+        if time.monotonic() - self._authorized_at > TOKEN_REUSE_SECONDS:
+            settings = await self.configuration.auth_settings()
+            self._authorization = {s["key"]: s["value"] for s in settings.values() if s["value"]}
+            self._authorized_at = time.monotonic()
+        return self._authorization
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: object = None,
+        content_type: str = "application/json",
+        params: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        seconds: float = REQUEST_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response, still unread. Every failure, also while reading, is an `ApiError`."""
+        try:
+            async with self._http.request(
+                method,
+                self.server + path,
+                data=None if body is None else msgspec.json.encode(body),
+                params=params,
+                headers={"Content-Type": content_type, **await self.authorization(), **(headers or {})},
+                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),
+                server_hostname=self.configuration.tls_server_name,
+            ) as response:
+                if response.status >= 300:
+                    if response.status == 401:
+                        self._authorized_at = float("-inf")
+                    raise _refusal(response.status, await response.read())
+                yield response
+        except (aiohttp.ClientError, TimeoutError, OSError) as error:
+            raise ApiError(0, f"no answer from {self.server}: {str(error) or 'timed out'}") from error
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        content_type: str = "application/json",
+        params: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        seconds: float = REQUEST_SECONDS,
+    ) -> Json:
+        async with self._slots:
+            if method != "GET" and not self.may_write():
+                raise ApiError(0, "this replica is not the leader", "NotLeader")
+            async with self.open(
+                method,
+                path,
+                body=body,
+                content_type=content_type,
+                params=params,
+                headers=headers,
+                seconds=seconds,
+            ) as response:
+                answer: Json = msgspec.json.decode(await response.read())
+                return answer
+
+    async def get(self, path: str) -> Json | None:
+        """The object at `path`, or None if there is none."""
+        try:
+            return await self.call("GET", path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def pages(self, path: str, **params: str) -> AsyncIterator[Listing]:
+        """A consistent list, one page at a time. `params` are the API's, such as `labelSelector`."""
+        query = {**params, "limit": str(PAGE_SIZE)}
+        while True:
+            page = await self.call("GET", path, params=query, seconds=60)
+            yield Listing(page.get("items") or [], page["metadata"]["resourceVersion"])
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    async def items(self, resource: Resource, namespace: str | None = None, **params: str) -> list[Json]:
+        return [item async for page in self.pages(resource.path(namespace), **params) for item in page.items]
+
+    async def create(self, resource: Resource, body: Json, **params: str) -> Json:
+        return await self.call("POST", resource.path(body["metadata"].get("namespace")), body, params=params)
+
+    async def patch(self, path: str, body: object, content_type: str = MERGE, **params: str) -> Json:
+        return await self.call("PATCH", path, body, content_type=content_type, params=params)
+
+    async def apply(self, resource: Resource, body: Json) -> Json:
+        """Create or update by server-side apply."""
+        path = resource.path(body["metadata"].get("namespace"), body["metadata"]["name"])
+        return await self.patch(path, body, APPLY, fieldManager="tutti", force="true")
+
+    async def delete(self, path: str, uid: str | None = None, **options: object) -> None:
+        """Delete the object if it is still there, and is still the one with this UID."""
+        body = {"propagationPolicy": "Background", **options}
+        try:
+            await self.call("DELETE", path, {**body, "preconditions": {"uid": uid}} if uid else body)
+        except ApiError as error:
+            if error.status != 404 and not (uid and error.status == 409):
+                raise
+
+
+def _refusal(status: int, body: bytes) -> ApiError:
+    try:
+        answer = msgspec.json.decode(body)
+        return ApiError(status, answer["message"], answer.get("reason", ""))
+    except (msgspec.DecodeError, KeyError, TypeError):
+        return ApiError(status, body.decode(errors="replace").strip()[:500] or f"HTTP {status}")

@@ -1,0 +1,36 @@
+"""The Kubernetes kinds that Tutti reads and writes. Workload kinds are named by their adapters."""
+
+from tutti.model.raw import Resource
+
+PODS = Resource("v1", "Pod", "pods")
+NODES = Resource("v1", "Node", "nodes", namespaced=False)
+NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
+EVENTS = Resource("v1", "Event", "events")
+CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
+SECRETS = Resource("v1", "Secret", "secrets")
+VOLUME_CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
+STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
+PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
+DISRUPTION_BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
+CRDS = Resource(
+    "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False
+)
+
+_ADMISSION = "admissionregistration.k8s.io/v1"
+MUTATING_WEBHOOKS = Resource(
+    _ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", namespaced=False
+)
+VALIDATING_WEBHOOKS = Resource(
+    _ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", namespaced=False
+)
+
+_DRA = "resource.k8s.io/v1"
+CLAIMS = Resource(_DRA, "ResourceClaim", "resourceclaims")
+CLAIM_TEMPLATES = Resource(_DRA, "ResourceClaimTemplate", "resourceclaimtemplates")
+SLICES = Resource(_DRA, "ResourceSlice", "resourceslices", namespaced=False)
+DEVICE_CLASSES = Resource(_DRA, "DeviceClass", "deviceclasses", namespaced=False)
+
+POD_GROUPS = Resource("tutti.dev/v1alpha1", "PodGroup", "podgroups")
+QUEUES = Resource("tutti.dev/v1alpha1", "Queue", "queues", namespaced=False)

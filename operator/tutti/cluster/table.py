@@ -1,0 +1,206 @@
+"""The known objects of one kind, as typed values, kept current by one list-and-watch loop."""
+
+import asyncio
+import random
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+import structlog
+
+from tutti.cluster.client import ApiError, Client
+from tutti.model.raw import Json, Resource, version_of
+
+log = structlog.get_logger()
+V = TypeVar("V")
+
+# A watch that is silently dead is replaced within this time.
+WATCH_SECONDS = 90
+REMEMBERED_DELETIONS = 4096
+LONGEST_RETRY_SECONDS = 2.0
+
+
+@dataclass(slots=True)
+class _Row(Generic[V]):
+    uid: str
+    version: int
+    value: V | None
+
+
+class Table(Generic[V]):
+    def __init__(self, resource: Resource, parse: Callable[[Json], V | None], **params: str) -> None:
+        """`parse` may return None for an object of no interest. `params` narrow the list and the watch."""
+        self.resource = resource
+        self.listeners: list[Callable[[V | None, V | None], None]] = []
+        """Called with the old and the new value; one of them is None for an addition or a removal."""
+        self.synced = asyncio.Event()
+        """Set once everything has been listed."""
+        self.connected = False
+        self.problem = ""
+        """Why the table is not connected."""
+        self.version = 0
+        """How far the watch has come. Writes that are shown early through `observe` do not move it."""
+        self._parse, self._params = parse, params
+        self._rows: dict[tuple[str, str], _Row[V]] = {}
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+
+    def get(self, namespace: str, name: str) -> V | None:
+        """The namespace is "" for a cluster-scoped kind."""
+        row = self._rows.get((namespace, name))
+        return row.value if row else None
+
+    def values(self) -> list[V]:
+        return [row.value for row in self._rows.values() if row.value is not None]
+
+    def observe(self, raw: Json) -> None:
+        """Take in the answer to a write, so that the writer does not act on what it has just replaced."""
+        if version_of(raw["metadata"]) > self.version and raw["metadata"]["uid"] not in self._deleted:
+            self._put(raw)
+
+    async def reached(self, version: int) -> None:
+        """Wait until the watch has shown everything up to this version."""
+        if self.version < version:
+            waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+            self._waiters.append((version, waiter))
+            await waiter
+
+    async def load(self, client: Client) -> None:
+        """List everything, and drop what is no longer there."""
+        listed, version = set(), 0
+        async for page in client.pages(self.resource.path(), **self._params):
+            version = int(page.version)
+            if version < self.version:
+                self._forget_versions()
+            for raw in page.items:
+                listed.add(_key(raw))
+                self._put({"apiVersion": self.resource.api_version, "kind": self.resource.kind, **raw})
+        for key, row in list(self._rows.items()):
+            if key not in listed and row.version <= version:
+                self._drop(key)
+        self._advance(version)
+        self.synced.set()
+
+    async def run(self, client: Client) -> None:
+        """Follow the kind for ever, through any outage."""
+        relist, delay = True, 0.05
+        while True:
+            try:
+                if relist:
+                    await self.load(client)
+                relist = not await self._watch(client)
+                delay = 0.05
+            except (ApiError, msgspec.DecodeError) as error:
+                status = error.status if isinstance(error, ApiError) else 0
+                if self.problem != str(error) and status != 410:
+                    log.warning("watch interrupted", kind=self.resource.kind, cause=str(error))
+                self.connected, self.problem = False, str(error)
+                # 504 means that the server has not reached our version, as after a restore from backup.
+                relist = relist or status in (404, 410, 504)
+                if status == 404:
+                    self.clear()
+                await asyncio.sleep(delay * random.uniform(0.5, 1))
+                delay = min(delay * 2, LONGEST_RETRY_SECONDS)
+
+    def clear(self) -> None:
+        """The API no longer serves the kind."""
+        for key in list(self._rows):
+            self._drop(key)
+        self.synced.set()
+
+    async def _watch(self, client: Client) -> bool:
+        """Follow one watch to its end. Returns whether another can resume from there."""
+        params = self._params | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": str(self.version),
+            "timeoutSeconds": str(WATCH_SECONDS),
+        }
+        async with client.open(
+            "GET", self.resource.path(), params=params, seconds=WATCH_SECONDS + 10
+        ) as response:
+            self.connected, self.problem = True, ""
+            async for lines in _lines(response.content.iter_any()):
+                for line in lines:
+                    event = msgspec.json.decode(line)
+                    if event["type"] == "ERROR":
+                        self.connected = False
+                        return False
+                    self._handle(event["type"], event["object"])
+                self._advance(self.version)
+        return True
+
+    def _handle(self, change: str, raw: Json) -> None:
+        if change == "DELETED":
+            row = self._rows.get(_key(raw))
+            self._remember_deletion(raw["metadata"]["uid"])
+            if row and row.uid == raw["metadata"]["uid"] and row.version <= version_of(raw["metadata"]):
+                self._drop(_key(raw))
+        elif change != "BOOKMARK":
+            self._put(raw)
+        self.version = version_of(raw["metadata"])
+
+    def _put(self, raw: Json) -> None:
+        key, uid, version = _key(raw), raw["metadata"]["uid"], version_of(raw["metadata"])
+        row = self._rows.get(key)
+        if row and row.version >= version:
+            return
+        if row and row.uid != uid:
+            self._drop(key)
+            row = None
+        old = row.value if row else None
+        try:
+            new = self._parse(raw)
+        except Exception:
+            # Whatever the API server accepted, one object must not stop the others from being read.
+            log.exception("object cannot be read", kind=self.resource.kind, namespace=key[0], name=key[1])
+            new = old
+        unchanged = new == old
+        self._rows[key] = _Row(uid, version, old if unchanged else new)
+        if not unchanged:
+            self._notify(old, new)
+
+    def _drop(self, key: tuple[str, str]) -> None:
+        row = self._rows.pop(key)
+        if row.value is not None:
+            self._notify(row.value, None)
+
+    def _notify(self, old: V | None, new: V | None) -> None:
+        for listener in self.listeners:
+            try:
+                listener(old, new)
+            except Exception:
+                log.exception("change cannot be handled", kind=self.resource.kind)
+
+    def _remember_deletion(self, uid: str) -> None:
+        self._deleted[uid] = None
+        if len(self._deleted) > REMEMBERED_DELETIONS:
+            self._deleted.popitem(last=False)
+
+    def _forget_versions(self) -> None:
+        """The cluster was restored to an earlier state, so lower versions are the newer ones."""
+        self.version = 0
+        for row in self._rows.values():
+            row.version = 0
+
+    def _advance(self, version: int) -> None:
+        self.version = version
+        if self._waiters:
+            for wanted, waiter in self._waiters:
+                if wanted <= version and not waiter.done():
+                    waiter.set_result(None)
+            self._waiters = [entry for entry in self._waiters if not entry[1].done()]
+
+
+def _key(raw: Json) -> tuple[str, str]:
+    return raw["metadata"].get("namespace", ""), raw["metadata"]["name"]
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+    """The complete lines of each chunk. aiohttp's own line reader refuses large objects."""
+    rest = b""
+    async for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield [line for line in lines if line]

@@ -1,0 +1,68 @@
+"""The question that `fit` is asked, and its four answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tutti.model.phases import Reason
+from tutti.model.placement import Seat
+from tutti.model.pods import Pod
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Can at least `minimum` of these pods run together, with each role at its minimum?"""
+
+    pods: tuple[Pod, ...]
+    """Unplaced pods, real or planned. Among pods that are alike, the earlier ones are seated first."""
+    minimum: int
+    role_minimums: Mapping[str, int] = field(default_factory=dict)
+    maximum: int | None = None
+    """Beyond the minimum, as many more are seated as readily fit, up to this many in all."""
+    pool: Mapping[str, str] = field(default_factory=dict)
+    """Labels that a node must have."""
+    only_nodes: frozenset[str] | None = None
+    except_nodes: frozenset[str] = frozenset()
+    avoid_nodes: frozenset[str] = frozenset()
+    """Used only if the minimum does not fit without them."""
+    required_topology: str = ""
+    preferred_topology: str = ""
+    beside: frozenset[str] = frozenset()
+    """Nodes of the gang's members that are already placed. They fix its topology domain."""
+
+
+@dataclass(frozen=True)
+class Placed:
+    seats: tuple[Seat, ...]
+
+
+@dataclass(frozen=True)
+class NoFit:
+    """It is proven that the minimum does not fit now."""
+
+    reason: Reason
+    message: str
+    """One sentence, with "4 of 8" where capacity is the cause."""
+    fitting: int = 0
+    """How many of the minimum were found to fit together."""
+    ever: bool = False
+    """Whether it might fit if every pod in the cluster ended."""
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """The pods cannot be judged: a selector fails, a class is missing, a quantity is absurd."""
+
+    message: str
+    reason: Reason = Reason.INVALID_SPEC
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The search ended undecided, or met a feature that it does not model."""
+
+    message: str
+    out_of_budget: bool = True
+    """Whether a longer search could decide it."""
+
+
+Answer = Placed | NoFit | Invalid | Unknown

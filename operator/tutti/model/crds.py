@@ -1,0 +1,103 @@
+"""The CustomResourceDefinitions, generated from the API types."""
+
+from typing import Any
+
+from tutti.model.gang_spec import PodGroupSpec
+from tutti.model.gang_status import PodGroupStatus
+from tutti.model.raw import Json, Resource
+from tutti.model.resources import POD_GROUPS
+from tutti.model.schema import ApiType, rules
+
+_AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+
+
+def custom_resource_definitions() -> list[Json]:
+    return [_pod_groups()]
+
+
+def _pod_groups() -> Json:
+    columns: list[Json] = [
+        {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+        {"name": "Running", "type": "integer", "jsonPath": ".status.members.running"},
+        {"name": "Min", "type": "integer", "jsonPath": ".spec.minMember"},
+        {"name": "Queue", "type": "string", "jsonPath": ".spec.queue"},
+        {"name": "Attempt", "type": "integer", "jsonPath": ".status.attempt"},
+        {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
+        _AGE,
+        {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+    ]
+    schema = _object_schema("A set of pods that start together or not at all.", PodGroupSpec, PodGroupStatus)
+    schema |= rules(("size(self.metadata.name) <= 63", "the name is a label value: at most 63 characters"))
+    return _definition(POD_GROUPS, schema, columns, shortNames=["gang", "gangs"])
+
+
+def _definition(resource: Resource, schema: Json, columns: list[Json], **names: list[str]) -> Json:
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "spec": {
+            "group": resource.group,
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "names": {
+                "kind": resource.kind,
+                "listKind": f"{resource.kind}List",
+                "plural": resource.plural,
+                "singular": resource.kind.lower(),
+                "categories": ["tutti"],
+                **names,
+            },
+            "versions": [
+                {
+                    "name": resource.version,
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": columns,
+                    "schema": {"openAPIV3Schema": schema},
+                }
+            ],
+        },
+    }
+
+
+def _object_schema(description: str, spec: type[ApiType], status: type[ApiType]) -> Json:
+    return {
+        "description": description,
+        "type": "object",
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": _structural_schema(spec, defaults=True),
+            "status": _structural_schema(status, defaults=False),
+        },
+    }
+
+
+def _structural_schema(model: type[ApiType], *, defaults: bool) -> Json:
+    """Pydantic's JSON Schema in the form Kubernetes accepts: no references, no nulls, no titles."""
+    root = model.model_json_schema()
+
+    def convert(node: Json) -> Json:
+        choices = node.get("anyOf", ())
+        if {"type": "null"} in choices:
+            (choice,) = (c for c in choices if c != {"type": "null"})
+            return convert(choice | {key: value for key, value in node.items() if key != "anyOf"})
+        if "$ref" in node:
+            target = root["$defs"][node["$ref"].rpartition("/")[2]]
+            return convert(target | {key: value for key, value in node.items() if key != "$ref"})
+        converted = {key: convert_value(key, value) for key, value in node.items()}
+        return {key: value for key, value in converted.items() if value is not None}
+
+    def convert_value(key: str, value: Any) -> Any:
+        if key in ("title", "$defs") or (key == "default" and not defaults):
+            return None
+        if key == "properties":
+            return {name: convert(child) for name, child in value.items()}
+        if key in ("items", "additionalProperties"):
+            return convert(value) if isinstance(value, dict) else None
+        return " ".join(value.split()) if key == "description" else value
+
+    return convert(root)

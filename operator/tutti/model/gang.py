@@ -1,0 +1,91 @@
+"""A gang: a PodGroup together with its pods and the workload that it was derived from."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from tutti.model.gang_spec import Membership, PodGroupSpec
+from tutti.model.gang_status import PodGroupStatus
+from tutti.model.group import PodGroup
+from tutti.model.placement import attempt_of
+from tutti.model.pods import Pod, PodPhase
+from tutti.model.workload import RolePlan, Workload
+
+
+@dataclass(frozen=True)
+class Gang:
+    """Made anew whenever one of its parts changes, so `is` tells whether anything did."""
+
+    group: PodGroup
+    pods: tuple[Pod, ...]
+    workload: Workload | None = None
+    roles: tuple[RolePlan, ...] = ()
+    """What the workload will create for this gang, if it says."""
+
+    @property
+    def uid(self) -> str:
+        return self.group.uid
+
+    @property
+    def key(self) -> str:
+        return self.group.key
+
+    @property
+    def spec(self) -> PodGroupSpec:
+        return self.group.spec
+
+    @property
+    def status(self) -> PodGroupStatus:
+        return self.group.status
+
+    @cached_property
+    def live(self) -> tuple[Pod, ...]:
+        """Pods that have not ended and are not being deleted."""
+        return tuple(pod for pod in self.pods if not pod.finished and not pod.deleting)
+
+    @cached_property
+    def waiting(self) -> tuple[Pod, ...]:
+        """Live pods behind the gate that no committed placement covers."""
+        committed = self.status.placements
+        return tuple(pod for pod in self.live if pod.gated and pod.placement not in committed)
+
+    @cached_property
+    def placed(self) -> tuple[Pod, ...]:
+        """Live pods that are released, or committed and about to be."""
+        committed = self.status.placements
+        return tuple(pod for pod in self.live if not pod.gated or pod.placement in committed)
+
+    @cached_property
+    def running(self) -> tuple[Pod, ...]:
+        """Live pods that are members by the gang's own measure."""
+        return tuple(pod for pod in self.placed if self._is_member(pod))
+
+    @cached_property
+    def succeeded(self) -> tuple[Pod, ...]:
+        """Pods that ended well in this attempt, or earlier under a controller that will not redo them."""
+        controllers = {pod.owner.uid for pod in self.pods if pod.owner and not pod.finished}
+        return tuple(
+            pod
+            for pod in self.pods
+            if pod.phase is PodPhase.SUCCEEDED
+            and (self.of_this_attempt(pod) or (not self.roles and pod.owner and pod.owner.uid in controllers))
+        )
+
+    @cached_property
+    def role_minimums(self) -> dict[str, int]:
+        minimums: Counter[str] = Counter()
+        for role in self.spec.roles or ():
+            minimums[role.name.lower()] += role.min_member
+        return dict(minimums)
+
+    def of_this_attempt(self, pod: Pod) -> bool:
+        return not pod.gated and attempt_of(pod.placement) == self.status.attempt
+
+    def _is_member(self, pod: Pod) -> bool:
+        if pod.phase is not PodPhase.RUNNING or pod.progress.crashing:
+            return False
+        if self.spec.membership is Membership.READY:
+            return pod.progress.ready
+        if self.spec.membership is Membership.REPORTED:
+            return pod.progress.reported in ("rendezvous", "computing")
+        return True

@@ -1,0 +1,133 @@
+"""A PodGroup's spec: what a user asks of a gang."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from tutti.model.names import DEFAULT_QUEUE
+from tutti.model.schema import (
+    MAX_MEMBERS,
+    ApiType,
+    Duration,
+    LabelKey,
+    LabelValue,
+    ObjectName,
+    ResourceList,
+    rules,
+)
+
+MAX_ROLES = 64
+
+
+class Membership(StrEnum):
+    RUNNING = "Running"
+    READY = "Ready"
+    REPORTED = "Reported"
+
+
+class OnPartialStart(StrEnum):
+    RETRY = "Retry"
+    CANCEL = "Cancel"
+    ALERT = "Alert"
+
+
+class PolicyEvent(StrEnum):
+    POD_FAILED = "PodFailed"
+    POD_EVICTED = "PodEvicted"
+    ROLE_COMPLETED = "RoleCompleted"
+
+
+class PolicyAction(StrEnum):
+    RESTART = "Restart"
+    CANCEL = "Cancel"
+    COMPLETE = "Complete"
+
+
+class Role(ApiType):
+    name: LabelValue
+    """The pod label tutti.dev/role, or one of the workload's own roles. Letter case is ignored."""
+    min_member: int = Field(ge=0, le=MAX_MEMBERS)
+    """Pods of this role that must run."""
+
+
+class LifecyclePolicy(ApiType):
+    model_config = ConfigDict(
+        extra="forbid",
+        json_schema_extra=rules(
+            (
+                "!has(self.exitCodes) || self.event == 'PodFailed'",
+                "exitCodes go only with the event PodFailed",
+            )
+        ),
+    )
+
+    event: PolicyEvent
+    """What happens to a member."""
+    role: LabelValue | None = None
+    """Only members of this role count. Default: every role."""
+    exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] | None = Field(None, max_length=255)
+    """Only these exit codes count, for PodFailed. Default: any failure."""
+    action: PolicyAction
+    """What is then done to the whole job. Restart spends a retry."""
+
+
+class Topology(ApiType):
+    required: LabelKey | None = None
+    """A node label; all members run on nodes that share one value of it."""
+    preferred: LabelKey | None = None
+    """A node label; members share one value of it where they fit."""
+
+
+class PodGroupSpec(ApiType):
+    """What the gang needs, and what is done when it does not get it."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(self.roles) || self.roles.map(r, r.minMember).sum() <= 20000",
+                "the roles' minimums add up to more than 20000 pods",
+            )
+        )
+    )
+
+    min_member: int = Field(ge=1, le=MAX_MEMBERS)
+    """Pods that must run together. More may join as room appears."""
+    roles: tuple[Role, ...] | None = Field(
+        None,
+        max_length=MAX_ROLES,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """A minimum for each role, which holds as well as minMember."""
+    min_resources: ResourceList | None = None
+    """The gang is not admitted until its queue can grant at least this."""
+    queue: ObjectName = DEFAULT_QUEUE
+    """The Queue that the gang draws on."""
+    priority_class_name: ObjectName | None = None
+    """Orders the gang in its queue. Default: the priority of its pods."""
+    grace_period: Duration = "10m"
+    """How long the gang may stay below its minimum: from admission, from when a later stage is due, or
+    from losing a member."""
+    membership: Membership = Membership.RUNNING
+    """What makes a pod a member: it is Running, it is Ready, or it has Reported its rendezvous. A pod that
+    succeeded stays one."""
+    on_partial_start: OnPartialStart = OnPartialStart.RETRY
+    """What is done when the grace period ends: Retry or Cancel the whole job, or only Alert."""
+    max_retries: int = Field(3, ge=0, le=1000)
+    """Attempts after the first. Preemption spends none."""
+    backoff: Duration = "30s"
+    """The wait before the first retry. It doubles each time, with jitter, up to 10m."""
+    policies: tuple[LifecyclePolicy, ...] | None = Field(None, max_length=32)
+    """What a member's failure, eviction or completion does to the whole job. The first match applies."""
+    ttl_seconds_after_finished: int | None = Field(None, ge=0, le=2**31 - 1)
+    """Deletes the PodGroup and its evidence this long after it finishes. Default: they are kept."""
+    topology: Topology | None = None
+    """Keeps the members close together."""
+    preemptible: bool = False
+    """The job can recover from eviction. Only such gangs are evicted, and only they borrow capacity."""
+    max_wait: Duration | None = None
+    """Waiting longer than this raises an alert."""
+    cost_center: str | None = Field(None, max_length=253)
+    """Carried into audit records and reports."""
+    expected_duration: Duration | None = None
+    """How long the job runs. Lets it backfill, and tells others when its devices come free."""

@@ -1,0 +1,199 @@
+"""A PodGroup's status. It is all that the operator remembers of a gang, so it survives a restart."""
+
+from pydantic import Field
+
+from tutti.model.phases import Cause, Phase, Stage
+from tutti.model.schema import ApiType, Conditions, Message, Time
+
+MAX_TIMELINE = 80
+MAX_NAMED = 16
+
+
+class Members(ApiType):
+    minimum: int = 0
+    """Members that the gang needs now."""
+    created: int = 0
+    """Pods that exist and have not failed."""
+    placed: int = 0
+    """Pods that were released to the scheduler and have not ended."""
+    running: int = 0
+    """Pods that are members by spec.membership and have not ended."""
+    succeeded: int = 0
+    """Pods that ended well."""
+
+
+class TimelineEntry(ApiType):
+    attempt: int
+    """The attempt that this belongs to."""
+    stage: Stage
+    """The point that the gang's minimum reached."""
+    at: Time
+    """When it was reached."""
+    first_at: Time | None = None
+    """When the first member reached it."""
+    slowest: str | None = None
+    """The member that reached it last."""
+    detail: Message | None = None
+    """The cause, for a cancellation or an ending."""
+
+
+class MissingMembers(ApiType):
+    stage: str
+    """Where they are stuck: Creation, Placement, ClaimAllocation, Binding, DevicePreparation, ImagePull,
+    ContainerStart, Readiness or Rendezvous."""
+    count: int
+    """How many are stuck there."""
+    pods: tuple[str, ...] = ()
+    """The first few of them."""
+    detail: Message | None = None
+    """What Kubernetes says of the first."""
+
+
+class Shortfall(ApiType):
+    since: Time
+    """When the gang was admitted, lost a member, or a later stage fell due."""
+    stranded: bool = False
+    """It has outlasted the grace period."""
+    missing: tuple[MissingMembers, ...] = ()
+    """Which members are missing, once it is stranded."""
+    gpu_seconds: float = 0
+    """GPU time held during it, up to usage.countedAt, that is not yet counted as stranded."""
+
+
+class Release(ApiType):
+    cause: Cause
+    """Why the attempt is stopped."""
+    message: Message
+    """The cause, as a sentence."""
+    since: Time
+    """When the stop was decided."""
+    then: Phase
+    """The phase that follows once the pods are gone and the devices are free."""
+    claims: tuple[str, ...] = ()
+    """Claims shared between members, which must come free too."""
+
+
+class StoppedOwner(ApiType):
+    api_version: str
+    """The owner's API version."""
+    kind: str
+    """The owner's kind."""
+    name: str
+    """The owner's name."""
+    uid: str
+    """The owner's UID."""
+
+
+class Usage(ApiType):
+    gpus: float = 0
+    """GPUs held since countedAt."""
+    counted_at: Time | None = None
+    """The time up to which the other fields are counted."""
+    allocated_gpu_seconds: float = 0
+    """All GPU time that the gang held."""
+    stranded_gpu_seconds: float = 0
+    """GPU time held below the minimum, in shortfalls that outlasted the grace period or were cancelled."""
+    lost_gpu_seconds: float = 0
+    """GPU time worked since the last checkpoint, at each eviction or restart."""
+    waited_seconds: float = 0
+    """Time spent Pending before each admission."""
+
+
+class Notice(ApiType):
+    id: str
+    """Names this eviction, for its approval."""
+    cause: Cause
+    """Preempted, Reclaimed or BackfillOverrun."""
+    for_gang: str
+    """The namespace and name of the gang that gets the room."""
+    for_uid: str
+    """That gang's UID."""
+    since: Time
+    """When the eviction was proposed."""
+    evict_at: Time | None = None
+    """The deadline. Absent while the eviction awaits approval, or is only a dry run."""
+    notified_at: Time | None = None
+    """When the deadline was set. Checkpoints after this end the notice early."""
+    pods: tuple[str, ...] | None = None
+    """The surplus pods of an elastic gang that must go. Absent if the whole gang must."""
+    rule: Message = ""
+    """The rule that allows it."""
+    queue_generation: int = 0
+    """The generation of the victim's Queue that the rule was read from."""
+
+
+class Backfill(ApiType):
+    passed: str
+    """The namespace and name of the gang that this one passed."""
+    passed_uid: str
+    """That gang's UID."""
+    until: Time
+    """When this gang is expected to have ended."""
+    overrun: bool = False
+    """It has not ended, and keeps the gang that it passed waiting."""
+
+
+class ReservedSeats(ApiType):
+    role: str
+    """The role whose pods do not exist yet."""
+    node: str
+    """The node that is kept for them."""
+    count: int
+    """How many of them."""
+
+
+class PodGroupStatus(ApiType):
+    """What Tutti has seen and decided. Only the operator writes it."""
+
+    phase: Phase = Phase.PENDING
+    """Pending, Admitted, Running, Releasing, Succeeded, Failed or Cancelled."""
+    reason: str | None = None
+    """Why the gang waits or was stopped, as one word."""
+    message: Message | None = None
+    """The same, as a sentence."""
+    conditions: Conditions = ()
+    """Admitted, Whole and Stranded."""
+    members: Members = Field(default_factory=Members)
+    """Counts of the gang's pods."""
+    attempt: int = 1
+    """The current attempt, from 1."""
+    retries: int = 0
+    """Retries spent, out of spec.maxRetries."""
+    placements: tuple[str, ...] = ()
+    """The placements that are committed and may still have gated pods."""
+    reserved: tuple[ReservedSeats, ...] = ()
+    """Room that is kept from other gangs for this attempt's later stages."""
+    queue_position: int | None = None
+    """The gang's place among the waiting gangs of its queue, from 1."""
+    blocked_by: tuple[str, ...] = ()
+    """Gangs of the same namespace that hold what this one needs."""
+    shortfall: Shortfall | None = None
+    """Set while an admitted gang is below its minimum."""
+    release: Release | None = None
+    """Set while the gang is Releasing."""
+    stopped: tuple[StoppedOwner, ...] = ()
+    """The owners that Tutti stops, and will resume."""
+    retry_at: Time | None = None
+    """The next attempt does not start before this."""
+    avoid_nodes: tuple[str, ...] = ()
+    """Nodes on which members failed. Later attempts use them only if there is no other choice."""
+    notice: Notice | None = None
+    """Set while the gang is to be evicted."""
+    backfill: Backfill | None = None
+    """Set if the gang passed another on the promise of its expected duration."""
+    admitted_at: Time | None = None
+    """When the current attempt was admitted."""
+    finished_at: Time | None = None
+    """When the gang became Succeeded, Failed or Cancelled."""
+    stranded_at: Time | None = None
+    """When an attempt was last cancelled for running in part."""
+    interrupted_at: Time | None = None
+    """When a running gang was interrupted, until it computes again."""
+    recovery_seconds: float | None = None
+    """The time from the last interruption to computing again."""
+    handled_request: str | None = None
+    """The last `tutti cancel` or `tutti retry` that was carried out."""
+    usage: Usage = Field(default_factory=Usage)
+    """GPU time, over all attempts."""
+    timeline: tuple[TimelineEntry, ...] = Field((), max_length=MAX_TIMELINE)
+    """The stages that the latest attempts reached."""

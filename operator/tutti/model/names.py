@@ -1,0 +1,43 @@
+"""The labels, annotations and other names that Tutti reads and writes on other objects."""
+
+PREFIX = "tutti.dev/"
+GATE = "tutti.dev/gang"
+DEFAULT_QUEUE = "default"
+DEFAULT_SCHEDULER = "default-scheduler"
+
+# Labels that users write.
+POD_GROUP = "tutti.dev/pod-group"
+ROLE = "tutti.dev/role"
+ADOPT = "tutti.dev/adopt"
+
+# A random token on an annotated workload, its pods and its PodGroup. Unlike the UID it exists while the
+# workload is being admitted, so it can go into an immutable pod template.
+WORKLOAD_ID = "tutti.dev/workload-id"
+
+# Annotations that users write. The rest of a workload's are listed in `annotations`.
+MIN_MEMBER = "tutti.dev/min-member"
+PROGRESS = "tutti.dev/progress"
+CHECKPOINTED_AT = "tutti.dev/checkpointed-at"
+
+# Annotations that Tutti writes on pods.
+PLACEMENT = "tutti.dev/placement"
+NODE = "tutti.dev/node"
+SPREAD = "tutti.dev/spread-constraints"
+EVICT_AT = "tutti.dev/evict-at"
+
+# ... on claims, beside PLACEMENT.
+UNDONE = "tutti.dev/undone"
+
+# ... on workloads.
+STOPPED = "tutti.dev/stopped"
+OUTCOME = "tutti.dev/outcome"
+
+# ... on PodGroups, by `tutti cancel`, `tutti retry` and `tutti approve`.
+CANCEL_REQUEST = "tutti.dev/cancel"
+RETRY_REQUEST = "tutti.dev/retry"
+APPROVAL = "tutti.dev/approve"
+APPROVED_BY = "tutti.dev/approved-by"
+
+CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"
+JOB_TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
+DEVICE_CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"

@@ -1,0 +1,46 @@
+"""Where each pod of a gang goes, down to the device."""
+
+from dataclasses import dataclass
+
+from tutti.model.claims import Allocation, Claim, DeviceId
+from tutti.model.pods import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class ClaimHold:
+    """One claim of a seated pod. Pods that share a claim each carry the same allocation."""
+
+    claim: Claim | None
+    """As `fit` saw it; None if the claim will be made from a template and does not exist yet."""
+    allocation: Allocation
+    """The claim's own if it has one, and otherwise the one to write."""
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceCount:
+    """An extended resource that a DRA class serves. It has no claim until the scheduler binds the pod."""
+
+    count: int
+    candidates: frozenset[DeviceId]
+    """All devices of the class that the node can reach, free or not."""
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    pod: Pod
+    node: str
+    claims: tuple[ClaimHold, ...] = ()
+    counted: tuple[DeviceCount, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    id: str
+    """`<attempt>-<random>`, so that a pod tells which attempt it belongs to."""
+    gang_uid: str
+    seats: tuple[Seat, ...]
+
+
+def attempt_of(placement_id: str) -> int:
+    attempt = placement_id.partition("-")[0]
+    return int(attempt) if attempt.isascii() and attempt.isdigit() and len(attempt) < 10 else 0

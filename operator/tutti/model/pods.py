@@ -1,0 +1,205 @@
+"""A pod: who it is, what it needs, and how far it has come."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from tutti.model import names
+from tutti.model.needs import Needs
+from tutti.model.raw import Json, Owner, controller_of, parse_time, version_of
+
+# What a kubelet sets when it turns a pod away; "OutOf" is followed by the resource's name.
+_KUBELET_REFUSALS = (
+    "OutOf",
+    "UnexpectedAdmissionError",
+    "NodeAffinity",
+    "NodePorts",
+    "TaintToleration",
+    "TopologyAffinityError",
+    "SMTAlignmentError",
+)
+
+
+class PodPhase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    UNKNOWN = "Unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """What Kubernetes says is wrong with a pod."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """The details that Tutti keeps only for the pods of gangs."""
+
+    ready: bool = False
+    bound_at: float | None = None
+    started_at: float | None = None
+    sandbox_ready: bool | None = None
+    waiting: Trouble | None = None
+    """Why a container is not running."""
+    crashing: bool = False
+    """A container has exited badly and is not running again."""
+    exit_codes: tuple[int, ...] = ()
+    """Those other than zero, of containers that are not running now."""
+    evicted: bool = False
+    rejected: Trouble | None = None
+    """The kubelet's refusal to run it."""
+    reported: str = ""
+    checkpointed_at: float | None = None
+    evict_at: str = ""
+
+
+_NO_PROGRESS = Progress()
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    uid: str
+    namespace: str
+    name: str
+    labels: dict[str, str]
+    needs: Needs
+    version: int = 0
+    created: float = 0.0
+    owner: Owner | None = None
+    phase: PodPhase = PodPhase.PENDING
+    deleting: bool = False
+    node: str = ""
+    """The node that it is bound to."""
+    nominated: str = ""
+    scheduler: str = names.DEFAULT_SCHEDULER
+    priority: int = 0
+    may_preempt: bool = True
+    gates: tuple[str, ...] = ()
+    refusal: Trouble | None = None
+    """The scheduler's last verdict, if it could not place the pod."""
+    claim_names: tuple[tuple[str, str], ...] = ()
+    """From the pod's own name for a claim to the ResourceClaim made from its template."""
+    extended_claim: str = ""
+    """The ResourceClaim that the scheduler made for extended resources that a DRA class serves."""
+    placement: str = ""
+    pinned: str = ""
+    """The node of Tutti's placement. While the pod is gated this is a hold; after that it is a fact."""
+    progress: Progress = _NO_PROGRESS
+    planned: bool = False
+    """It does not exist yet: it stands for a pod that a template will make."""
+
+    @property
+    def gang(self) -> str:
+        return self.labels.get(names.POD_GROUP, "")
+
+    @property
+    def role(self) -> str:
+        return self.labels.get(names.ROLE, "").lower()
+
+    @property
+    def gated(self) -> bool:
+        return names.GATE in self.gates
+
+    @property
+    def finished(self) -> bool:
+        return self.phase is PodPhase.SUCCEEDED or self.phase is PodPhase.FAILED
+
+    @property
+    def occupies(self) -> str:
+        """The node whose room it takes, or will take as soon as the scheduler binds it."""
+        if self.finished:
+            return ""
+        return self.node or ("" if self.gated or self.deleting else self.pinned)
+
+    @classmethod
+    def from_json(cls, raw: Json) -> Self:
+        metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+        labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+        conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+        scheduled = conditions.get("PodScheduled") or {}
+        refused = scheduled.get("status") == "False" and scheduled.get("reason") != "SchedulingGated"
+        # On any other pod, Tutti's annotations could have been written by anybody.
+        member = names.POD_GROUP in labels
+        created = metadata.get("creationTimestamp")
+        return cls(
+            uid=metadata["uid"],
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            labels=labels,
+            needs=Needs.from_pod(raw),
+            version=version_of(metadata),
+            created=parse_time(created) if created else 0.0,
+            owner=controller_of(metadata) if member else None,
+            phase=_PHASES.get(status.get("phase") or "Pending", PodPhase.UNKNOWN),
+            deleting="deletionTimestamp" in metadata,
+            node=spec.get("nodeName", ""),
+            nominated=status.get("nominatedNodeName", ""),
+            scheduler=spec.get("schedulerName") or names.DEFAULT_SCHEDULER,
+            priority=spec.get("priority") or 0,
+            may_preempt=spec.get("preemptionPolicy") != "Never",
+            gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
+            refusal=_trouble(scheduled) if refused else None,
+            claim_names=tuple(
+                (claim["name"], claim.get("resourceClaimName", ""))
+                for claim in status.get("resourceClaimStatuses") or ()
+            ),
+            extended_claim=(status.get("extendedResourceClaimStatus") or {}).get("resourceClaimName", ""),
+            placement=annotations.get(names.PLACEMENT, "") if member else "",
+            pinned=annotations.get(names.NODE, "") if member else "",
+            progress=_progress(annotations, status, conditions)
+            if member and "nodeName" in spec
+            else _NO_PROGRESS,
+        )
+
+
+_PHASES = {phase.value: phase for phase in PodPhase}
+
+
+def _trouble(source: Json) -> Trouble:
+    return Trouble(source.get("reason", ""), source.get("message", "")[:400])
+
+
+def _time(text: str | None) -> float | None:
+    try:
+        return parse_time(text) if text else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, Json]) -> Progress:
+    def holds(kind: str) -> bool:
+        return kind in conditions and conditions[kind].get("status") == "True"
+
+    waiting, exit_codes, starts = None, [], []
+    for container in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
+        state = container.get("state") or {}
+        if "waiting" in state:
+            if waiting is None or waiting.reason == "PodInitializing":
+                waiting = _trouble(state["waiting"])
+            state = container.get("lastState") or {}
+        if code := (state.get("terminated") or {}).get("exitCode"):
+            exit_codes.append(code)
+        if started := _time((state.get("running") or state.get("terminated") or {}).get("startedAt")):
+            starts.append(started)
+    reason, sandbox = status.get("reason", ""), "PodReadyToStartContainers"
+    return Progress(
+        ready=holds("Ready"),
+        bound_at=_time(conditions["PodScheduled"].get("lastTransitionTime"))
+        if holds("PodScheduled")
+        else None,
+        started_at=max(starts, default=None),
+        sandbox_ready=holds(sandbox) if sandbox in conditions else None,
+        waiting=waiting,
+        crashing=bool(exit_codes) and waiting is not None and waiting.reason == "CrashLoopBackOff",
+        exit_codes=tuple(exit_codes),
+        evicted=holds("DisruptionTarget") or reason == "Evicted",
+        rejected=_trouble(status) if reason.startswith(_KUBELET_REFUSALS) else None,
+        reported=annotations.get(names.PROGRESS, "").strip().lower(),
+        checkpointed_at=_time(annotations.get(names.CHECKPOINTED_AT, "").strip()),
+        evict_at=annotations.get(names.EVICT_AT, ""),
+    )

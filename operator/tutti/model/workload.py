@@ -1,0 +1,62 @@
+"""A workload that opted in, whatever its kind: the gangs it makes and the state it is in."""
+
+from dataclasses import dataclass
+
+from tutti.model.gang_spec import PodGroupSpec
+from tutti.model.phases import Phase
+from tutti.model.pods import Pod
+from tutti.model.raw import Owner
+
+
+@dataclass(frozen=True, slots=True)
+class RolePlan:
+    """The pods of one role that a workload will create."""
+
+    name: str
+    """In lower case. Its pods carry it as their role label."""
+    count: int
+    """How many run at once from now on. It falls as a Job nears its completions."""
+    template: Pod
+    """A planned pod that stands for each of them."""
+    upfront: int
+    """How many of them are created without waiting for any pod to be bound or to run."""
+    after_running: tuple[str, ...] = ()
+    """The rest are due once these roles' pods run (its own upfront pods, if it names itself)."""
+    after_completed: tuple[str, ...] = ()
+    """... and once these roles have ended, so it never runs beside them."""
+
+
+@dataclass(frozen=True, slots=True)
+class GangPlan:
+    """One gang of a workload. Most kinds have one; a LeaderWorkerSet has one for each group."""
+
+    name: str
+    spec: PodGroupSpec
+    roles: tuple[RolePlan, ...]
+    """Empty if the workload does not say what it creates, as with another scheduler's PodGroup."""
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    ref: Owner
+    namespace: str
+    version: int
+    id: str
+    """The workload-id label, which its pods and PodGroups carry too."""
+    gangs: tuple[GangPlan, ...]
+    problem: str = ""
+    """Why no gang can be derived from it."""
+    deleting: bool = False
+    suspended: bool = False
+    """It makes no pods, whoever asked for that."""
+    stopped_by_tutti: bool = False
+    finished: Phase | None = None
+    """Succeeded or Failed, by the workload's own status."""
+    finishes: bool = True
+    """Whether it reports an end at all. If not, a gang ends when its pods do, or never."""
+    outcome: str = ""
+    """Left by a PodGroup that was deleted after its time to live."""
+
+    @property
+    def uid(self) -> str:
+        return self.ref.uid

@@ -1,0 +1,55 @@
+"""What one scheduling pass decides."""
+
+from dataclasses import dataclass, field
+
+from tutti.model.gang_status import Backfill, Notice, ReservedSeats
+from tutti.model.phases import Reason
+from tutti.model.placement import Placement
+from tutti.model.queue import QueueStatus
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: Reason
+    message: str
+    position: int | None = None
+    blocked_by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The scheduler's standing word on one gang. It holds until a later pass replaces it."""
+
+    wait: Wait | None = None
+    """Why the gang's waiting pods are not placed."""
+    notice: Notice | None = None
+    """The eviction that hangs over the gang. None withdraws one."""
+    evict: bool = False
+    """The notice has ended and the eviction is proven again: carry it out."""
+    overrun: bool = False
+    """It backfilled, overran, and cannot be evicted."""
+
+
+@dataclass(frozen=True)
+class Admission:
+    """A placement to carry through the admission protocol. The world already counts it as used."""
+
+    placement: Placement
+    """Seats for pods that exist."""
+    reserved: tuple[ReservedSeats, ...] = ()
+    """All room that the gang's later stages keep from now on."""
+    backfill: Backfill | None = None
+    rule: str = ""
+    """For the audit record: why this gang, now."""
+    queue_generation: int = 0
+
+
+@dataclass
+class Plan:
+    admissions: list[Admission] = field(default_factory=list)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    """By gang UID; only those that differ from the last pass."""
+    queues: dict[str, QueueStatus] = field(default_factory=dict)
+    """By name; the status of each stored Queue whose own is out of date."""
+    wake_at: float | None = None
+    """When to plan again even if nothing changes."""

@@ -4,15 +4,16 @@ from typing import Any
 
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
+from tutti.model.queue import QueueSpec, QueueStatus
 from tutti.model.raw import Json, Resource
-from tutti.model.resources import POD_GROUPS
+from tutti.model.resources import POD_GROUPS, QUEUES
 from tutti.model.schema import ApiType, rules
 
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 
 
 def custom_resource_definitions() -> list[Json]:
-    return [_pod_groups()]
+    return [_pod_groups(), _queues()]
 
 
 def _pod_groups() -> Json:
@@ -29,6 +30,20 @@ def _pod_groups() -> Json:
     schema = _object_schema("A set of pods that start together or not at all.", PodGroupSpec, PodGroupStatus)
     schema |= rules(("size(self.metadata.name) <= 63", "the name is a label value: at most 63 characters"))
     return _definition(POD_GROUPS, schema, columns, shortNames=["gang", "gangs"])
+
+
+def _queues() -> Json:
+    columns: list[Json] = [
+        {"name": "Weight", "type": "integer", "jsonPath": ".spec.weight"},
+        {"name": "State", "type": "string", "jsonPath": ".spec.state"},
+        {"name": "Pending", "type": "integer", "jsonPath": ".status.pending"},
+        {"name": "Running", "type": "integer", "jsonPath": ".status.running"},
+        {"name": "Use", "type": "string", "jsonPath": ".status.use"},
+        _AGE,
+        {"name": "Evictions", "type": "string", "jsonPath": ".spec.evictionMode", "priority": 1},
+    ]
+    schema = _object_schema("A team's share of the cluster.", QueueSpec, QueueStatus)
+    return _definition(QUEUES, schema, columns)
 
 
 def _definition(resource: Resource, schema: Json, columns: list[Json], **names: list[str]) -> Json:

@@ -1,0 +1,136 @@
+"""A Queue: a team's share of the cluster, and how its gangs may be evicted."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from tutti.model.names import DEFAULT_QUEUE
+from tutti.model.raw import Json, version_of
+from tutti.model.schema import ApiType, Conditions, LabelKey, ResourceList, rules
+
+MAX_NOTICE_SECONDS = 7 * 24 * 3600
+
+_Value = Annotated[str, Field(max_length=63)]
+
+
+class EvictionMode(StrEnum):
+    AUTOMATIC = "Automatic"
+    APPROVAL = "Approval"
+    DRY_RUN = "DryRun"
+    PAUSED = "Paused"
+
+
+class QueueState(StrEnum):
+    OPEN = "Open"
+    CLOSED = "Closed"
+
+
+class LabelRequirement(ApiType):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                "In and NotIn need values; Exists and DoesNotExist take none",
+            )
+        )
+    )
+
+    key: LabelKey
+    """The label."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label is compared with the values."""
+    values: tuple[_Value, ...] | None = Field(None, max_length=4096)
+    """For In and NotIn."""
+
+
+class NamespaceSelector(ApiType):
+    match_labels: dict[str, _Value] | None = Field(None, max_length=64)
+    """Labels that the namespace must have."""
+    match_expressions: tuple[LabelRequirement, ...] | None = Field(None, max_length=64)
+    """Requirements that its labels must all meet."""
+
+
+class QueueSpec(ApiType):
+    """Who may use the queue, how much it gets, and how its gangs are evicted."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(self.guaranteed) || !has(self.limit) || self.guaranteed.all(r, !(r in self.limit) ||"
+                " !quantity(string(self.guaranteed[r])).isGreaterThan(quantity(string(self.limit[r]))))",
+                "guaranteed is more than limit for a resource; lower the first or raise the second",
+            )
+        )
+    )
+
+    namespace_selector: NamespaceSelector | None = None
+    """The namespaces that may submit gangs. {} is all of them. Default: none."""
+    node_selector: dict[str, _Value] | None = Field(None, max_length=64)
+    """Labels of the nodes that the queue draws on. Default: all nodes."""
+    guaranteed: ResourceList | None = None
+    """What the queue gets back on demand; others may borrow it meanwhile. A DRA class is named
+    <class>.deviceclass.resource.k8s.io/devices."""
+    limit: ResourceList | None = None
+    """The most that its gangs may hold together."""
+    weight: int = Field(1, ge=1, le=1_000_000)
+    """Its share of what is not guaranteed, relative to the other queues."""
+    reclaimable: bool = True
+    """Whether its gangs may be evicted for another queue's sake. If false, it cannot borrow."""
+    notice_seconds: int = Field(60, ge=0, le=MAX_NOTICE_SECONDS)
+    """The warning that its gangs get before eviction. It ends early once all members have checkpointed."""
+    max_priority: int | None = Field(None, ge=-(2**31), le=2**31 - 1)
+    """A gang of higher priority counts as having this one. Default: no ceiling."""
+    eviction_mode: EvictionMode = EvictionMode.AUTOMATIC
+    """How evictions of its gangs proceed: Automatic, after Approval, as a DryRun that only reports them,
+    or not at all while Paused."""
+    state: QueueState = QueueState.OPEN
+    """Closed admits no new gang; those that run go on."""
+
+
+class QueueStatus(ApiType):
+    """What the queue's gangs hold and wait for. Only the operator writes it."""
+
+    pending: int = 0
+    """Gangs that wait to be admitted."""
+    running: int = 0
+    """Gangs that are admitted or running."""
+    used: dict[str, str] = Field(default_factory=dict)
+    """What its gangs hold."""
+    borrowed: dict[str, str] = Field(default_factory=dict)
+    """What they hold beyond the guarantee, for each guaranteed resource."""
+    use: str = ""
+    """The same in brief: what is held, out of the limit or else the guarantee."""
+    conditions: Conditions = ()
+    """GuaranteeMet is False while the guarantees on the queue's nodes add up to more than they have."""
+    observed_generation: int = 0
+    """The generation of the spec that this is about."""
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    name: str
+    spec: QueueSpec
+    uid: str = ""
+    """Empty for the implied default queue."""
+    version: int = 0
+    generation: int = 0
+    status: QueueStatus = field(default_factory=QueueStatus)
+
+    @classmethod
+    def from_json(cls, raw: Json) -> Self:
+        metadata = raw["metadata"]
+        return cls(
+            name=metadata["name"],
+            spec=QueueSpec.model_validate(raw.get("spec") or {}),
+            uid=metadata["uid"],
+            version=version_of(metadata),
+            generation=metadata.get("generation", 0),
+            status=QueueStatus.model_validate(raw.get("status") or {}),
+        )
+
+    @classmethod
+    def implied_default(cls) -> Self:
+        """What stands in where no Queue is named `default`: open to all, no limits, no notice."""
+        return cls(DEFAULT_QUEUE, QueueSpec(namespace_selector=NamespaceSelector(), notice_seconds=0))

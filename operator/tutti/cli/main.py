@@ -1,22 +1,50 @@
 """The `tutti` command: the list of its subcommands."""
 
+from collections.abc import Callable
+
 import typer
 
 from tutti import __version__
+from tutti.cli.frame import Commands, described
+
+ABOUT = """Admit distributed GPU jobs whole, or not at all.
+
+Exit status: 0 answered, 2 could not answer; fit and doctor return 1 for no.
+
+Examples:
+  tutti list -A             every gang, and why it waits
+  tutti explain train       what would let it start
+  tutti fit -f job.yaml     would this start now?
+  tutti demo                see it work, with no cluster
+"""
 
 app = typer.Typer(
     name="tutti",
-    help="Admit distributed GPU jobs whole, or not at all.",
+    cls=Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    # Rich's help takes longer to import than all the rest takes to run.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    **described(ABOUT),
 )
 
 
-@app.command()
+def register(command: Callable[..., None], name: str | None = None) -> None:
+    app.command(name, **described(command.__doc__))(command)
+
+
 def version() -> None:
     """Print Tutti's version."""
     print(__version__)
+
+
+register(version)
+
+
+@app.callback()
+def _group() -> None:
+    pass
 
 
 def main() -> None:

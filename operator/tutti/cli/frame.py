@@ -1,0 +1,58 @@
+"""How the command line is read, and how a command ends."""
+
+import inspect
+import os
+import sys
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from tutti.cli.common import Problem
+
+CANNOT_ANSWER = 2
+BROKEN_PIPE = 141
+LONGEST_ERROR = 900
+
+_WITH_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output")
+_FLAGS = ("-A", "--all-namespaces")
+
+
+class Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, command_first(args))
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Problem as problem:
+            from tutti.cli.output import note
+
+            text = " ".join(str(problem).split())
+            half = LONGEST_ERROR // 2
+            note("error: " + (text if len(text) <= LONGEST_ERROR else f"{text[:half]} ... {text[-half:]}"))
+            raise typer.Exit(CANNOT_ANSWER) from problem
+        except BrokenPipeError as error:
+            # The reader has what it wanted. Without this, Python would complain as it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(BROKEN_PIPE) from error
+
+
+def command_first(args: list[str]) -> list[str]:
+    """kubectl takes its options before the command too: `tutti -n ml list` means `tutti list -n ml`."""
+    index = 0
+    while index < len(args):
+        word = args[index]
+        if word in _WITH_VALUE:
+            index += 2
+        elif word in _FLAGS or word.partition("=")[0] in _WITH_VALUE or word[:2] in _WITH_VALUE:
+            index += 1
+        else:
+            return args if word.startswith("-") else [word, *args[:index], *args[index + 1 :]]
+    return args
+
+
+def described(docstring: str | None) -> dict[str, Any]:
+    """A command's help: the docstring, with its `Examples:` section moved to the end and kept as written."""
+    text, _, examples = inspect.cleandoc(docstring or "").partition("Examples:")
+    return {"help": text.strip(), "epilog": f"\b\nExamples:{examples}" if examples else None}

@@ -1,0 +1,293 @@
+"""What a pod asks of a node. It reads a stored pod and a template alike, applying the API's defaults."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from tutti.model import names
+from tutti.model.interning import FrozenMap, interned
+from tutti.model.quantity import UNIT, Amounts, parse_quantity
+from tutti.model.raw import Json
+from tutti.model.selectors import LabelSelector, NodeSelector, Requirement, Toleration, tolerations_of
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_NOTHING: Json = {}
+
+
+class Labelled(Protocol):
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+
+
+class ClaimRef(NamedTuple):
+    name: str
+    claim_name: str = ""
+    template_name: str = ""
+
+
+class VolumeRef(NamedTuple):
+    name: str
+    """Of the PersistentVolumeClaim; or, if ephemeral, of the volume, whose claim is named after the pod."""
+    ephemeral: bool = False
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str = "TCP"
+    address: str = ""
+    """Empty means every address."""
+
+    def clashes(self, other: "HostPort") -> bool:
+        same_address = not self.address or not other.address or self.address == other.address
+        return self.port == other.port and self.protocol == other.protocol and same_address
+
+
+class PodTerm(Struct, frozen=True, cache_hash=True):
+    """A required pod affinity or anti-affinity. With no namespaces and no selector, it means the pod's own."""
+
+    topology_key: str
+    selector: LabelSelector
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class Spread(Struct, frozen=True, cache_hash=True):
+    """A topology spread constraint with `DoNotSchedule`."""
+
+    topology_key: str
+    selector: LabelSelector
+    max_skew: int = 1
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+class Needs(Struct, frozen=True, cache_hash=True):
+    requests: Amounts = FrozenMap()
+    """Effective requests in milli-units, none of them zero."""
+    claims: tuple[ClaimRef, ...] = ()
+    priority_class: str = ""
+    node_selector: LabelSelector = LabelSelector()
+    node_affinity: NodeSelector | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    volumes: tuple[VolumeRef, ...] = ()
+    problem: str = ""
+    """Why the pod cannot be judged."""
+
+    @staticmethod
+    def from_pod(raw: Json) -> "Needs":
+        spec, metadata = raw.get("spec") or _NOTHING, raw.get("metadata") or _NOTHING
+        moved = (metadata.get("annotations") or _NOTHING).get(names.SPREAD)
+        affinity, spread = spec.get("affinity") or _NOTHING, spec.get("topologySpreadConstraints")
+        social = moved or spread or "podAffinity" in affinity or "podAntiAffinity" in affinity
+        return _needs(
+            {
+                "containers": [_essentials(container) for container in spec.get("containers") or ()],
+                "init": [_essentials(container) for container in spec.get("initContainers") or ()],
+                "resized": _resized(spec, raw.get("status") or _NOTHING),
+                "volumes": [ref for volume in spec.get("volumes") or () if (ref := _volume(volume))],
+                "nodeAffinity": (affinity.get("nodeAffinity") or _NOTHING).get(_REQUIRED),
+                "social": _social_source(affinity, spread, moved, metadata) if social else None,
+                **{key: spec[key] for key in _COPIED if key in spec},
+            }
+        )
+
+    def follows(self, other: Labelled) -> bool:
+        """Whether this pod has a required affinity to `other`, a pod of the same namespace."""
+        return bool(self.affinity) and all(term.selector.matches(other.labels) for term in self.affinity)
+
+
+_COPIED = (
+    "overhead",
+    "resources",
+    "resourceClaims",
+    "priorityClassName",
+    "nodeSelector",
+    "tolerations",
+    "hostNetwork",
+)
+
+
+def _essentials(container: Json) -> list[Any]:
+    return [container.get(key) for key in ("name", "resources", "restartPolicy", "ports")]
+
+
+def _resized(spec: Json, status: Json) -> Json | None:
+    """What running containers hold, which differs from the spec while they are being resized."""
+    if "nodeName" not in spec:
+        return None
+    held = {
+        entry.get("name"): [entry["resources"].get("requests"), entry.get("allocatedResources")]
+        for entry in (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ()))
+        if entry.get("resources")
+    }
+    infeasible = held and any(
+        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
+        for condition in status.get("conditions") or ()
+    )
+    return {"held": held, "infeasible": infeasible} if held else None
+
+
+def _volume(volume: Json) -> list[Any] | None:
+    if volume.get("persistentVolumeClaim"):
+        return [volume["persistentVolumeClaim"].get("claimName", ""), False]
+    return [volume.get("name", ""), True] if volume.get("ephemeral") else None
+
+
+def _social_source(affinity: Json, spread: list[Json] | None, moved: str | None, metadata: Json) -> Json:
+    """The rules about other pods, with only those of the pod's labels that they read."""
+    source = {
+        "affinity": (affinity.get("podAffinity") or _NOTHING).get(_REQUIRED) or [],
+        "anti": (affinity.get("podAntiAffinity") or _NOTHING).get(_REQUIRED) or [],
+        "spread": spread or [],
+    }
+    keys = [
+        key
+        for rules in source.values()
+        for rule in rules
+        for key in (*(rule.get("matchLabelKeys") or ()), *(rule.get("mismatchLabelKeys") or ()))
+    ]
+    labels = metadata.get("labels") or _NOTHING
+    read = {key: value for key, value in labels.items() if key in keys or (moved and f'"{key}"' in moved)}
+    return {**source, "moved": moved, "labels": read}
+
+
+@interned
+def _needs(source: Json) -> Needs:
+    requests, problem = _requests(
+        {key: source.get(key) for key in ("containers", "init", "resized", "overhead", "resources")}
+    )
+    social = source["social"] or {"affinity": (), "anti": (), "spread": (), "moved": None, "labels": {}}
+    spread = _spreads(social["spread"], social["labels"])
+    try:
+        spread += _spreads(json.loads(social["moved"] or "[]"), social["labels"])
+        hash(spread)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError):
+        spread, problem = (), f"annotation {names.SPREAD} is not a JSON list of topology spread constraints"
+    return Needs(
+        requests=requests,
+        claims=tuple(
+            ClaimRef(
+                ref.get("name", ""),
+                ref.get("resourceClaimName") or "",
+                ref.get("resourceClaimTemplateName") or "",
+            )
+            for ref in source.get("resourceClaims") or ()
+        ),
+        priority_class=source.get("priorityClassName") or "",
+        node_selector=LabelSelector.of(source.get("nodeSelector") or {}),
+        node_affinity=NodeSelector.from_json(source["nodeAffinity"]),
+        tolerations=_tolerations(source.get("tolerations")),
+        ports=_ports(source),
+        affinity=tuple(_term(term, social["labels"]) for term in social["affinity"]),
+        anti_affinity=tuple(_term(term, social["labels"]) for term in social["anti"]),
+        spread=spread,
+        volumes=tuple(VolumeRef(*ref) for ref in source["volumes"]),
+        problem=problem,
+    )
+
+
+_tolerations = interned(tolerations_of)
+
+
+@interned
+def _requests(source: Json) -> tuple[Amounts, str]:
+    problems: list[str] = []
+    resized = source["resized"] or {"held": {}}
+
+    def amounts(raw: Json | None) -> dict[str, int]:
+        found = {}
+        for name, value in (raw or {}).items():
+            try:
+                found[name] = max(0, parse_quantity(value))
+            except ValueError as error:
+                problems.append(f"the request for {name} is not usable: {error}")
+        return found
+
+    def of_container(name: str, resources: Json | None) -> dict[str, int]:
+        resources = resources or {}
+        asked = amounts({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
+        if name not in resized["held"]:
+            return asked
+        held = _larger(*map(amounts, resized["held"][name]))
+        return {**asked, **held} if resized["infeasible"] else _larger(asked, held)
+
+    total: dict[str, int] = {}
+    peak: dict[str, int] = {}
+    for name, resources, restart_policy, _ in source["init"]:
+        running = _plus(total, of_container(name, resources))
+        peak = _larger(peak, running)
+        if restart_policy == "Always":
+            total = running
+    for name, resources, _, _ in source["containers"]:
+        total = _plus(total, of_container(name, resources))
+    total = _larger(total, peak)
+    whole_pod = source["resources"] or {}
+    total = {**amounts(whole_pod.get("limits")), **total, **amounts(whole_pod.get("requests"))}
+    total = _plus(total, amounts(source["overhead"]))
+    # The scheduler counts all but CPU in whole units.
+    rounded = {name: n if name == "cpu" else -(-n // UNIT) * UNIT for name, n in sorted(total.items()) if n}
+    return FrozenMap(rounded), problems[0] if problems else ""
+
+
+def _plus(left: dict[str, int], right: dict[str, int]) -> dict[str, int]:
+    return {name: left.get(name, 0) + right.get(name, 0) for name in left | right}
+
+
+def _larger(left: dict[str, int], right: dict[str, int]) -> dict[str, int]:
+    return {name: max(left.get(name, 0), right.get(name, 0)) for name in left | right}
+
+
+def _ports(source: Json) -> tuple[HostPort, ...]:
+    sidecars = [container for container in source["init"] if container[2] == "Always"]
+    found = []
+    for _, _, _, ports in (*sidecars, *source["containers"]):
+        for port in ports or ():
+            if number := port.get("hostPort") or (source.get("hostNetwork") and port.get("containerPort")):
+                address = port.get("hostIP") or ""
+                protocol = port.get("protocol") or "TCP"
+                found.append(HostPort(number, protocol, "" if address == "0.0.0.0" else address))
+    return tuple(dict.fromkeys(found))
+
+
+def _selector(rule: Json, labels: Mapping[str, str]) -> LabelSelector:
+    """The rule's selector with its label keys merged in, unless the API server has done that already."""
+    requirements = LabelSelector.from_json(rule.get("labelSelector")).requirements
+    merged = tuple(
+        Requirement(key, operator, (labels[key],))
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+        for key in rule.get(field) or ()
+        if key in labels and not any(r.key == key and r.operator == operator for r in requirements)
+    )
+    return LabelSelector(requirements + merged)
+
+
+def _term(raw: Json, labels: Mapping[str, str]) -> PodTerm:
+    namespaces = raw.get("namespaceSelector")
+    return PodTerm(
+        topology_key=raw.get("topologyKey", ""),
+        selector=_selector(raw, labels),
+        namespaces=tuple(raw.get("namespaces") or ()),
+        namespace_selector=None if namespaces is None else LabelSelector.from_json(namespaces),
+    )
+
+
+def _spreads(raw: Iterable[Json], labels: Mapping[str, str]) -> tuple[Spread, ...]:
+    return tuple(
+        Spread(
+            topology_key=str(rule.get("topologyKey", "")),
+            selector=_selector(rule, labels),
+            max_skew=int(rule.get("maxSkew") or 1),
+            min_domains=int(rule.get("minDomains") or 1),
+            honors_affinity=rule.get("nodeAffinityPolicy") != "Ignore",
+            honors_taints=rule.get("nodeTaintsPolicy") == "Honor",
+        )
+        for rule in raw
+        if rule.get("whenUnsatisfiable") != "ScheduleAnyway"
+    )

@@ -1,0 +1,41 @@
+"""A node, without anything that changes with its heartbeats."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Self
+
+from tutti.model.interning import FrozenMap, interned
+from tutti.model.quantity import Amounts, capped_amounts
+from tutti.model.raw import Json
+from tutti.model.selectors import Taint, blocking_taints
+
+_allocatable = interned(capped_amounts)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    labels: dict[str, str] = field(default_factory=dict)
+    allocatable: Amounts = field(default_factory=FrozenMap)
+    """In milli-units."""
+    taints: tuple[Taint, ...] = ()
+    """Only those that keep pods off it."""
+    cordoned: bool = False
+    ready: bool = True
+    """For reports. The scheduler goes by the taints that follow from it."""
+
+    @classmethod
+    def from_json(cls, raw: Json) -> Self:
+        metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+        labels = metadata.get("labels") or {}
+        return cls(
+            name=sys.intern(metadata["name"]),
+            labels={sys.intern(key): sys.intern(value) for key, value in labels.items()},
+            allocatable=_allocatable(status.get("allocatable") or status.get("capacity")),
+            taints=blocking_taints(spec.get("taints")),
+            cordoned=bool(spec.get("unschedulable")),
+            ready=not any(
+                condition.get("type") == "Ready" and condition.get("status") != "True"
+                for condition in status.get("conditions") or ()
+            ),
+        )

@@ -55,4 +55,5 @@ def command_first(args: list[str]) -> list[str]:
 def described(docstring: str | None) -> dict[str, Any]:
     """A command's help: the docstring, with its `Examples:` section moved to the end and kept as written."""
     text, _, examples = inspect.cleandoc(docstring or "").partition("Examples:")
-    return {"help": text.strip(), "epilog": f"\b\nExamples:{examples}" if examples else None}
+    epilog = f"\b\nExamples:{examples}" if examples else None
+    return {"help": text.strip(), "short_help": text.partition("\n\n")[0].strip(), "epilog": epilog}

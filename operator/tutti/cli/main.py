@@ -5,6 +5,7 @@ from collections.abc import Callable
 import typer
 
 from tutti import __version__
+from tutti.cli import commands
 from tutti.cli.frame import Commands, described
 
 ABOUT = """Admit distributed GPU jobs whole, or not at all.
@@ -39,12 +40,13 @@ def version() -> None:
     print(__version__)
 
 
+register(commands.list_gangs, "list")
+register(commands.timeline)
+register(commands.report)
+register(commands.cancel)
+register(commands.retry)
+register(commands.approve)
 register(version)
-
-
-@app.callback()
-def _group() -> None:
-    pass
 
 
 def main() -> None:

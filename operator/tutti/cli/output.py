@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from tutti.cli.common import Format
+from tutti.model.duration import format_duration
+from tutti.model.phases import Phase
 
 Piece = str | tuple[str, str]
 """Text, or text and its Rich style."""
@@ -16,6 +18,16 @@ Piece = str | tuple[str, str]
 # Controls, formatting characters (which include the bidirectional overrides), surrogates, line separators.
 _UNPRINTABLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 GAP = "  "
+
+PHASE_STYLES = {
+    Phase.PENDING: "yellow",
+    Phase.ADMITTED: "cyan",
+    Phase.RUNNING: "green",
+    Phase.RELEASING: "magenta",
+    Phase.SUCCEEDED: "dim",
+    Phase.FAILED: "red",
+    Phase.CANCELLED: "red",
+}
 
 
 def clean(text: str) -> str:
@@ -78,9 +90,9 @@ def columns(rows: Sequence[Sequence[Piece]], numeric: Iterable[int] = (), indent
     return lines
 
 
-def emit(data: object, output: Format) -> None:
+def emit(data: object, output: Format, *, compact: bool = False) -> None:
     """Print data for programs. Both formats escape whatever is not printable ASCII."""
-    text = json.dumps(data, indent=2).replace("\x7f", "\\u007f")
+    text = json.dumps(data, indent=None if compact else 2).replace("\x7f", "\\u007f")
     if output is Format.YAML:
         import yaml
 
@@ -108,3 +120,12 @@ def some(names: Sequence[str], limit: int = 4) -> str:
     """`a, b, c and 7 more`."""
     shown = ", ".join(names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def age(seconds: float) -> str:
+    days, hours = divmod(int(seconds // 3600), 24)
+    return f"{days}d{hours}h" if days >= 2 else format_duration(seconds)
+
+
+def can_print(characters: str) -> bool:
+    return bool(characters.encode(sys.stdout.encoding or "utf-8", "ignore"))

@@ -1,0 +1,175 @@
+"""The options and help of the commands that ask about a cluster. Their work is imported when they run."""
+
+import math
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tutti.cli.common import (
+    AllNamespaces,
+    Context,
+    Format,
+    GangName,
+    Kubeconfig,
+    Namespace,
+    Output,
+    Problem,
+    scope,
+    with_cluster,
+)
+
+if TYPE_CHECKING:
+    from tutti.cluster.client import Client
+
+
+class ReportFormat(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+    HTML = "html"
+
+
+def list_gangs(
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Then print each change.")] = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """List gangs, why they wait, and their place in the queue.
+
+    Examples:
+      tutti list -A
+      tutti list -n ml --watch
+    """
+    from tutti.cli import listing
+
+    run = listing.watch if watch else listing.show_once
+    with_cluster(kubeconfig, context, lambda c: run(c, scope(c, namespace, all_namespaces), output))
+
+
+def timeline(
+    name: GangName,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Draw a gang's attempts, their stages and slowest members.
+
+    Examples:
+      tutti timeline train
+      tutti timeline train -o json
+    """
+    from tutti.cli.stages import run
+
+    with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
+
+
+def report(
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    rate: Annotated[
+        float | None, typer.Option(metavar="PRICE", help="The price of one GPU-hour, in any currency.")
+    ] = None,
+    output: Annotated[
+        ReportFormat | None, typer.Option("--output", "-o", help="Print this instead of tables.")
+    ] = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Add up useful, stranded and lost GPU-hours.
+
+    They are given by queue, cost centre and job, and come from the PodGroups that exist now. Deleted ones are not counted.
+
+    Examples:
+      tutti report -A --rate 2.50
+      tutti report -A -o csv > gpu-hours.csv
+      tutti report -A -o html > report.html
+    """
+    import time
+
+    from tutti.cli import output as terminal
+    from tutti.cli.common import list_groups
+    from tutti.cli.report import page, tables
+    from tutti.policy.explaining.ledger import Ledger
+
+    if rate is not None and not (math.isfinite(rate) and 0 <= rate <= 1e9):
+        raise Problem(f"{rate} cannot be a price", "give --rate as a number such as 2.50")
+
+    async def read(client: "Client") -> Ledger:
+        where = scope(client, namespace, all_namespaces)
+        return Ledger.of(await list_groups(client, where), time.time(), where, rate)
+
+    ledger = with_cluster(kubeconfig, context, read)
+    match output:
+        case None:
+            tables.show(ledger)
+        case ReportFormat.CSV:
+            terminal.write(tables.as_csv(ledger))
+        case ReportFormat.HTML:
+            terminal.write(page.as_html(ledger))
+        case _:
+            terminal.emit(tables.as_data(ledger), Format(output))
+
+
+def cancel(
+    name: GangName,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Stop a whole gang and free its devices.
+
+    The job is suspended where its kind allows that, and `tutti retry` brings it back. Bare pods are deleted.
+
+    Examples:
+      tutti cancel train -n ml
+    """
+    from tutti.cli.requests import cancel as run
+
+    with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
+
+
+def retry(
+    name: GangName,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Restart a gang, end its backoff, or requeue it if cancelled.
+
+    Examples:
+      tutti retry train -n ml
+    """
+    from tutti.cli.requests import retry as run
+
+    with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
+
+
+def approve(
+    name: GangName,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Approve an eviction in a queue whose evictionMode is Approval.
+
+    Name the victim, or the waiting gang to approve every eviction that is proposed for it.
+
+    Examples:
+      tutti approve sweep-7 -n research
+      tutti approve urgent -n ml
+    """
+    from tutti.cli.requests import approve as run
+
+    with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))

@@ -1,0 +1,149 @@
+"""The report as rows: for the terminal, for a spreadsheet, and for programs."""
+
+import csv
+import io
+
+from tutti.cli.output import age, clean, heading, plural, say, table
+from tutti.model.raw import Json, format_time
+from tutti.policy.explaining.ledger import Ledger, Total
+
+JOBS_SHOWN = 20
+NO_COST_CENTER = "(none)"
+LEFT_OUT = "Gangs whose PodGroup has been deleted are not included."
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def coverage(ledger: Ledger) -> str:
+    where = f"namespace {ledger.namespace}" if ledger.namespace else "all namespaces"
+    if not ledger.total.accounts:
+        return f"No gangs in {where} at {format_time(ledger.end)}."
+    period = f"{format_time(ledger.start)} to {format_time(ledger.end)} ({age(ledger.end - ledger.start)})"
+    return f"{plural(len(ledger.total.accounts), 'gang')} in {where}, from {period}."
+
+
+def hours(value: float) -> str:
+    return "<0.01" if 0 < value < 0.005 else f"{value:,.2f}"
+
+
+def titles(ledger: Ledger, *, of_jobs: bool) -> list[str]:
+    costs = ["Cost", "Wasted cost"] if ledger.rate is not None else []
+    rest = (
+        ["Waited", "Attempts", "Phase"] if of_jobs else ["Median wait", "Longest wait", "Jobs", "Completed"]
+    )
+    return ["Useful", "Stranded", "Lost", *costs, *rest]
+
+
+def cells(total: Total, ledger: Ledger, *, of_jobs: bool) -> list[str]:
+    rate = ledger.rate
+    costs = [f"{total.allocated * rate:,.2f}", f"{total.wasted * rate:,.2f}"] if rate is not None else []
+    if of_jobs:
+        status = total.accounts[0].group.status
+        rest = [age(total.longest_wait), str(status.attempt), status.phase]
+    else:
+        rest = [
+            age(total.median_wait),
+            age(total.longest_wait),
+            str(len(total.accounts)),
+            str(total.completed),
+        ]
+    return [hours(total.useful), hours(total.stranded), hours(total.lost), *costs, *rest]
+
+
+def show(ledger: Ledger) -> None:
+    say(coverage(ledger))
+    say(LEFT_OUT)
+    if not ledger.total.accounts:
+        return
+    jobs = ledger.by_job()
+    for name, totals in (
+        ("queue", [*ledger.by_queue(), Total("(total)", ledger.total.accounts)]),
+        ("cost centre", ledger.by_cost_center()),
+        ("job", jobs[:JOBS_SHOWN]),
+    ):
+        heading(f"GPU-hours by {name}")
+        header = [title.upper().replace(" ", "-") for title in (name, *titles(ledger, of_jobs=name == "job"))]
+        rows = [[t.name or NO_COST_CENTER, *cells(t, ledger, of_jobs=name == "job")] for t in totals]
+        table(header, rows, right=" ".join(title for title in header[1:] if title != "PHASE"))
+    if len(jobs) > JOBS_SHOWN:
+        say(f"... and {plural(len(jobs) - JOBS_SHOWN, 'smaller job')}; -o csv lists them all.")
+    say()
+    say(
+        (
+            "Stranded: held by a gang below its minimum. Lost: work since the last checkpoint, at a restart.",
+            "dim",
+        )
+    )
+
+
+def as_data(ledger: Ledger) -> Json:
+    def summed(total: Total) -> Json:
+        return {
+            **_amounts(total, ledger.rate),
+            "jobs": len(total.accounts),
+            "completedJobs": total.completed,
+            "medianWaitSeconds": round(total.median_wait, 1),
+            "longestWaitSeconds": round(total.longest_wait, 1),
+        }
+
+    return {
+        **_period(ledger),
+        "namespace": ledger.namespace,
+        "rate": ledger.rate,
+        "note": LEFT_OUT,
+        "total": summed(ledger.total),
+        "queues": [{"queue": total.name, **summed(total)} for total in ledger.by_queue()],
+        "costCenters": [{"costCenter": t.name or None, **summed(t)} for t in ledger.by_cost_center()],
+        "jobs": [_job(total, ledger.rate) for total in ledger.by_job()],
+    }
+
+
+def as_csv(ledger: Ledger) -> str:
+    """One row for each job, so that a spreadsheet can add them up any way."""
+    amounts = _amounts(ledger.total, ledger.rate)
+    fields = ["namespace", "name", "queue", "costCenter", "phase", "attempts", "created", "finished"]
+    out = io.StringIO()
+    # Quoting all text keeps it in one cell in a spreadsheet that splits at semicolons.
+    writer = csv.DictWriter(
+        out, [*fields, *amounts, "waitedSeconds", *_period(ledger)], quoting=csv.QUOTE_NONNUMERIC
+    )
+    writer.writeheader()
+    for total in ledger.by_job():
+        row = _job(total, ledger.rate) | _period(ledger)
+        writer.writerow(
+            {key: _as_text(value) if isinstance(value, str) else value for key, value in row.items()}
+        )
+    return out.getvalue()
+
+
+def _as_text(value: str) -> str:
+    text = clean(value)
+    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def _period(ledger: Ledger) -> Json:
+    return {"periodStart": format_time(ledger.start), "periodEnd": format_time(ledger.end)}
+
+
+def _amounts(total: Total, rate: float | None) -> Json:
+    amounts = {"usefulGpuHours": total.useful, "strandedGpuHours": total.stranded, "lostGpuHours": total.lost}
+    if rate is not None:
+        amounts |= {"cost": total.allocated * rate, "wastedCost": total.wasted * rate}
+    return {key: round(value, 4) for key, value in amounts.items()}
+
+
+def _job(total: Total, rate: float | None) -> Json:
+    group = total.accounts[0].group
+    finished = group.status.finished_at
+    return {
+        "namespace": group.namespace,
+        "name": group.name,
+        "queue": group.spec.queue,
+        "costCenter": group.spec.cost_center,
+        "phase": group.status.phase.value,
+        "attempts": group.status.attempt,
+        "created": format_time(group.created),
+        "finished": format_time(finished) if finished else None,
+        **_amounts(total, rate),
+        "waitedSeconds": round(total.longest_wait, 1),
+    }

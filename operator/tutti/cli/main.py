@@ -6,7 +6,10 @@ import typer
 
 from tutti import __version__
 from tutti.cli import commands
+from tutti.cli.evidence import evidence
 from tutti.cli.frame import Commands, described
+from tutti.cli.progress import progress
+from tutti.cli.run import run
 
 ABOUT = """Admit distributed GPU jobs whole, or not at all.
 
@@ -46,6 +49,9 @@ register(commands.report)
 register(commands.cancel)
 register(commands.retry)
 register(commands.approve)
+register(run)
+register(evidence)
+register(progress)
 register(version)
 
 

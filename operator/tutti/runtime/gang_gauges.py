@@ -101,7 +101,7 @@ class GangGauges:
     def _stranded(self, groups: list[PodGroup], now: float) -> GaugeMetricFamily:
         family = GaugeMetricFamily(
             "tutti_gang_stranded",
-            "1 for a gang below its minimum past the grace period, and for five minutes after it is cancelled.",
+            "1 while a gang is below its minimum past the grace period, and 5 minutes after a cancellation.",
             labels=["namespace", "gang", "queue"],
         )
         named = [group for group in self._deleted if _was_just_cancelled(group, now)]

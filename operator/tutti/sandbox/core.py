@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from tutti.cluster.client import ApiError, Client
+from tutti.model.fleet import Fleet, fleet_objects
 from tutti.model.raw import Json, Resource
 from tutti.model.resources import CRDS, NODES
 from tutti.sandbox.binaries import find_or_fetch
@@ -74,6 +75,12 @@ class Sandbox:
             resource = await self.resource(*kind)
             stored += await asyncio.gather(*(self._put(resource, each, namespace) for each in batch))
         return stored
+
+    async def add_fleet(self, fleet: Fleet, namespace: str = "default") -> None:
+        """Add its nodes and devices, and put its claim templates in `namespace`."""
+        if missing := [gate for gate in fleet.feature_gates if not self.options.feature_gates.get(gate)]:
+            raise SandboxError(f"this fleet needs the feature gate {', '.join(missing)}")
+        await self.apply(*fleet_objects(fleet, namespace))
 
     async def resource(self, api_version: str, kind: str) -> Resource:
         """Where the API server keeps a kind. Waits a little for one whose CRD is new."""

@@ -83,7 +83,7 @@ def report(
 ) -> None:
     """Add up useful, stranded and lost GPU-hours.
 
-    They are given by queue, cost centre and job, and come from the PodGroups that exist now. Deleted ones are not counted.
+    They are given by queue, cost centre and job, for the PodGroups that exist now.
 
     Examples:
       tutti report -A --rate 2.50

@@ -9,6 +9,7 @@ from typing import Self
 from tutti.model.group import PodGroup
 from tutti.model.phases import Phase
 from tutti.policy.explaining.spans import waiting_seconds
+from tutti.policy.lifecycle.usage import counted_up_to
 
 HOUR = 3600.0
 
@@ -25,11 +26,9 @@ class Account:
 
     @classmethod
     def of(cls, group: PodGroup, now: float) -> Self:
-        usage, shortfall = group.status.usage, group.status.shortfall
-        since = usage.gpus * max(0.0, now - usage.counted_at) if usage.counted_at is not None else 0.0
-        allocated = usage.allocated_gpu_seconds + since
-        ongoing = shortfall.gpu_seconds + since if shortfall and shortfall.stranded else 0.0
-        stranded = min(allocated, usage.stranded_gpu_seconds + ongoing)
+        usage = counted_up_to(group.status, now).usage
+        allocated = usage.allocated_gpu_seconds
+        stranded = min(allocated, usage.stranded_gpu_seconds)
         lost = min(allocated - stranded, usage.lost_gpu_seconds)
         waited = usage.waited_seconds + waiting_seconds(group, now)
         return cls(group, (allocated - stranded - lost) / HOUR, stranded / HOUR, lost / HOUR, waited)

@@ -1,0 +1,52 @@
+# Needs only Python 3.11 or later. Everything else is installed into .venv from requirements/.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+# Markers of the tests that need a program which this machine lacks.
+LACKING := $(if $(shell command -v promtool),,prometheus) $(if $(shell command -v chromium),,browser)
+SELECT := $(if $(strip $(LACKING)),-m "$(subst @,not ,$(subst $() , and ,$(addprefix @,$(strip $(LACKING)))))")
+
+.PHONY: help demo test lint generate lock e2e
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+$(INSTALLED): requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tutti needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --require-hashes --no-deps -r requirements/dev.txt
+	$(PIP) install --no-deps --no-build-isolation --editable .
+	@touch $@
+
+demo: $(INSTALLED) ## Watch one job meet too few GPUs, without Tutti and with it
+	$(BIN)/tutti demo
+
+test: $(INSTALLED) ## Run the tests on a real control plane; ARGS are passed to pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(SELECT) $(ARGS)
+ifneq ($(SELECT),)
+	@printf '\n*** NOT RUN: the tests marked: %s\n' "$(strip $(LACKING))"
+	@printf '*** "prometheus" needs promtool on PATH, and "browser" needs chromium.\n'
+endif
+
+lint: $(INSTALLED) ## Check style, types, import rules, and that generated files are current
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m tools.generate --check
+
+generate: $(INSTALLED) ## Rewrite crds/, the chart's generated files and deploy/
+	$(BIN)/python -m tools.generate
+
+lock: $(INSTALLED) ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
+	$(PIP) install uv
+	$(LOCK) $(ARGS) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) $(ARGS) pyproject.toml --all-extras -o requirements/dev.txt
+	echo hatchling | $(LOCK) $(ARGS) - -o requirements/build.txt
+
+e2e: $(INSTALLED) ## Build the image and try the chart on a real kubelet (needs Docker and kind, or root)
+	$(BIN)/python -m e2e

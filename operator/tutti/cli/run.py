@@ -1,0 +1,111 @@
+"""`tutti run`: the operator itself."""
+
+import logging
+import math
+from enum import StrEnum
+from ipaddress import ip_address
+from typing import Annotated
+
+import typer
+
+from tutti.cli.common import Context, Kubeconfig, Problem, as_problem
+from tutti.runtime.settings import Settings
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+def _positive(value: float) -> float:
+    if not 0 < value < math.inf:
+        raise typer.BadParameter("must be a number above 0")
+    return value
+
+
+def _own_address(text: str) -> str:
+    try:
+        address = ip_address(text)
+    except ValueError as error:
+        raise typer.BadParameter("must be an IP address") from error
+    if address.is_unspecified:
+        raise typer.BadParameter("must be an address at which others reach this process")
+    return str(address)
+
+
+def run(
+    local: Annotated[
+        bool, typer.Option("--local", help="Run beside the API server, and register webhooks on loopback.")
+    ] = False,
+    metrics_port: Annotated[
+        int, typer.Option(min=1, max=65535, help="Port for /metrics, /healthz and /readyz.")
+    ] = 8080,
+    hold_devices: Annotated[
+        bool, typer.Option(help="Allocate a gang's DRA devices before releasing it; else only pin its pods.")
+    ] = Settings.hold_devices,
+    restarts_per_minute: Annotated[
+        float, typer.Option(callback=_positive, help="Retries that may begin each minute in the cluster.")
+    ] = Settings.restarts_per_minute,
+    backstop_seconds: Annotated[
+        float, typer.Option(callback=_positive, help="How long the scheduler may refuse a released member.")
+    ] = Settings.backstop_seconds,
+    log_level: Annotated[LogLevel, typer.Option(help="Least severe level that is logged.")] = LogLevel.info,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    address: Annotated[
+        str, typer.Option(callback=_own_address, help="IP address to listen on.")
+    ] = "127.0.0.1",
+    webhook_port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="Port for webhooks: 9443, or any with --local."),
+    ] = None,
+    external_certificate: Annotated[
+        bool,
+        typer.Option(
+            "--external-certificate",
+            help="Leave the webhook certificate to cert-manager or the like.",
+        ),
+    ] = False,
+) -> None:
+    """Run the operator.
+
+    Examples:
+      kubectl apply --server-side -f crds/
+      tutti run --local --metrics-port 8080
+    """
+    import uvloop
+
+    from tutti.cluster.client import ApiError, Client, CredentialsError
+    from tutti.runtime import logs, startup
+
+    setup = startup.Setup(
+        local, address, metrics_port, webhook_port or (0 if local else 9443), external_certificate
+    )
+
+    async def operate() -> None:
+        async with (
+            await Client.connect(kubeconfig, context) as client,
+            await Client.connect(kubeconfig, context) as own_client,
+        ):
+            from tutti.runtime.operator import Operator
+
+            logs.configure(log_level)
+            namespace = startup.LOCAL_NAMESPACE if local else client.namespace
+            settings = Settings(
+                namespace=namespace,
+                hold_devices=hold_devices,
+                restarts_per_minute=restarts_per_minute,
+                backstop_seconds=backstop_seconds,
+            )
+            await Operator(client, own_client, settings, setup).run()
+
+    # A kubeconfig that cannot be used gets one line, without the library's own remarks.
+    logging.getLogger().addHandler(logging.NullHandler())
+    try:
+        uvloop.run(operate())
+    except (CredentialsError, startup.CannotStart) as error:
+        raise Problem(str(error)) from error
+    except ApiError as error:
+        raise as_problem(error) from error

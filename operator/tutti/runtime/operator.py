@@ -1,0 +1,247 @@
+"""One replica: its view of the cluster, its webhooks, its probes, and the engine while it leads."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+import structlog
+from aiohttp import web
+
+from tutti import __version__
+from tutti.cluster.client import ApiError, Client
+from tutti.cluster.lease import Lease
+from tutti.cluster.mirror import Mirror
+from tutti.runtime import approval, fence, gating, readiness, registration, server, startup, tls
+from tutti.runtime.certificates import Certificates
+from tutti.runtime.engine import Engine
+from tutti.runtime.handlers import Host
+from tutti.runtime.kinds import Kinds
+from tutti.runtime.metrics import CONTENT_TYPE, Metrics
+from tutti.runtime.settings import Settings
+
+log = structlog.get_logger()
+
+HOOKS = [*gating.HOOKS, *fence.HOOKS, approval.HOOK, *readiness.HOOKS]
+
+REFRESH_SECONDS = 60
+CHECK_SECONDS = 30
+# A fence that is tried before the Service leads here would be taken for dead.
+WEBHOOK_WAIT_SECONDS = 15
+# The Service goes on sending requests to a pod for a moment after it is told to stop.
+DRAIN_SECONDS = 3
+
+
+class Operator:
+    def __init__(self, client: Client, own_client: Client, settings: Settings, setup: startup.Setup) -> None:
+        """The engine writes through `client`. Nothing on `own_client` queues behind its bursts."""
+        self._own, self._settings, self._setup = own_client, settings, setup
+        self._metrics_listeners = [
+            # Loopback is where `kubectl port-forward` arrives.
+            startup.listen(address, setup.metrics_port, "--metrics-port")
+            for address in dict.fromkeys([setup.address, startup.LOOPBACK])
+        ]
+        self._webhook_listener = startup.listen(setup.address, setup.webhook_port, "--webhook-port")
+        self._address = startup.host_and_port(self._webhook_listener)
+        # Only one process at a time has this address, so a restarted container resumes its Lease at once.
+        identity = f"{socket.gethostname()}@{self._address}"
+        self._lease = Lease(own_client, settings.namespace, identity, seize=setup.local)
+        client.may_write = self._lease.held
+        self._mirror, self._metrics, self._tls = Mirror(client), Metrics(), tls.Tls()
+        self._forwarder = server.Forwarder(self._tls, registration.service_host(settings.namespace))
+        self._crds_changed = asyncio.Event()
+        self._kopf = Host(own_client, self._crds_changed.set)
+        self._engine: Engine | None = None
+        self._serving, self._webhooks_called = asyncio.Event(), asyncio.Event()
+        self._stopping, self._hurry = asyncio.Event(), asyncio.Event()
+        self._webhook_problem = "not checked yet"
+
+    async def run(self) -> None:
+        """Work until SIGTERM or SIGINT."""
+        self._handle_signals()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._mirror.close)
+            stack.push_async_callback(self._forwarder.close)
+            probes = await server.serve(self._probe_routes(), self._metrics_listeners)
+            stack.push_async_callback(probes.cleanup)
+            hooks = await server.serve(self._webhook_routes(), [self._webhook_listener], self._tls.server)
+            stack.push_async_callback(hooks.cleanup)
+            try:
+                await _race(self._work(), self._stopping.wait())
+            finally:
+                self._stopping.set()
+                if self._serving.is_set():
+                    await _race(self._hand_over(), self._hurry.wait())
+
+    async def _work(self) -> None:
+        await startup.require_crds(self._own, patient=not self._setup.local)
+        if self._setup.local:
+            await registration.refuse_if_installed(self._own)
+        else:
+            await registration.require_installed(self._own)
+        log.info("starting", version=__version__, identity=self._lease.identity, server=self._own.server)
+        kinds_known = asyncio.Event()
+        duties = [self._kopf.run(self._handle_signals), self._follow_kinds(kinds_known)]
+        needs = [kinds_known]
+        if self._setup.local:
+            self._tls.serve(tls.issue(self._setup.address))
+        else:
+            certificates = Certificates(
+                self._own, self._settings.namespace, self._tls, self._setup.external_certificate
+            )
+            duties.append(certificates.run())
+            needs.append(certificates.loaded)
+        self._mirror.start()
+        await _race(*duties, self._stand(needs))
+
+    async def _stand(self, needs: list[asyncio.Event]) -> None:
+        for need in needs:
+            await need.wait()
+        await self._mirror.synced()
+        _tune_interpreter()
+        self._serving.set()
+        await _race(self._lease.run(self._lead), self._check_webhooks())
+
+    async def _lead(self, term: str) -> None:
+        if self._setup.local:
+            await registration.register_local(
+                self._own, HOOKS, self._lease.identity, self._address, self._tls.served
+            )
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._webhooks_called.wait(), WEBHOOK_WAIT_SECONDS)
+        self._engine = Engine(self._mirror, self._metrics, self._settings, term)
+        self._metrics.set_leader(True)
+        try:
+            await self._engine.run()
+        finally:
+            self._engine = None
+            self._metrics.set_leader(False)
+
+    async def _hand_over(self) -> None:
+        log.info("stopping")
+        if self._setup.local:
+            try:
+                await asyncio.wait_for(registration.unregister_local(self._own, self._lease.identity), 5)
+            except (ApiError, TimeoutError) as error:
+                log.warning("the webhooks stay registered", name=registration.NAME, cause=str(error))
+        await self._lease.release()
+        if not self._setup.local:
+            await asyncio.sleep(DRAIN_SECONDS)
+
+    async def _follow_kinds(self, known: asyncio.Event) -> None:
+        kinds = Kinds(self._mirror)
+        while True:
+            self._crds_changed.clear()
+            try:
+                await kinds.refresh()
+            except ApiError as error:
+                log.warning("workload kinds cannot be discovered", cause=str(error))
+                await asyncio.sleep(2)
+                continue
+            known.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._crds_changed.wait(), REFRESH_SECONDS)
+            # CRDs come in batches, and discovery shows one a moment after its last change.
+            await asyncio.sleep(0.2)
+
+    async def _check_webhooks(self) -> None:
+        while True:
+            problem = await readiness.await_webhooks(self._own, self._settings.namespace, 10)
+            if problem and problem != self._webhook_problem:
+                log.warning("the API server does not reach the webhooks", cause=problem)
+            self._webhook_problem = problem
+            if not problem:
+                self._webhooks_called.set()
+                await asyncio.sleep(CHECK_SECONDS)
+
+    def _handle_signals(self) -> None:
+        def stop() -> None:
+            (self._hurry if self._stopping.is_set() else self._stopping).set()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+
+    def _webhook_routes(self) -> list[web.RouteDef]:
+        reviews = {**gating.reviews(self._mirror), **readiness.REVIEWS}
+        endpoints: dict[str, server.Endpoint] = {approval.HOOK.name: self._kopf.answer}
+        endpoints |= {name: partial(server.answer, review) for name, review in reviews.items()}
+        endpoints |= {hook.name: partial(self._ask_leader, hook.name) for hook in HOOKS if hook.leader_only}
+        return [web.post(f"/{hook.name}", endpoints[hook.name]) for hook in HOOKS]
+
+    async def _ask_leader(self, hook: str, call: web.Request) -> web.Response:
+        if self._engine and self._lease.held():
+            return await server.answer(self._engine.reviews[hook], call)
+        elsewhere = self._lease.holder != self._lease.identity
+        return await self._forwarder.forward(call, self._lease.holder.partition("@")[2] if elsewhere else "")
+
+    def _probe_routes(self) -> list[web.RouteDef]:
+        async def metrics(_: web.Request) -> web.Response:
+            return web.Response(body=self._metrics.render(), headers={"Content-Type": CONTENT_TYPE})
+
+        async def health(_: web.Request) -> web.Response:
+            return _verdict("the admission loop is stalled" if self._engine and self._engine.stalled else "")
+
+        async def ready(call: web.Request) -> web.Response:
+            # The kubelet asks with `exclude=webhooks`: the Service only leads to pods that are ready.
+            alone = call.query.get("exclude") == "webhooks"
+            return _verdict(self._why_not_serving() or ("" if alone else self._why_not_ready()))
+
+        return [web.get("/metrics", metrics), web.get("/healthz", health), web.get("/readyz", ready)]
+
+    def _why_not_serving(self) -> str:
+        if self._stopping.is_set():
+            return "stopping"
+        if self._serving.is_set():
+            return ""
+        return self._unlisted() or "starting: loading the workload kinds and the certificate"
+
+    def _why_not_ready(self) -> str:
+        if unlisted := self._unlisted():
+            return unlisted
+        if not self._mirror.current:
+            return "the watches are interrupted"
+        if self._webhook_problem:
+            return f"the API server does not reach the webhooks: {self._webhook_problem}"
+        if not self._kopf.dispatch:
+            return "Kopf is starting"
+        if self._lease.held():
+            return "" if self._engine and self._engine.ready else "the first pass is not done"
+        standing_by = not self._setup.local and self._lease.holder not in ("", self._lease.identity)
+        return "" if standing_by else "waiting for the Lease"
+
+    def _unlisted(self) -> str:
+        return "; ".join(
+            f"listing {table.resource.plural} {table.problem}".strip()
+            for table in self._mirror.tables
+            if not table.synced.is_set()
+        )
+
+
+def _verdict(problem: str) -> web.Response:
+    return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
+
+
+async def _race(*coroutines: Coroutine[object, object, object]) -> None:
+    """Run until one ends, stop the others, and raise what the first raised."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()
+
+
+def _tune_interpreter() -> None:
+    # Modules live for ever, and watch events make no cycles, so frequent collections would find nothing.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    # Planning runs on a worker thread, and a webhook must not wait long for it to yield.
+    sys.setswitchinterval(0.001)

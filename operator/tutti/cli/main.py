@@ -6,10 +6,12 @@ import typer
 
 from tutti import __version__
 from tutti.cli import commands
+from tutti.cli.demo import demo
 from tutti.cli.evidence import evidence
 from tutti.cli.frame import Commands, described
 from tutti.cli.progress import progress
 from tutti.cli.run import run
+from tutti.cli.sandbox import sandbox
 
 ABOUT = """Admit distributed GPU jobs whole, or not at all.
 
@@ -52,6 +54,8 @@ register(commands.approve)
 register(run)
 register(evidence)
 register(progress)
+register(demo)
+register(sandbox)
 register(version)
 
 

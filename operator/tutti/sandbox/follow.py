@@ -21,12 +21,13 @@ class Follower:
         client: Client,
         resource: Resource,
         on_change: Callable[[Json, bool], None],
+        namespace: str | None = None,
         **selectors: str,
     ) -> None:
         """`on_change` gets each new state of an object, and whether the object is gone."""
         self.objects: dict[str, Json] = {}
         """Those that exist, by UID."""
-        self._client, self._path, self._on_change = client, resource.path(), on_change
+        self._client, self._path, self._on_change = client, resource.path(namespace), on_change
         self._selectors = selectors
         self._version = ""
 

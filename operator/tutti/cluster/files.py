@@ -24,6 +24,7 @@ _MARKS = (
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
 _TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
 _NOT_SPACE = re.compile(r"\S")
 
 if TYPE_CHECKING:
@@ -100,12 +101,12 @@ def _parse(text: str) -> list[tuple[int, object]]:
             if (fault.line or 0) > error.lineno:
                 raise
             raise _Fault(f"not valid JSON: {error.msg.removesuffix(' at').lower()}", error.lineno) from error
-    except (ValueError, RecursionError) as error:
-        # The JSON parser cannot tell the line of these faults, and the YAML parser finds most of them.
+    except RecursionError:
+        raise _Fault(_TOO_DEEP) from None
+    except ValueError as error:
+        # The JSON parser cannot tell the line of a duplicate key, and the YAML parser can.
         list(_yaml_documents(text.replace("\t", " ")))
-        raise _Fault(
-            "values are nested too deeply" if isinstance(error, RecursionError) else str(error)
-        ) from None
+        raise _Fault(str(error)) from error
 
 
 def _json_documents(text: str) -> Iterator[tuple[int, object]]:
@@ -143,7 +144,7 @@ def _check_depth(document: object, line: int) -> None:
         )
         if not (level := [child for children in nested for child in children]):
             return
-    raise _Fault(f"values are nested more than {MAX_DEPTH} deep", line)
+    raise _Fault(_TOO_DEEP, line)
 
 
 def _yaml_documents(text: str) -> Iterator[tuple[int, object]]:
@@ -152,7 +153,7 @@ def _yaml_documents(text: str) -> Iterator[tuple[int, object]]:
         loader = _Loader(text)
         while loader.check_node():
             if node := loader.get_node():
-                yield node.start_mark.line + 1, loader.construct_document(node)  # type: ignore[no-untyped-call]
+                yield node.start_mark.line + 1, loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(error, text) from error
     except yaml.reader.ReaderError as error:
@@ -178,7 +179,7 @@ def _check_size(text: str) -> None:
     sizes: dict[str | None, tuple[int, int]] = {}
     enclosing: list[tuple[str | None, int, int]] = []
     for event in yaml.parse(text, _Base):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in sizes:
                 raise _Fault(f"the alias *{event.anchor} has no complete anchor before it", line)
@@ -196,7 +197,7 @@ def _check_size(text: str) -> None:
             anchor, before, outer_reach = enclosing.pop()
             sizes[anchor], reach = (total - before, reach - len(enclosing)), max(reach, outer_reach)
         if reach > MAX_DEPTH:
-            raise _Fault(f"values are nested more than {MAX_DEPTH} deep", line)
+            raise _Fault(_TOO_DEEP, line)
         if total > MAX_VALUES:
             raise _Fault(f"it has more than {MAX_VALUES:,} values once aliases are expanded", line)
 

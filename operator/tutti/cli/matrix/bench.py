@@ -54,7 +54,7 @@ class Bench:
             await bench._clean_up()
 
     async def _choose_devices(self) -> None:
-        """Let the scheduler find free devices, and keep to those: half can then be made busy in any cluster."""
+        """Let the scheduler find free devices and keep to those, so that half can be made busy anywhere."""
         setup = self.setup
         await self.client.create(CLAIM_TEMPLATES, manifests.claim_template(setup, ANY_DEVICE))
         probe = await self.start(manifests.job(setup, "probe", setup.devices, ANY_DEVICE))

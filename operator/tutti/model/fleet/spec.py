@@ -51,6 +51,14 @@ def _pool_name(name: str) -> str:
     return name
 
 
+def _label_key(key: str) -> str:
+    prefix = key.rpartition("/")[0]
+    if len(prefix) > 253 or re.search(r"[.-]\.|\.-", prefix):
+        raise ValueError(_PLAINER["string_pattern_mismatch"])
+    return key
+
+
+Key = Annotated[LabelKey, AfterValidator(_label_key)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Memory = Annotated[str, BeforeValidator(_at_least("1Mi", "80Gi"))]
 _LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
@@ -128,7 +136,7 @@ class Gpus(_Part):
 
 
 class Taint(_Part):
-    key: LabelKey
+    key: Key
     value: LabelValue | Literal[""] = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
 
@@ -143,8 +151,8 @@ class Pool(_Part):
     nics: Count = Field(0, ge=0, le=MAX_PER_NODE)
     pcie_roots: Count | None = Field(None, ge=1, le=MAX_PER_NODE)
     nodes_per_rack: Count | None = Field(None, ge=1)
-    rack_label: LabelKey = "sandbox.tutti.dev/rack"
-    labels: dict[LabelKey, LabelValue | Literal[""]] = Field({}, max_length=64)
+    rack_label: Key = "sandbox.tutti.dev/rack"
+    labels: dict[Key, LabelValue | Literal[""]] = Field({}, max_length=64)
     taints: tuple[Taint, ...] = Field((), max_length=16)
 
     @property

@@ -45,7 +45,6 @@ class GangCounters:
         self._registry = registry
         self._accounts: dict[str, _Account] = {}
         self._used_at: dict[str, float | None] = {}
-        self._expected = {DEFAULT_QUEUE}
         self._since = 0.0
 
         self._gpu_seconds = (
@@ -69,15 +68,10 @@ class GangCounters:
         self._to_release = self._histogram(
             "cancel_to_release", "From a stop until the pods are gone and the devices free.", _STEP_BUCKETS
         )
-        self._open(DEFAULT_QUEUE)
 
     @property
     def queues(self) -> Collection[str]:
         return self._used_at.keys()
-
-    def expect(self, queue: str) -> None:
-        self._expected.add(queue)
-        self._open(queue)
 
     def start(self, groups: Iterable[PodGroup], now: float) -> None:
         """What happened before now was another term's to count."""
@@ -104,14 +98,16 @@ class GangCounters:
         self._count_start(new.spec.queue, before, new.status, now)
         self._count_end(new.spec.queue, before, new.status, now)
 
-    def catch_up(self, now: float) -> None:
+    def catch_up(self, now: float, stored_queues: Iterable[str] = ()) -> None:
         """Count the GPU time since the last writes, and drop the series of queues long unused."""
         for account in self._accounts.values():
             self._accrue(account, now)
+        for queue in (DEFAULT_QUEUE, *stored_queues):
+            self._open(queue)
         for queue, used_at in list(self._used_at.items()):
             if used_at is None:
                 self._used_at[queue] = now
-            elif now - used_at > FORGET_QUEUE_SECONDS and queue not in self._expected:
+            elif now - used_at > FORGET_QUEUE_SECONDS:
                 self._close(queue)
 
     def count_eviction(self, queue: str, cause: str, checkpointed: bool) -> None:

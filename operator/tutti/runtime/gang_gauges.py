@@ -1,7 +1,7 @@
 """Gauges, read from the stored PodGroups at each scrape."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from prometheus_client.core import GaugeMetricFamily
@@ -11,6 +11,7 @@ from tutti.cluster.table import Table
 from tutti.model.duration import parse_duration
 from tutti.model.group import PodGroup
 from tutti.model.phases import ACTIVE, Phase, Reason
+from tutti.model.queue import EvictionMode, Queue
 
 STRANDED_LINGER_SECONDS = 300
 
@@ -45,10 +46,6 @@ def _overruns(group: PodGroup, _: float) -> bool:
     return group.status.phase in ACTIVE and bool(group.status.backfill and group.status.backfill.overrun)
 
 
-def _eviction_is_proposed(group: PodGroup, _: float) -> bool:
-    return bool(group.status.notice and group.status.notice.evict_at is None)
-
-
 @dataclass(frozen=True)
 class _QueueGauge:
     name: str
@@ -66,9 +63,6 @@ _QUEUE_GAUGES = (
     ),
     _QueueGauge("overdue_gangs", "Gangs that have waited longer than their maxWait.", _is_overdue),
     _QueueGauge("overrunning_gangs", "Backfilled gangs that keep the gang they passed waiting.", _overruns),
-    _QueueGauge(
-        "proposed_evictions", "Evictions that await approval, or are dry runs.", _eviction_is_proposed
-    ),
     _QueueGauge("longest_wait_seconds", "The wait so far of the gang that has waited longest.", _wait, max),
     _QueueGauge("longest_release_seconds", "The age of the oldest unfinished release.", _release_age, max),
 )
@@ -91,12 +85,13 @@ class GangGauges:
         """A short time to live must not hide a cancellation from the next scrape."""
         self._deleted = [known for known in (*self._deleted, group) if _was_just_cancelled(known, now)]
 
-    def at(self, now: float, queues: Iterable[str]) -> Collector:
+    def at(self, now: float, queues: Mapping[str, Queue | None]) -> Collector:
         groups = self._groups.values()
         by_queue: dict[str, list[PodGroup]] = {queue: [] for queue in queues}
         for group in groups:
             by_queue.setdefault(group.spec.queue, []).append(group)
-        return _Scrape([*_counts(by_queue), *_queue_gauges(by_queue, now), self._stranded(groups, now)])
+        families = [*_counts(by_queue), *_queue_gauges(by_queue, now), _approvals(by_queue, queues)]
+        return _Scrape([*families, self._stranded(groups, now)])
 
     def _stranded(self, groups: list[PodGroup], now: float) -> GaugeMetricFamily:
         family = GaugeMetricFamily(
@@ -132,3 +127,15 @@ def _queue_gauges(by_queue: dict[str, list[PodGroup]], now: float) -> Iterator[G
         for queue, groups in by_queue.items():
             family.add_metric([queue], gauge.combine([0.0, *(gauge.value(group, now) for group in groups)]))
         yield family
+
+
+def _approvals(by_queue: dict[str, list[PodGroup]], queues: Mapping[str, Queue | None]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(
+        "tutti_evictions_awaiting_approval", "Evictions that somebody must approve.", labels=["queue"]
+    )
+    for name, groups in by_queue.items():
+        # A dry run's notice has no deadline either.
+        asks = (queue := queues.get(name)) is not None and queue.spec.eviction_mode is EvictionMode.APPROVAL
+        notices = [group.status.notice for group in groups if asks and group.status.notice]
+        family.add_metric([name], sum(notice.evict_at is None for notice in notices))
+    return family

@@ -16,6 +16,7 @@ from prometheus_client import (
 from tutti import __version__
 from tutti.cluster.table import Table
 from tutti.model.group import PodGroup
+from tutti.model.queue import Queue
 from tutti.runtime.gang_counters import GangCounters
 from tutti.runtime.gang_gauges import GangGauges
 
@@ -33,6 +34,7 @@ class Metrics:
         self._term = CollectorRegistry()
         self._counters = GangCounters(self._term)
         self._gauges: GangGauges | None = None
+        self._queues: Table[Queue] | None = None
         self._fence_live: bool | None = None
 
         ProcessCollector(registry=replica)
@@ -62,13 +64,16 @@ class Metrics:
         if self._gauges is None:
             return text
         now = self._clock()
-        self._counters.catch_up(now)
-        text += generate_latest(self._term) + generate_latest(self._gauges.at(now, self._counters.queues))
+        stored = {queue.name: queue for queue in self._queues.values()} if self._queues else {}
+        self._counters.catch_up(now, stored)
+        gauges = self._gauges.at(now, {name: stored.get(name) for name in self._counters.queues})
+        text += generate_latest(self._term) + generate_latest(gauges)
         return text if self._fence_live is None else text + generate_latest(self._fence)
 
-    def follow(self, groups: Table[PodGroup]) -> Callable[[], None]:
+    def follow(self, groups: Table[PodGroup], queues: Table[Queue] | None = None) -> Callable[[], None]:
         """Count what happens to these PodGroups from now until the result is called."""
         gauges = self._gauges = GangGauges(groups)
+        self._queues = queues
         self._counters.start(groups.values(), self._clock())
 
         def changed(old: PodGroup | None, new: PodGroup | None) -> None:
@@ -86,10 +91,6 @@ class Metrics:
 
         groups.listeners.append(changed)
         return stop
-
-    def expect_queue(self, name: str) -> None:
-        """Export a Queue's counters at zero before its first gang, so that `increase` sees that gang."""
-        self._counters.expect(name)
 
     def set_leader(self, leading: bool) -> None:
         self._leader.set(leading)

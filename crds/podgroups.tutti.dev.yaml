@@ -242,7 +242,7 @@ spec:
             description: What Tutti has seen and decided. Only the operator writes it.
             properties:
               phase:
-                enum: &id001
+                enum:
                 - Pending
                 - Admitted
                 - Running
@@ -321,6 +321,9 @@ spec:
                 items:
                   type: string
                 type: array
+              abandonedPlacements:
+                description: Placements that were found held but not committed, as after a crash, and were undone.
+                type: integer
               reserved:
                 description: Room that is kept from other gangs for this attempt's later stages.
                 items:
@@ -392,7 +395,7 @@ spec:
                 properties:
                   cause:
                     description: Why the attempt is stopped.
-                    enum: &id002
+                    enum:
                     - PartialStart
                     - MemberLost
                     - MemberRefused
@@ -412,7 +415,14 @@ spec:
                     format: date-time
                     type: string
                   then:
-                    enum: *id001
+                    enum:
+                    - Pending
+                    - Admitted
+                    - Running
+                    - Releasing
+                    - Succeeded
+                    - Failed
+                    - Cancelled
                     type: string
                     description: The phase that follows once the pods are gone and the devices are free.
                   claims:
@@ -466,7 +476,17 @@ spec:
                     type: string
                   cause:
                     description: Preempted, Reclaimed or BackfillOverrun.
-                    enum: *id002
+                    enum:
+                    - PartialStart
+                    - MemberLost
+                    - MemberRefused
+                    - Policy
+                    - Preempted
+                    - Reclaimed
+                    - BackfillOverrun
+                    - Yielded
+                    - Suspended
+                    - Requested
                     type: string
                   forGang:
                     description: The namespace and name of the gang that gets the room.
@@ -548,6 +568,9 @@ spec:
               handledRequest:
                 type: string
                 description: The last `tutti cancel` or `tutti retry` that was carried out.
+              handledEviction:
+                type: string
+                description: The last notice that was carried out.
               usage:
                 properties:
                   gpus:

@@ -6,12 +6,14 @@ import typer
 
 from tutti import __version__
 from tutti.cli import commands
+from tutti.cli.convert import convert
 from tutti.cli.demo import demo
 from tutti.cli.evidence import evidence
 from tutti.cli.frame import Commands, described
 from tutti.cli.progress import progress
 from tutti.cli.run import run
 from tutti.cli.sandbox import sandbox
+from tutti.cli.uninstall import await_webhooks, uninstall
 
 ABOUT = """Admit distributed GPU jobs whole, or not at all.
 
@@ -53,10 +55,13 @@ register(commands.retry)
 register(commands.approve)
 register(run)
 register(evidence)
+register(convert)
 register(progress)
 register(demo)
 register(sandbox)
+register(uninstall)
 register(version)
+app.command(hidden=True)(await_webhooks)
 
 
 def main() -> None:

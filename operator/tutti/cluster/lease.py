@@ -38,22 +38,26 @@ class Lease:
         self.identity = identity
         self.holder = ""
         """Who held the Lease when it was last seen."""
+        self.problem = ""
+        """Why it could not be read or written since."""
         self._client, self._namespace, self._timing = client, namespace, timing or Timing()
         self._path = LEASES.path(namespace, LEASE_NAME)
         self._seize = seize
         self._stored: Json = {}
         self._changed_at = self._valid_until = -math.inf
-        self._problem = ""
 
     def held(self) -> bool:
         """Reads the clock, so it is already false when a frozen process wakes."""
         return time.monotonic() < self._valid_until
 
+    async def acquire(self) -> None:
+        while not await self._take():
+            await asyncio.sleep(self._timing.poll)
+
     async def run(self, lead: Callable[[str], Coroutine[None, None, None]]) -> None:
         """Stand for leader for ever, running `lead(term)` for as long as each term lasts."""
         while True:
-            while not await self._take():
-                await asyncio.sleep(self._timing.poll)
+            await self.acquire()
             term = f"{self._stored['spec']['leaseTransitions']}-{secrets.token_hex(4)}"
             log.info("leading", term=term)
             leading = asyncio.create_task(lead(term))
@@ -153,9 +157,9 @@ class Lease:
         spec = stored.setdefault("spec", {})
         if spec != self._stored.get("spec"):
             self._changed_at = time.monotonic()
-        self._stored, self.holder, self._problem = stored, spec.get("holderIdentity") or "", ""
+        self._stored, self.holder, self.problem = stored, spec.get("holderIdentity") or "", ""
 
     def _report(self, error: ApiError) -> None:
-        if error.status != 409 and self._problem != str(error):
-            self._problem = str(error)
-            log.warning("the Lease is out of reach", cause=self._problem)
+        if error.status != 409 and self.problem != str(error):
+            self.problem = str(error)
+            log.warning("the Lease is out of reach", cause=self.problem)

@@ -13,6 +13,7 @@ from tutti.runtime.hooks import Consent, Hook, Refusal, Review
 
 LABEL = "tutti.dev/webhook-check"
 ANSWER = "both of Tutti's webhook configurations were called"
+NOT_LOADED = "the API server has not loaded Tutti's webhook configurations"
 
 _SETTINGS = {
     "rules": [
@@ -47,7 +48,7 @@ async def webhook_problem(client: Client, namespace: str) -> str:
         await client.create(CONFIG_MAPS, {"metadata": metadata}, dryRun="All")
     except ApiError as error:
         return "" if ANSWER in error.message else error.message
-    return "the API server has not loaded Tutti's webhook configurations"
+    return NOT_LOADED
 
 
 async def await_webhooks(client: Client, namespace: str, seconds: float, streak: int = 1) -> str:

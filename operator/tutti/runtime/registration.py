@@ -7,7 +7,7 @@ from tutti.cluster.client import STRATEGIC, Client
 from tutti.model.raw import Json, Resource
 from tutti.model.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from tutti.runtime.hooks import Hook
-from tutti.runtime.startup import CannotStart
+from tutti.runtime.startup import LOCAL_NAMESPACE, CannotStart
 
 NAME = "tutti"
 """Of both configurations and of the Service. A cluster has one Tutti, installed or local."""
@@ -38,6 +38,17 @@ def configuration(kind: Resource, hooks: Iterable[Hook], client_config: Callable
             if hook.mutating == (kind == MUTATING_WEBHOOKS)
         ],
     }
+
+
+async def home(client: Client) -> str | None:
+    """The namespace of the Lease of whichever Tutti this cluster has."""
+    stored = await client.get(MUTATING_WEBHOOKS.path(name=NAME))
+    if not stored or not stored.get("webhooks"):
+        return None
+    namespace: str = (
+        stored["webhooks"][0]["clientConfig"].get("service", {}).get("namespace", LOCAL_NAMESPACE)
+    )
+    return namespace
 
 
 async def refuse_if_installed(client: Client) -> None:

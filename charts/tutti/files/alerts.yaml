@@ -1,0 +1,102 @@
+# Generated from deploy/prometheus by `make generate`. Do not edit.
+# Alerts for Tutti. Each has a section of the same name in docs/runbooks.md.
+# Scrape every replica, with honor_labels, so that tutti_gang_stranded keeps the gang's namespace.
+groups:
+  - name: tutti-gangs
+    rules:
+      - alert: TuttiGangStranded
+        # No `for`: the grace period has already been waited out.
+        expr: max by (namespace, gang, queue) (tutti_gang_stranded) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "Gang {{ $labels.namespace }}/{{ $labels.gang }} held its devices while below its minimum"
+          description: "See which members were missing: tutti evidence -n {{ $labels.namespace }} {{ $labels.gang }}"
+          runbook: docs/runbooks.md#tuttigangstranded
+
+      - alert: TuttiReleaseStuck
+        expr: max by (queue) (tutti_longest_release_seconds) > 600
+        labels:
+          severity: warning
+        annotations:
+          summary: "A gang of queue {{ $labels.queue }} has been Releasing for {{ $value | humanizeDuration }}"
+          description: Its pods are not gone or its devices are not free. `tutti list -A` says what it waits on.
+          runbook: docs/runbooks.md#tuttireleasestuck
+
+      - alert: TuttiRetryStorm
+        expr: sum(increase(tutti_retries_total[15m])) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Gangs were retried {{ $value | printf "%.0f" }} times in 15 minutes'
+          description: Look for a common cause, such as a registry, a driver or the network.
+          runbook: docs/runbooks.md#tuttiretrystorm
+
+      - alert: TuttiLongWait
+        expr: max by (queue) (tutti_overdue_gangs) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Gangs of queue {{ $labels.queue }} that wait beyond their maxWait: {{ $value }}"
+          description: "`tutti list -A` shows them, and `tutti explain NAME` says what would let one start."
+          runbook: docs/runbooks.md#tuttilongwait
+
+      - alert: TuttiEvictionWithoutCheckpoint
+        expr: sum by (queue) (increase(tutti_evictions_without_checkpoint_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A gang of queue {{ $labels.queue }} was evicted without a checkpoint"
+          description: Its work since the last checkpoint is lost. `tutti report -A` shows how much.
+          runbook: docs/runbooks.md#tuttievictionwithoutcheckpoint
+
+      - alert: TuttiEvictionAwaitsApproval
+        expr: max by (queue) (tutti_evictions_awaiting_approval) > 0
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: "An eviction in queue {{ $labels.queue }} awaits approval"
+          description: Another gang waits until somebody runs `tutti approve`.
+          runbook: docs/runbooks.md#tuttievictionawaitsapproval
+
+      - alert: TuttiBackfillOverrun
+        expr: max by (queue) (tutti_overrunning_gangs) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A backfilled gang of queue {{ $labels.queue }} runs beyond its expected duration"
+          description: It cannot be evicted, and keeps the gang that it passed waiting.
+          runbook: docs/runbooks.md#tuttibackfilloverrun
+
+  - name: tutti-operator
+    rules:
+      - alert: TuttiOperatorDown
+        expr: absent(tutti_leader == 1)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of Tutti leads, or none is scraped
+          description: No gang is admitted or watched. Running gangs and other pods are not affected.
+          runbook: docs/runbooks.md#tuttioperatordown
+
+      - alert: TuttiFenceDown
+        expr: max(tutti_fence_live) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The API server does not call Tutti's device fence
+          description: Gangs are admitted without holding their DRA devices, so other pods can take one first.
+          runbook: docs/runbooks.md#tuttifencedown
+
+      - alert: TuttiDeviceOverlap
+        expr: sum(increase(tutti_device_overlaps_total[15m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Two ResourceClaims held the same device
+          description: The operator's log names the device and the claims. Check that only one pod uses it.
+          runbook: docs/runbooks.md#tuttideviceoverlap

@@ -1,0 +1,643 @@
+# Generated from operator/tutti/model by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.tutti.dev
+spec:
+  group: tutti.dev
+  scope: Namespaced
+  names:
+    kind: PodGroup
+    listKind: PodGroupList
+    plural: podgroups
+    singular: podgroup
+    categories:
+    - tutti
+    shortNames:
+    - gang
+    - gangs
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Running
+      type: integer
+      jsonPath: .status.members.running
+    - name: Min
+      type: integer
+      jsonPath: .spec.minMember
+    - name: Queue
+      type: string
+      jsonPath: .spec.queue
+    - name: Attempt
+      type: integer
+      jsonPath: .status.attempt
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A set of pods that start together or not at all.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the gang needs, and what is done when it does not get it.
+            properties:
+              minMember:
+                description: Pods that must run together. More may join as room appears.
+                maximum: 20000
+                minimum: 1
+                type: integer
+              roles:
+                items:
+                  properties:
+                    name:
+                      description: The pod label tutti.dev/role, or one of the workload's own roles. Letter case
+                        is ignored.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    minMember:
+                      description: Pods of this role that must run.
+                      maximum: 20000
+                      minimum: 0
+                      type: integer
+                  required:
+                  - name
+                  - minMember
+                  type: object
+                maxItems: 64
+                type: array
+                description: A minimum for each role, which holds as well as minMember.
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              minResources:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                maxProperties: 64
+                type: object
+                description: The gang is not admitted until its queue can grant at least this.
+              queue:
+                default: default
+                description: The Queue that the gang draws on.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              priorityClassName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                description: 'Orders the gang in its queue. Default: the priority of its pods.'
+              gracePeriod:
+                default: 10m
+                description: 'How long the gang may stay below its minimum: from admission, from when a later stage
+                  is due, or from losing a member.'
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              membership:
+                enum:
+                - Running
+                - Ready
+                - Reported
+                type: string
+                default: Running
+                description: 'What makes a pod a member: it is Running, it is Ready, or it has Reported its rendezvous.
+                  A pod that succeeded stays one.'
+              onPartialStart:
+                enum:
+                - Retry
+                - Cancel
+                - Alert
+                type: string
+                default: Retry
+                description: 'What is done when the grace period ends: Retry or Cancel the whole job, or only Alert.'
+              maxRetries:
+                default: 3
+                description: Attempts after the first. Preemption spends none.
+                maximum: 1000
+                minimum: 0
+                type: integer
+              backoff:
+                default: 30s
+                description: The wait before the first retry. It doubles each time, with jitter, up to 10m.
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              policies:
+                items:
+                  properties:
+                    event:
+                      enum:
+                      - PodFailed
+                      - PodEvicted
+                      - RoleCompleted
+                      type: string
+                      description: What happens to a member.
+                    role:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                      description: 'Only members of this role count. Default: every role.'
+                    exitCodes:
+                      items:
+                        maximum: 255
+                        minimum: 1
+                        type: integer
+                      maxItems: 255
+                      type: array
+                      description: 'Only these exit codes count, for PodFailed. Default: any failure.'
+                    action:
+                      enum:
+                      - Restart
+                      - Cancel
+                      - Complete
+                      type: string
+                      description: What is then done to the whole job. Restart spends a retry.
+                  required:
+                  - event
+                  - action
+                  type: object
+                  x-kubernetes-validations:
+                  - message: exitCodes go only with the event PodFailed
+                    rule: '!has(self.exitCodes) || self.event == ''PodFailed'''
+                maxItems: 32
+                type: array
+                description: What a member's failure, eviction or completion does to the whole job. The first match
+                  applies.
+              ttlSecondsAfterFinished:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: 'Deletes the PodGroup and its evidence this long after it finishes. Default: they are
+                  kept.'
+              topology:
+                properties:
+                  required:
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                    description: A node label; all members run on nodes that share one value of it.
+                  preferred:
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                    description: A node label; members share one value of it where they fit.
+                type: object
+                description: Keeps the members close together.
+              preemptible:
+                default: false
+                description: The job can recover from eviction. Only such gangs are evicted, and only they borrow
+                  capacity.
+                type: boolean
+              maxWait:
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+                description: Waiting longer than this raises an alert.
+              costCenter:
+                maxLength: 253
+                type: string
+                description: Carried into audit records and reports.
+              expectedDuration:
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+                description: How long the job runs. Lets it backfill, and tells others when its devices come free.
+            required:
+            - minMember
+            type: object
+            x-kubernetes-validations:
+            - message: the roles' minimums add up to more than 20000 pods
+              rule: '!has(self.roles) || self.roles.map(r, r.minMember).sum() <= 20000'
+          status:
+            description: What Tutti has seen and decided. Only the operator writes it.
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Admitted
+                - Running
+                - Releasing
+                - Succeeded
+                - Failed
+                - Cancelled
+                type: string
+                description: Pending, Admitted, Running, Releasing, Succeeded, Failed or Cancelled.
+              reason:
+                type: string
+                description: Why the gang waits or was stopped, as one word.
+              message:
+                type: string
+                description: The same, as a sentence.
+              conditions:
+                description: Admitted, Whole and Stranded.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this is about.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              members:
+                properties:
+                  minimum:
+                    description: Members that the gang needs now.
+                    type: integer
+                  created:
+                    description: Pods that exist and have not failed.
+                    type: integer
+                  placed:
+                    description: Pods that were released to the scheduler and have not ended.
+                    type: integer
+                  running:
+                    description: Pods that are members by spec.membership and have not ended.
+                    type: integer
+                  succeeded:
+                    description: Pods that ended well.
+                    type: integer
+                type: object
+                description: Counts of the gang's pods.
+              attempt:
+                description: The current attempt, from 1.
+                type: integer
+              retries:
+                description: Retries spent, out of spec.maxRetries.
+                type: integer
+              placements:
+                description: The placements that are committed and may still have gated pods.
+                items:
+                  type: string
+                type: array
+              abandonedPlacements:
+                description: Placements that were found held but not committed, as after a crash, and were undone.
+                type: integer
+              reserved:
+                description: Room that is kept from other gangs for this attempt's later stages.
+                items:
+                  properties:
+                    role:
+                      description: The role whose pods do not exist yet.
+                      type: string
+                    node:
+                      description: The node that is kept for them.
+                      type: string
+                    count:
+                      description: How many of them.
+                      type: integer
+                  required:
+                  - role
+                  - node
+                  - count
+                  type: object
+                type: array
+              queuePosition:
+                type: integer
+                description: The gang's place among the waiting gangs of its queue, from 1.
+              blockedBy:
+                description: Gangs of the same namespace that hold what this one needs.
+                items:
+                  type: string
+                type: array
+              shortfall:
+                properties:
+                  since:
+                    description: When the gang was admitted, lost a member, or a later stage fell due.
+                    format: date-time
+                    type: string
+                  stranded:
+                    description: It has outlasted the grace period.
+                    type: boolean
+                  missing:
+                    description: Which members are missing, once it is stranded.
+                    items:
+                      properties:
+                        stage:
+                          description: 'Where they are stuck: Creation, Placement, ClaimAllocation, Binding, DevicePreparation,
+                            ImagePull, ContainerStart, Readiness or Rendezvous.'
+                          type: string
+                        count:
+                          description: How many are stuck there.
+                          type: integer
+                        pods:
+                          description: The first few of them.
+                          items:
+                            type: string
+                          type: array
+                        detail:
+                          type: string
+                          description: What Kubernetes says of the first.
+                      required:
+                      - stage
+                      - count
+                      type: object
+                    type: array
+                  gpuSeconds:
+                    description: GPU time held during it, up to usage.countedAt, that is not yet counted as stranded.
+                    type: number
+                required:
+                - since
+                type: object
+                description: Set while an admitted gang is below its minimum.
+              release:
+                properties:
+                  cause:
+                    description: Why the attempt is stopped.
+                    enum:
+                    - PartialStart
+                    - MemberLost
+                    - MemberRefused
+                    - Policy
+                    - Preempted
+                    - Reclaimed
+                    - BackfillOverrun
+                    - Yielded
+                    - Suspended
+                    - Requested
+                    type: string
+                  message:
+                    description: The cause, as a sentence.
+                    type: string
+                  since:
+                    description: When the stop was decided.
+                    format: date-time
+                    type: string
+                  then:
+                    enum:
+                    - Pending
+                    - Admitted
+                    - Running
+                    - Releasing
+                    - Succeeded
+                    - Failed
+                    - Cancelled
+                    type: string
+                    description: The phase that follows once the pods are gone and the devices are free.
+                  claims:
+                    description: Claims shared between members, which must come free too.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - cause
+                - message
+                - since
+                - then
+                type: object
+                description: Set while the gang is Releasing.
+              stopped:
+                description: The owners that Tutti stops, and will resume.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The owner's API version.
+                      type: string
+                    kind:
+                      description: The owner's kind.
+                      type: string
+                    name:
+                      description: The owner's name.
+                      type: string
+                    uid:
+                      description: The owner's UID.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - uid
+                  type: object
+                type: array
+              retryAt:
+                format: date-time
+                type: string
+                description: The next attempt does not start before this.
+              avoidNodes:
+                description: Nodes on which members failed. Later attempts use them only if there is no other choice.
+                items:
+                  type: string
+                type: array
+              notice:
+                properties:
+                  id:
+                    description: Names this eviction, for its approval.
+                    type: string
+                  cause:
+                    description: Preempted, Reclaimed or BackfillOverrun.
+                    enum:
+                    - PartialStart
+                    - MemberLost
+                    - MemberRefused
+                    - Policy
+                    - Preempted
+                    - Reclaimed
+                    - BackfillOverrun
+                    - Yielded
+                    - Suspended
+                    - Requested
+                    type: string
+                  forGang:
+                    description: The namespace and name of the gang that gets the room.
+                    type: string
+                  forUid:
+                    description: That gang's UID.
+                    type: string
+                  since:
+                    description: When the eviction was proposed.
+                    format: date-time
+                    type: string
+                  evictAt:
+                    format: date-time
+                    type: string
+                    description: The deadline. Absent while the eviction awaits approval, or is only a dry run.
+                  notifiedAt:
+                    format: date-time
+                    type: string
+                    description: When the deadline was set. Checkpoints after this end the notice early.
+                  pods:
+                    items:
+                      type: string
+                    type: array
+                    description: The surplus pods of an elastic gang that must go. Absent if the whole gang must.
+                  rule:
+                    description: The rule that allows it.
+                    type: string
+                  queueGeneration:
+                    description: The generation of the victim's Queue that the rule was read from.
+                    type: integer
+                required:
+                - id
+                - cause
+                - forGang
+                - forUid
+                - since
+                type: object
+                description: Set while the gang is to be evicted.
+              backfill:
+                properties:
+                  passed:
+                    description: The namespace and name of the gang that this one passed.
+                    type: string
+                  passedUid:
+                    description: That gang's UID.
+                    type: string
+                  until:
+                    description: When this gang is expected to have ended.
+                    format: date-time
+                    type: string
+                  overrun:
+                    description: It has not ended, and keeps the gang that it passed waiting.
+                    type: boolean
+                required:
+                - passed
+                - passedUid
+                - until
+                type: object
+                description: Set if the gang passed another on the promise of its expected duration.
+              admittedAt:
+                format: date-time
+                type: string
+                description: When the current attempt was admitted.
+              finishedAt:
+                format: date-time
+                type: string
+                description: When the gang became Succeeded, Failed or Cancelled.
+              strandedAt:
+                format: date-time
+                type: string
+                description: When an attempt was last cancelled for running in part.
+              interruptedAt:
+                format: date-time
+                type: string
+                description: When a running gang was interrupted, until it computes again.
+              recoverySeconds:
+                type: number
+                description: The time from the last interruption to computing again.
+              handledRequest:
+                type: string
+                description: The last `tutti cancel` or `tutti retry` that was carried out.
+              handledEviction:
+                type: string
+                description: The last notice that was carried out.
+              usage:
+                properties:
+                  gpus:
+                    description: GPUs held since countedAt.
+                    type: number
+                  countedAt:
+                    format: date-time
+                    type: string
+                    description: The time up to which the other fields are counted.
+                  allocatedGpuSeconds:
+                    description: All GPU time that the gang held.
+                    type: number
+                  strandedGpuSeconds:
+                    description: GPU time held below the minimum, in shortfalls that outlasted the grace period
+                      or were cancelled.
+                    type: number
+                  lostGpuSeconds:
+                    description: GPU time worked since the last checkpoint, at each eviction or restart.
+                    type: number
+                  waitedSeconds:
+                    description: Time spent Pending before each admission.
+                    type: number
+                type: object
+                description: GPU time, over all attempts.
+              timeline:
+                description: The stages that the latest attempts reached.
+                items:
+                  properties:
+                    attempt:
+                      description: The attempt that this belongs to.
+                      type: integer
+                    stage:
+                      description: The point that the gang's minimum reached.
+                      enum:
+                      - Submitted
+                      - Admitted
+                      - ClaimsAllocated
+                      - Bound
+                      - Started
+                      - Rendezvous
+                      - Computing
+                      - Cancelled
+                      - Released
+                      - Finished
+                      type: string
+                    at:
+                      description: When it was reached.
+                      format: date-time
+                      type: string
+                    firstAt:
+                      format: date-time
+                      type: string
+                      description: When the first member reached it.
+                    slowest:
+                      type: string
+                      description: The member that reached it last.
+                    detail:
+                      type: string
+                      description: The cause, for a cancellation or an ending.
+                  required:
+                  - attempt
+                  - stage
+                  - at
+                  type: object
+                maxItems: 80
+                type: array
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: 'the name is a label value: at most 63 characters'

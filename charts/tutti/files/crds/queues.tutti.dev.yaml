@@ -1,0 +1,239 @@
+# Generated from operator/tutti/model by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.tutti.dev
+spec:
+  group: tutti.dev
+  scope: Cluster
+  names:
+    kind: Queue
+    listKind: QueueList
+    plural: queues
+    singular: queue
+    categories:
+    - tutti
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Weight
+      type: integer
+      jsonPath: .spec.weight
+    - name: State
+      type: string
+      jsonPath: .spec.state
+    - name: Pending
+      type: integer
+      jsonPath: .status.pending
+    - name: Running
+      type: integer
+      jsonPath: .status.running
+    - name: Use
+      type: string
+      jsonPath: .status.use
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Evictions
+      type: string
+      jsonPath: .spec.evictionMode
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A team's share of the cluster.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Who may use the queue, how much it gets, and how its gangs are evicted.
+            properties:
+              namespaceSelector:
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    description: Labels that the namespace must have.
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: How the label is compared with the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 4096
+                          type: array
+                          description: For In and NotIn.
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                    description: Requirements that its labels must all meet.
+                type: object
+                description: 'The namespaces that may submit gangs. {} is all of them. Default: none.'
+              nodeSelector:
+                additionalProperties:
+                  maxLength: 63
+                  type: string
+                maxProperties: 64
+                type: object
+                description: 'Labels of the nodes that the queue draws on. Default: all nodes.'
+              guaranteed:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                maxProperties: 64
+                type: object
+                description: What the queue gets back on demand; others may borrow it meanwhile. A DRA class is
+                  named <class>.deviceclass.resource.k8s.io/devices.
+              limit:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                maxProperties: 64
+                type: object
+                description: The most that its gangs may hold together.
+              weight:
+                default: 1
+                description: Its share of what is not guaranteed, relative to the other queues.
+                maximum: 1000000
+                minimum: 1
+                type: integer
+              reclaimable:
+                default: true
+                description: Whether its gangs may be evicted for another queue's sake. If false, it cannot borrow.
+                type: boolean
+              noticeSeconds:
+                default: 60
+                description: The warning that its gangs get before eviction. It ends early once all members have
+                  checkpointed.
+                maximum: 604800
+                minimum: 0
+                type: integer
+              maxPriority:
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
+                description: 'A gang of higher priority counts as having this one. Default: no ceiling.'
+              evictionMode:
+                enum:
+                - Automatic
+                - Approval
+                - DryRun
+                - Paused
+                type: string
+                default: Automatic
+                description: 'How evictions of its gangs proceed: Automatic, after Approval, as a DryRun that only
+                  reports them, or not at all while Paused.'
+              state:
+                enum:
+                - Open
+                - Closed
+                type: string
+                default: Open
+                description: Closed admits no new gang; those that run go on.
+            type: object
+            x-kubernetes-validations:
+            - message: guaranteed is more than limit for a resource; lower the first or raise the second
+              rule: '!has(self.guaranteed) || !has(self.limit) || self.guaranteed.all(r, !(r in self.limit) || !quantity(string(self.guaranteed[r])).isGreaterThan(quantity(string(self.limit[r]))))'
+          status:
+            description: What the queue's gangs hold and wait for. Only the operator writes it.
+            properties:
+              pending:
+                description: Gangs that wait to be admitted.
+                type: integer
+              running:
+                description: Gangs that are admitted or running.
+                type: integer
+              used:
+                additionalProperties:
+                  type: string
+                description: What its gangs hold.
+                type: object
+              borrowed:
+                additionalProperties:
+                  type: string
+                description: What they hold beyond the guarantee, for each guaranteed resource.
+                type: object
+              use:
+                description: 'The same in brief: what is held, out of the limit or else the guarantee.'
+                type: string
+              conditions:
+                description: GuaranteeMet is False while the guarantees on the queue's nodes add up to more than
+                  they have.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this is about.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this is about.
+                type: integer
+            type: object

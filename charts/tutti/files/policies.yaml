@@ -1,0 +1,300 @@
+# Generated from tools/policies.py by `make generate`. Do not edit.
+items:
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: tutti-pods
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - ''
+        apiVersions:
+        - v1
+        resources:
+        - pods
+        operations:
+        - UPDATE
+      - apiGroups:
+        - ''
+        apiVersions:
+        - v1
+        resources:
+        - pods/status
+        operations:
+        - UPDATE
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+    variables:
+    - name: trusted
+      expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldLabels
+      expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    - name: oldAnnotations
+      expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    validations:
+    - expression: object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'tutti.dev/gang') || !oldObject.spec.?schedulingGates.orValue([]).exists(gate,
+        gate.name == 'tutti.dev/gang') || variables.trusted
+      message: only Tutti lifts the scheduling gate tutti.dev/gang, once the whole gang fits; `tutti explain` says
+        why it waits
+      reason: Forbidden
+    - expression: '[''tutti.dev/pod-group'', ''tutti.dev/workload-id''].all(key, variables.labels[?key] == variables.oldLabels[?key])
+        || (oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''tutti.dev/gang'') && !(''tutti.dev/pod-group''
+        in variables.oldLabels) && ![''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at''].exists(key,
+        key in variables.annotations)) || variables.trusted'
+      message: 'a pod cannot join or leave a gang: the labels tutti.dev/pod-group and tutti.dev/workload-id are
+        fixed when it is created'
+      reason: Forbidden
+    - expression: '[''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at'', ''tutti.dev/spread-constraints''].all(key,
+        variables.annotations[?key] == variables.oldAnnotations[?key]) || variables.trusted'
+      message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/node, tutti.dev/evict-at,
+        tutti.dev/spread-constraints'
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-pods
+  spec:
+    policyName: tutti-pods
+    validationActions:
+    - Deny
+    matchResources:
+      objectSelector:
+        matchExpressions:
+        - key: tutti.dev/pod-group
+          operator: Exists
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-adopted-pods
+  spec:
+    policyName: tutti-pods
+    validationActions:
+    - Deny
+    matchResources:
+      objectSelector:
+        matchExpressions:
+        - key: tutti.dev/pod-group
+          operator: DoesNotExist
+      namespaceSelector:
+        matchExpressions:
+        - key: tutti.dev/adopt
+          operator: Exists
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: tutti-claims
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - resource.k8s.io
+        apiVersions:
+        - v1
+        resources:
+        - resourceclaims
+        operations:
+        - CREATE
+        - UPDATE
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+    variables:
+    - name: trusted
+      expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldLabels
+      expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    - name: oldAnnotations
+      expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    validations:
+    - expression: '[''tutti.dev/placement'', ''tutti.dev/undone''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
+        || variables.trusted'
+      message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/undone'
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-claims
+  spec:
+    policyName: tutti-claims
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: tutti-workloads
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - batch
+        apiVersions:
+        - v1
+        resources:
+        - jobs
+        operations:
+        - UPDATE
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+    variables:
+    - name: trusted
+      expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldLabels
+      expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    - name: oldAnnotations
+      expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    validations:
+    - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
+        || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.kind in [''Job'']) || variables.trusted'
+      message: 'only Tutti writes these annotations here: tutti.dev/stopped'
+      reason: Forbidden
+    - expression: '[''tutti.dev/outcome''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
+        || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Job'']) || variables.trusted'
+      message: 'only Tutti writes these annotations here: tutti.dev/outcome'
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-workloads
+  spec:
+    policyName: tutti-workloads
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: tutti-podgroups
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - tutti.dev
+        apiVersions:
+        - v1alpha1
+        resources:
+        - podgroups
+        operations:
+        - CREATE
+        - UPDATE
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+    variables:
+    - name: trusted
+      expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldLabels
+      expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    - name: oldAnnotations
+      expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    - name: steers
+      expression: oldObject == null || object.spec != oldObject.spec || !['tutti.dev/cancel', 'tutti.dev/retry'].all(key,
+        variables.annotations[?key] == variables.oldAnnotations[?key]) || object.metadata.?ownerReferences.orValue([])
+        != oldObject.metadata.?ownerReferences.orValue([])
+    - name: owners
+      expression: 'object.metadata.?ownerReferences.orValue([]) + (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))'
+    - name: plurals
+      expression: '{''batch/Job'': ''jobs''}'
+    validations:
+    - expression: '[''tutti.dev/workload-id''].all(key, variables.labels[?key] == variables.oldLabels[?key]) ||
+        variables.trusted'
+      message: only Tutti writes the label tutti.dev/workload-id on a PodGroup
+      reason: Forbidden
+    - expression: '!variables.steers || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed()
+        || variables.trusted'
+      message: a PodGroup can make Tutti delete pods, so creating, changing, cancelling or retrying one takes the
+        right to delete pods in its namespace
+      reason: Forbidden
+    - expression: '!variables.steers || variables.owners.all(owner, !((owner.apiVersion.split(''/'')[0] + ''/''
+        + owner.kind) in variables.plurals) || authorizer.group(owner.apiVersion.split(''/'')[0]).resource(variables.plurals[(owner.apiVersion.split(''/'')[0]
+        + ''/'' + owner.kind)]).namespace(request.namespace).name(owner.name).check(''patch'').allowed()) || variables.trusted'
+      message: this PodGroup can make Tutti stop the workload that owns it, so creating, changing, cancelling or
+        retrying it takes the right to patch that workload
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-podgroups
+  spec:
+    policyName: tutti-podgroups
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: tutti-podgroup-status
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - tutti.dev
+        apiVersions:
+        - v1alpha1
+        resources:
+        - podgroups/status
+        operations:
+        - UPDATE
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+    variables:
+    - name: trusted
+      expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldLabels
+      expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    - name: oldAnnotations
+      expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    validations:
+    - expression: false || variables.trusted
+      message: only Tutti writes a PodGroup's status
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-podgroup-status
+  spec:
+    policyName: tutti-podgroup-status
+    validationActions:
+    - Deny

@@ -1,0 +1,121 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tutti.metadata" (list . "tutti") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  # Time for the Service to reach a new pod before an old one goes.
+  minReadySeconds: 3
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      {{- include "tutti.selector" . | nindent 6 }}
+  template:
+    metadata:
+      {{- include "tutti.podMetadata" (list . "operator") | nindent 6 }}
+    spec:
+      serviceAccountName: tutti
+      {{- include "tutti.pod" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "tutti.selector" . | nindent 14 }}
+      containers:
+        - name: tutti
+          {{- include "tutti.container" . | nindent 10 }}
+          args:
+            - run
+            - --address=$(POD_IP)
+            - --restarts-per-minute={{ .Values.restartsPerMinute }}
+            - --backstop-seconds={{ .Values.backstopSeconds }}
+            - --log-level={{ .Values.logLevel }}
+            {{- if not .Values.holdDevices }}
+            - --no-hold-devices
+            {{- end }}
+            {{- if .Values.certManager.enabled }}
+            - --external-certificate
+            {{- end }}
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+          ports:
+            - name: webhooks
+              containerPort: 9443
+            - name: metrics
+              containerPort: 8080
+          startupProbe:
+            httpGet:
+              port: metrics
+              path: /healthz
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet:
+              port: metrics
+              path: /healthz
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet:
+              port: metrics
+              # The API server can call the webhooks only once a pod is ready.
+              path: /readyz?exclude=webhooks
+            periodSeconds: 2
+            timeoutSeconds: 3
+          volumeMounts:
+            - name: tmp
+              mountPath: /tmp
+      volumes:
+        # OpenSSL reads a key only from a file.
+        - name: tmp
+          emptyDir:
+            medium: Memory
+            sizeLimit: 8Mi
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "tutti.metadata" (list . "tutti" (include "tutti.selector" . | fromYaml)) | nindent 2 }}
+spec:
+  selector:
+    {{- include "tutti.selector" . | nindent 4 }}
+  ports:
+    - name: webhooks
+      port: 443
+      targetPort: webhooks
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "tutti.metadata" (list . "tutti") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "tutti.selector" . | nindent 6 }}
+{{- end }}
+---
+# The operator fills it in. It is part of the chart so that it goes with it.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  {{- include "tutti.metadata" (list . "tutti") | nindent 2 }}

@@ -1,0 +1,79 @@
+image:
+  # Where you pushed the image built from the Dockerfile.
+  repository: tutti
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads. All serve the webhooks.
+replicas: 2
+
+# Allocate a gang's DRA devices before releasing it. If false, its pods are only pinned to their nodes.
+holdDevices: true
+# Retries that may begin each minute in the whole cluster.
+restartsPerMinute: 10
+# How long the scheduler may refuse a released member before Tutti steps in.
+backstopSeconds: 6
+logLevel: info
+
+# Each replica keeps every pod, node and device in memory. A CPU limit would delay the webhooks.
+resources:
+  requests:
+    cpu: 250m
+    memory: 256Mi
+  limits:
+    memory: 2Gi
+
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+crds:
+  # They are upgraded with the chart, and stay when it is uninstalled.
+  install: true
+
+admissionPolicies:
+  # Without them, whoever may edit a pod can lift its gate.
+  enabled: true
+
+progress:
+  # Namespaces whose ServiceAccounts may report their own pod's progress.
+  namespaces: []
+
+certManager:
+  # If false, Tutti issues and rotates its webhook certificate itself.
+  enabled: false
+  # An issuer that fills in ca.crt. If empty, the chart creates one.
+  issuerRef: {}
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+dashboard:
+  # A ConfigMap for Grafana's sidecar.
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that cover the API servers, such as {ipBlock: {cidr: 10.0.0.0/28}}. Required if enabled.
+  webhooksFrom: []
+  # Peers that may read /metrics. Empty means anybody.
+  metricsFrom: []

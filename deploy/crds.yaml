@@ -1,0 +1,888 @@
+# Generated from charts/tutti by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.tutti.dev
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  group: tutti.dev
+  names:
+    categories:
+    - tutti
+    kind: PodGroup
+    listKind: PodGroupList
+    plural: podgroups
+    shortNames:
+    - gang
+    - gangs
+    singular: podgroup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.members.running
+      name: Running
+      type: integer
+    - jsonPath: .spec.minMember
+      name: Min
+      type: integer
+    - jsonPath: .spec.queue
+      name: Queue
+      type: string
+    - jsonPath: .status.attempt
+      name: Attempt
+      type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A set of pods that start together or not at all.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the gang needs, and what is done when it does not get it.
+            properties:
+              backoff:
+                default: 30s
+                description: The wait before the first retry. It doubles each time, with jitter, up to 10m.
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              costCenter:
+                description: Carried into audit records and reports.
+                maxLength: 253
+                type: string
+              expectedDuration:
+                description: How long the job runs. Lets it backfill, and tells others when its devices come free.
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              gracePeriod:
+                default: 10m
+                description: 'How long the gang may stay below its minimum: from admission, from when a later stage
+                  is due, or from losing a member.'
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              maxRetries:
+                default: 3
+                description: Attempts after the first. Preemption spends none.
+                maximum: 1000
+                minimum: 0
+                type: integer
+              maxWait:
+                description: Waiting longer than this raises an alert.
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              membership:
+                default: Running
+                description: 'What makes a pod a member: it is Running, it is Ready, or it has Reported its rendezvous.
+                  A pod that succeeded stays one.'
+                enum:
+                - Running
+                - Ready
+                - Reported
+                type: string
+              minMember:
+                description: Pods that must run together. More may join as room appears.
+                maximum: 20000
+                minimum: 1
+                type: integer
+              minResources:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                description: The gang is not admitted until its queue can grant at least this.
+                maxProperties: 64
+                type: object
+              onPartialStart:
+                default: Retry
+                description: 'What is done when the grace period ends: Retry or Cancel the whole job, or only Alert.'
+                enum:
+                - Retry
+                - Cancel
+                - Alert
+                type: string
+              policies:
+                description: What a member's failure, eviction or completion does to the whole job. The first match
+                  applies.
+                items:
+                  properties:
+                    action:
+                      description: What is then done to the whole job. Restart spends a retry.
+                      enum:
+                      - Restart
+                      - Cancel
+                      - Complete
+                      type: string
+                    event:
+                      description: What happens to a member.
+                      enum:
+                      - PodFailed
+                      - PodEvicted
+                      - RoleCompleted
+                      type: string
+                    exitCodes:
+                      description: 'Only these exit codes count, for PodFailed. Default: any failure.'
+                      items:
+                        maximum: 255
+                        minimum: 1
+                        type: integer
+                      maxItems: 255
+                      type: array
+                    role:
+                      description: 'Only members of this role count. Default: every role.'
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                  required:
+                  - event
+                  - action
+                  type: object
+                  x-kubernetes-validations:
+                  - message: exitCodes go only with the event PodFailed
+                    rule: '!has(self.exitCodes) || self.event == ''PodFailed'''
+                maxItems: 32
+                type: array
+              preemptible:
+                default: false
+                description: The job can recover from eviction. Only such gangs are evicted, and only they borrow
+                  capacity.
+                type: boolean
+              priorityClassName:
+                description: 'Orders the gang in its queue. Default: the priority of its pods.'
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              queue:
+                default: default
+                description: The Queue that the gang draws on.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              roles:
+                description: A minimum for each role, which holds as well as minMember.
+                items:
+                  properties:
+                    minMember:
+                      description: Pods of this role that must run.
+                      maximum: 20000
+                      minimum: 0
+                      type: integer
+                    name:
+                      description: The pod label tutti.dev/role, or one of the workload's own roles. Letter case
+                        is ignored.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  - minMember
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              topology:
+                description: Keeps the members close together.
+                properties:
+                  preferred:
+                    description: A node label; members share one value of it where they fit.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  required:
+                    description: A node label; all members run on nodes that share one value of it.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                type: object
+              ttlSecondsAfterFinished:
+                description: 'Deletes the PodGroup and its evidence this long after it finishes. Default: they are
+                  kept.'
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+            required:
+            - minMember
+            type: object
+            x-kubernetes-validations:
+            - message: the roles' minimums add up to more than 20000 pods
+              rule: '!has(self.roles) || self.roles.map(r, r.minMember).sum() <= 20000'
+          status:
+            description: What Tutti has seen and decided. Only the operator writes it.
+            properties:
+              abandonedPlacements:
+                description: Placements that were found held but not committed, as after a crash, and were undone.
+                type: integer
+              admittedAt:
+                description: When the current attempt was admitted.
+                format: date-time
+                type: string
+              attempt:
+                description: The current attempt, from 1.
+                type: integer
+              avoidNodes:
+                description: Nodes on which members failed. Later attempts use them only if there is no other choice.
+                items:
+                  type: string
+                type: array
+              backfill:
+                description: Set if the gang passed another on the promise of its expected duration.
+                properties:
+                  overrun:
+                    description: It has not ended, and keeps the gang that it passed waiting.
+                    type: boolean
+                  passed:
+                    description: The namespace and name of the gang that this one passed.
+                    type: string
+                  passedUid:
+                    description: That gang's UID.
+                    type: string
+                  until:
+                    description: When this gang is expected to have ended.
+                    format: date-time
+                    type: string
+                required:
+                - passed
+                - passedUid
+                - until
+                type: object
+              blockedBy:
+                description: Gangs of the same namespace that hold what this one needs.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: Admitted, Whole and Stranded.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              finishedAt:
+                description: When the gang became Succeeded, Failed or Cancelled.
+                format: date-time
+                type: string
+              handledEviction:
+                description: The last notice that was carried out.
+                type: string
+              handledRequest:
+                description: The last `tutti cancel` or `tutti retry` that was carried out.
+                type: string
+              interruptedAt:
+                description: When a running gang was interrupted, until it computes again.
+                format: date-time
+                type: string
+              members:
+                description: Counts of the gang's pods.
+                properties:
+                  created:
+                    description: Pods that exist and have not failed.
+                    type: integer
+                  minimum:
+                    description: Members that the gang needs now.
+                    type: integer
+                  placed:
+                    description: Pods that were released to the scheduler and have not ended.
+                    type: integer
+                  running:
+                    description: Pods that are members by spec.membership and have not ended.
+                    type: integer
+                  succeeded:
+                    description: Pods that ended well.
+                    type: integer
+                type: object
+              message:
+                description: The same, as a sentence.
+                type: string
+              notice:
+                description: Set while the gang is to be evicted.
+                properties:
+                  cause:
+                    description: Preempted, Reclaimed or BackfillOverrun.
+                    enum:
+                    - PartialStart
+                    - MemberLost
+                    - MemberRefused
+                    - Policy
+                    - Preempted
+                    - Reclaimed
+                    - BackfillOverrun
+                    - Yielded
+                    - Suspended
+                    - Requested
+                    type: string
+                  evictAt:
+                    description: The deadline. Absent while the eviction awaits approval, or is only a dry run.
+                    format: date-time
+                    type: string
+                  forGang:
+                    description: The namespace and name of the gang that gets the room.
+                    type: string
+                  forUid:
+                    description: That gang's UID.
+                    type: string
+                  id:
+                    description: Names this eviction, for its approval.
+                    type: string
+                  notifiedAt:
+                    description: When the deadline was set. Checkpoints after this end the notice early.
+                    format: date-time
+                    type: string
+                  pods:
+                    description: The surplus pods of an elastic gang that must go. Absent if the whole gang must.
+                    items:
+                      type: string
+                    type: array
+                  queueGeneration:
+                    description: The generation of the victim's Queue that the rule was read from.
+                    type: integer
+                  rule:
+                    description: The rule that allows it.
+                    type: string
+                  since:
+                    description: When the eviction was proposed.
+                    format: date-time
+                    type: string
+                required:
+                - id
+                - cause
+                - forGang
+                - forUid
+                - since
+                type: object
+              phase:
+                description: Pending, Admitted, Running, Releasing, Succeeded, Failed or Cancelled.
+                enum:
+                - Pending
+                - Admitted
+                - Running
+                - Releasing
+                - Succeeded
+                - Failed
+                - Cancelled
+                type: string
+              placements:
+                description: The placements that are committed and may still have gated pods.
+                items:
+                  type: string
+                type: array
+              queuePosition:
+                description: The gang's place among the waiting gangs of its queue, from 1.
+                type: integer
+              reason:
+                description: Why the gang waits or was stopped, as one word.
+                type: string
+              recoverySeconds:
+                description: The time from the last interruption to computing again.
+                type: number
+              release:
+                description: Set while the gang is Releasing.
+                properties:
+                  cause:
+                    description: Why the attempt is stopped.
+                    enum:
+                    - PartialStart
+                    - MemberLost
+                    - MemberRefused
+                    - Policy
+                    - Preempted
+                    - Reclaimed
+                    - BackfillOverrun
+                    - Yielded
+                    - Suspended
+                    - Requested
+                    type: string
+                  claims:
+                    description: Claims shared between members, which must come free too.
+                    items:
+                      type: string
+                    type: array
+                  message:
+                    description: The cause, as a sentence.
+                    type: string
+                  since:
+                    description: When the stop was decided.
+                    format: date-time
+                    type: string
+                  then:
+                    description: The phase that follows once the pods are gone and the devices are free.
+                    enum:
+                    - Pending
+                    - Admitted
+                    - Running
+                    - Releasing
+                    - Succeeded
+                    - Failed
+                    - Cancelled
+                    type: string
+                required:
+                - cause
+                - message
+                - since
+                - then
+                type: object
+              reserved:
+                description: Room that is kept from other gangs for this attempt's later stages.
+                items:
+                  properties:
+                    count:
+                      description: How many of them.
+                      type: integer
+                    node:
+                      description: The node that is kept for them.
+                      type: string
+                    role:
+                      description: The role whose pods do not exist yet.
+                      type: string
+                  required:
+                  - role
+                  - node
+                  - count
+                  type: object
+                type: array
+              retries:
+                description: Retries spent, out of spec.maxRetries.
+                type: integer
+              retryAt:
+                description: The next attempt does not start before this.
+                format: date-time
+                type: string
+              shortfall:
+                description: Set while an admitted gang is below its minimum.
+                properties:
+                  gpuSeconds:
+                    description: GPU time held during it, up to usage.countedAt, that is not yet counted as stranded.
+                    type: number
+                  missing:
+                    description: Which members are missing, once it is stranded.
+                    items:
+                      properties:
+                        count:
+                          description: How many are stuck there.
+                          type: integer
+                        detail:
+                          description: What Kubernetes says of the first.
+                          type: string
+                        pods:
+                          description: The first few of them.
+                          items:
+                            type: string
+                          type: array
+                        stage:
+                          description: 'Where they are stuck: Creation, Placement, ClaimAllocation, Binding, DevicePreparation,
+                            ImagePull, ContainerStart, Readiness or Rendezvous.'
+                          type: string
+                      required:
+                      - stage
+                      - count
+                      type: object
+                    type: array
+                  since:
+                    description: When the gang was admitted, lost a member, or a later stage fell due.
+                    format: date-time
+                    type: string
+                  stranded:
+                    description: It has outlasted the grace period.
+                    type: boolean
+                required:
+                - since
+                type: object
+              stopped:
+                description: The owners that Tutti stops, and will resume.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The owner's API version.
+                      type: string
+                    kind:
+                      description: The owner's kind.
+                      type: string
+                    name:
+                      description: The owner's name.
+                      type: string
+                    uid:
+                      description: The owner's UID.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - uid
+                  type: object
+                type: array
+              strandedAt:
+                description: When an attempt was last cancelled for running in part.
+                format: date-time
+                type: string
+              timeline:
+                description: The stages that the latest attempts reached.
+                items:
+                  properties:
+                    at:
+                      description: When it was reached.
+                      format: date-time
+                      type: string
+                    attempt:
+                      description: The attempt that this belongs to.
+                      type: integer
+                    detail:
+                      description: The cause, for a cancellation or an ending.
+                      type: string
+                    firstAt:
+                      description: When the first member reached it.
+                      format: date-time
+                      type: string
+                    slowest:
+                      description: The member that reached it last.
+                      type: string
+                    stage:
+                      description: The point that the gang's minimum reached.
+                      enum:
+                      - Submitted
+                      - Admitted
+                      - ClaimsAllocated
+                      - Bound
+                      - Started
+                      - Rendezvous
+                      - Computing
+                      - Cancelled
+                      - Released
+                      - Finished
+                      type: string
+                  required:
+                  - attempt
+                  - stage
+                  - at
+                  type: object
+                maxItems: 80
+                type: array
+              usage:
+                description: GPU time, over all attempts.
+                properties:
+                  allocatedGpuSeconds:
+                    description: All GPU time that the gang held.
+                    type: number
+                  countedAt:
+                    description: The time up to which the other fields are counted.
+                    format: date-time
+                    type: string
+                  gpus:
+                    description: GPUs held since countedAt.
+                    type: number
+                  lostGpuSeconds:
+                    description: GPU time worked since the last checkpoint, at each eviction or restart.
+                    type: number
+                  strandedGpuSeconds:
+                    description: GPU time held below the minimum, in shortfalls that outlasted the grace period
+                      or were cancelled.
+                    type: number
+                  waitedSeconds:
+                    description: Time spent Pending before each admission.
+                    type: number
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'the name is a label value: at most 63 characters'
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.tutti.dev
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  group: tutti.dev
+  names:
+    categories:
+    - tutti
+    kind: Queue
+    listKind: QueueList
+    plural: queues
+    singular: queue
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.weight
+      name: Weight
+      type: integer
+    - jsonPath: .spec.state
+      name: State
+      type: string
+    - jsonPath: .status.pending
+      name: Pending
+      type: integer
+    - jsonPath: .status.running
+      name: Running
+      type: integer
+    - jsonPath: .status.use
+      name: Use
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.evictionMode
+      name: Evictions
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A team's share of the cluster.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Who may use the queue, how much it gets, and how its gangs are evicted.
+            properties:
+              evictionMode:
+                default: Automatic
+                description: 'How evictions of its gangs proceed: Automatic, after Approval, as a DryRun that only
+                  reports them, or not at all while Paused.'
+                enum:
+                - Automatic
+                - Approval
+                - DryRun
+                - Paused
+                type: string
+              guaranteed:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                description: What the queue gets back on demand; others may borrow it meanwhile. A DRA class is
+                  named <class>.deviceclass.resource.k8s.io/devices.
+                maxProperties: 64
+                type: object
+              limit:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                description: The most that its gangs may hold together.
+                maxProperties: 64
+                type: object
+              maxPriority:
+                description: 'A gang of higher priority counts as having this one. Default: no ceiling.'
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
+              namespaceSelector:
+                description: 'The namespaces that may submit gangs. {} is all of them. Default: none.'
+                properties:
+                  matchExpressions:
+                    description: Requirements that its labels must all meet.
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: How the label is compared with the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For In and NotIn.
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 4096
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                    description: Labels that the namespace must have.
+                    maxProperties: 64
+                    type: object
+                type: object
+              nodeSelector:
+                additionalProperties:
+                  maxLength: 63
+                  type: string
+                description: 'Labels of the nodes that the queue draws on. Default: all nodes.'
+                maxProperties: 64
+                type: object
+              noticeSeconds:
+                default: 60
+                description: The warning that its gangs get before eviction. It ends early once all members have
+                  checkpointed.
+                maximum: 604800
+                minimum: 0
+                type: integer
+              reclaimable:
+                default: true
+                description: Whether its gangs may be evicted for another queue's sake. If false, it cannot borrow.
+                type: boolean
+              state:
+                default: Open
+                description: Closed admits no new gang; those that run go on.
+                enum:
+                - Open
+                - Closed
+                type: string
+              weight:
+                default: 1
+                description: Its share of what is not guaranteed, relative to the other queues.
+                maximum: 1000000
+                minimum: 1
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: guaranteed is more than limit for a resource; lower the first or raise the second
+              rule: '!has(self.guaranteed) || !has(self.limit) || self.guaranteed.all(r, !(r in self.limit) || !quantity(string(self.guaranteed[r])).isGreaterThan(quantity(string(self.limit[r]))))'
+          status:
+            description: What the queue's gangs hold and wait for. Only the operator writes it.
+            properties:
+              borrowed:
+                additionalProperties:
+                  type: string
+                description: What they hold beyond the guarantee, for each guaranteed resource.
+                type: object
+              conditions:
+                description: GuaranteeMet is False while the guarantees on the queue's nodes add up to more than
+                  they have.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this is about.
+                type: integer
+              pending:
+                description: Gangs that wait to be admitted.
+                type: integer
+              running:
+                description: Gangs that are admitted or running.
+                type: integer
+              use:
+                description: 'The same in brief: what is held, out of the limit or else the guarantee.'
+                type: string
+              used:
+                additionalProperties:
+                  type: string
+                description: What its gangs hold.
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,1162 @@
+# Generated from charts/tutti by `make generate`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: tutti-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tutti
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tutti
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - delete
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  - nodes
+  - persistentvolumeclaims
+  - persistentvolumes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - tutti
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  verbs:
+  - get
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  - resourceclaimtemplates
+  - resourceslices
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims/binding
+  - resourceclaims/status
+  verbs:
+  - patch
+  - update
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - podgroups
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - podgroups/status
+  - queues/status
+  verbs:
+  - patch
+  - update
+- apiGroups:
+  - tutti.dev
+  resources:
+  - queues
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - tutti
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tutti-approve
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - tutti.dev
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+  - patch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - queues
+  verbs:
+  - get
+  - approve
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tutti-edit
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+rules:
+- apiGroups:
+  - tutti.dev
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+- apiGroups:
+  - tutti.dev
+  resources:
+  - queues
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tutti-explain
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  - nodes
+  - persistentvolumeclaims
+  - persistentvolumes
+  - pods
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  - resourceclaims
+  - resourceclaimtemplates
+  - resourceslices
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - tutti.dev
+  resources:
+  - podgroups
+  - queues
+  verbs:
+  - get
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tutti-view
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+- apiGroups:
+  - tutti.dev
+  resources:
+  - podgroups
+  - queues
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tutti
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tutti
+subjects:
+- kind: ServiceAccount
+  name: tutti
+  namespace: tutti-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tutti
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - tutti
+  resources:
+  - leases
+  verbs:
+  - get
+  - create
+  - update
+- apiGroups:
+  - ''
+  resourceNames:
+  - tutti-webhook-tls
+  resources:
+  - secrets
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resourceNames:
+  - tutti-webhook-tls
+  resources:
+  - secrets
+  verbs:
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tutti
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tutti
+subjects:
+- kind: ServiceAccount
+  name: tutti
+  namespace: tutti-system
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: tutti-webhook-tls
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tutti
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  minReadySeconds: 3
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tutti
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: operator
+        app.kubernetes.io/name: tutti
+    spec:
+      serviceAccountName: tutti
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys:
+        - pod-template-hash
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: tutti
+            app.kubernetes.io/component: operator
+      containers:
+      - name: tutti
+        image: tutti:0.1.0
+        imagePullPolicy: IfNotPresent
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 250m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        args:
+        - run
+        - --address=$(POD_IP)
+        - --restarts-per-minute=10
+        - --backstop-seconds=6
+        - --log-level=info
+        env:
+        - name: POD_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        ports:
+        - name: webhooks
+          containerPort: 9443
+        - name: metrics
+          containerPort: 8080
+        startupProbe:
+          httpGet:
+            port: metrics
+            path: /healthz
+          periodSeconds: 1
+          failureThreshold: 120
+        livenessProbe:
+          httpGet:
+            port: metrics
+            path: /healthz
+          periodSeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet:
+            port: metrics
+            path: /readyz?exclude=webhooks
+          periodSeconds: 2
+          timeoutSeconds: 3
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: tmp
+        emptyDir:
+          medium: Memory
+          sizeLimit: 8Mi
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: tutti
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: tutti
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /workloads
+  failurePolicy: Fail
+  matchConditions:
+  - expression: object.?metadata.?annotations.orValue({}).exists(k, k.startsWith('tutti.dev/') && k != 'tutti.dev/stopped')
+      || (oldObject != null && oldObject.?metadata.?annotations.orValue({}).exists(k, k.startsWith('tutti.dev/')
+      && k != 'tutti.dev/stopped')) || (request.kind.kind == 'CronJob' && object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).exists(k,
+      k.startsWith('tutti.dev/') && k != 'tutti.dev/stopped'))
+    name: opted-in
+  - expression: oldObject == null || (!has(object.metadata.deletionTimestamp) && !(object.?spec == oldObject.?spec
+      && object.?metadata.?annotations.orValue({}).all(k, !k.startsWith('tutti.dev/') || (k in oldObject.?metadata.?annotations.orValue({})
+      && oldObject.?metadata.?annotations.orValue({})[k] == object.?metadata.?annotations.orValue({})[k])) && oldObject.?metadata.?annotations.orValue({}).all(k,
+      !k.startsWith('tutti.dev/') || (k in object.?metadata.?annotations.orValue({}) && object.?metadata.?annotations.orValue({})[k]
+      == oldObject.?metadata.?annotations.orValue({})[k])) && object.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']
+      == oldObject.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']))
+    name: matters
+  name: workloads.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - cronjobs
+    - jobs
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /misplaced
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: '!(object.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')
+      || (oldObject != null && oldObject.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'')
+      && k != ''tutti.dev/stopped'')) || (request.kind.kind == ''CronJob'' && object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).exists(k,
+      k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
+    name: not-opted-in
+  - expression: '''tutti.dev/min-member'' in object.?metadata.?labels.orValue({}) || ''tutti.dev/min-member'' in
+      object.?spec.?jobTemplate.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?metadata.?labels.orValue({})
+      || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})
+      || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}) ||
+      ''tutti.dev/min-member'' in object.?spec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
+      in object.?spec.?template.?metadata.?labels.orValue({})'
+    name: misplaced
+  name: misplaced.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - cronjobs
+    - jobs
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 2
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /pods
+  failurePolicy: Fail
+  name: pods.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  objectSelector:
+    matchExpressions:
+    - key: tutti.dev/pod-group
+      operator: Exists
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /adoption
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject == null || (!('tutti.dev/pod-group' in oldObject.?metadata.?labels.orValue({})) && object.spec.?schedulingGates.orValue([]).exists(g,
+      g.name == 'tutti.dev/gang') && object.?metadata.?annotations.orValue({}) != oldObject.?metadata.?annotations.orValue({}))
+    name: new-or-ungrouped
+  - expression: 'false'
+    name: in-foreign-group
+  name: adoption.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+    - key: tutti.dev/adopt
+      operator: In
+      values:
+      - 'true'
+      - replace
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - pods
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /approval
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '[''tutti.dev/approve'', ''tutti.dev/approved-by''].exists(key, object.metadata.?annotations[?key].hasValue()
+      && (oldObject == null || object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))'
+    name: approval-is-written
+  name: approval.tutti.dev
+  rules:
+  - apiGroups:
+    - tutti.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - podgroups
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /check-mutating
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.dryRun
+    name: dry-run
+  name: check-mutating.tutti.dev
+  objectSelector:
+    matchExpressions:
+    - key: tutti.dev/webhook-check
+      operator: Exists
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - configmaps
+  sideEffects: None
+  timeoutSeconds: 3
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: tutti
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tutti
+      app.kubernetes.io/component: operator
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: tutti
+  namespace: tutti-system
+  labels:
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/component: operator
+  ports:
+  - name: webhooks
+    port: 443
+    targetPort: webhooks
+  - name: metrics
+    port: 8080
+    targetPort: metrics
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-claims
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    resourceRules:
+    - apiGroups:
+      - resource.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - resourceclaims
+  validations:
+  - expression: '[''tutti.dev/placement'', ''tutti.dev/undone''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
+      || variables.trusted'
+    message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/undone'
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    name: trusted
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    name: oldLabels
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-podgroup-status
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    resourceRules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - podgroups/status
+  validations:
+  - expression: false || variables.trusted
+    message: only Tutti writes a PodGroup's status
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    name: trusted
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    name: oldLabels
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-podgroups
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    resourceRules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - podgroups
+  validations:
+  - expression: '[''tutti.dev/workload-id''].all(key, variables.labels[?key] == variables.oldLabels[?key]) || variables.trusted'
+    message: only Tutti writes the label tutti.dev/workload-id on a PodGroup
+    reason: Forbidden
+  - expression: '!variables.steers || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed()
+      || variables.trusted'
+    message: a PodGroup can make Tutti delete pods, so creating, changing, cancelling or retrying one takes the
+      right to delete pods in its namespace
+    reason: Forbidden
+  - expression: '!variables.steers || variables.owners.all(owner, !((owner.apiVersion.split(''/'')[0] + ''/'' +
+      owner.kind) in variables.plurals) || authorizer.group(owner.apiVersion.split(''/'')[0]).resource(variables.plurals[(owner.apiVersion.split(''/'')[0]
+      + ''/'' + owner.kind)]).namespace(request.namespace).name(owner.name).check(''patch'').allowed()) || variables.trusted'
+    message: this PodGroup can make Tutti stop the workload that owns it, so creating, changing, cancelling or retrying
+      it takes the right to patch that workload
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    name: trusted
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    name: oldLabels
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+  - expression: oldObject == null || object.spec != oldObject.spec || !['tutti.dev/cancel', 'tutti.dev/retry'].all(key,
+      variables.annotations[?key] == variables.oldAnnotations[?key]) || object.metadata.?ownerReferences.orValue([])
+      != oldObject.metadata.?ownerReferences.orValue([])
+    name: steers
+  - expression: 'object.metadata.?ownerReferences.orValue([]) + (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))'
+    name: owners
+  - expression: '{''batch/Job'': ''jobs''}'
+    name: plurals
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-pods
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pods
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pods/status
+  validations:
+  - expression: object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'tutti.dev/gang') || !oldObject.spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == 'tutti.dev/gang') || variables.trusted
+    message: only Tutti lifts the scheduling gate tutti.dev/gang, once the whole gang fits; `tutti explain` says
+      why it waits
+    reason: Forbidden
+  - expression: '[''tutti.dev/pod-group'', ''tutti.dev/workload-id''].all(key, variables.labels[?key] == variables.oldLabels[?key])
+      || (oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''tutti.dev/gang'') && !(''tutti.dev/pod-group''
+      in variables.oldLabels) && ![''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at''].exists(key,
+      key in variables.annotations)) || variables.trusted'
+    message: 'a pod cannot join or leave a gang: the labels tutti.dev/pod-group and tutti.dev/workload-id are fixed
+      when it is created'
+    reason: Forbidden
+  - expression: '[''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at'', ''tutti.dev/spread-constraints''].all(key,
+      variables.annotations[?key] == variables.oldAnnotations[?key]) || variables.trusted'
+    message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/node, tutti.dev/evict-at,
+      tutti.dev/spread-constraints'
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    name: trusted
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    name: oldLabels
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-workloads
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    resourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - jobs
+  validations:
+  - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
+      || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.kind in [''Job'']) || variables.trusted'
+    message: 'only Tutti writes these annotations here: tutti.dev/stopped'
+    reason: Forbidden
+  - expression: '[''tutti.dev/outcome''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
+      || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Job'']) || variables.trusted'
+    message: 'only Tutti writes these annotations here: tutti.dev/outcome'
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    name: trusted
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    name: oldLabels
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-adopted-pods
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: tutti.dev/adopt
+        operator: Exists
+    objectSelector:
+      matchExpressions:
+      - key: tutti.dev/pod-group
+        operator: DoesNotExist
+  policyName: tutti-pods
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-claims
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: tutti-claims
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-podgroup-status
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: tutti-podgroup-status
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-podgroups
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: tutti-podgroups
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-pods
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  matchResources:
+    objectSelector:
+      matchExpressions:
+      - key: tutti.dev/pod-group
+        operator: Exists
+  policyName: tutti-pods
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-workloads
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: tutti-workloads
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: tutti
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /check-validating
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.dryRun
+    name: dry-run
+  name: check-validating.tutti.dev
+  objectSelector:
+    matchExpressions:
+    - key: tutti.dev/webhook-check
+      operator: Exists
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - configmaps
+  sideEffects: None
+  timeoutSeconds: 3

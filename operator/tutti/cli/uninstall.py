@@ -1,0 +1,59 @@
+"""`tutti uninstall`, and the command that the chart runs after it installs."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tutti.cli.common import Context, Kubeconfig, Problem, with_cluster
+
+if TYPE_CHECKING:
+    from tutti.cluster.client import Client
+
+WEBHOOK_SECONDS = 120
+# Enough checks in a row that each replica behind the Service has likely answered one.
+WEBHOOK_STREAK = 10
+
+
+def uninstall(
+    yes: Annotated[bool, typer.Option("--yes", help="Go ahead.")] = False,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="Tutti's own, if its webhooks are gone already."
+        ),
+    ] = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Stop Tutti, and release every pod, device and job that waits for it.
+
+    Waiting pods become ordinary pods, and the workloads that Tutti stopped run again, cancelled ones too.
+    `helm uninstall` does this by itself.
+
+    Examples:
+      tutti uninstall --yes && kubectl delete -f deploy/tutti.yaml
+    """
+    if not yes:
+        raise Problem(
+            "this stops Tutti for the whole cluster, and lets waiting gangs start in part", "add --yes"
+        )
+    from tutti.cli.output import say
+    from tutti.runtime import uninstall as removal
+
+    try:
+        with_cluster(kubeconfig, context, lambda client: removal.uninstall(client, namespace, say))
+    except removal.StillRunning as error:
+        raise Problem(f"the operator did not stop: {error}", "stop it, and try again") from error
+
+
+def await_webhooks(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
+    """Wait until the API server calls Tutti's webhooks."""
+    from tutti.runtime import readiness
+
+    async def problem_of(client: "Client") -> str:
+        return await readiness.await_webhooks(client, client.namespace, WEBHOOK_SECONDS, WEBHOOK_STREAK)
+
+    if problem := with_cluster(kubeconfig, context, problem_of):
+        raise Problem(
+            problem, "check that Tutti's pods are ready, and that the API server may reach their port 9443"
+        )

@@ -86,7 +86,7 @@ class Mirror:
     @property
     def current(self) -> bool:
         """Whether pods, claims and PodGroups are being watched right now. If not, silence means nothing."""
-        claims_followed = self.claims.connected or not self.slices.values()
+        claims_followed = self.claims.connected or self.slices.empty
         return self.pods.connected and self.groups.connected and claims_followed
 
     async def synced(self) -> None:

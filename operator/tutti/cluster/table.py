@@ -52,6 +52,10 @@ class Table(Generic[V]):
         row = self._rows.get((namespace, name))
         return row.value if row else None
 
+    @property
+    def empty(self) -> bool:
+        return not self._rows
+
     def values(self) -> list[V]:
         return [row.value for row in self._rows.values() if row.value is not None]
 

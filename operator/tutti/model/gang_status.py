@@ -69,8 +69,6 @@ class Release(ApiType):
     """When the stop was decided."""
     then: Phase
     """The phase that follows once the pods are gone and the devices are free."""
-    claims: tuple[str, ...] = ()
-    """Claims shared between members, which must come free too."""
 
 
 class StoppedOwner(ApiType):
@@ -161,6 +159,8 @@ class PodGroupStatus(ApiType):
     """Retries spent, out of spec.maxRetries."""
     placements: tuple[str, ...] = ()
     """The placements that are committed and may still have gated pods."""
+    abandoned_placements: int = 0
+    """Placements that were found held but not committed, as after a crash, and were undone."""
     reserved: tuple[ReservedSeats, ...] = ()
     """Room that is kept from other gangs for this attempt's later stages."""
     queue_position: int | None = None
@@ -193,6 +193,8 @@ class PodGroupStatus(ApiType):
     """The time from the last interruption to computing again."""
     handled_request: str | None = None
     """The last `tutti cancel` or `tutti retry` that was carried out."""
+    handled_eviction: str | None = None
+    """The last notice that was carried out."""
     usage: Usage = Field(default_factory=Usage)
     """GPU time, over all attempts."""
     timeline: tuple[TimelineEntry, ...] = Field((), max_length=MAX_TIMELINE)

@@ -25,8 +25,9 @@ NODE = "tutti.dev/node"
 SPREAD = "tutti.dev/spread-constraints"
 EVICT_AT = "tutti.dev/evict-at"
 
-# ... on claims, beside PLACEMENT.
+# ... on claims, beside PLACEMENT and POD_GROUP.
 UNDONE = "tutti.dev/undone"
+PLACEHOLDER_FOR = "tutti.dev/placeholder-for"
 
 # ... on workloads.
 STOPPED = "tutti.dev/stopped"

@@ -79,6 +79,8 @@ class Pod:
     scheduler: str = names.DEFAULT_SCHEDULER
     priority: int = 0
     may_preempt: bool = True
+    endless: bool = False
+    """Its containers are always restarted, so it never ends by itself."""
     gates: tuple[str, ...] = ()
     refusal: Trouble | None = None
     """The scheduler's last verdict, if it could not place the pod."""
@@ -142,6 +144,7 @@ class Pod:
             scheduler=spec.get("schedulerName") or names.DEFAULT_SCHEDULER,
             priority=spec.get("priority") or 0,
             may_preempt=spec.get("preemptionPolicy") != "Never",
+            endless=spec.get("restartPolicy") == "Always",
             gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
             refusal=_trouble(scheduled) if refused else None,
             claim_names=tuple(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TypeVar
 
 from tutti.fit.simulator import Simulator
 from tutti.model import names
@@ -16,6 +17,8 @@ from tutti.model.queue import Queue
 from tutti.model.workload import Workload
 
 GangName = tuple[str, str]
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class World:
@@ -36,10 +39,13 @@ class World:
         """By gang UID: the placement that the admission protocol is working on."""
         self.pending_pods: dict[str, Pod] = {}
         """By UID: unbound pods that no gate holds back and that Tutti did not place."""
+        self.unfinished: set[str] = set()
+        """The UIDs of all pods that have not ended."""
         self._groups: dict[GangName, PodGroup] = {}
         self._pods: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
         self._workloads: dict[str, Workload] = {}
         self._claim_users: defaultdict[tuple[str, str], set[GangName]] = defaultdict(set)
+        self._claims_used: defaultdict[GangName, set[str]] = defaultdict(set)
         self._stale: set[GangName] = set()
         self._changed: set[str] = set()
 
@@ -67,6 +73,8 @@ class World:
             if group := self._groups.get(name):
                 self.gangs[group.uid] = self._assemble(group)
                 changed.add(group.uid)
+            else:
+                self._forget_unused_claims(name, set())
         for uid in changed:
             gang = self.gangs.get(uid)
             group = gang and self._groups.get((gang.group.namespace, gang.group.name))
@@ -93,16 +101,30 @@ class World:
         found = (self.claims.get((pod.namespace, name)) for name in claim_names(pod))
         return [claim for claim in found if claim]
 
+    def claims_used_by(self, gang: Gang) -> list[Claim]:
+        """The ResourceClaims of the gang's pods, also of those that are gone."""
+        namespace = gang.group.namespace
+        found = (
+            self.claims.get((namespace, name))
+            for name in self._claims_used.get((namespace, gang.group.name), ())
+        )
+        return sorted((claim for claim in found if claim), key=lambda claim: claim.name)
+
+    def orphans(self) -> list[Pod]:
+        """Pods that name a gang and have none."""
+        return [
+            pod
+            for name, pods in self._pods.items()
+            for pod in pods.values()
+            if name not in self._groups or not _belongs(pod, self._groups[name])
+        ]
+
     def _index(self, value: object, *, present: bool) -> None:
         match value:
             case Pod():
                 self._index_pod(value, present)
             case Claim():
-                _set(self.claims, (value.namespace, value.name), value, present)
-                self._stale |= self._claim_users.get((value.namespace, value.name), set())
-                if not present:
-                    # Gangs whose pods still name the claim register again when they are assembled.
-                    self._claim_users.pop((value.namespace, value.name), None)
+                self._index_claim(value, present)
             case PodGroup():
                 _set(self._groups, (value.namespace, value.name), value, present)
                 self._stale.add((value.namespace, value.name))
@@ -125,7 +147,30 @@ class World:
             case DisruptionBudget():
                 _set(self.budgets, (value.namespace, value.name), value, present)
 
+    def _index_claim(self, claim: Claim, present: bool) -> None:
+        key = (claim.namespace, claim.name)
+        _set(self.claims, key, claim, present)
+        if present and (gang := claim.annotations.get(names.POD_GROUP)):
+            self._note_use((claim.namespace, gang), claim.name)
+        self._stale.update(self._claim_users.get(key, ()))
+
+    def _note_use(self, gang: GangName, claim: str) -> None:
+        self._claim_users[gang[0], claim].add(gang)
+        self._claims_used[gang].add(claim)
+
+    def _forget_unused_claims(self, gang: GangName, named: set[str]) -> None:
+        """Keep those that a pod names, and those that are still allocated after their pod has gone."""
+        for name in self._claims_used.get(gang, set()) - named:
+            claim = self.claims.get((gang[0], name))
+            if claim is None or claim.allocation is None or gang not in self._groups:
+                _discard(self._claims_used, gang, name)
+                _discard(self._claim_users, (gang[0], name), gang)
+
     def _index_pod(self, pod: Pod, present: bool) -> None:
+        if present and not pod.finished:
+            self.unfinished.add(pod.uid)
+        else:
+            self.unfinished.discard(pod.uid)
         if not (pod.node or pod.gates or pod.pinned or pod.deleting or pod.finished):
             _set(self.pending_pods, pod.uid, pod, present)
         if pod.gang:
@@ -137,15 +182,15 @@ class World:
 
     def _assemble(self, group: PodGroup) -> Gang:
         name = (group.namespace, group.name)
-        # A PodGroup takes only the pods of its own workload, so two things of one name are never merged.
-        workload_id = group.labels.get(names.WORKLOAD_ID)
-        pods = [
-            p for p in self._pods.get(name, {}).values() if p.labels.get(names.WORKLOAD_ID) == workload_id
-        ]
+        pods = [pod for pod in self._pods.get(name, {}).values() if _belongs(pod, group)]
+        # By length first, so that worker-2 comes before worker-10.
         pods.sort(key=lambda pod: (len(pod.name), pod.name))
-        awaited = group.status.release.claims if group.status.release else ()
-        for claim in (*awaited, *(claim for pod in pods for claim in claim_names(pod))):
-            self._claim_users[group.namespace, claim].add(name)
+        named = {
+            claim for pod in pods if pod.needs.claims or pod.extended_claim for claim in claim_names(pod)
+        }
+        for claim in named - self._claims_used.get(name, set()):
+            self._note_use(name, claim)
+        self._forget_unused_claims(name, named)
         workload = self._workloads.get(group.owner.uid) if group.owner else None
         plans = workload.gangs if workload else ()
         plan = next((plan for plan in plans if plan.name == group.name), None)
@@ -159,8 +204,19 @@ def claim_names(pod: Pod) -> list[str]:
     return [name for name in (*found, pod.extended_claim) if name]
 
 
-def _set(index: dict, key: object, value: object, present: bool) -> None:  # type: ignore[type-arg]
+def _belongs(pod: Pod, group: PodGroup) -> bool:
+    """A PodGroup takes only the pods of its own workload, so two things of one name are never merged."""
+    return pod.labels.get(names.WORKLOAD_ID) == group.labels.get(names.WORKLOAD_ID)
+
+
+def _set(index: dict[K, V], key: K, value: V, present: bool) -> None:
     if present:
         index[key] = value
     else:
         index.pop(key, None)
+
+
+def _discard(index: dict[K, set[V]], key: K, value: V) -> None:
+    index[key].discard(value)
+    if not index[key]:
+        del index[key]

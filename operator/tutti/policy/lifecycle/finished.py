@@ -1,0 +1,38 @@
+"""A Succeeded, Failed or Cancelled gang: it may be started again, or expire."""
+
+from tutti.model.phases import Phase, Trigger
+from tutti.policy.lifecycle import endings
+from tutti.policy.lifecycle.pending import resumed_by_user
+from tutti.policy.lifecycle.steps import Expire
+from tutti.policy.lifecycle.turn import Turn
+
+
+def step_finished(turn: Turn) -> None:
+    gang, status = turn.gang, turn.status
+    if gang.waiting and not (gang.workload and gang.workload.finished) and _is_wanted_again(turn):
+        controllers = {pod.owner.uid for pod in gang.succeeded if pod.owner}
+        goes_on = any(pod.owner and pod.owner.uid in controllers for pod in gang.waiting)
+        if status.phase is Phase.SUCCEEDED and goes_on and not status.stopped:
+            turn.move(Trigger.CONTINUE)
+            turn.set(finished_at=None, timeline=status.timeline[:-1])
+        else:
+            start_afresh(turn)
+        return
+    time_to_live = turn.spec.ttl_seconds_after_finished
+    if time_to_live is not None and turn.is_past((status.finished_at or turn.now) + time_to_live):
+        turn.do(Expire())
+
+
+def start_afresh(turn: Turn) -> None:
+    endings.requeue(turn)
+    turn.set(retries=0)
+
+
+def _is_wanted_again(turn: Turn) -> bool:
+    status = turn.status
+    if status.stopped:
+        return resumed_by_user(turn)
+    if status.phase is not Phase.CANCELLED and status.reason is None:
+        return True
+    # Tutti ended this job. A controller that it cannot stop makes pods regardless; a user's own are a wish.
+    return any(pod.owner is None and pod.created + 1 > (status.finished_at or 0) for pod in turn.gang.waiting)

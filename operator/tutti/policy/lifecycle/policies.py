@@ -1,0 +1,56 @@
+"""`spec.policies`: what a member's failure, eviction or completion does to the whole job."""
+
+from tutti.model.gang import Gang
+from tutti.model.gang_spec import LifecyclePolicy, PolicyAction, PolicyEvent
+from tutti.model.phases import Cause, Phase
+from tutti.model.pods import Pod, PodPhase
+from tutti.policy.lifecycle import endings
+from tutti.policy.lifecycle.turn import Turn
+
+
+def apply_policies(turn: Turn) -> None:
+    for policy in turn.spec.policies or ():
+        event, pods = _match(policy, turn.gang)
+        if not event:
+            continue
+        match policy.action:
+            case PolicyAction.RESTART:
+                endings.avoid_nodes_of(turn, pods)
+                endings.stop_and_retry(turn, Cause.POLICY, f"{event}, and its policy is Restart")
+            case PolicyAction.CANCEL:
+                endings.stop(turn, Cause.POLICY, f"{event}, and its policy is Cancel.", Phase.CANCELLED)
+            case PolicyAction.COMPLETE:
+                endings.stop(turn, Cause.POLICY, f"{event}, and its policy is Complete.", Phase.SUCCEEDED)
+        return
+
+
+def _match(policy: LifecyclePolicy, gang: Gang) -> tuple[str, list[Pod]]:
+    """What happened, if the policy's event has, and the pods at fault."""
+    role = policy.role.lower() if policy.role else None
+    pods = [pod for pod in gang.pods if gang.of_this_attempt(pod) and role in (None, pod.role)]
+    if policy.event is PolicyEvent.ROLE_COMPLETED:
+        done = next((name for name in sorted({pod.role for pod in pods}) if _has_completed(name, gang)), None)
+        return ("" if done is None else f"Role {done} completed" if done else "Its pods completed"), []
+    if policy.event is PolicyEvent.POD_EVICTED:
+        evicted = [pod for pod in pods if pod.progress.evicted and (pod.deleting or pod.finished)]
+        return (f"{evicted[0].name} was evicted" if evicted else ""), evicted
+    for pod in pods:
+        codes = [
+            code for code in pod.progress.exit_codes if not policy.exit_codes or code in policy.exit_codes
+        ]
+        # A pod that is deleted or evicted fails too, but not by its own doing.
+        failed = pod.phase is PodPhase.FAILED or pod.progress.crashing
+        if failed and not pod.deleting and not pod.progress.evicted and (codes or not policy.exit_codes):
+            return f"{pod.name} failed" + (f" with exit code {codes[0]}" if codes else ""), [pod]
+    return "", []
+
+
+def _has_completed(role: str, gang: Gang) -> bool:
+    succeeded = sum(pod.role == role for pod in gang.succeeded)
+    if not succeeded or any(pod.role == role for pod in gang.live):
+        return False
+    plan = next((plan for plan in gang.roles if plan.name == role), None)
+    if plan:
+        return succeeded >= plan.count
+    failed = any(p.role == role and p.phase is PodPhase.FAILED and gang.of_this_attempt(p) for p in gang.pods)
+    return succeeded >= gang.role_minimums[role] if role in gang.role_minimums else not failed

@@ -1,0 +1,100 @@
+"""A Releasing gang: its pods must be gone and their devices free before it goes on."""
+
+from tutti.model.claims import Claim
+from tutti.model.gang import Gang
+from tutti.model.gang_status import Release
+from tutti.model.phases import EVICTIONS, Cause, Phase, Stage
+from tutti.model.pods import Pod
+from tutti.policy.lifecycle import endings
+from tutti.policy.lifecycle.retries import RestartCalendar, backoff, jitter
+from tutti.policy.lifecycle.steps import DeletePods, StopOwners
+from tutti.policy.lifecycle.turn import Turn
+from tutti.policy.world import World
+
+# A stopped owner's controller gets this long to delete its pods before Tutti does.
+CONTROLLER_SECONDS = 15.0
+_NO_BACKOFF = EVICTIONS | {Cause.SUSPENDED, Cause.REQUESTED}
+
+
+def step_releasing(turn: Turn, release: Release, world: World, calendar: RestartCalendar) -> None:
+    pods = _remaining_pods(turn, release)
+    _remove(turn, release, [pod for pod in pods if not pod.deleting])
+    claims = [] if pods else _held_claims(turn.gang, world)
+    if pods or claims:
+        stuck = turn.is_past(release.since + CONTROLLER_SECONDS)
+        turn.set(message=f"{release.message} {_waiting_on(pods, claims)}" if stuck else release.message)
+        return
+    workload = turn.gang.workload
+    # Until the stop shows, a workload that still makes pods looks like one that its user has resumed.
+    unseen = (
+        turn.status.stopped and workload and turn.gang.roles and not (workload.suspended or workload.finished)
+    )
+    if unseen and not turn.is_past(release.since + CONTROLLER_SECONDS):
+        return
+    turn.mark(Stage.RELEASED)
+    if workload and workload.finished and release.then is Phase.PENDING:
+        endings.finish(turn, workload.finished, f"Its {workload.ref.kind} ended before it could run again.")
+    elif release.then is not Phase.PENDING:
+        endings.finish(turn, release.then, release.message, release.cause)
+    else:
+        retry_at = _retry_time(turn, release, calendar)
+        endings.requeue(turn)
+        turn.set(retry_at=retry_at)
+
+
+def _remaining_pods(turn: Turn, release: Release) -> list[Pod]:
+    """Gated pods hold nothing and may wait for the next attempt, unless the point is to be rid of them."""
+    gang = turn.gang
+    gated_too = release.cause is Cause.YIELDED or release.then is not Phase.PENDING
+    # A controller that Tutti cannot stop replaces each pod at once; only those from before are awaited.
+    return [
+        pod
+        for pod in gang.pods
+        if not pod.finished and (not pod.gated or (gated_too and pod.created + 1 <= release.since))
+    ]
+
+
+def _remove(turn: Turn, release: Release, pods: list[Pod]) -> None:
+    stopped = turn.status.stopped
+    if stopped:
+        turn.do(StopOwners(stopped))
+    if not pods or (release.cause is Cause.SUSPENDED and turn.suspended_by_user):
+        return
+    if stopped and not turn.is_past(release.since + CONTROLLER_SECONDS):
+        pods = [pod for pod in pods if pod.owner is None]
+    if pods:
+        turn.do(DeletePods(tuple(pods)))
+
+
+def _held_claims(gang: Gang, world: World) -> list[Claim]:
+    """Claims that are still allocated for the gang's ended pods. Those that others use too are not its own."""
+    return [
+        claim for claim in world.claims_used_by(gang) if claim.allocation and _is_only_theirs(claim, world)
+    ]
+
+
+def _is_only_theirs(claim: Claim, world: World) -> bool:
+    if not claim.reserved_for:
+        # Kubernetes frees a claim in the write that removes its last user, so somebody keeps this one.
+        return claim.deleting or claim.owner is not None
+    return not any(user.resource != "pods" or user.uid in world.unfinished for user in claim.reserved_for)
+
+
+def _waiting_on(pods: list[Pod], claims: list[Claim]) -> str:
+    if claims:
+        return f"The release waits for {len(claims)} claim(s) to be deallocated, such as {claims[0].name}."
+    pod = pods[0]
+    state = "is terminating" if pod.deleting else "has not been deleted"
+    where = f" on node {pod.node}" if pod.node else ""
+    return f"The release waits for {len(pods)} pod(s) to end: {pod.name} {state}{where}."
+
+
+def _retry_time(turn: Turn, release: Release, calendar: RestartCalendar) -> float | None:
+    gang = turn.gang
+    if release.cause is Cause.YIELDED:
+        # Two gangs that block each other must not come back together.
+        return turn.now + backoff(gang, 1) * (1 + jitter(gang.uid, release.since))
+    ended_by_itself = release.cause is Cause.MEMBER_LOST and turn.status.stranded_at != release.since
+    if release.cause in _NO_BACKOFF or ended_by_itself:
+        return None
+    return calendar.book(gang, turn.now + backoff(gang, turn.status.retries), turn.now)

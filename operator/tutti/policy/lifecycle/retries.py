@@ -1,0 +1,48 @@
+"""When a retry may begin: after its backoff, and within the cluster's rate limit."""
+
+import math
+import zlib
+from collections import defaultdict
+
+from tutti.model.duration import parse_duration
+from tutti.model.gang import Gang
+
+LONGEST_BACKOFF = 600.0
+JITTER = 0.2
+_BURST_SECONDS = 30.0
+
+
+def jitter(*seed: object) -> float:
+    """Between 0 and 1, and the same for the same seed, so that a step can be repeated."""
+    return zlib.crc32(repr(seed).encode()) / 2**32
+
+
+def backoff(gang: Gang, retries: int) -> float:
+    """The wait before retry number `retries`, counted from 1."""
+    doubled = parse_duration(gang.spec.backoff) * 2.0 ** min(max(retries - 1, 0), 30)
+    return min(doubled * (1 + JITTER * jitter(gang.uid, gang.status.attempt)), LONGEST_BACKOFF)
+
+
+class RestartCalendar:
+    """Time is cut into short windows, each with room for so many retries."""
+
+    def __init__(self, per_minute: float) -> None:
+        self._room = max(1, math.floor(per_minute * _BURST_SECONDS / 60))
+        self._window = 60 * self._room / per_minute
+        self._booked: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
+
+    def book(self, gang: Gang, earliest: float, now: float) -> float:
+        """The first time from `earliest` on at which the gang's next attempt may begin."""
+        for past in [window for window in self._booked if (window + 1) * self._window < now]:
+            del self._booked[past]
+        entry = (gang.uid, gang.status.attempt)
+        first = window = int(earliest // self._window)
+        while entry not in self._booked[window] and len(self._booked[window]) >= self._room:
+            window += 1
+        self._booked[window].add(entry)
+        return earliest if window == first else (window + jitter(entry)) * self._window
+
+    def recall(self, gang: Gang) -> None:
+        """Count a retry that an earlier leader booked."""
+        if gang.status.retry_at is not None:
+            self._booked[int(gang.status.retry_at // self._window)].add((gang.uid, gang.status.attempt))

@@ -1,0 +1,61 @@
+"""What the lifecycle asks of the runtime."""
+
+from dataclasses import dataclass, field
+
+from tutti.model.gang_status import PodGroupStatus, StoppedOwner
+from tutti.model.pods import Pod
+
+
+@dataclass(frozen=True)
+class StopOwners:
+    owners: tuple[StoppedOwner, ...]
+
+
+@dataclass(frozen=True)
+class ResumeOwners:
+    owners: tuple[StoppedOwner, ...]
+
+
+@dataclass(frozen=True)
+class DeletePods:
+    pods: tuple[Pod, ...]
+
+
+@dataclass(frozen=True)
+class WarnPods:
+    pods: tuple[Pod, ...]
+    evict_at: str | None
+    """None takes the warning back."""
+
+
+@dataclass(frozen=True)
+class Expire:
+    """Leave the outcome on the workload, and delete the PodGroup."""
+
+
+Effect = StopOwners | ResumeOwners | DeletePods | WarnPods | Expire
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """An Event on the PodGroup and its workload, and a log line, once the status is stored."""
+
+    reason: str
+    message: str
+    warning: bool = False
+    audit: dict[str, object] | None = None
+    """The fields of an audit record, if this is one."""
+
+
+@dataclass
+class Step:
+    status: PodGroupStatus
+    effects: list[Effect] = field(default_factory=list)
+    announcements: list[Announcement] = field(default_factory=list)
+    write_within: float | None = None
+    """Seconds that storing the status may wait. None if there is nothing new in it."""
+    wake_at: float | None = None
+    disrupts: bool = False
+    """Pods will be stopped because of this status: first prove that the view is current, and save evidence."""
+    stops_owners: bool = False
+    """`status.stopped` is to be filled with the gang's top owners, which takes API calls to find."""

@@ -1,0 +1,81 @@
+"""The parts of a status that follow from the rest: member counts, conditions, and how soon it is stored."""
+
+from tutti.model.gang_status import Members, PodGroupStatus
+from tutti.model.phases import ACTIVE, BEING_CREATED, Phase
+from tutti.model.schema import Condition
+from tutti.policy.lifecycle.turn import Turn
+from tutti.policy.quorum import full_quorum
+
+_DECISIONS = (
+    "phase",
+    "attempt",
+    "retries",
+    "reserved",
+    "release",
+    "stopped",
+    "retry_at",
+    "notice",
+    "backfill",
+    "handled_request",
+    "handled_eviction",
+)
+_PROGRESS_SECONDS = 1.0
+_WORDING_SECONDS = 5.0
+# One admission moves every gang behind it up by one.
+_POSITION_SECONDS = 20.0
+
+
+def count_members(turn: Turn) -> None:
+    gang, status = turn.gang, turn.status
+    succeeded = len(gang.succeeded) if status.attempt == gang.status.attempt else 0
+    members = Members(
+        minimum=full_quorum(gang).size,
+        created=len(gang.live) + succeeded,
+        placed=len(gang.placed),
+        running=len(gang.running),
+        succeeded=max(succeeded, status.members.succeeded),
+    )
+    turn.set(members=members)
+
+
+def set_conditions(turn: Turn) -> None:
+    status = turn.status
+    truths = {
+        "Admitted": status.phase in ACTIVE,
+        "Whole": status.phase is Phase.RUNNING and status.shortfall is None,
+        "Stranded": status.shortfall is not None and status.shortfall.stranded,
+    }
+    earlier = {condition.type: condition for condition in status.conditions}
+    reason, generation = str(status.reason or status.phase), turn.gang.group.generation
+
+    def condition(kind: str, holds: bool) -> Condition:
+        old = earlier.get(kind)
+        unchanged = old is not None and old.status == str(holds)
+        if old and unchanged and (old.reason, old.observed_generation) == (reason, generation):
+            return old
+        since = old.last_transition_time if old and unchanged else turn.now
+        return Condition(
+            type=kind,
+            status=str(holds),
+            reason=reason,
+            last_transition_time=since,
+            observed_generation=generation,
+        )
+
+    turn.set(conditions=tuple(condition(kind, holds) for kind, holds in truths.items()))
+
+
+def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
+    """A decision is stored at once. What only informs can wait, and may be overtaken before it is written."""
+
+    def shortfall(status: PodGroupStatus) -> object:
+        return status.shortfall and (status.shortfall.since, status.shortfall.stranded)
+
+    if shortfall(stored) != shortfall(new) or any(getattr(stored, f) != getattr(new, f) for f in _DECISIONS):
+        return 0.0
+    if stored.reason != new.reason:
+        return _PROGRESS_SECONDS if new.reason in BEING_CREATED or new.phase in ACTIVE else 0.0
+    if (stored.members, stored.timeline, stored.usage.gpus) != (new.members, new.timeline, new.usage.gpus):
+        return _PROGRESS_SECONDS
+    only_position = stored.queue_position != new.queue_position and stored.message == new.message
+    return _POSITION_SECONDS if only_position and (new.queue_position or 0) > 10 else _WORDING_SECONDS

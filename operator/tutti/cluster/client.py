@@ -75,7 +75,7 @@ class Client:
 
     @classmethod
     async def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> Self:
-        """Use the given kubeconfig, else `$KUBECONFIG`, else the pod's service account, else ~/.kube/config."""
+        """Use the given kubeconfig, else `$KUBECONFIG`, the pod's service account or ~/.kube/config."""
         from kubernetes.aio import client, config
 
         configuration = client.Configuration()

@@ -33,7 +33,7 @@ class _Account:
 
 class FenceBooks:
     def __init__(self, on_unseen: Callable[[str, Allocation | None], None]) -> None:
-        """`on_unseen` hears of each allocation that was let through and that no watch shows yet, and its end."""
+        """`on_unseen` hears of each allocation that was let through and is not seen yet, and of its end."""
         self._on_unseen = on_unseen
         self._ledger = DeviceLedger()
         self._accounts: dict[str, _Account] = {}
@@ -91,7 +91,7 @@ class FenceBooks:
             self._rebook(claim.uid)
 
     def let_through(self, claim: Claim, version: int, now: float) -> None:
-        """Count the allocation as taken until the claim moves past the version that it was written against."""
+        """Count the allocation as taken until the claim moves past the version it was written against."""
         account = self._accounts.setdefault(claim.uid, _Account())
         if claim.allocation and not (account.stored and account.stored.version > version):
             earlier = account.passed if account.passed_version == version else []

@@ -27,7 +27,7 @@ class Quorum:
         return Quorum(max(0, self.total - counts.total()), roles)
 
     def within(self, counts: dict[str, int], absent: int) -> "Quorum":
-        """The part that can be asked of `counts` pods by role, while `absent` others do not run beside them."""
+        """The part that can be asked of `counts` pods by role, while `absent` others are not there."""
         roles = {role: min(need, counts.get(role, 0)) for role, need in self.roles.items()}
         total = min(sum(counts.values()), max(self.total - absent, 1))
         return Quorum(total, {role: need for role, need in roles.items() if need})

@@ -1,4 +1,4 @@
-"""The admission protocol: hold, settle, commit, release. A kill at any write leaves a state that can be repaired."""
+"""The admission protocol: hold, settle, commit, release. A kill at any write can be repaired."""
 
 import asyncio
 import dataclasses

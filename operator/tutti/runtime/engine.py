@@ -16,7 +16,6 @@ from tutti.model.gang import Gang
 from tutti.model.phases import FINISHED
 from tutti.model.placement import Seat
 from tutti.model.pods import Pod
-from tutti.model.queue import Queue
 from tutti.policy.lifecycle.steps import Effect, Step
 from tutti.runtime.admission import Admissions
 from tutti.runtime.deriving import derive_groups
@@ -71,7 +70,7 @@ class Engine:
         """Until cancelled. Whatever is under way then is left for the next leader to repair."""
         await self._mirror.synced()
         unsubscribe = self._mirror.subscribe(self._on_change)
-        unfollow = self._metrics.follow(self._mirror.groups)
+        unfollow = self._metrics.follow(self._mirror.groups, self._mirror.queues)
         self.reviews.update(self._fence.reviews)
         thread = ThreadPoolExecutor(1, "planner")
         try:
@@ -97,8 +96,6 @@ class Engine:
         self._mailbox.change(old, new)
         self._fence.books.update(old, new)
         self._overlaps.check(old, new)
-        if old is None and isinstance(new, Queue):
-            self._metrics.expect_queue(new.name)
 
     def _count_unseen(self, uid: str, allocation: Allocation | None) -> None:
         def count(planner: Planner) -> None:

@@ -30,6 +30,7 @@ IDLE_PROBE_SECONDS = 30.0
 # The field manager is the one part of a request that its sender chooses and a webhook's conditions can read.
 _MANAGER = "tutti-leader-"
 _PROBE = "tutti-fence-probe-"
+_ANSWER = "the fence is live"
 _IS_OWN = f"has(request.options.fieldManager) && request.options.fieldManager.startsWith('{_MANAGER}')"
 _IS_NEW_ALLOCATION = (
     f"request.operation == 'CREATE' ? request.dryRun && request.name.startsWith('{_PROBE}') : "
@@ -57,6 +58,18 @@ def _hook(name: str, writer: str, failure_policy: str) -> Hook:
 HOOKS = (_hook("fence", f"!({_IS_OWN})", "Ignore"), _hook("fence-own", f"({_IS_OWN})", "Fail"))
 
 
+async def fence_problem(client: Client, namespace: str, manager: str = "tutti-probe") -> str:
+    """Send a dry run that the leader's fence answers. Returns what is wrong, or "" if it did."""
+    claim = {"metadata": {"namespace": namespace, "name": _PROBE + secrets.token_hex(8)}, "spec": {}}
+    try:
+        await client.create(CLAIMS, claim, dryRun="All", fieldManager=manager)
+    except ApiError as error:
+        if error.transient and "webhook" not in error.message:
+            raise
+        return "" if _ANSWER in error.message else error.message
+    return "the API server does not reach the leader's fence"
+
+
 class Fence:
     def __init__(
         self,
@@ -75,7 +88,6 @@ class Fence:
         self._live: bool | None = None
         self._probed_at = float("-inf")
         self._probing = asyncio.Lock()
-        self._probes_seen: set[str] = set()
 
     async def run(self, devices_exist: Callable[[], bool]) -> None:
         began = time.monotonic()
@@ -109,7 +121,7 @@ class Fence:
         except ApiError as error:
             log.warning("fence cannot be probed", cause=error.message)
 
-    def _conclude(self, problem: str | None) -> None:
+    def _conclude(self, problem: str) -> None:
         if problem and self._live is not False:
             log.error("fence is down: gangs are pinned without holding their devices", cause=problem)
         elif not problem and self._live is False:
@@ -117,23 +129,10 @@ class Fence:
         self._live, self._probed_at = not problem, time.monotonic()
         self._metrics.set_fence_live(self._live)
 
-    async def _probe(self) -> str | None:
-        """Send a dry run through each webhook. Returns what is wrong, if one does not arrive here."""
-        for manager in ("tutti-probe", self.manager):
-            name = _PROBE + secrets.token_hex(8)
-            claim = {"metadata": {"namespace": self._settings.namespace, "name": name}, "spec": {}}
-            problem = "the API server does not call the webhook"
-            try:
-                await self._client.create(CLAIMS, claim, dryRun="All", fieldManager=manager)
-            except ApiError as error:
-                if error.transient and "webhook" not in error.message:
-                    raise
-                problem = error.message
-            arrived = name in self._probes_seen
-            self._probes_seen.discard(name)
-            if not arrived:
-                return problem
-        return None
+    async def _probe(self) -> str:
+        """Both webhooks must answer: the one for other writers, and the one for this term."""
+        client, namespace = self._client, self._settings.namespace
+        return await fence_problem(client, namespace) or await fence_problem(client, namespace, self.manager)
 
     async def _review_others(self, request: Json) -> Consent:
         return self._review(request, own=False)
@@ -145,9 +144,7 @@ class Fence:
 
     def _review(self, request: Json, *, own: bool) -> Consent:
         if request["operation"] == "CREATE":
-            if request.get("namespace") == self._settings.namespace:
-                self._probes_seen.add(request["name"])
-            return Consent()
+            raise Refusal(_ANSWER, 403)
         claim = Claim.from_json(request["object"])
         overlap_is_the_point = own and names.PLACEHOLDER_FOR in claim.annotations
         if not overlap_is_the_point and (objection := self.books.objection(claim, own=own)):

@@ -41,7 +41,7 @@ async def hold_devices(mirror: Mirror, placement: Placement, manager: str) -> No
 
 
 async def nominate(mirror: Mirror, placement: Placement) -> dict[str, Json]:
-    """Hold each pod's room on its node. Returns the pods as stored, by UID, less what a release does not need."""
+    """Hold each pod's room on its node. Returns, by UID, what a release needs of each stored pod."""
     stored: dict[str, Json] = {}
 
     async def nominate_one(seat: Seat) -> None:

@@ -1,4 +1,4 @@
-"""One pass of planning. It runs on a worker thread, so that a hard search never delays a webhook or the Lease."""
+"""One pass of planning, on a worker thread so that a hard search never delays a webhook or the Lease."""
 
 import heapq
 import secrets

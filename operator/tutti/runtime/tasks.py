@@ -19,7 +19,7 @@ async def for_each(
 ) -> None:
     """Act on all items, a few at a time, so that a large gang does not queue ahead of every small one.
 
-    After a failure no more are begun, unless `persist`. The first failure is raised once nothing is under way.
+    After a failure no more are begun, unless `persist`. The first is raised once nothing is under way.
     """
     work, failures = list(items), []
     remaining = iter(work)

@@ -112,8 +112,8 @@ def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus |
 def _begin(gang: Gang, status: PodGroupStatus, memory: Memory, now: float) -> Turn:
     turn = Turn(gang, status, memory, now)
     if not status.timeline:
-        # Creation times are cut down to the second.
-        turn.mark(Stage.SUBMITTED, min(now, gang.group.created + 1))
+        # Creation times are cut down to the second; within it, this orders the gangs.
+        turn.mark(Stage.SUBMITTED, min(now, gang.group.created + 0.999))
     return turn
 
 

@@ -67,7 +67,7 @@ def _remove(turn: Turn, release: Release, pods: list[Pod]) -> None:
 
 
 def _held_claims(gang: Gang, world: World) -> list[Claim]:
-    """Claims that are still allocated for the gang's ended pods. Those that others use too are not its own."""
+    """Claims that are still allocated for the gang's ended pods, and for nobody else."""
     return [
         claim for claim in world.claims_used_by(gang) if claim.allocation and _is_only_theirs(claim, world)
     ]

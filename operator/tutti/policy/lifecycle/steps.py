@@ -56,6 +56,6 @@ class Step:
     """Seconds that storing the status may wait. None if there is nothing new in it."""
     wake_at: float | None = None
     disrupts: bool = False
-    """Pods will be stopped because of this status: first prove that the view is current, and save evidence."""
+    """Pods will be stopped because of this: first prove that the view is current, and save evidence."""
     stops_owners: bool = False
     """`status.stopped` is to be filled with the gang's top owners, which takes API calls to find."""

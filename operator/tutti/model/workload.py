@@ -56,6 +56,12 @@ class Workload:
     """Whether it reports an end at all. If not, a gang ends when its pods do, or never."""
     outcome: str = ""
     """Left by a PodGroup that was deleted after its time to live."""
+    adopted: bool = False
+    """It is another scheduler's PodGroup. Its gang is derived only in a namespace that asks for that."""
+    stoppable: bool = True
+    """Whether Tutti may stop it as a whole. If not, the gang's pods are deleted instead."""
+    awaits_scheduler: bool = False
+    """Its controller makes no pods until a scheduler says that they may come, as with Volcano."""
 
     @property
     def uid(self) -> str:

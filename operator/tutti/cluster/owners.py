@@ -1,0 +1,223 @@
+"""Stopping and resuming whatever makes a gang's pods. Each call is safe to repeat, and raises ApiError."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from tutti.cluster.client import STRATEGIC, ApiError, Client
+from tutti.cluster.workloads.adapter import Adapter, label_safe
+from tutti.cluster.workloads.catalog import (
+    ADAPTERS,
+    GROUP_ADAPTERS,
+    REPLICA_SETS,
+    adapter_for,
+    group_adapter_for,
+)
+from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
+from tutti.cluster.workloads.planning import may_stop, outcomes_by_gang
+from tutti.model import names, resources
+from tutti.model.gang import Gang
+from tutti.model.gang_status import StoppedOwner
+from tutti.model.phases import Phase
+from tutti.model.pods import Pod, PodPhase
+from tutti.model.raw import Json, Owner, Resource, controller_of
+from tutti.model.workload import Workload
+
+CONFLICT_ATTEMPTS = 8
+# The longest real chain is a LeaderWorkerSet's: StatefulSet, Pod, StatefulSet, itself.
+LONGEST_CHAIN = 6
+_LINKS = {(link.api_version, link.kind): link for link in (REPLICA_SETS, resources.PODS)}
+
+
+async def find_owners(client: Client, gang: Gang) -> tuple[StoppedOwner, ...]:
+    """The top owners that Tutti should stop to stop this gang, and nothing else."""
+    workload = _derived_from(gang)
+    if workload:
+        return (_stopped_owner(workload.ref),) if workload.stoppable else ()
+    controllers = {pod.owner for pod in gang.pods if pod.owner}
+    tops = await asyncio.gather(*(_top_owner(client, gang, owner) for owner in controllers))
+    found = {top for top in tops if top}
+    return tuple(_stopped_owner(top) for top in sorted(found, key=lambda top: (top.kind, top.name)))
+
+
+async def stop(client: Client, namespace: str, owner: StoppedOwner) -> None:
+    """Stop it and mark it as stopped by Tutti, unless it is finished or somebody has stopped it already."""
+
+    async def change(adapter: Adapter, raw: Json) -> None:
+        if not adapter.finished(raw) and "deletionTimestamp" not in raw["metadata"]:
+            await adapter.stop(client, raw)
+
+    await _update(client, namespace, owner, change)
+
+
+async def resume(client: Client, namespace: str, owner: StoppedOwner) -> None:
+    """Resume it if it is Tutti that stopped it."""
+
+    async def change(adapter: Adapter, raw: Json) -> None:
+        if names.STOPPED in annotations_of(raw):
+            await adapter.resume(client, raw)
+
+    await _update(client, namespace, owner, change)
+
+
+async def resume_all(client: Client) -> None:
+    """Resume everything that Tutti has stopped. One failure does not keep the others stopped."""
+    failures = []
+    for adapter in ADAPTERS:
+        try:
+            marked = [
+                raw["metadata"]
+                async for page in client.pages(adapter.resource.path())
+                for raw in page.items
+                if names.STOPPED in annotations_of(raw)
+            ]
+        except ApiError as error:
+            failures += [] if error.status == 404 else [error]
+            continue
+        for metadata in marked:
+            ref = Owner(
+                adapter.resource.api_version, adapter.resource.kind, metadata["name"], metadata["uid"]
+            )
+            try:
+                await resume(client, metadata["namespace"], _stopped_owner(ref))
+            except ApiError as error:
+                failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def pods_to_delete(gang: Gang) -> tuple[Pod, ...]:
+    """The live pods that stopping `status.stopped` will not remove."""
+    removers = [
+        owner
+        for owner in gang.status.stopped
+        if (adapter := adapter_for(owner.api_version, owner.kind)) and adapter.stop_removes_pods
+    ]
+    uids = {owner.uid for owner in removers}
+    whole = gang.workload is not None and gang.workload.uid in uids
+    # Controllers name what they make after themselves; the Jobs and ReplicaSets in between are not watched.
+    prefixes = tuple(f"{owner.name}-" for owner in removers if owner.kind != "Job")
+
+    def is_removed(controller: Owner | None) -> bool:
+        return controller is not None and (
+            whole or controller.uid in uids or controller.name.startswith(prefixes)
+        )
+
+    return tuple(pod for pod in gang.live if not is_removed(pod.owner))
+
+
+async def delete_pod(client: Client, pod: Pod) -> None:
+    """Delete this very pod, with its grace period, and without counting as a failure of its Job."""
+    path = resources.PODS.path(pod.namespace, pod.name)
+    if pod.owner and pod.owner.api_version == "batch/v1" and pod.phase is not PodPhase.SUCCEEDED:
+        untrack = {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [names.JOB_TRACKING_FINALIZER]}
+        try:
+            await client.patch(path, {"metadata": untrack}, STRATEGIC)
+        except ApiError as error:
+            if error.status == 404 or (error.status in (409, 422) and "uid" in error.message.lower()):
+                return
+            raise
+    await client.delete(path, pod.uid)
+
+
+async def record_outcome(client: Client, workload: Workload, gang_name: str, phase: Phase) -> None:
+    """Leave a gang's outcome on its workload, so that its PodGroup is not derived again once deleted."""
+    adapter = adapter_for(workload.ref.api_version, workload.ref.kind)
+
+    async def attempt() -> None:
+        if raw := await fetch(client, workload.namespace, workload.ref):
+            outcome = str(phase)
+            if adapter and not adapter.single_gang:
+                known = outcomes_by_gang(annotations_of(raw).get(names.OUTCOME, "")) | {gang_name: outcome}
+                outcome = ",".join(f"{name}={ended}" for name, ended in known.items())
+            guard = {"resourceVersion": raw["metadata"]["resourceVersion"]}
+            resource = _resource_of(workload.ref)
+            assert resource is not None
+            path = resource.path(workload.namespace, workload.ref.name)
+            await client.patch(path, {"metadata": {**guard, "annotations": {names.OUTCOME: outcome}}})
+
+    await _retry_conflicts(attempt)
+
+
+async def fetch(client: Client, namespace: str, owner: Owner | StoppedOwner) -> Json | None:
+    """The object that a reference means, if Tutti knows its kind and it still has that UID."""
+    resource = _resource_of(owner)
+    raw = await client.get(resource.path(namespace, owner.name)) if resource else None
+    return raw if raw and raw["metadata"]["uid"] == owner.uid else None
+
+
+def _resource_of(owner: Owner | StoppedOwner) -> Resource | None:
+    if adapter := adapter_for(owner.api_version, owner.kind):
+        return adapter.resource
+    if found := group_adapter_for(owner.api_version, owner.kind):
+        return found[1]
+    return _LINKS.get((owner.api_version, owner.kind))
+
+
+def _derived_from(gang: Gang) -> Workload | None:
+    """A tenant can write any owner reference on a PodGroup, so the workload must name the gang too."""
+    workload = gang.workload
+    if workload and not workload.adopted and workload.id == gang.group.labels.get(names.WORKLOAD_ID):
+        return workload if any(plan.name == gang.group.name for plan in workload.gangs) else None
+    return None
+
+
+async def _top_owner(client: Client, gang: Gang, controller: Owner) -> Owner | None:
+    """Only the topmost workload can be stopped: it would resume any below it."""
+    top: tuple[Adapter, Owner, Json] | None = None
+    owner: Owner | None = controller
+    for _ in range(LONGEST_CHAIN):
+        raw = owner and await fetch(client, gang.group.namespace, owner)
+        if not owner or not raw:
+            break
+        if adapter := adapter_for(owner.api_version, owner.kind):
+            top = adapter, owner, raw
+        owner = controller_of(raw["metadata"])
+    if top is None:
+        return None
+    adapter, ref, raw = top
+    return ref if _names_only(adapter, raw, gang) and may_stop(adapter, raw) else None
+
+
+def _names_only(adapter: Adapter, raw: Json, gang: Gang) -> bool:
+    """Whether it puts its pods in this gang, and none in another, which stopping it would kill."""
+    workload_id = gang.group.labels.get(names.WORKLOAD_ID)
+    named = {_gang_named_by(dig(raw, *path)) for path in adapter.template_paths(raw)} - {None}
+    if not named:
+        return bool(gang.workload and gang.workload.adopted) and adapter.implies_group(raw, gang.group.name)
+    return named == {(gang.group.name, workload_id)}
+
+
+def _gang_named_by(template: Json) -> tuple[str, str | None] | None:
+    labels = labels_of(template)
+    if names.POD_GROUP in labels:
+        return labels[names.POD_GROUP], labels.get(names.WORKLOAD_ID)
+    for adapter in GROUP_ADAPTERS:
+        if name := adapter.group_of(template):
+            return label_safe(name), adapter.id
+    return None
+
+
+async def _update(
+    client: Client, namespace: str, owner: StoppedOwner, change: Callable[[Adapter, Json], Awaitable[None]]
+) -> None:
+    async def attempt() -> None:
+        adapter = adapter_for(owner.api_version, owner.kind)
+        if adapter and (raw := await fetch(client, namespace, owner)):
+            await change(adapter, raw)
+
+    await _retry_conflicts(attempt)
+
+
+async def _retry_conflicts(attempt: Callable[[], Awaitable[None]]) -> None:
+    """A busy controller writes its status often, so a guarded write may have to be tried again."""
+    for left in reversed(range(CONFLICT_ATTEMPTS)):
+        try:
+            await attempt()
+            return
+        except ApiError as error:
+            if error.status != 409 or not left:
+                raise
+
+
+def _stopped_owner(ref: Owner) -> StoppedOwner:
+    return StoppedOwner(api_version=ref.api_version, kind=ref.kind, name=ref.name, uid=ref.uid)

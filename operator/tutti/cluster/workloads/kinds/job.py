@@ -1,0 +1,46 @@
+"""A batch Job."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from tutti.cluster.workloads.adapter import Adapter, Part
+from tutti.cluster.workloads.paths import dig
+from tutti.model.phases import Phase
+from tutti.model.raw import Json, Resource
+
+
+def pods_at_once(spec: Json, done: int = 0) -> int:
+    """How many pods a Job runs side by side, once `done` of them need not run again."""
+    parallelism: int = dig(spec, "parallelism", default=1)
+    completions: int = dig(spec, "completions", default=parallelism)
+    return min(parallelism, completions - done)
+
+
+def _count_indexes(text: str) -> int:
+    """The size of a list such as `1,3-5`."""
+    ranges = (item.split("-") for item in text.split(",") if item)
+    return sum(int(ends[-1]) - int(ends[0]) + 1 for ends in ranges)
+
+
+class Job(Adapter):
+    resource = Resource("batch/v1", "Job", "jobs")
+    slug = "job"
+    # The interim conditions come before the Job's pods are deleted, which would look like lost members.
+    endings: ClassVar = {
+        "Complete": Phase.SUCCEEDED,
+        "SuccessCriteriaMet": Phase.SUCCEEDED,
+        "Failed": Phase.FAILED,
+        "FailureTarget": Phase.FAILED,
+    }
+
+    def parts(self, raw: Json) -> list[Part]:
+        done = dig(raw, "status", "succeeded", default=0)
+        done += _count_indexes(dig(raw, "status", "failedIndexes", default=""))
+        part = self.part(raw, ("spec", "template"), pods_at_once(raw["spec"]))
+        return [replace(part, remaining=pods_at_once(raw["spec"], done))]
+
+    def may_relabel(self, raw: Json) -> bool:
+        return self.suspended(raw) and not dig(raw, "status", "startTime")
+
+
+ADAPTER = Job()

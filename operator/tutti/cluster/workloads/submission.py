@@ -1,0 +1,245 @@
+"""A workload as it is submitted or changed: what is refused, and the labels that make its pods members."""
+
+import copy
+import secrets
+
+from tutti.cluster.workloads.adapter import Adapter, Part, label_safe
+from tutti.cluster.workloads.catalog import ADAPTERS, adapter_for, adapter_of_id
+from tutti.cluster.workloads.paths import Edit, annotations_of, dig, dotted, labels_of
+from tutti.cluster.workloads.planning import (
+    gang_spec,
+    managed_by_kueue,
+    own_id,
+    parts_of,
+    plan_gangs,
+    read_workload,
+    readable,
+)
+from tutti.model import names
+from tutti.model.annotations import (
+    KEYS,
+    POLICIES,
+    ROLE_MINIMUMS,
+    InvalidWorkload,
+    Options,
+    quote,
+    read_options,
+    settings_of,
+)
+from tutti.model.raw import Json, controller_of
+from tutti.model.workload import Workload
+
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_ANNOTATIONS, _LABELS = ("metadata", "annotations"), ("metadata", "labels")
+
+
+def describe(manifest: Json, namespace: str = "default") -> Workload:
+    """What a manifest would become if it were submitted; without annotations, a gang of all its pods.
+
+    Raises InvalidWorkload where the webhook would refuse it.
+    """
+    raw = copy.deepcopy(manifest)
+    if raw.get("kind") == "CronJob":
+        raw = job_of_cron_job(raw)
+    adapter = adapter_for(str(raw.get("apiVersion")), str(raw.get("kind")))
+    if adapter is None:
+        kinds = ", ".join(sorted({a.resource.kind for a in ADAPTERS} | {"CronJob"}))
+        raise InvalidWorkload(
+            f"{quote(raw.get('kind'))} is not a workload that Tutti knows; those are {kinds}"
+        )
+    with readable(adapter):
+        edit = Edit(raw)
+        raw.pop("status", None)
+        edit.remove(("metadata", "ownerReferences"))
+        edit.set(("metadata", "uid"), f"manifest-{secrets.token_hex(8)}")
+        edit.set(("metadata", "namespace"), dig(raw, "metadata", "namespace") or namespace)
+        if not settings_of(annotations_of(raw)):
+            edit.set((*_ANNOTATIONS, names.MIN_MEMBER), "all")
+        submit(adapter, edit)
+        workload = read_workload(adapter, raw)
+    assert workload is not None
+    return workload
+
+
+def job_of_cron_job(raw: Json) -> Json:
+    """A Job such as the CronJob will create."""
+    if misplaced := settings_of(annotations_of(raw)):
+        raise InvalidWorkload(
+            f"{quote(min(misplaced))} has no effect on a CronJob itself; "
+            "move it to spec.jobTemplate.metadata.annotations"
+        )
+    metadata = {
+        **dig(raw, "spec", "jobTemplate", "metadata", default={}),
+        "name": dig(raw, "metadata", "name") or "scheduled",
+        "namespace": dig(raw, "metadata", "namespace"),
+    }
+    spec = dig(raw, "spec", "jobTemplate", "spec", default={})
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def is_child(adapter: Adapter, raw: Json) -> bool:
+    """Whether a workload that has joined made it, and passed its own labels on to it."""
+    ids = (labels_of(dig(raw, *path)).get(names.WORKLOAD_ID, "") for path in adapter.template_paths(raw))
+    inherited = any(adapter_of_id(found) not in (None, adapter) for found in ids)
+    return inherited and controller_of(raw["metadata"]) is not None
+
+
+def submit(adapter: Adapter, edit: Edit) -> list[str]:
+    """Check and label a new workload. Returns warnings."""
+    raw, warnings = edit.raw, []
+    if names.STOPPED in annotations_of(raw) and adapter.suspended(raw):
+        warnings.append(
+            "this is a copy of a workload that Tutti had stopped; it stays so until you resume it"
+        )
+    for key in (names.STOPPED, names.OUTCOME):
+        edit.remove((*_ANNOTATIONS, key))
+    _refuse_misplaced(adapter, raw)
+    if not settings_of(annotations_of(raw)):
+        return warnings
+    if not raw["metadata"].get("name"):
+        if not raw["metadata"].get("generateName"):
+            raise InvalidWorkload("it has no name; set metadata.name or metadata.generateName")
+        # The labels need the name now, and the API server would choose it only after the webhooks.
+        suffix = "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
+        edit.set(("metadata", "name"), raw["metadata"]["generateName"][:58] + suffix)
+    return warnings + _join(adapter, edit)
+
+
+def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
+    """Check a change to a workload, and keep its labels. Returns warnings."""
+    raw, kind = edit.raw, adapter.resource.kind
+    settings, before = settings_of(annotations_of(raw)), settings_of(annotations_of(old))
+    if adapter.suspended(old) and not adapter.suspended(raw) and "spec" in raw and raw["spec"] != old["spec"]:
+        # Whoever resumed it, a later suspension is not Tutti's.
+        edit.remove((*_ANNOTATIONS, names.STOPPED))
+    workload_id = own_id(adapter, old) if names.MIN_MEMBER in before else ""
+    if not workload_id:
+        if settings == before or not settings:
+            return []
+        read_options(settings)
+        if not adapter.may_relabel(old):
+            raise InvalidWorkload(
+                f"{names.MIN_MEMBER} cannot be added to a {kind} that has started, because its pods would "
+                "not be members; delete it and create it again with the annotation"
+            )
+        return _join(adapter, edit)
+    if not settings:
+        _leave(adapter, edit, old, workload_id)
+        return []
+    _stamp(adapter, edit, workload_id)
+    if settings == before and raw.get("spec") == old.get("spec"):
+        return []
+    return _check(adapter, raw, before)
+
+
+def _join(adapter: Adapter, edit: Edit) -> list[str]:
+    raw = edit.raw
+    owner = controller_of(raw["metadata"])
+    if owner and adapter_for(owner.api_version, owner.kind):
+        raise InvalidWorkload(
+            f"this {adapter.resource.kind} belongs to the {owner.kind} {owner.name}, which undoes a stop; "
+            f"put {names.MIN_MEMBER} on the {owner.kind} instead"
+        )
+    warnings = _check(adapter, raw, before={})
+    name = label_safe(raw["metadata"]["name"])
+    if name != raw["metadata"]["name"]:
+        warnings.append(f"the name is too long for a label, so its gang is called {name}")
+    for path in adapter.template_paths(raw):
+        labels = labels_of(dig(raw, *path))
+        # With a workload-id beside it, the label is left over from the workload that this is a copy of.
+        if labels.get(names.POD_GROUP, name) != name and names.WORKLOAD_ID not in labels:
+            raise InvalidWorkload(
+                f"{dotted(path)} has the label {names.POD_GROUP}, and the workload has {names.MIN_MEMBER}; "
+                "a pod joins one gang, so remove one of the two"
+            )
+    _stamp(adapter, edit, f"{adapter.slug}-{secrets.token_hex(8)}")
+    return warnings
+
+
+def _leave(adapter: Adapter, edit: Edit, old: Json, workload_id: str) -> None:
+    if adapter.finished(old):
+        _stamp(adapter, edit, workload_id)
+    elif adapter.may_relabel(old):
+        for path in adapter.template_paths(edit.raw):
+            for key in (names.POD_GROUP, names.ROLE, names.WORKLOAD_ID):
+                edit.remove((*path, *_LABELS, key))
+    else:
+        raise InvalidWorkload(
+            f"{names.MIN_MEMBER} cannot be removed from a {adapter.resource.kind} that has started, because "
+            'its pods would wait for ever; set it to "1", or create the workload again without it'
+        )
+    edit.remove((*_LABELS, names.WORKLOAD_ID))
+
+
+def _stamp(adapter: Adapter, edit: Edit, workload_id: str) -> None:
+    edit.set((*_LABELS, names.WORKLOAD_ID), workload_id)
+    label_templates(adapter, edit, label_safe(edit.raw["metadata"]["name"]), workload_id)
+
+
+def label_templates(adapter: Adapter, edit: Edit, gang_name: str, workload_id: str) -> None:
+    for path in adapter.template_paths(edit.raw):
+        edit.set((*path, *_LABELS, names.ROLE), adapter.role_at(edit.raw, path))
+        edit.set((*path, *_LABELS, names.POD_GROUP), gang_name)
+        edit.set((*path, *_LABELS, names.WORKLOAD_ID), workload_id)
+
+
+def _check(adapter: Adapter, raw: Json, before: dict[str, str]) -> list[str]:
+    settings = settings_of(annotations_of(raw))
+    options = read_options(settings)
+    if names.MIN_MEMBER not in settings:
+        raise InvalidWorkload(
+            f'{min(settings)} has no effect without {names.MIN_MEMBER}; add {names.MIN_MEMBER}: "all"'
+        )
+    _refuse_misplaced(adapter, raw)
+    parts = parts_of(adapter, raw)
+    warnings = []
+    for key, excess in _excesses(options, parts):
+        if settings[key] != before.get(key):
+            raise InvalidWorkload(f"{key}: {excess}")
+        warnings.append(f"{key} asks for more than the workload has now, so the gang needs only what it has")
+    for path in adapter.template_paths(raw):
+        if dig(raw, *path, "spec", "nodeName"):
+            raise InvalidWorkload(
+                f"{dotted(path)}.spec.nodeName bypasses the scheduler, so its pods cannot wait for their "
+                "gang; use a nodeSelector on kubernetes.io/hostname"
+            )
+    if (obstacle := adapter.obstacle(raw)) and not managed_by_kueue(adapter, raw):
+        raise InvalidWorkload(f"this {adapter.resource.kind} cannot be stopped safely: {obstacle}")
+    plan_gangs(adapter, raw)
+    return warnings + adapter.check(raw, gang_spec(adapter, raw, parts, options))
+
+
+def _excesses(options: Options, parts: list[Part]) -> list[tuple[str, str]]:
+    """The annotations that ask for pods or roles that the workload does not have, each with the fix."""
+    sizes = {part.role: part.size for part in parts}
+    size, known = sum(sizes.values()), ", ".join(sizes)
+    found = []
+    if size and (options.min_member or 0) > size:
+        fix = f"write at most {size}, or all"
+        found.append((names.MIN_MEMBER, f"{options.min_member} is more than the job's {size} pods; {fix}"))
+    for role, count in options.role_minimums.items():
+        if sizes and role not in sizes:
+            found.append((ROLE_MINIMUMS, f"the job has no role {role}; its roles are {known}"))
+        elif size and count > sizes[role]:
+            found.append(
+                (ROLE_MINIMUMS, f"{role}={count} is more than that role's {sizes[role]} pods; lower it")
+            )
+    for policy in options.fields.get("policies", ()):
+        if sizes and policy.role and policy.role not in sizes:
+            found.append((POLICIES, f"the job has no role {policy.role}; its roles are {known}"))
+    return found
+
+
+def _refuse_misplaced(adapter: Adapter, raw: Json) -> None:
+    for path in adapter.template_paths(raw):
+        for depth in range(1, len(path) + 1):
+            holder = dig(raw, *path[:depth])
+            if misplaced := KEYS.keys() & {*annotations_of(holder), *labels_of(holder)}:
+                raise InvalidWorkload(
+                    f"{min(misplaced)} has no effect in {dotted(path[:depth])}.metadata; "
+                    f"move it to the {adapter.resource.kind}'s own metadata.annotations"
+                )
+    if misplaced := KEYS.keys() & labels_of(raw).keys():
+        raise InvalidWorkload(
+            f"{min(misplaced)} is an annotation, not a label; move it to metadata.annotations"
+        )

@@ -1,0 +1,54 @@
+"""The answer to a workload that is created or changed."""
+
+from tutti.cluster.mirror import Mirror
+from tutti.cluster.workloads.adapter import Adapter
+from tutti.cluster.workloads.catalog import adapter_for
+from tutti.cluster.workloads.paths import Edit, annotations_of, dig
+from tutti.cluster.workloads.planning import own_id, readable
+from tutti.cluster.workloads.submission import describe, is_child, job_of_cron_job, revise, submit
+from tutti.model.annotations import InvalidWorkload, settings_of
+from tutti.model.raw import Json, Resource
+from tutti.runtime.hooks import Consent, Refusal
+
+CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
+
+
+async def review_workload(mirror: Mirror, request: Json) -> Consent:
+    raw, old = request["object"], request.get("oldObject")
+    raw["metadata"].setdefault("namespace", request["namespace"])
+    adapter = adapter_for(raw["apiVersion"], raw["kind"])
+    try:
+        if adapter is None:
+            _check_cron_job(raw, old)
+            return Consent()
+        with readable(adapter):
+            if "deletionTimestamp" in raw["metadata"] or is_child(adapter, old or raw):
+                return Consent()
+            edit = Edit(raw)
+            warnings = revise(adapter, edit, old) if old else submit(adapter, edit)
+            return Consent(edit.patch, warnings + ([] if old else _names_taken(mirror, adapter, raw)))
+    except InvalidWorkload as error:
+        raise Refusal(str(error)) from None
+
+
+def _check_cron_job(raw: Json, old: Json | None) -> None:
+    """Its Jobs join as they are created. A mistake found only then would show up nowhere."""
+
+    def relevant(cron_job: Json) -> object:
+        return settings_of(annotations_of(cron_job)), dig(cron_job, "spec", "jobTemplate")
+
+    if not old or relevant(raw) != relevant(old):
+        job = job_of_cron_job(raw)
+        if not old or settings_of(annotations_of(job)):
+            describe(job)
+
+
+def _names_taken(mirror: Mirror, adapter: Adapter, raw: Json) -> list[str]:
+    metadata = raw["metadata"]
+    for name in adapter.gang_names(raw) if own_id(adapter, raw) else ():
+        group = mirror.groups.get(metadata["namespace"], name)
+        owner = group and group.owner
+        replaced = owner and (owner.kind, owner.name) == (adapter.resource.kind, metadata["name"])
+        if group and not replaced:
+            return [f"the name {name} is taken by another PodGroup; the pods wait until that one is deleted"]
+    return []

@@ -1,0 +1,58 @@
+"""Follows each workload kind and foreign PodGroup API for as long as the cluster serves it."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from tutti.cluster.mirror import Mirror
+from tutti.cluster.table import Table
+from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
+from tutti.cluster.workloads.planning import read_workload
+from tutti.model import names
+from tutti.model.raw import Resource
+from tutti.model.workload import Workload
+
+
+class Kinds:
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+        self._tables: dict[Resource, Table[Workload]] = {}
+        self._lock = asyncio.Lock()
+
+    @property
+    def followed(self) -> list[Resource]:
+        return list(self._tables)
+
+    async def refresh(self) -> None:
+        """Raises ApiError, and changes nothing, if it cannot tell what is served."""
+        async with self._lock:
+            wanted = self._makers(await self._served())
+            for resource in self._tables.keys() - wanted.keys():
+                self._mirror.remove(self._tables.pop(resource))
+            for resource in wanted.keys() - self._tables.keys():
+                self._tables[resource] = wanted[resource]()
+                self._mirror.add(self._tables[resource])
+
+    def _makers(self, served: set[Resource]) -> dict[Resource, Callable[[], Table[Workload]]]:
+        makers: dict[Resource, Callable[[], Table[Workload]]] = {
+            adapter.resource: partial(
+                Table, adapter.resource, partial(read_workload, adapter), labelSelector=names.WORKLOAD_ID
+            )
+            for adapter in ADAPTERS
+            if adapter.resource in served
+        }
+        for group_adapter in GROUP_ADAPTERS:
+            if resource := next((r for r in group_adapter.resources if r in served), None):
+                makers[resource] = partial(Table, resource, group_adapter.workload)
+        return makers
+
+    async def _served(self) -> set[Resource]:
+        known = [a.resource for a in ADAPTERS] + [r for a in GROUP_ADAPTERS for r in a.resources]
+        roots = sorted({resource.root for resource in known})
+        answers = await asyncio.gather(*(self._mirror.client.get(root) for root in roots))
+        listed = {
+            (root, entry["name"])
+            for root, answer in zip(roots, answers, strict=True)
+            for entry in (answer or {}).get("resources") or ()
+        }
+        return {resource for resource in known if (resource.root, resource.plural) in listed}

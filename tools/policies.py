@@ -98,6 +98,8 @@ def _pod_groups() -> list[Json]:
         f"authorizer.group({group}).resource(variables.plurals[{kind}])"
         ".namespace(request.namespace).name(owner.name).check('patch').allowed()"
     )
+    may_stop_all = f"variables.owners.all(owner, !({kind} in variables.plurals) || {may_stop})"
+    steering = "a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one"
     checks = {
         _same(
             "labels", [names.WORKLOAD_ID]

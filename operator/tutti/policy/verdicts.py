@@ -53,3 +53,5 @@ class Plan:
     """By name; the status of each stored Queue whose own is out of date."""
     wake_at: float | None = None
     """When to plan again even if nothing changes."""
+    errors: list[tuple[str, Exception]] = field(default_factory=list)
+    """For the log: the gangs that could not be planned, by namespace and name. Each has a Wait that says so."""

@@ -1,0 +1,75 @@
+"""The verdicts as they are published. Each one costs a write, so small changes are spread over time."""
+
+import heapq
+from dataclasses import replace
+
+from tutti.model.gang_status import Notice
+from tutti.model.phases import Reason
+from tutti.policy.verdicts import Verdict, Wait
+
+# A gang moves between these whenever room comes and goes, with no news for its owner.
+_QUEUEING = frozenset(
+    {Reason.INSUFFICIENT_CAPACITY, Reason.FRAGMENTED, Reason.QUOTA_EXCEEDED, Reason.BEHIND_OTHER_GANG}
+)
+_SECONDS_PER_PLACE = 0.5
+_NOTHING = Verdict()
+
+
+class Bulletin:
+    def __init__(self) -> None:
+        self._latest: dict[str, Verdict] = {}
+        self._published: dict[str, Verdict] = {}
+        self._urgent: set[str] = set()
+        self._due: dict[str, float] = {}
+        self._schedule: list[tuple[float, str]] = []
+
+    def post_wait(self, uid: str, wait: Wait | None, now: float, place: int = 1) -> None:
+        """`place` is the gang's place among all that wait. The further back, the longer a small change waits."""
+        self._latest[uid] = replace(self._latest.get(uid, _NOTHING), wait=wait)
+        published = self._published.get(uid)
+        if published is None or not _is_minor(published.wait, wait):
+            self._urgent.add(uid)
+        elif published.wait == wait:
+            self._due.pop(uid, None)
+        elif (due := now + place * _SECONDS_PER_PLACE) < self._due.get(uid, due + 1):
+            self._due[uid] = due
+            heapq.heappush(self._schedule, (due, uid))
+
+    def post_notice(self, uid: str, notice: Notice | None, *, evict: bool = False) -> None:
+        self._latest[uid] = replace(self._latest.get(uid, _NOTHING), notice=notice, evict=evict)
+        self._urgent.add(uid)
+
+    def post_overrun(self, uid: str, overrun: bool) -> None:
+        self._latest[uid] = replace(self._latest.get(uid, _NOTHING), overrun=overrun)
+        self._urgent.add(uid)
+
+    def hold(self, uid: str) -> None:
+        """Leave the gang's verdict as it was published."""
+        self._due.pop(uid, None)
+
+    def drop(self, uid: str) -> None:
+        for index in (self._latest, self._published, self._due):
+            index.pop(uid, None)
+        self._urgent.discard(uid)
+
+    def publish(self, now: float) -> dict[str, Verdict]:
+        while (due := self.next_due()) is not None and due <= now:
+            self._urgent.add(heapq.heappop(self._schedule)[1])
+        news = {}
+        for uid in self._urgent:
+            self._due.pop(uid, None)
+            if self._published.get(uid) != self._latest[uid]:
+                news[uid] = self._published[uid] = self._latest[uid]
+        self._urgent.clear()
+        return news
+
+    def next_due(self) -> float | None:
+        while self._schedule and self._due.get(self._schedule[0][1]) != self._schedule[0][0]:
+            heapq.heappop(self._schedule)
+        return self._schedule[0][0] if self._schedule else None
+
+
+def _is_minor(old: Wait | None, new: Wait | None) -> bool:
+    if old is None or new is None:
+        return old is new
+    return old.reason is new.reason or (old.reason in _QUEUEING and new.reason in _QUEUEING)

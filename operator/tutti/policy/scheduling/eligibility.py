@@ -1,0 +1,206 @@
+"""Who may be evicted for a gang, under which rule, and at what cost."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tutti.model.gang import Gang
+from tutti.model.phases import Cause
+from tutti.model.pods import Pod, PodPhase
+from tutti.model.priorities import DisruptionBudget
+from tutti.model.raw import format_time
+from tutti.policy.scheduling.amounts import Amounts, describe, main_resources
+from tutti.policy.scheduling.ledger import Holder, is_ending
+from tutti.policy.scheduling.quota import overlap
+from tutti.policy.scheduling.rules import Terms
+from tutti.policy.scheduling.scene import Entry, Scene
+from tutti.policy.scheduling.shares import fair_shares
+
+BudgetKey = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Ground:
+    """The rule that lets a gang be evicted."""
+
+    cause: Cause
+    rule: str
+    above: Amounts = field(default_factory=dict)
+    """For a reclaim: its queue must be using more than one of these amounts."""
+
+
+@dataclass(frozen=True, eq=False)
+class Victim:
+    """A whole gang, or one pod of an elastic gang's surplus."""
+
+    gang: Gang
+    queue: Terms
+    holder: Holder
+    ground: Ground
+    whole: bool
+    loss: float
+    """GPU-seconds of work since its last checkpoint."""
+    budgets: Mapping[BudgetKey, int]
+    """How many of its pods each disruption budget covers."""
+
+
+class Eligibility:
+    """For one entry, in the trial that is open when it is made."""
+
+    def __init__(self, scene: Scene, entry: Entry, wanted: Callable[[], Mapping[str, Amounts]]) -> None:
+        self._scene, self._entry, self._wanted = scene, entry, wanted
+        self._reclaims: dict[str, Ground | None] = {}
+
+    def ground(self, holder: Holder) -> Ground | None:
+        gang, queue, request = holder.gang, holder.queue, self._entry.request
+        if gang is None or queue is None or not queue.exists or not gang.spec.preemptible:
+            return None
+        if gang.uid == self._entry.uid or is_ending(gang):
+            return None
+        same_queue = queue.name == request.queue.name
+        if not same_queue and not queue.spec.reclaimable:
+            return None
+        if has_overrun(gang, self._entry.uid, self._scene.now) and gang.status.backfill:
+            until = format_time(gang.status.backfill.until)
+            return Ground(Cause.BACKFILL_OVERRUN, f"It passed that gang by promising to end at {until}.")
+        if not request.may_preempt:
+            return None
+        if same_queue:
+            rule = f"In queue {queue.name}, priority {request.priority} preempts priority {holder.priority}."
+            return Ground(Cause.PREEMPTED, rule) if holder.priority < request.priority else None
+        if queue.name not in self._reclaims:
+            self._reclaims[queue.name] = self._reclaim(queue)
+        ground = self._reclaims[queue.name]
+        return ground if ground and any(holder.usage.get(name) for name in ground.above) else None
+
+    def whole(self, holder: Holder, ground: Ground) -> Victim:
+        return self._victim(holder, ground, whole=True)
+
+    def surplus(self, holder: Holder, ground: Ground) -> list[Victim]:
+        assert holder.gang is not None
+        parts = (self._scene.ledger.part([pod], holder) for pod in surplus_of(holder.gang))
+        return [self._victim(part, ground, whole=False) for part in parts]
+
+    def budget_use(self, pods: Sequence[Pod]) -> Counter[BudgetKey]:
+        return Counter(
+            (budget.namespace, budget.name)
+            for pod in pods
+            for budget in self._budgets.get(pod.namespace, ())
+            if pod.phase is PodPhase.RUNNING and not pod.deleting
+            if budget.selector and budget.selector.matches(pod.labels)
+        )
+
+    @cached_property
+    def _budgets(self) -> dict[str, list[DisruptionBudget]]:
+        by_namespace = defaultdict(list)
+        for budget in self._scene.world.budgets.values():
+            by_namespace[budget.namespace].append(budget)
+        return by_namespace
+
+    def _victim(self, holder: Holder, ground: Ground, *, whole: bool) -> Victim:
+        gang, queue = holder.gang, holder.queue
+        assert gang is not None and queue is not None
+        # Pods without GPUs lose work too; they count for a little, so that they break ties.
+        weight = self._scene.world.simulator.gpus(holder.pods) + len(holder.pods) / 1000
+        loss = weight * max(0.0, self._scene.now - _saved_at(gang, holder.pods, self._scene.now))
+        budgets = self.budget_use(holder.pods) if self._budgets else {}
+        return Victim(gang, queue, holder, ground, whole, loss, budgets)
+
+    def _reclaim(self, other: Terms) -> Ground | None:
+        scene, need, own = self._scene, self._entry.need, self._entry.request.queue
+        if overlap(own.pool, other.pool) is None:
+            return None
+        if scene.quota.is_guaranteed(own, need):
+            what = "guarantee"
+            bounds = {n: other.guaranteed.get(n, 0) for n in main_resources(need) if n in own.guaranteed}
+        elif self._shares:
+            what = "fair share"
+            bounds = {name: shares[other.name] for name, shares in self._shares.items()}
+        else:
+            return None
+        used = scene.ledger.used[other.name]
+        above = {name: bound for name, bound in bounds.items() if used.get(name, 0) > bound}
+        if not above:
+            return None
+        name = min(above)
+        rule = (
+            f"Queue {other.name} uses {describe(name, used[name])}, beyond its {what} of "
+            f"{describe(name, above[name])}, and queue {own.name} stays within its own."
+        )
+        return Ground(Cause.RECLAIMED, rule, above)
+
+    @cached_property
+    def _shares(self) -> dict[str, dict[str, int]]:
+        """By resource and queue; empty unless the entry is within its queue's fair share."""
+        scene, need, own = self._scene, self._entry.need, self._entry.request.queue.name
+        queues, used, waiting = list(scene.rules.queues.values()), scene.ledger.used, self._wanted()
+        shares = {}
+        for name in main_resources(need):
+            wanted = {
+                q.name: used[q.name].get(name, 0) + waiting.get(q.name, {}).get(name, 0) for q in queues
+            }
+            sizes = {
+                pool: scene.quota.capacity(pool).get(name, 0) for pool in {(), *(q.pool for q in queues)}
+            }
+            shares[name] = fair_shares(queues, name, wanted, sizes)
+            if used[own].get(name, 0) + need[name] > shares[name].get(own, 0):
+                return {}
+        return shares
+
+
+class Allowance:
+    """Keeps a set of victims within the disruption budgets, and within what their queues borrow."""
+
+    def __init__(self, used: Mapping[str, Amounts], budgets: Mapping[BudgetKey, int]) -> None:
+        self._used, self._budgets = used, budgets
+        self._spent: Counter[BudgetKey] = Counter()
+        self._taken: dict[tuple[str, str], tuple[int, int]] = {}
+        """By queue and resource: the sum over its victims, and the largest of them."""
+
+    def take(self, victim: Victim) -> bool:
+        if any(self._spent[key] + count > self._budgets[key] for key, count in victim.budgets.items()):
+            return False
+        queue, after = victim.queue.name, {}
+        for name in victim.ground.above:
+            total, most = self._taken.get((queue, name), (0, 0))
+            amount = victim.holder.usage.get(name, 0)
+            after[queue, name] = (total + amount, max(most, amount))
+        # Gangs go whole, so the last to go may take its queue below the bound.
+        if after and not any(
+            self._used[queue].get(name, 0) - (total - most) > victim.ground.above[name]
+            for (_, name), (total, most) in after.items()
+        ):
+            return False
+        self._taken.update(after)
+        if victim.budgets:
+            self._spent.update(victim.budgets)
+        return True
+
+    def take_all(self, victims: Iterable[Victim]) -> bool:
+        return all(self.take(victim) for victim in victims)
+
+
+def has_overrun(gang: Gang, waiting_uid: str, now: float) -> bool:
+    promise = gang.status.backfill
+    return promise is not None and promise.passed_uid == waiting_uid and promise.until < now
+
+
+def surplus_of(gang: Gang) -> list[Pod]:
+    """The pods that the gang can run without: of its largest role, those not started, then the last."""
+    counts = Counter(pod.role for pod in gang.placed) if len(gang.placed) > gang.spec.min_member else None
+    if not counts:
+        return []
+    role, size = max(counts.items(), key=lambda item: (item[1], item[0]))
+    least = max(gang.role_minimums.get(role, 0), 1)
+    spare = min(len(gang.placed) - gang.spec.min_member, size - least)
+    running = {pod.uid for pod in gang.running}
+    pods = [pod for pod in reversed(gang.placed) if pod.role == role and pod.occupies]
+    return sorted(pods, key=lambda pod: pod.uid in running)[: max(0, spare)]
+
+
+def _saved_at(gang: Gang, pods: Sequence[Pod], now: float) -> float:
+    """The time up to which the pods' work is safe. Often only one member records the gang's checkpoints."""
+    recorded = [at for pod in gang.placed if (at := pod.progress.checkpointed_at) is not None]
+    starts = [at for pod in pods if (at := pod.progress.started_at) is not None]
+    return max(min(starts, default=gang.status.admitted_at or now), min(recorded, default=0.0))

@@ -1,0 +1,57 @@
+"""Answers for commands, which have a world of their own and carry nothing out."""
+
+from dataclasses import dataclass
+
+from tutti.fit.demand import Demand
+from tutti.model.gang import Gang
+from tutti.model.gang_status import Notice
+from tutti.policy.scheduling.request import Request, request_of
+from tutti.policy.scheduling.rules import Rules, expected_end
+from tutti.policy.scheduling.scheduler import Scheduler
+from tutti.policy.scheduling.seating import later_demand
+from tutti.policy.verdicts import Admission, Verdict, Wait
+from tutti.policy.world import World
+
+__all__ = ["Forecast", "demands_of", "expected_end", "forecast"]
+
+_MOST_PASSES = 1000
+
+
+@dataclass(frozen=True)
+class Forecast:
+    admission: Admission | None
+    """Set if the gang would start now."""
+    wait: Wait | None
+    evictions: dict[str, Notice]
+    """By victim UID: those that would make room for it."""
+
+
+def demands_of(world: World, gang: Gang) -> list[Demand]:
+    """What the gang asks to have placed, one for each stage. Empty if it cannot ask yet, or needs nothing."""
+    request = request_of(world, Rules(world), gang)
+    if not isinstance(request, Request):
+        return []
+    return [request.demand, *(later_demand(request.demand, stage, ()) for stage in request.later)]
+
+
+def forecast(world: World, uid: str, now: float) -> Forecast:
+    """What the operator would do next with this gang, after those ahead of it. The world is left as it was."""
+    scheduler, verdicts, admissions = Scheduler("forecast"), dict[str, Verdict](), list[Admission]()
+    try:
+        for _ in range(_MOST_PASSES):
+            plan = scheduler.plan(world, set(), now)
+            verdicts |= plan.verdicts
+            admissions += plan.admissions
+            # The operator spreads a long line over several passes.
+            if (
+                plan.wake_at is None
+                or plan.wake_at > now
+                or any(a.placement.gang_uid == uid for a in admissions)
+            ):
+                break
+    finally:
+        for admission in admissions:
+            world.end(admission.placement)
+    notices = {victim: v.notice for victim, v in verdicts.items() if v.notice and v.notice.for_uid == uid}
+    own = next((admission for admission in admissions if admission.placement.gang_uid == uid), None)
+    return Forecast(own, None if own else verdicts.get(uid, Verdict()).wait, notices)

@@ -1,0 +1,170 @@
+"""What each gang and each queue holds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from tutti.model.gang import Gang
+from tutti.model.phases import ACTIVE, Phase
+from tutti.model.pods import Pod
+from tutti.policy.scheduling.amounts import Amounts, add, beyond
+from tutti.policy.scheduling.kept import KeptSeats
+from tutti.policy.scheduling.request import Request, rank_of
+from tutti.policy.scheduling.rules import Rules, Terms, is_firm
+from tutti.policy.scheduling.seating import Seating, assumed, peak_usage
+from tutti.policy.world import World
+
+
+@dataclass(frozen=True, eq=False)
+class Holder:
+    """Something that takes room and can give it up: a gang, some of its pods, or pods outside any gang."""
+
+    pods: tuple[Pod, ...]
+    usage: Amounts
+    gang: Gang | None = None
+    queue: Terms | None = None
+    priority: int = 0
+    assumed: tuple[str, ...] = ()
+    """Its seats in the simulator that no pod speaks for yet."""
+    assumed_nodes: frozenset[str] = frozenset()
+
+    @cached_property
+    def nodes(self) -> frozenset[str]:
+        return self.assumed_nodes | {pod.occupies for pod in self.pods}
+
+    @cached_property
+    def firm(self) -> bool:
+        return self.gang is None or self.queue is None or is_firm(self.gang, self.queue)
+
+    @cached_property
+    def rank(self) -> tuple[int, float, float, str]:
+        assert self.gang is not None
+        return rank_of(self.gang, self.priority)
+
+
+class Ledger:
+    """Brought up to date only when it is about to be read, so that a pod event costs next to nothing."""
+
+    def __init__(self, world: World, rules: Rules, kept: KeptSeats) -> None:
+        self._world, self._rules, self._kept = world, rules, kept
+        self._stale: set[str] = set()
+        self._gone_pods: set[str] = set()
+        self._gone_seats: set[str] = set()
+        self._trials = 0
+        self.holders: dict[str, Holder] = {}
+        """By gang UID: all that the gang holds, keeps, or is being given."""
+        self.by_queue: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
+        self.preemptible: dict[str, Holder] = {}
+        """The holders that run and say that they can recover from eviction."""
+        self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self.firm: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        """By queue, the part of `used` that no other queue can take back."""
+        self.version = 0
+        """Rises whenever `used` changes, also in a trial."""
+
+    def touch(self, uid: str) -> None:
+        self._stale.add(uid)
+
+    def settle(self) -> None:
+        """Never call this during a trial."""
+        while self._stale:
+            uid = self._stale.pop()
+            if (old := self.holders.pop(uid, None)) and old.queue:
+                self._book(old.queue, old.firm, old.usage, -1)
+                del self.by_queue[old.queue.name][uid]
+                self.preemptible.pop(uid, None)
+            gang = self._world.gangs.get(uid)
+            if gang and (holder := self._holder(gang)) and holder.queue:
+                self.holders[uid] = self.by_queue[holder.queue.name][uid] = holder
+                self._book(holder.queue, holder.firm, holder.usage, 1)
+                if gang.spec.preemptible and gang.status.phase in ACTIVE:
+                    self.preemptible[uid] = holder
+
+    def part(self, pods: Sequence[Pod], whole: Holder | None = None) -> Holder:
+        """Some pods of a gang, or pods that belong to none."""
+        usage = self._world.simulator.held(pods)
+        if whole is None:
+            return Holder(tuple(pods), usage)
+        return Holder(tuple(pods), usage, whole.gang, whole.queue, whole.priority)
+
+    @contextmanager
+    def uncharged(self, holders: Sequence[Holder]) -> Iterator[None]:
+        """A trial in which these count against no queue, though they still take room."""
+        charges = [(h.queue, h.firm, self._usage_left(h)) for h in holders if h.queue]
+        for queue, firm, usage in charges:
+            self._book(queue, firm, usage, -1)
+        try:
+            yield
+        finally:
+            for queue, firm, usage in charges:
+                self._book(queue, firm, usage, 1)
+
+    @contextmanager
+    def without(self, holders: Sequence[Holder]) -> Iterator[None]:
+        """A trial in which these have ended. Trials nest, and may name the same pods."""
+        simulator = self._world.simulator
+        pods = {pod.uid: pod for holder in holders for pod in holder.pods if pod.uid not in self._gone_pods}
+        seats = {name for holder in holders for name in holder.assumed} - self._gone_seats
+        with ExitStack() as stack:
+            stack.enter_context(self.uncharged(holders))
+            stack.enter_context(simulator.without(list(pods.values())))
+            for name in sorted(seats):
+                stack.enter_context(simulator.without_assumed(name))
+            self._gone_pods.update(pods)
+            self._gone_seats.update(seats)
+            stack.callback(self._gone_pods.difference_update, pods)
+            stack.callback(self._gone_seats.difference_update, seats)
+            yield
+
+    @contextmanager
+    def charged(self, request: Request, usage: Amounts) -> Iterator[None]:
+        """A trial in which this counts against the request's queue."""
+        self._book(request.queue, request.firm, usage, 1)
+        try:
+            yield
+        finally:
+            self._book(request.queue, request.firm, usage, -1)
+
+    @contextmanager
+    def admitted(self, request: Request, seating: Seating) -> Iterator[None]:
+        """A trial in which the request has these seats."""
+        self._trials += 1
+        with (
+            assumed(self._world.simulator, f"trial/{self._trials}", seating.seats),
+            self.charged(request, seating.usage),
+        ):
+            yield
+
+    def _usage_left(self, holder: Holder) -> Amounts:
+        if not self._gone_pods and not self._gone_seats:
+            return holder.usage
+        left = [pod for pod in holder.pods if pod.uid not in self._gone_pods]
+        if len(left) == len(holder.pods) and self._gone_seats.isdisjoint(holder.assumed):
+            return holder.usage
+        return self._world.simulator.held(left)
+
+    def _book(self, queue: Terms, firm: bool, usage: Amounts, sign: int) -> None:
+        self.version += 1
+        add(self.used[queue.name], usage, sign)
+        if firm:
+            add(self.firm[queue.name], usage, sign)
+
+    def _holder(self, gang: Gang) -> Holder | None:
+        flight, kept = self._world.in_flight.get(gang.uid), self._kept.of(gang.uid)
+        seats = (*(flight.seats if flight else ()), *kept)
+        pods = tuple(pod for pod in gang.pods if pod.occupies)
+        if not pods and not seats:
+            return None
+        seated = {seat.pod.uid for seat in seats}
+        simulator, queue = self._world.simulator, self._rules.queue_of(gang)
+        usage = peak_usage(simulator, gang, [pod for pod in pods if pod.uid not in seated], seats)
+        names = (*([flight.id] if flight else ()), *([self._kept.name(gang.uid)] if kept else ()))
+        nodes = frozenset(seat.node for seat in seats)
+        return Holder(pods, beyond(usage, {}), gang, queue, self._rules.priority(gang, queue), names, nodes)
+
+
+def is_ending(gang: Gang) -> bool:
+    """Whether all of the gang's pods are about to go, with no further decision."""
+    return gang.status.phase is Phase.RELEASING or bool(gang.workload and gang.workload.deleting)

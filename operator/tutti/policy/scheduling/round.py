@@ -1,0 +1,185 @@
+"""One walk through the waiting requests, in order. Most get the answer that they got last time."""
+
+from collections import Counter
+from dataclasses import replace
+
+from tutti.fit.demand import NoFit, Unknown
+from tutti.model.gang_status import MAX_NAMED
+from tutti.model.phases import Reason
+from tutti.policy.scheduling.admission import Admitter
+from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.bulletin import Bulletin
+from tutti.policy.scheduling.evictions import Evictions
+from tutti.policy.scheduling.notices import Notices
+from tutti.policy.scheduling.order import Waiting
+from tutti.policy.scheduling.request import Purpose
+from tutti.policy.scheduling.rules import Pool
+from tutti.policy.scheduling.scene import Entry
+from tutti.policy.verdicts import Plan, Wait
+
+# How many searches of each sort one round makes. The rest follow in later rounds, so a round stays short.
+_ALLOWANCES = {"first": 64, "promising": 16, "unpromising": 4, "retry": 8, "harder": 1, "overdue": 16}
+# A search that is put off is made after this long for each place from the front of the line.
+_PROMISING_SECONDS_PER_PLACE = 0.05
+_WORDING_SECONDS_PER_PLACE = 1.0
+_PREEMPTORS_PER_QUEUE = 16
+_PLACES_WITH_BLOCKERS = 8
+_ERROR_RETRY_SECONDS = 30.0
+
+
+class Round:
+    def __init__(
+        self, admitter: Admitter, waiting: Waiting, notices: Notices, evictions: Evictions, bulletin: Bulletin
+    ) -> None:
+        self._scene, self._ahead, self._admitter = admitter.scene, admitter.ahead, admitter
+        self._waiting, self._notices, self._evictions, self._bulletin = waiting, notices, evictions, bulletin
+        self._allowances = dict(_ALLOWANCES)
+        self._preemptors: Counter[str] = Counter()
+        self._free: dict[Pool, Amounts] = {}
+
+    def run(self, plan: Plan) -> None:
+        scene, place = self._scene, 1
+        owed = {uid for uid, case in self._notices.cases.items() if not case.dry}
+        for entry, position in self._waiting.in_order(scene, owed):
+            if entry.judged is None and entry.uid not in owed and not self._may("first"):
+                scene.wake(scene.now)
+                return
+            try:
+                place += self._serve(entry, place, position, entry.uid in owed, plan)
+            except Exception as error:  # one gang must never stop the others
+                plan.errors.append((entry.request.gang.key, error))
+                entry.refusal = Unknown(fault(error).message, out_of_budget=False)
+                entry.judged, entry.retry_at = scene.epoch, scene.now + _ERROR_RETRY_SECONDS
+                scene.wake(entry.retry_at)
+                self._notices.close(entry.uid)
+                self._post(entry, fault(error), place, position)
+
+    def _serve(self, entry: Entry, place: int, position: int | None, owed: bool, plan: Plan) -> bool:
+        """Returns whether it still waits."""
+        scene, request = self._scene, entry.request
+        retry = entry.retry_at is not None and entry.retry_at <= scene.now
+        if self._needs_search(entry, place, retry) or (owed and entry.judged != scene.epoch):
+            if admission := self._admitter.attempt(entry, harder=retry, owed=owed):
+                plan.admissions.append(admission)
+                self._admitted(entry)
+                return False
+            entry.blocked_by = self._blockers(entry) if place <= _PLACES_WITH_BLOCKERS else ()
+        if entry.retry_at is not None:
+            scene.wake(max(entry.retry_at, scene.now + 0.05))
+        entry.excess = scene.excess(request, entry.need) if scene.world.queues else None
+        wait = self._make_room(entry, owed)
+        if (
+            wait is None
+            and request.purpose is not Purpose.GROW
+            and not entry.hopeless
+            and not entry.held_back
+        ):
+            self._ahead.add(entry)
+        self._post(entry, wait, place, position)
+        return True
+
+    def _admitted(self, entry: Entry) -> None:
+        self._waiting.remove(entry.uid)
+        self._bulletin.hold(entry.uid)
+        self._evictions.forget(entry.uid)
+        self._free.clear()
+        # The case stays open until the placement is committed, so that an undone one is still owed its room.
+        if case := self._notices.cases.get(entry.uid):
+            self._notices.withdraw_all(case)
+
+    def _make_room(self, entry: Entry, owed: bool) -> Wait | None:
+        queue = entry.request.queue.name
+        if entry.hopeless:
+            self._notices.close(entry.uid)
+            self._evictions.forget(entry.uid)
+            return None
+        if not self._evictions.is_possible(self._scene, entry):
+            return None
+        if not owed and self._preemptors[queue] >= _PREEMPTORS_PER_QUEUE:
+            return None
+        wait = self._evictions.pursue(self._scene, entry, self._ahead)
+        self._preemptors[queue] += wait is None
+        return wait
+
+    def _needs_search(self, entry: Entry, place: int, retry: bool) -> bool:
+        scene, judged = self._scene, entry.judged
+        if judged is None:
+            return True
+        if retry:
+            return self._may("harder" if entry.undecided else "retry")
+        epoch, promising = scene.epoch, False
+        if entry.refusal is not None:
+            if judged.room == epoch.room and judged.taken == epoch.taken:
+                return False
+            promising = judged.room != epoch.room and not self._is_short(entry)
+        elif entry.held_back is None or judged != epoch:
+            promising = not scene.excess(entry.request, entry.need)
+            if not promising and judged.room == epoch.room and judged.taken == epoch.taken:
+                return False
+        else:
+            return False
+        if promising and self._may("unpromising" if entry.refusal and entry.hopeless else "promising"):
+            return True
+        if entry.stale_since is None:
+            entry.stale_since = scene.now
+        due = entry.stale_since + place * (
+            _PROMISING_SECONDS_PER_PLACE if promising else _WORDING_SECONDS_PER_PLACE
+        )
+        if due <= scene.now and self._may("overdue"):
+            return True
+        scene.wake(max(due, scene.now + (0.1 if promising else 1.0)))
+        return False
+
+    def _may(self, sort: str) -> bool:
+        self._allowances[sort] -= 1
+        return self._allowances[sort] >= 0
+
+    def _is_short(self, entry: Entry) -> bool:
+        """Whether plain arithmetic shows that it still cannot fit."""
+        pool = entry.request.queue.pool
+        if pool not in self._free:
+            self._free[pool] = self._scene.world.simulator.free(dict(pool))
+        free = self._free[pool]
+        for name, amount in entry.least.items():
+            if amount > free.get(name, 0):
+                return not self._scene.kept.of(entry.uid)
+        return False
+
+    def _blockers(self, entry: Entry) -> tuple[str, ...]:
+        if not isinstance(entry.refusal, NoFit) or not entry.refusal.ever:
+            return ()
+        group = entry.request.gang.group
+        holders = self._scene.world.simulator.holders(entry.request.demand)
+        gangs = {pod.gang for pod in holders if pod.namespace == group.namespace} - {"", group.name}
+        return tuple(sorted(gangs)[:MAX_NAMED])
+
+    def _post(self, entry: Entry, wait: Wait | None, place: int, position: int | None) -> None:
+        note = self._evictions.note(entry.uid)
+        state = (wait, entry.refusal, entry.excess, entry.held_back, entry.blocked_by, note, position)
+        if state == entry.posted:
+            return
+        entry.posted = state
+        wait = wait or why_it_waits(entry)
+        message = f"{wait.message} {note}" if note else wait.message
+        self._bulletin.post_wait(
+            entry.uid, replace(wait, message=message, position=position), self._scene.now, place
+        )
+
+
+def why_it_waits(entry: Entry) -> Wait:
+    """What can never be cured comes first, then the queue, then the cluster."""
+    refusal, excess = entry.refusal, entry.excess
+    if excess and (refusal is None or (isinstance(refusal, NoFit) and refusal.ever)):
+        return excess.wait(entry.request)
+    if refusal is None:
+        return entry.held_back or Wait(Reason.BEHIND_OTHER_GANG, "Gangs ahead of it are being placed first.")
+    if isinstance(refusal, Unknown):
+        return Wait(
+            Reason.SEARCH_BUDGET_EXCEEDED if refusal.out_of_budget else Reason.INVALID_SPEC, refusal.message
+        )
+    more = "Its minimum is placed; for its further pods: " if entry.request.purpose is Purpose.GROW else ""
+    return Wait(refusal.reason, more + refusal.message, blocked_by=entry.blocked_by)
+
+
+def fault(error: Exception) -> Wait:
+    return Wait(Reason.INVALID_SPEC, f"Tutti failed to plan this gang and will try again: {error!r:.300}.")

@@ -1,0 +1,135 @@
+"""What the Queues and PriorityClasses say about a gang."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tutti.model import names
+from tutti.model.duration import parse_duration
+from tutti.model.gang import Gang
+from tutti.model.phases import ACTIVE, Reason
+from tutti.model.queue import Queue, QueueSpec, QueueState
+from tutti.model.resources import POD_GROUPS
+from tutti.model.selectors import LabelSelector
+from tutti.policy.scheduling.amounts import amounts_of
+from tutti.policy.verdicts import Wait
+from tutti.policy.world import World
+
+Pool = tuple[tuple[str, str], ...]
+"""A queue's node selector, in a form that can be a key."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A Queue's spec, parsed."""
+
+    name: str
+    spec: QueueSpec
+    generation: int = 0
+    exists: bool = True
+
+    @cached_property
+    def guaranteed(self) -> dict[str, int]:
+        return {name: amount for name, amount in amounts_of(self.spec.guaranteed).items() if amount}
+
+    @cached_property
+    def limit(self) -> dict[str, int]:
+        return amounts_of(self.spec.limit)
+
+    @cached_property
+    def pool(self) -> Pool:
+        return tuple(sorted((self.spec.node_selector or {}).items()))
+
+    @cached_property
+    def access(self) -> LabelSelector:
+        selector = self.spec.namespace_selector
+        return LabelSelector.from_json(None if selector is None else selector.to_json())
+
+
+class Rules:
+    """A copy of the world's rules, which tells real changes from writes to a status."""
+
+    def __init__(self, world: World) -> None:
+        self._version = -1
+        self._namespaces = dict(world.namespaces)
+        self._classes = dict(world.priority_classes)
+        self.queues: dict[str, Terms] = {}
+        self.refresh(world)
+
+    def refresh(self, world: World) -> bool:
+        """Returns whether anything changed that bears on a gang's request."""
+        if self._version == world.rules_version:
+            return False
+        self._version = world.rules_version
+        stored = {names.DEFAULT_QUEUE: Queue.implied_default(), **world.queues}
+        queues = {name: Terms(name, queue.spec, queue.generation) for name, queue in stored.items()}
+        current = (queues, dict(world.namespaces), dict(world.priority_classes))
+        if current == (self.queues, self._namespaces, self._classes):
+            return False
+        self.queues, self._namespaces, self._classes = current
+        return True
+
+    def queue_of(self, gang: Gang) -> Terms:
+        name = gang.spec.queue
+        if name in self.queues:
+            return self.queues[name]
+        owner = gang.group.owner
+        if owner and owner.kind in ("PodGroup", "Workload") and owner.api_version != POD_GROUPS.api_version:
+            return self.queues[names.DEFAULT_QUEUE]
+        # Deleting a queue must not expose the gangs that it protected.
+        return Terms(name, QueueSpec(reclaimable=False), exists=False)
+
+    def refusal(self, gang: Gang, queue: Terms) -> Wait | None:
+        """Why the queue takes nothing new from this gang."""
+        name, namespace = queue.name, gang.group.namespace
+        if not queue.exists:
+            return Wait(Reason.QUEUE_NOT_FOUND, f"There is no Queue named {name}.")
+        known = self._namespaces.get(namespace)
+        if not queue.access.matches(known.labels if known else {"kubernetes.io/metadata.name": namespace}):
+            fault = "does not match it" if queue.spec.namespace_selector else "is not set; {} admits all"
+            message = (
+                f"Queue {name} takes no gangs from namespace {namespace}: its namespaceSelector {fault}."
+            )
+            return Wait(Reason.QUEUE_FORBIDDEN, message)
+        if queue.spec.state is QueueState.CLOSED:
+            return Wait(Reason.QUEUE_CLOSED, f"Queue {name} is closed and admits nothing new.")
+        wanted = gang.spec.priority_class_name
+        if wanted and wanted not in self._classes:
+            return Wait(Reason.INVALID_SPEC, f"There is no PriorityClass named {wanted}.")
+        return None
+
+    def priority(self, gang: Gang, queue: Terms) -> int:
+        if named := self._classes.get(gang.spec.priority_class_name or ""):
+            value = named.value
+        else:
+            value = max((pod.priority for pod in gang.live or gang.pods), default=0)
+        return value if queue.spec.max_priority is None else min(value, queue.spec.max_priority)
+
+    def may_preempt(self, gang: Gang) -> bool:
+        if named := self._classes.get(gang.spec.priority_class_name or ""):
+            return named.may_preempt
+        return all(pod.may_preempt for pod in gang.live)
+
+
+def is_firm(gang: Gang, queue: Terms) -> bool:
+    """Whether another queue could never take back what the gang holds."""
+    return not (gang.spec.preemptible and queue.spec.reclaimable)
+
+
+def expected_duration(gang: Gang) -> float | None:
+    """Seconds; a duration of zero promises nothing."""
+    return parse_duration(gang.spec.expected_duration or "0") or None
+
+
+def expected_end(gang: Gang) -> float | None:
+    """When an admitted gang should end, if it says how long it runs. The time may have passed."""
+    duration, start = expected_duration(gang), gang.status.admitted_at
+    if duration is None or start is None or gang.status.phase not in ACTIVE:
+        return None
+    return start + duration
+
+
+def mention(other: Gang, queue: Terms, reader: Gang) -> str:
+    """How `other` is named to `reader`, whose owner may not be allowed to see other namespaces."""
+    if other.group.namespace == reader.group.namespace:
+        return f"gang {other.group.name}"
+    return f"a gang of queue {queue.name}"

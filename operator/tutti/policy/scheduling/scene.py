@@ -1,0 +1,103 @@
+"""What every part of one round works with."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tutti.fit.demand import NoFit
+from tutti.fit.simulator import DEFAULT_BUDGET
+from tutti.policy.scheduling import seating
+from tutti.policy.scheduling.amounts import Amounts, beyond
+from tutti.policy.scheduling.kept import KeptSeats
+from tutti.policy.scheduling.ledger import Ledger
+from tutti.policy.scheduling.quota import Excess, Quota
+from tutti.policy.scheduling.request import Request, rank_of
+from tutti.policy.scheduling.rules import Rules
+from tutti.policy.scheduling.seating import Refusal, Seating
+from tutti.policy.verdicts import Wait
+from tutti.policy.world import World
+
+
+class Epoch(NamedTuple):
+    """Counters that tell what has changed since an answer was found."""
+
+    room: int = 0
+    """Room may have appeared."""
+    taken: int = 0
+    """Room was taken."""
+    turns: int = 0
+    """The gangs that wait, or the standing of those that run, have changed."""
+
+
+class Entry:
+    """A request that waits, and what is remembered about it. All of that can be found again."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.uid = request.gang.uid
+        self.signature = request.signature()
+        self.rank = rank_of(request.gang, request.priority)
+        self.least: Amounts = {}
+        """What it uses at least."""
+        self.need: Amounts = {}
+        """What it used when it last fitted, or else `least`."""
+        self.judged: Epoch | None = None
+        self.refusal: Refusal | None = None
+        """None if it fitted when it was last judged."""
+        self.held_back: Wait | None = None
+        """Why it was not admitted although it fitted and its queue had room."""
+        self.excess: Excess | None = None
+        self.blocked_by: tuple[str, ...] = ()
+        self.stale_since: float | None = None
+        self.retry_at: float | None = None
+        self.undecided = 0
+        """Searches in a row that ran out of budget."""
+        self.posted: object = None
+
+    @property
+    def hopeless(self) -> bool:
+        """Nothing shows that it could run, even if everything else ended."""
+        if self.excess and not self.excess.ever:
+            return True
+        return self.refusal is not None and not (isinstance(self.refusal, NoFit) and self.refusal.ever)
+
+
+@dataclass
+class Scene:
+    world: World
+    rules: Rules
+    ledger: Ledger
+    kept: KeptSeats
+    quota: Quota
+    epoch: Epoch
+    now: float
+    wake_at: float | None = field(default=None, init=False)
+
+    def wake(self, at: float) -> None:
+        """Ask for another round, at the latest then."""
+        if self.wake_at is None or at < self.wake_at:
+            self.wake_at = at
+
+    def seat(self, request: Request, budget: int = DEFAULT_BUDGET, **changes: object) -> Seating | Refusal:
+        with self.kept.opened_to(request):
+            return seating.seat(self.world.simulator, request, budget, **changes)
+
+    def seat_minimum(self, request: Request) -> Seating | None:
+        answer = self.seat(request, maximum=request.demand.minimum)
+        return answer if isinstance(answer, Seating) else None
+
+    def fits(self, request: Request) -> bool:
+        with self.kept.opened_to(request):
+            return seating.fits(self.world.simulator, request)
+
+    def excess(self, request: Request, need: Amounts) -> Excess | None:
+        """Seats that the gang has kept for these pods are paid for already."""
+        if kept := self.kept.of(request.gang.uid):
+            roles = {pod.role for pod in request.demand.pods}
+            need = beyond(need, self.world.simulator.usage([s for s in kept if s.pod.role in roles]))
+        return self.quota.excess(request, need)
+
+    def shortage(self, entry: Entry) -> dict[str, int]:
+        """What must come free at least, before the entry can fit."""
+        if self.kept.of(entry.uid):
+            return {}
+        return beyond(entry.least, self.world.simulator.free(entry.request.demand.pool))

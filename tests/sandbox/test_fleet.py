@@ -76,7 +76,7 @@ def test_mig_profiles_have_nvidias_names(model, profiles):
 
 def test_static_mig_behind_a_plugin_is_counted_by_profile():
     mig = {"profiles": ["1g.10gb", "3g.40gb", "1g.10gb", "2g.20gb"]}
-    fleet = parse_fleet([one_pool(gpus={"model": "h100", "count": 2, "driver": "Plugin", "mig": mig})])
+    fleet = parse_fleet([one_pool(gpus={"model": "h100", "count": 2, "driver": " Plugin ", "mig": mig})])
     offered = of_kind(fleet, "Node")["p-0"]["status"]["allocatable"]
     assert {name: count for name, count in offered.items() if "nvidia" in name} == {
         "nvidia.com/mig-1g.10gb": "4",

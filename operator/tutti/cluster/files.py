@@ -26,6 +26,12 @@ _MARKS = (
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
 _NOT_SPACE = re.compile(r"\S")
+_COMMON_MISTAKES = {
+    r"```": "remove the Markdown fence (```)",
+    r"\s*(//|/\*)": "neither YAML nor JSON has // or /* comments",
+    r" *\t": "YAML cannot be indented with tabs; use spaces",
+    r"[^#\"']*\xa0": "this line has a no-break space (U+00A0); use a plain one",
+}
 
 if TYPE_CHECKING:
     _Base = yaml.SafeLoader
@@ -164,9 +170,12 @@ def _yaml_documents(text: str) -> Iterator[tuple[int, object]]:
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> _Fault:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    content = "".join(text.split("\n")[line - 1 : line])
-    if re.match(r" *\t", content):
-        return _Fault("YAML cannot be indented with tabs; use spaces", line)
+    lines = text.split("\n")
+    # The parser notices some of these only a few lines later.
+    for number in range(min(line, len(lines)), max(0, line - 3), -1):
+        for pattern, cause in _COMMON_MISTAKES.items():
+            if re.match(pattern, lines[number - 1]):
+                return _Fault(cause, number)
     context = f" {error.context}" if error.context else ""
     if error.context_mark and error.context_mark.line + 1 != line:
         context += f" that starts on line {error.context_mark.line + 1}"

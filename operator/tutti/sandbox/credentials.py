@@ -36,12 +36,14 @@ def _subject(name: str, groups: Sequence[str] = ()) -> x509.Name:
 class Authority:
     """Its key stays in memory, so nothing on disk can mint an identity."""
 
-    def __init__(self) -> None:
+    def __init__(self, certificate_path: Path) -> None:
         self._key = new_key()
         self._name = _subject("tutti-sandbox-ca")
         self.certificate = self._sign(
             self._name, self._key, x509.BasicConstraints(ca=True, path_length=0), SIGNS_CERTIFICATES
         )
+        self._certificate_path = certificate_path
+        certificate_path.write_bytes(self.certificate)
 
     def issue(self, name: str, groups: Sequence[str] = (), *, server: bool = False) -> tuple[bytes, bytes]:
         """A certificate and its key, in PEM: for a client, and if `server` also for serving on loopback."""
@@ -83,7 +85,8 @@ class Authority:
         return {"client-certificate-data": _encoded(certificate), "client-key-data": _encoded(key)}
 
     def write_kubeconfig(self, path: Path, server: str, user: dict[str, str], namespace: str) -> Path:
-        cluster = {"server": server, "certificate-authority-data": _encoded(self.certificate)}
+        # By path: given inline, the Python client copies it to a temporary file, which SIGKILL would leave.
+        cluster = {"server": server, "certificate-authority": str(self._certificate_path)}
         context = {"cluster": CONTEXT, "user": CONTEXT, "namespace": namespace}
         config = {
             "apiVersion": "v1",

@@ -60,7 +60,7 @@ def _switches(flag: str, values: Mapping[str, bool]) -> list[str]:
 
 class ControlPlane:
     def __init__(self, workspace: Workspace, binaries: Path, options: Options) -> None:
-        self.authority = Authority()
+        self.authority = Authority(workspace.folder / "ca.crt")
         self.admin = {"token": secrets.token_urlsafe(32)}
         self.programs: dict[str, Program] = {}
         """The latest run of each program, by name."""
@@ -69,7 +69,6 @@ class ControlPlane:
 
         certificate, key = self.authority.issue("tutti-sandbox", server=True)
         for name, content in {
-            "ca.crt": self.authority.certificate,
             "tls.crt": certificate,
             "tls.key": key,
             "service-accounts.key": key_pem(new_key()),
@@ -188,9 +187,7 @@ class ControlPlane:
     def _spawn(self, name: str, *flags: str) -> Program:
         if name in self.programs:
             self.programs[name].kill()
-        environment = loopback_environment()
-        if name == "etcd":
-            environment |= _etcd_architecture()
+        environment = loopback_environment(**_etcd_architecture())
         self.programs[name] = self._workspace.spawn(name, self._binaries / name, *flags, env=environment)
         return self.programs[name]
 

@@ -98,7 +98,7 @@ class Workspace:
                     stdout=log,
                     stderr=log,
                     cwd=self.folder,
-                    env=env,
+                    env={**(os.environ if env is None else env), "TMPDIR": str(self.folder)},
                     process_group=self._janitor.pid,
                 )
             except OSError as error:

@@ -61,7 +61,7 @@ def _label_key(key: str) -> str:
 Key = Annotated[LabelKey, AfterValidator(_label_key)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Memory = Annotated[str, BeforeValidator(_at_least("1Mi", "80Gi"))]
-_LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_LOWER = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class _Part(ApiType):

@@ -155,6 +155,8 @@ class ControlPlane:
             "--root-ca-file=ca.crt",
             "--secure-port=0",
             "--leader-elect=false",
+            # Streaming lists need a newer etcd than conda-forge has; each informer would log an error.
+            "--feature-gates=WatchListClient=false",
             "--kube-api-qps=1000",
             "--kube-api-burst=2000",
             "--controllers=*," + ",".join(f"-{name}" for name in IDLE_CONTROLLERS),

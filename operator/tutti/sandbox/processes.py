@@ -53,7 +53,7 @@ class Program:
         return self.log_path.read_bytes()[self.log_start :].decode(errors="replace")
 
     def last_words(self) -> str:
-        return "\n".join(line[:400] for line in self.log().splitlines()[-15:])
+        return "\n".join(line[:400] for line in self.log().splitlines()[-5:])
 
     def kill(self) -> None:
         self.process.kill()

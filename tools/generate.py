@@ -1,4 +1,4 @@
-"""Write crds/, the chart's files/ and deploy/ from the Python definitions. With --check, only compare."""
+"""Write crds/, docs/api.md, the chart's files/ and deploy/ from the source. With --check, only compare."""
 
 import argparse
 import asyncio
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+from tools.api_reference import api_reference
 from tools.policies import policies
 from tutti import __version__
 from tutti.model.crds import custom_resource_definitions
@@ -72,6 +73,7 @@ def definitions() -> dict[Path, str]:
     chart = yaml.safe_load(_read(f"{CHART}/Chart.yaml")) | {"version": __version__, "appVersion": __version__}
     return {
         **crds,
+        Path("docs/api.md"): api_reference(),
         **{CHART / "files" / name: text for name, text in files.items()},
         CHART / "Chart.yaml": yaml.safe_dump(chart, sort_keys=False, width=110),
     }

@@ -79,7 +79,8 @@ class Gang:
         return dict(minimums)
 
     def of_this_attempt(self, pod: Pod) -> bool:
-        return not pod.gated and attempt_of(pod.placement) == self.status.attempt
+        """A pod that Tutti never placed was running before there was a gang."""
+        return not pod.gated and (attempt_of(pod.placement) or 1) == self.status.attempt
 
     def _is_member(self, pod: Pod) -> bool:
         if pod.phase is not PodPhase.RUNNING or pod.progress.crashing:

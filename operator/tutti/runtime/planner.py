@@ -100,6 +100,8 @@ class Planner:
         except Exception:
             log.exception("scheduling pass failed")
             outcome.plan.wake_at = now + _AFTER_FAILURE_SECONDS
+        for key, error in outcome.plan.errors:
+            log.error("gang cannot be planned", gang=key, exc_info=error)
         self._verdicts.update((u, v) for u, v in outcome.plan.verdicts.items() if u in self.world.gangs)
         self._due |= changed | outcome.plan.verdicts.keys() | self._ring_alarms(now)
         self._take_turns(busy, outcome, now)

@@ -3,6 +3,7 @@
 from tutti.model.duration import format_duration
 from tutti.model.gang_status import Shortfall, StoppedOwner
 from tutti.model.phases import BEING_CREATED, Cause, Phase, Reason, Stage, Trigger
+from tutti.model.placement import attempt_of
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle import endings, usage
 from tutti.policy.lifecycle.steps import ResumeOwners
@@ -18,6 +19,9 @@ _NOTICING_SECONDS = 5.0
 
 def step_pending(turn: Turn, wait: Wait | None) -> None:
     status, workload = turn.status, turn.gang.workload
+    if turn.gang.placed:
+        _recognise_as_admitted(turn)
+        return
     if status.retry_at is not None and not turn.is_past(status.retry_at) and not resumed_by_user(turn):
         turn.say(Reason.BACKOFF, f"Attempt {status.attempt} begins at {format_time(status.retry_at)}.")
         return
@@ -25,7 +29,7 @@ def step_pending(turn: Turn, wait: Wait | None) -> None:
         turn.do(ResumeOwners(status.stopped))
         turn.set(stopped=(), retry_at=None)
         wait = None
-    elif workload and workload.stopped_by_tutti and not workload.outcome and not workload.gangs[1:]:
+    elif workload and workload.stopped_by_tutti and not workload.outcome and workload.stoppable:
         # The PodGroup that stopped it was deleted, and this one was derived in its place.
         ref = workload.ref
         owner = StoppedOwner(api_version=ref.api_version, kind=ref.kind, name=ref.name, uid=ref.uid)
@@ -84,13 +88,22 @@ def admit(turn: Turn, admission: Admission) -> None:
     turn.announce(Phase.ADMITTED, message + (rule if admission.rule else ""), audit=audit)
 
 
+def _recognise_as_admitted(turn: Turn) -> None:
+    """Its pods are past the gate already, as when the PodGroup of a running job is deleted and made again."""
+    turn.move(Trigger.ADMIT)
+    turn.set(attempt=max(turn.status.attempt, *(attempt_of(pod.placement) for pod in turn.gang.placed)))
+    turn.set(reason=None, message="Its pods were released already.", retry_at=None)
+    turn.set(admitted_at=turn.now, shortfall=Shortfall(since=turn.now))
+    turn.mark(Stage.ADMITTED)
+
+
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _has_stopped_growing(turn: Turn) -> bool:
     gang = turn.gang
-    if not gang.waiting or gang.placed or not due_quorum(gang).less((*gang.live, *gang.succeeded)).size:
+    if not gang.waiting or not due_quorum(gang).less((*gang.live, *gang.succeeded)).size:
         return False
     # Creation times are cut down to the second.
     grew = max(max(pod.created for pod in gang.live) + 1, gang.group.created)

@@ -1,0 +1,52 @@
+"""`tutti convert`: Volcano manifests in, manifests that need no Volcano out."""
+
+from typing import Annotated
+
+import typer
+
+from tutti.cli.common import Format, Output, Problem
+
+Files = Annotated[
+    list[str], typer.Option("--filename", "-f", metavar="FILE", help="YAML or JSON, or - for standard input.")
+]
+TargetNamespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For the gangs that name none.")
+]
+
+
+def convert(
+    files: Files,
+    namespace: TargetNamespace = None,
+    output: Output = None,
+    # No cluster is asked. These are taken so that one alias or script can serve every command.
+    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)] = False,
+    context: Annotated[str | None, typer.Option("--context", hidden=True)] = None,
+    kubeconfig: Annotated[str | None, typer.Option("--kubeconfig", hidden=True)] = None,
+) -> None:
+    """Turn Volcano's Jobs, PodGroups and Queues into manifests that need no Volcano.
+
+    Other objects in the files are passed on, and their pods join the converted groups. Whatever has no
+    equivalent, or will behave differently, is named on standard error. It needs no cluster.
+
+    Examples:
+      tutti convert -f vcjob.yaml | kubectl apply -f -
+      kubectl get queues.scheduling.volcano.sh -o yaml | tutti convert -f - > queues.yaml
+    """
+    from tutti.cli.output import emit, note, write
+    from tutti.cli.volcano.documents import convert_documents
+    from tutti.cli.volcano.rendering import as_yaml
+    from tutti.cluster.files import FileError, read_documents
+
+    try:
+        documents = [document for file in files for document in read_documents(file)]
+    except FileError as error:
+        raise Problem(str(error)) from error
+    objects, remarks = convert_documents(documents, namespace)
+    for remark in remarks:
+        note(f"warning: {remark}")
+    if not objects:
+        raise Problem("nothing in the input can be converted", "give Volcano Jobs, PodGroups or Queues")
+    if output is Format.JSON:
+        emit({"apiVersion": "v1", "kind": "List", "items": objects}, output)
+    else:
+        write(as_yaml(objects))

@@ -1,0 +1,140 @@
+"""The fields of Volcano's API (as of 1.14) that have an equivalent. All others stay in `model_extra`."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from tutti.model.raw import Json
+from tutti.model.schema import MAX_MEMBERS
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Count = Annotated[Whole, Field(ge=0, le=MAX_MEMBERS)]
+Resources = dict[str, Annotated[str, BeforeValidator(_number_as_text)]]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class Metadata(Part):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    labels: Json = Field(default_factory=dict)
+    annotations: Json = Field(default_factory=dict)
+    owner_references: list[Json] = Field(default_factory=list)
+
+
+class Header(Part):
+    api_version: str
+    kind: str
+    metadata: Metadata = Field(default_factory=Metadata)
+
+
+class Container(Part):
+    name: str
+    command: list[Any] = Field(default_factory=list)
+    env: list[Json] = Field(default_factory=list)
+    ports: list[Json] = Field(default_factory=list)
+    volume_mounts: list[Json] = Field(default_factory=list)
+    resources: dict[str, Any] = Field(default_factory=dict)
+
+
+class PodSpec(Part):
+    containers: list[Container] = Field(min_length=1)
+    init_containers: list[Container] = Field(default_factory=list)
+    volumes: list[Json] = Field(default_factory=list)
+    hostname: str = ""
+    subdomain: str = ""
+    restart_policy: str = ""
+
+
+class PodTemplate(Part):
+    """Only checks the shape of what the conversion edits. The template itself is copied as it stands."""
+
+    metadata: Metadata = Field(default_factory=Metadata)
+    spec: PodSpec
+
+
+class Policy(Part):
+    action: str
+    event: str = ""
+    events: list[str] = Field(default_factory=list)
+    exit_code: Whole | None = None
+    timeout: str = ""
+
+
+class DependsOn(Part):
+    name: list[str] = Field(default_factory=list)
+    iteration: str = "all"
+
+
+class Task(Part):
+    name: str = ""
+    replicas: Count = 0
+    min_available: Count | None = None
+    template: Json
+    policies: list[Policy] = Field(default_factory=list)
+    max_retry: Whole = 0
+    depends_on: DependsOn = Field(default_factory=DependsOn)
+
+    @property
+    def minimum(self) -> int:
+        return self.replicas if self.min_available is None else self.min_available
+
+
+class Volume(Part):
+    mount_path: str
+    volume_claim_name: str = ""
+    volume_claim: Json | None = None
+
+
+class JobSpec(Part):
+    scheduler_name: str = ""
+    min_available: Count = 0
+    tasks: list[Task] = Field(min_length=1, max_length=64)
+    policies: list[Policy] = Field(default_factory=list)
+    plugins: dict[str, list[str] | None] = Field(default_factory=dict)
+    volumes: list[Volume] = Field(default_factory=list)
+    running_estimate: str = ""
+    queue: str = ""
+    max_retry: Annotated[Whole, Field(ge=0)] = 0
+    ttl_seconds_after_finished: Annotated[Whole, Field(ge=0)] | None = None
+    priority_class_name: str = ""
+
+
+class PodGroupSpec(Part):
+    min_member: Count = 0
+    min_task_member: dict[str, Count] = Field(default_factory=dict)
+    min_resources: Resources = Field(default_factory=dict)
+    queue: str = ""
+    priority_class_name: str = ""
+
+
+class Guarantee(Part):
+    resource: Resources = Field(default_factory=dict)
+
+
+class QueueSpec(Part):
+    weight: Whole = 0
+    capability: Resources = Field(default_factory=dict)
+    deserved: Resources = Field(default_factory=dict)
+    guarantee: Guarantee = Field(default_factory=Guarantee)
+    reclaimable: bool = True

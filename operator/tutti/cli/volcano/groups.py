@@ -1,0 +1,110 @@
+"""Queues and PodGroups, which Tutti has under the same names."""
+
+import re
+
+from tutti.cli.volcano import api
+from tutti.cli.volcano.source import Source, without_empty
+from tutti.model import gang_spec, queue
+from tutti.model.quantity import parse_quantity
+from tutti.model.raw import Json
+from tutti.model.resources import POD_GROUPS, QUEUES
+
+PREEMPTABLE = "volcano.sh/preemptable"
+_WAITING_TIME = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
+
+
+def convert_queue(source: Source) -> list[Json]:
+    old = source.spec(api.QueueSpec)
+    if source.name == "root":
+        source.drop("the root of Volcano's hierarchy")
+        return []
+    status = source.raw.get("status")
+    closed = isinstance(status, dict) and status.get("state") in ("Closed", "Closing")
+    guaranteed = old.guarantee.resource | old.deserved
+    spec = {
+        "namespaceSelector": {},
+        **without_empty(
+            {
+                "weight": old.weight or 1,
+                "guaranteed": guaranteed,
+                "limit": old.capability,
+                "reclaimable": old.reclaimable,
+                "state": "Closed" if closed else None,
+            }
+        ),
+    }
+    for name, amounts in (
+        ("capability", old.capability),
+        ("deserved", old.deserved),
+        ("guarantee", guaranteed),
+    ):
+        _check_amounts(source, amounts, f"spec.{name}")
+    source.parse(queue.QueueSpec, spec, "spec")
+    for name in guaranteed.keys() & old.capability.keys():
+        if parse_quantity(guaranteed[name]) > parse_quantity(old.capability[name]):
+            source.refuse(
+                f"it is promised more {name} than its capability", "lower the first or raise the second"
+            )
+    if old.guarantee.resource:
+        source.remark("spec.guarantee is not kept idle: preemptible gangs of other queues may borrow it")
+    if not old.reclaimable:
+        source.remark("with reclaimable false, it cannot borrow what is guaranteed to other queues")
+    return [source.manifest(QUEUES.api_version, QUEUES.kind, source.name, spec=spec)]
+
+
+def convert_pod_group(source: Source, preemptible_pods: bool) -> list[Json]:
+    old = source.spec(api.PodGroupSpec)
+    if len(source.name) > 63:
+        source.refuse("its name is longer than 63 characters, so no label can refer to it", "shorten it")
+    _check_amounts(source, old.min_resources, "spec.minResources")
+    minimum = max(old.min_member, 1)
+    spec = {
+        "minMember": minimum,
+        "roles": role_minimums(source, minimum, old.min_task_member, stated=True),
+        "minResources": old.min_resources,
+        "queue": old.queue,
+        "priorityClassName": old.priority_class_name,
+        **annotated_settings(source, preemptible_pods),
+    }
+    return [pod_group(source, spec)]
+
+
+def role_minimums(source: Source, minimum: int, by_task: dict[str, int], *, stated: bool) -> list[Json]:
+    """Volcano's scheduler heeds the tasks' minimums only if the whole minimum covers their sum."""
+    if minimum >= sum(by_task.values()):
+        return [{"name": name, "minMember": count} for name, count in by_task.items() if count]
+    if stated:
+        source.remark(f"the tasks' minimums add up to more than {minimum}; as in Volcano, only that counts")
+    return []
+
+
+def annotated_settings(source: Source, preemptible_pods: bool) -> Json:
+    """The fields of a PodGroup that Volcano keeps in annotations."""
+    stated = source.take(PREEMPTABLE)
+    preemptible = preemptible_pods if stated is None else is_true(stated)
+    waits = [wait for key in _WAITING_TIME if (wait := source.take(key))]
+    if waits:
+        source.remark("sla-waiting-time becomes maxWait, which raises an alert and reserves nothing")
+    return {"preemptible": preemptible or None, "maxWait": waits[0] if waits else None}
+
+
+def pod_group(source: Source, spec: Json, labels: Json | None = None) -> Json:
+    spec = without_empty(spec)
+    source.parse(gang_spec.PodGroupSpec, spec, "the PodGroup's spec")
+    return source.manifest(POD_GROUPS.api_version, POD_GROUPS.kind, source.name, labels, spec=spec)
+
+
+def is_true(text: str | None) -> bool:
+    return (text or "").lower() in ("true", "t", "1")
+
+
+def _check_amounts(source: Source, amounts: dict[str, str], where: str) -> None:
+    for name, amount in amounts.items():
+        try:
+            valid = parse_quantity(amount) >= 0
+        except ValueError:
+            valid = False
+        if not valid:
+            source.refuse(f"{where}: {name} is {amount[:40]!r}", "use a quantity such as 8, 500m or 64Gi")
+        if re.match(r"([^/]*\.)?volcano\.sh/", name):
+            source.remark(f"{where}: {name} is a resource that only Volcano's components provide")

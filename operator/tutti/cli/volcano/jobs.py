@@ -1,0 +1,205 @@
+"""A Volcano Job, as one PodGroup over an Indexed Job for each task. Its pods keep their host names."""
+
+import copy
+import re
+from collections.abc import Collection
+
+from tutti.cli.volcano import api
+from tutti.cli.volcano.dependencies import wait_for_dependencies
+from tutti.cli.volcano.failures import failure_fields, restarts
+from tutti.cli.volcano.groups import annotated_settings, pod_group, role_minimums
+from tutti.cli.volcano.plugins import INDEX_FIELD, Plugins, Replicas
+from tutti.cli.volcano.policies import convert_policies
+from tutti.cli.volcano.source import Source, without_empty
+from tutti.cli.volcano.templates import TASK_SPEC, add, containers, leave_volcano, mappings, section, tidy
+from tutti.model import names
+from tutti.model.raw import Json
+from tutti.model.schema import MAX_MEMBERS
+
+JOB_NAME, JOB_NAMESPACE, TASK_INDEX = (
+    "volcano.sh/job-name",
+    "volcano.sh/job-namespace",
+    "volcano.sh/task-index",
+)
+POD_LABELS = (JOB_NAME, JOB_NAMESPACE, TASK_SPEC, TASK_INDEX)
+"""What Volcano puts on a job's pods, and other objects may select by."""
+
+MAX_SINGLE_JOBS = 2000
+# The operator must see the pods succeed before their Job takes them away.
+SHORTEST_JOB_TTL = 60
+_OWN_FIELD = re.compile(r"metadata\.(?:labels|annotations)\['(volcano\.sh/[^']*)'\]")
+
+
+def convert_job(source: Source, labels_in_use: Collection[str]) -> list[Json]:
+    return _Conversion(source, labels_in_use).objects()
+
+
+class _Conversion:
+    def __init__(self, source: Source, labels_in_use: Collection[str]) -> None:
+        self.source, self.labels_in_use = source, labels_in_use
+        self.job = source.spec(api.JobSpec)
+        self.labels = {names.POD_GROUP: source.name}
+        self._check_tasks()
+        self.plugins = Plugins(source, self.job)
+        self.lifecycle = convert_policies(source, self.job)
+
+    def objects(self) -> list[Json]:
+        tasks = [task for task in self.job.tasks if task.replicas]
+        preemptable = [leave_volcano(self.source, task.template) for task in tasks]
+        if any(preemptable) and not all(preemptable):
+            self.source.drop("volcano.sh/preemptable on only some tasks", "a gang is preemptible as a whole")
+        annotated = annotated_settings(self.source, all(preemptable))
+        jobs = [self._job(task, index) for task in tasks for index in self._indexes(task)]
+        group = pod_group(self.source, {**self._group_spec(), **annotated}, self.labels)
+        self._expire(jobs)
+        return [group, *self._volume_claims(), *self.plugins.objects(), *jobs]
+
+    def _check_tasks(self) -> None:
+        source, seen = self.source, set()
+        source.require_dns_label(source.name, "the PodGroup's name")
+        for position, task in enumerate(self.job.tasks):
+            where, task.name = f"spec.tasks[{position}]", task.name or f"default{position}"
+            source.parse(api.PodTemplate, task.template, f"{where}.template")
+            task.template = copy.deepcopy(task.template)
+            source.require_dns_label(task.name, f"the role of {where}")
+            source.require_dns_label(f"{source.name}-{task.name}-{max(task.replicas - 1, 0)}", "a host name")
+            if task.name in seen:
+                source.refuse(f"two tasks are named {task.name}")
+            seen.add(task.name)
+            if task.minimum > task.replicas:
+                source.refuse(f"{where}.minAvailable is {task.minimum}, but it has {task.replicas} replicas")
+            if not task.replicas:
+                source.remark(f"the task {task.name} has no replicas and is left out")
+        size = sum(task.replicas for task in self.job.tasks)
+        if not 0 < size <= MAX_MEMBERS:
+            source.refuse(f"its tasks have {size} replicas", f"a gang has from 1 to {MAX_MEMBERS}")
+        if self.job.min_available > size:
+            source.refuse(
+                f"spec.minAvailable is {self.job.min_available}, but its tasks have {size} replicas"
+            )
+
+    def _group_spec(self) -> Json:
+        job = self.job
+        by_task = {task.name: task.minimum for task in job.tasks}
+        minimum = job.min_available or max(sum(by_task.values()), 1)
+        stated = any(task.min_available not in (None, task.replicas) for task in job.tasks)
+        if job.scheduler_name not in ("", "volcano"):
+            self.source.remark(f"schedulerName {job.scheduler_name} is taken to be Volcano, and is left out")
+        if job.max_retry and restarts(self.lifecycle):
+            self.source.remark(f"maxRetries {job.max_retry} allows one attempt more than Volcano's maxRetry")
+        return {
+            "minMember": minimum,
+            "roles": role_minimums(self.source, minimum, by_task, stated=stated),
+            "queue": job.queue,
+            "priorityClassName": job.priority_class_name,
+            "maxRetries": job.max_retry or None,
+            "expectedDuration": job.running_estimate,
+            "ttlSecondsAfterFinished": job.ttl_seconds_after_finished,
+            **self.lifecycle,
+        }
+
+    def _indexes(self, task: api.Task) -> list[int | None]:
+        if not self.plugins.differs_by_pod(task):
+            return [None]
+        if task.replicas > MAX_SINGLE_JOBS:
+            self.source.refuse(
+                f"the task {task.name} needs a Job for each pod, and the limit is {MAX_SINGLE_JOBS}"
+            )
+        return list(range(task.replicas))
+
+    def _job(self, task: api.Task, index: int | None) -> Json:
+        name = f"{self.source.name}-{task.name}" + ("" if index is None else f"-{index}")
+        template = copy.deepcopy(task.template)
+        pods = Replicas(task, index, template["spec"])
+        if index is not None:
+            pods.spec["hostname"] = pods.spec.get("hostname") or name
+        self._identify(template, pods)
+        self._default(pods)
+        self._mount_volumes(pods.spec)
+        wait_for_dependencies(self.source, self.job, self.plugins, pods)
+        self.plugins.apply(pods)
+        tidy(template)
+        count = task.replicas if index is None else 1
+        spec = {
+            "completionMode": "Indexed" if index is None else "NonIndexed",
+            "completions": count,
+            "parallelism": count,
+            **failure_fields(self.source, pods, self.lifecycle, self.job.max_retry),
+            # Otherwise a pod and its replacement would share a host name.
+            "podReplacementPolicy": "Failed",
+            "template": {"metadata": template["metadata"], "spec": pods.spec},
+        }
+        return self.source.manifest("batch/v1", "Job", name, self.labels, spec=spec)
+
+    def _identify(self, template: Json, pods: Replicas) -> None:
+        """Label the pods for Tutti, and as Volcano did wherever the input relies on that."""
+        known = {
+            JOB_NAME: self.source.name,
+            JOB_NAMESPACE: self.source.namespace,
+            TASK_SPEC: pods.task.name,
+            TASK_INDEX: None if pods.index is None else str(pods.index),
+        }
+        labels = section(template["metadata"], "labels")
+        labels |= without_empty({key: known[key] for key in POD_LABELS if key in self.labels_in_use})
+        labels |= {**self.labels, names.ROLE: pods.task.name}
+        template["metadata"].pop("name", None)
+        for reference in (each for each in mappings(pods.spec) if "fieldPath" in each):
+            if reference["fieldPath"] == "metadata.name":
+                self.source.remark("pod names now end in a random suffix; only the host names are as before")
+            elif match := _OWN_FIELD.fullmatch(str(reference["fieldPath"])):
+                if match[1] in labels:
+                    reference["fieldPath"] = f"metadata.labels['{match[1]}']"
+                elif match[1] in (TASK_INDEX, JOB_NAMESPACE):
+                    reference["fieldPath"] = INDEX_FIELD if match[1] == TASK_INDEX else "metadata.namespace"
+                else:
+                    self.source.remark(f"its pods read {match[1]}, which they will not have")
+
+    def _default(self, pods: Replicas) -> None:
+        spec = pods.spec
+        if spec.get("restartPolicy") in (None, "", "Always"):
+            spec["restartPolicy"] = "OnFailure"
+            self.source.remark(
+                f"the task {pods.task.name} restarts OnFailure, as a Job cannot restart Always"
+            )
+        if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
+            spec["dnsPolicy"] = "ClusterFirstWithHostNet"
+        if self.job.priority_class_name and not spec.get("priorityClassName"):
+            spec["priorityClassName"] = self.job.priority_class_name
+
+    def _claim_name(self, position: int) -> str:
+        return self.job.volumes[position].volume_claim_name or f"{self.source.name}-volume-{position}"
+
+    def _volume_claims(self) -> list[Json]:
+        made = []
+        for position, volume in enumerate(self.job.volumes):
+            if not volume.volume_claim_name:
+                if not volume.volume_claim:
+                    self.source.refuse(
+                        f"spec.volumes[{position}] has neither volumeClaimName nor volumeClaim"
+                    )
+                name, spec = self._claim_name(position), volume.volume_claim
+                made.append(self.source.manifest("v1", "PersistentVolumeClaim", name, self.labels, spec=spec))
+        return made
+
+    def _mount_volumes(self, spec: Json) -> None:
+        for position, volume in enumerate(self.job.volumes):
+            name = f"job-volume-{position}"
+            add(
+                spec,
+                "volumes",
+                {"name": name, "persistentVolumeClaim": {"claimName": self._claim_name(position)}},
+            )
+            for container in containers(spec, init=False):
+                add(container, "volumeMounts", {"name": name, "mountPath": volume.mount_path})
+
+    def _expire(self, jobs: list[Json]) -> None:
+        """One of several Jobs must not expire: the pods that it took along would be missed as members."""
+        if (seconds := self.job.ttl_seconds_after_finished) is None:
+            return
+        if len(jobs) == 1:
+            jobs[0]["spec"]["ttlSecondsAfterFinished"] = max(seconds, SHORTEST_JOB_TTL)
+        if len(jobs) > 1 or self.job.volumes or self.job.plugins.keys() - {"env"}:
+            self.source.remark(
+                f"ttlSecondsAfterFinished deletes only the PodGroup{' and the Job' * (len(jobs) == 1)};"
+                f" the other objects have the label {names.POD_GROUP}={self.source.name}"
+            )

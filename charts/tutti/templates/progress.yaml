@@ -1,0 +1,91 @@
+# RBAC cannot say "only its own pod", so the role is wide and the policy below narrows it.
+# The verb report-progress means nothing to Kubernetes: it marks those to whom the policy applies.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  # A namespace's administrators may bind only a role whose rights they hold themselves.
+  {{- include "tutti.clusterMetadata" (list $ "tutti-progress" (dict "rbac.authorization.k8s.io/aggregate-to-admin" "true")) | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch, report-progress]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "tutti.clusterMetadata" (list $ "tutti-progress") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods]
+  matchConditions:
+    # Whoever may update pods has that right from elsewhere, and keeps it. Kubernetes' own controllers
+    # are exempt, so that binding the role to every ServiceAccount by mistake cannot stop them.
+    - name: has-only-the-progress-role
+      expression: >-
+        !(request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+          && !request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].hasValue())
+        && authorizer.requestResource.check('report-progress').allowed()
+        && !authorizer.requestResource.check('update').allowed()
+  variables:
+    - name: own
+      expression: "['tutti.dev/progress', 'tutti.dev/checkpointed-at']"
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([])
+        == [dyn(oldObject.metadata).uid]
+      message: the role tutti-progress lets a pod change only itself, with the token that is mounted in it
+      reason: Forbidden
+    - expression: >-
+        object.spec == oldObject.spec
+        && object.metadata.?labels == oldObject.metadata.?labels
+        && dyn(object.metadata).?finalizers == dyn(oldObject.metadata).?finalizers
+        && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+        && object.metadata.?generateName == oldObject.metadata.?generateName
+        && variables.before.all(key, key in variables.own || key in variables.after)
+        && variables.after.all(key, key in variables.own
+          || (key in variables.before && variables.before[key] == variables.after[key]))
+      message: the role tutti-progress allows changes only to the annotations tutti.dev/progress and tutti.dev/checkpointed-at
+      reason: Forbidden
+    - expression: >-
+        variables.after[?'tutti.dev/progress'] == variables.before[?'tutti.dev/progress']
+        || variables.after[?'tutti.dev/progress'].orValue('computing') in ['rendezvous', 'computing']
+      message: tutti.dev/progress must be rendezvous or computing
+    - expression: >-
+        variables.after[?'tutti.dev/checkpointed-at'] == variables.before[?'tutti.dev/checkpointed-at']
+        || !('tutti.dev/checkpointed-at' in variables.after)
+        || variables.after['tutti.dev/checkpointed-at'].matches(
+          '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})$')
+      message: tutti.dev/checkpointed-at must be a time such as 2026-01-31T12:00:00Z
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "tutti.clusterMetadata" (list $ "tutti-progress") | nindent 2 }}
+spec:
+  policyName: tutti-progress
+  validationActions: [Deny]
+{{- range .Values.progress.namespaces | uniq }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "tutti.clusterMetadata" (list $ "tutti-progress") | nindent 2 }}
+  namespace: {{ quote . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tutti-progress
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: {{ printf "system:serviceaccounts:%s" . | quote }}
+{{- end }}

@@ -182,8 +182,6 @@ def _names_only(adapter: Adapter, raw: Json, gang: Gang) -> bool:
     """Whether it puts its pods in this gang, and none in another, which stopping it would kill."""
     workload_id = gang.group.labels.get(names.WORKLOAD_ID)
     named = {_gang_named_by(dig(raw, *path)) for path in adapter.template_paths(raw)} - {None}
-    if not named:
-        return bool(gang.workload and gang.workload.adopted) and adapter.implies_group(raw, gang.group.name)
     return named == {(gang.group.name, workload_id)}
 
 

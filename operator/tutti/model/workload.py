@@ -24,6 +24,10 @@ class RolePlan:
     """The rest are due once these roles' pods run (its own upfront pods, if it names itself)."""
     after_completed: tuple[str, ...] = ()
     """... and once these roles have ended, so it never runs beside them."""
+    one_by_one: bool = False
+    """Each pod is created once the one before it runs."""
+    keeps_succeeded: bool = False
+    """A pod that succeeded is not made again in a later attempt, though `count` may still include it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +62,8 @@ class Workload:
     """Left by a PodGroup that was deleted after its time to live."""
     adopted: bool = False
     """It is another scheduler's PodGroup. Its gang is derived only in a namespace that asks for that."""
+    parent_uid: str = ""
+    """Of an adopted group's controller. If that has joined by itself, the group derives nothing."""
     stoppable: bool = True
     """Whether Tutti may stop it as a whole. If not, the gang's pods are deleted instead."""
     awaits_scheduler: bool = False

@@ -2,35 +2,33 @@
 
 import asyncio
 from collections import defaultdict
-from dataclasses import replace
-from typing import Protocol
+from typing import TypeVar
 
 import structlog
 
 from tutti.cluster import owners
 from tutti.cluster.client import JSON_PATCH, ApiError
+from tutti.cluster.events import Events
 from tutti.cluster.mirror import Mirror
+from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import adapter_for, group_adapter_for
 from tutti.cluster.workloads.planning import read_workload
 from tutti.model import names
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
+from tutti.model.pods import Pod
 from tutti.model.queue import Queue
 from tutti.model.raw import Json, Owner
 from tutti.model.resources import POD_GROUPS
 from tutti.model.workload import GangPlan, Workload
+from tutti.runtime.deriving_adopted import Adoptions
 from tutti.runtime.gating_pods import ADOPT_MODES
 
 log = structlog.get_logger()
 
 LONGEST_RETRY_SECONDS = 15.0
 GangName = tuple[str, str]
-
-
-class Events(Protocol):
-    def post(
-        self, namespace: str, target: Owner, reason: str, message: str, warning: bool = False
-    ) -> None: ...
+V = TypeVar("V")
 
 
 async def derive_groups(mirror: Mirror, events: Events) -> None:
@@ -49,42 +47,56 @@ class _Deriver:
 
     def __init__(self, mirror: Mirror, events: Events, tasks: asyncio.TaskGroup) -> None:
         self._mirror, self._client, self._events, self._tasks = mirror, mirror.client, events, tasks
+        self._adoptions = Adoptions(mirror, events, tasks)
         self._workloads: dict[str, Workload] = {}
+        self._adopted: dict[str, Workload] = {}
         self._wanted: defaultdict[GangName, dict[str, GangPlan]] = defaultdict(dict)
         """For each name, the plans that want it, by their workload's UID."""
         self._said: dict[str, set[str]] = {}
         self._dirty: set[GangName] = set()
         self._busy: set[GangName] = set()
+        self._just_deleted: set[GangName] = set()
 
     def changed(self, old: object, new: object) -> None:
         value = new or old
-        if isinstance(value, Workload):
-            self._index(
-                old if isinstance(old, Workload) else None, new if isinstance(new, Workload) else None
-            )
+        if isinstance(value, Pod):
+            if self._adoptions.pod_changed(_as(Pod, old), _as(Pod, new)):
+                self._touch((value.namespace, value.gang))
+        elif isinstance(value, Workload):
+            self._index(_as(Workload, old), _as(Workload, new))
         elif isinstance(value, PodGroup):
+            if not new:
+                self._just_deleted.add((value.namespace, value.name))
             if not (isinstance(old, PodGroup) and new and _essence(old) == _essence(value)):
                 self._touch((value.namespace, value.name))
         elif isinstance(value, Namespace) or (isinstance(value, Queue) and not (old and new)):
-            for workload in self._workloads.values():
-                if workload.adopted and (isinstance(value, Queue) or workload.namespace == value.name):
-                    self._touch_all(workload)
+            for workload in self._adopted.values():
+                if isinstance(value, Queue) or workload.namespace == value.name:
+                    self._review(workload)
 
     def _index(self, old: Workload | None, new: Workload | None) -> None:
         if old:
             self._workloads.pop(old.uid, None)
+            self._adopted.pop(old.uid, None)
             for plan in old.gangs:
                 self._wanted[old.namespace, plan.name].pop(old.uid, None)
-            self._touch_all(old)
+                self._touch((old.namespace, plan.name))
             if not new:
                 self._said.pop(old.uid, None)
         if new:
             self._workloads[new.uid] = new
+            if new.adopted:
+                self._adopted[new.uid] = new
             for plan in new.gangs:
                 self._wanted[new.namespace, plan.name][new.uid] = plan
-            self._touch_all(new)
+            self._review(new)
+        if new and not old and not new.adopted:
+            for child in [each for each in self._adopted.values() if each.parent_uid == new.uid]:
+                self._review(child)
 
-    def _touch_all(self, workload: Workload) -> None:
+    def _review(self, workload: Workload) -> None:
+        if workload.adopted:
+            self._adoptions.stand_in(workload, self._workloads.get(workload.parent_uid))
         if workload.problem and self._is_welcome(workload):
             self._warn(workload, "InvalidSpec", f"No gang can be derived: {workload.problem}")
         for plan in workload.gangs:
@@ -108,47 +120,50 @@ class _Deriver:
                 await asyncio.sleep(delay)
                 delay = min(delay * 2, LONGEST_RETRY_SECONDS)
         self._busy.discard(name)
+        self._just_deleted.discard(name)
         if not self._wanted.get(name):
             self._wanted.pop(name, None)
 
     async def _reconcile(self, name: GangName) -> None:
         group = self._mirror.groups.get(*name)
         wanted = [(self._workloads[uid], plan) for uid, plan in self._wanted.get(name, {}).items()]
-        due = [
-            (workload, self._resolve(workload, plan)) for workload, plan in wanted if self._is_due(workload)
-        ]
+        wanted = [(w, self._adoptions.resolve(w, plan) if w.adopted else plan) for w, plan in wanted]
+        due = [(w, plan) for w, plan in wanted if self._is_welcome(w) and _is_open(w)]
         if group is None:
             if due:
-                self._mirror.groups.observe(await self._client.create(POD_GROUPS, _manifest(*due[0])))
+                await self._create(*due[0])
             return
         if group.deleting:
             return
-        mine = next(((workload, plan) for workload, plan in wanted if _belongs(group, workload)), None)
-        if mine:
-            await self._update(group, mine[0], self._resolve(*mine))
-        elif await self._is_abandoned(group):
+        mine = next(((w, plan) for w, plan in wanted if _belongs(group, w)), None)
+        if self._is_shadow(mine[0]) if mine else await self._is_abandoned(group):
             # The version guards against an owner reference that has been removed since, to keep the group.
             guard = {"uid": group.uid, "resourceVersion": str(group.version)}
             await self._client.delete(POD_GROUPS.path(*name), preconditions=guard)
             return
-        for workload, _ in due:
-            if not _belongs(group, workload):
-                holder = f"the {group.owner.kind} {group.owner.name}" if group.owner else "something else"
-                message = (
-                    f"The PodGroup {group.name} belongs to {holder}, so the pods wait; rename one of the two"
-                )
-                self._warn(workload, "NameTaken", message)
+        if mine:
+            await self._update(group, *mine)
+        holder = f"the {group.owner.kind} {group.owner.name}" if group.owner else "something else"
+        for workload in (w for w, _ in due if not _belongs(group, w)):
+            message = f"The PodGroup {group.name} belongs to {holder}, so the pods wait; rename one of them"
+            self._warn(workload, "NameTaken", message)
+
+    async def _create(self, workload: Workload, plan: GangPlan) -> None:
+        if (workload.namespace, plan.name) in self._just_deleted:
+            # Its outcome, or its own deletion, may be on the way through another watch.
+            fresh = await self._read(workload.namespace, workload.ref)
+            if not fresh or not _is_open(fresh) or not _has_gang(fresh, plan.name):
+                return
+        self._mirror.groups.observe(await self._client.create(POD_GROUPS, _manifest(workload, plan)))
 
     async def _update(self, group: PodGroup, workload: Workload, plan: GangPlan) -> None:
         labelled = group.labels.get(names.WORKLOAD_ID) == workload.id
-        owned = group.owner is not None and group.owner.uid == workload.uid
-        if not workload.deleting and not (labelled and owned and group.spec == plan.spec):
-            manifest = _manifest(workload, plan)
+        if not workload.deleting and not (labelled and group.spec.to_json() == plan.spec.to_json()):
             values = {
                 "/metadata/resourceVersion": str(group.version),
-                "/metadata/labels": group.labels | manifest["metadata"]["labels"],
-                "/spec": manifest["spec"],
-            } | ({} if owned else {"/metadata/ownerReferences": manifest["metadata"]["ownerReferences"]})
+                "/metadata/labels": group.labels | {names.WORKLOAD_ID: workload.id},
+                "/spec": plan.spec.to_json(),
+            }
             patch = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
             path = POD_GROUPS.path(group.namespace, group.name)
             self._mirror.groups.observe(await self._client.patch(path, patch, JSON_PATCH))
@@ -158,32 +173,29 @@ class _Deriver:
         owner = group.owner
         if owner is None or names.WORKLOAD_ID not in group.labels:
             return False
-        adapter = adapter_for(owner.api_version, owner.kind)
-        foreign = group_adapter_for(owner.api_version, owner.kind)
-        if not adapter and not foreign:
+        if not (
+            adapter_for(owner.api_version, owner.kind) or group_adapter_for(owner.api_version, owner.kind)
+        ):
             return False
         # Deleting a running gang's record on a stale view would do harm, so ask the API server.
-        raw = await owners.fetch(self._client, group.namespace, owner)
-        if raw is None:
-            return True
-        workload = read_workload(adapter, raw) if adapter else foreign and foreign[0].workload(raw)
-        if not workload:
-            return adapter is not None and not adapter.finished(raw)
-        return not workload.problem and all(plan.name != group.name for plan in workload.gangs)
+        fresh = await self._read(group.namespace, owner)
+        return fresh is None or not (fresh.problem or _has_gang(fresh, group.name))
+
+    async def _read(self, namespace: str, owner: Owner) -> Workload | None:
+        raw = await owners.fetch(self._client, namespace, owner)
+        if raw and (adapter := adapter_for(owner.api_version, owner.kind)):
+            return read_workload(adapter, raw)
+        foreign = group_adapter_for(owner.api_version, owner.kind)
+        return foreign[0].workload(raw) if raw and foreign else None
+
+    def _is_shadow(self, workload: Workload) -> bool:
+        """Whether it is another scheduler's group for a workload that has a gang of its own."""
+        return workload.parent_uid in self._workloads and workload.parent_uid not in self._adopted
 
     def _is_welcome(self, workload: Workload) -> bool:
-        namespace = self._mirror.namespaces.get("", workload.namespace)
-        return not workload.adopted or (
-            namespace is not None and namespace.labels.get(names.ADOPT) in ADOPT_MODES
-        )
-
-    def _is_due(self, workload: Workload) -> bool:
-        return self._is_welcome(workload) and not (workload.deleting or workload.outcome or workload.finished)
-
-    def _resolve(self, workload: Workload, plan: GangPlan) -> GangPlan:
-        if workload.adopted and self._mirror.queues.get("", plan.spec.queue) is None:
-            return replace(plan, spec=plan.spec.model_copy(update={"queue": names.DEFAULT_QUEUE}))
-        return plan
+        if not workload.adopted:
+            return True
+        return self._adoptions.mode(workload.namespace) in ADOPT_MODES and not self._is_shadow(workload)
 
     def _report(self, name: GangName, error: Exception) -> None:
         if not isinstance(error, ApiError):
@@ -191,9 +203,7 @@ class _Deriver:
         elif error.status not in (404, 409):
             log.warning("PodGroup cannot be written", namespace=name[0], gang=name[1], cause=str(error))
             for uid in () if error.transient else self._wanted.get(name, ()):
-                self._warn(
-                    self._workloads[uid], "PodGroupRefused", f"Its PodGroup cannot be written: {error}"
-                )
+                self._warn(self._workloads[uid], "PodGroupRefused", f"Its PodGroup is refused: {error}")
 
     def _warn(self, workload: Workload, reason: str, message: str) -> None:
         said = self._said.setdefault(workload.uid, set())
@@ -202,25 +212,33 @@ class _Deriver:
             self._events.post(workload.namespace, workload.ref, reason, message, warning=True)
 
 
+def _as(kind: type[V], value: object) -> V | None:
+    return value if isinstance(value, kind) else None
+
+
 def _essence(group: PodGroup) -> object:
     return group.uid, group.generation, group.owner, group.labels, group.deleting
 
 
+def _is_open(workload: Workload) -> bool:
+    return not (workload.deleting or workload.outcome or workload.finished)
+
+
+def _has_gang(workload: Workload, name: str) -> bool:
+    adapter = adapter_for(workload.ref.api_version, workload.ref.kind)
+    if adapter and adapter.single_gang:
+        # Read by itself, a workload whose templates are in a delegate shows no plans.
+        return name == label_safe(workload.ref.name)
+    return any(plan.name == name for plan in workload.gangs)
+
+
 def _belongs(group: PodGroup, workload: Workload) -> bool:
-    if group.owner:
-        return group.owner.uid == workload.uid
-    return not workload.adopted and group.labels.get(names.WORKLOAD_ID) == workload.id
+    return group.owner is not None and group.owner.uid == workload.uid
 
 
 def _manifest(workload: Workload, plan: GangPlan) -> Json:
     ref = workload.ref
-    owner = {
-        "apiVersion": ref.api_version,
-        "kind": ref.kind,
-        "name": ref.name,
-        "uid": ref.uid,
-        "controller": True,
-    }
+    owner = {"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": ref.uid}
     return {
         "apiVersion": POD_GROUPS.api_version,
         "kind": POD_GROUPS.kind,
@@ -228,7 +246,7 @@ def _manifest(workload: Workload, plan: GangPlan) -> Json:
             "namespace": workload.namespace,
             "name": plan.name,
             "labels": {names.WORKLOAD_ID: workload.id},
-            "ownerReferences": [owner],
+            "ownerReferences": [{**owner, "controller": True}],
         },
         "spec": plan.spec.to_json(),
     }

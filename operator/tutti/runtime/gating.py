@@ -5,11 +5,11 @@ from functools import partial
 
 from tutti.cluster.mirror import Mirror
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
-from tutti.cluster.workloads.paths import EACH, Path
+from tutti.cluster.workloads.paths import EACH, EACH_VALUE, Path
 from tutti.model import names
 from tutti.model.raw import Json, Resource
 from tutti.runtime.gating_pods import ADOPT_MODES, review_adopted_pod, review_pod
-from tutti.runtime.gating_workloads import CRON_JOBS, review_workload
+from tutti.runtime.gating_workloads import CRON_JOBS, review_delegate, review_workload
 from tutti.runtime.hooks import Hook, Review
 
 _NOT_SYSTEM = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
@@ -35,11 +35,13 @@ def _misplaced_within(of: str, pattern: Path) -> str:
         return "false"
     if pattern[0] == EACH:
         return f"{of}.orValue([]).exists(item, {_misplaced_within('item', pattern[1:])})"
+    if pattern[0] == EACH_VALUE:
+        return f"{of}.orValue({{}}).exists(key, {_misplaced_within(f'{of}.value()[key]', pattern[1:])})"
     inner = f"{of}.?{pattern[0]}"
     deeper = _misplaced_within(inner, pattern[1:])
-    if not str(pattern[0]).lower().endswith("template"):
+    if pattern[1:] and pattern[0] != "template":
         return deeper
-    here = " || ".join(f"'{names.MIN_MEMBER}' in {_map(inner, field)}" for field in ("annotations", "labels"))
+    here = f"'{names.MIN_MEMBER}' in {_map(inner, 'annotations')}"
     return here if deeper == "false" else f"{here} || {deeper}"
 
 
@@ -71,6 +73,11 @@ _MISPLACED = " || ".join(
     ]
 )
 _IN_FOREIGN_GROUP = " || ".join(adapter.pod_condition for adapter in GROUP_ADAPTERS) or "false"
+_DELEGATING = {adapter.resource.kind: adapter.delegate.resource for adapter in ADAPTERS if adapter.delegate}
+_IS_DELEGATE = (
+    f"object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in {sorted(_DELEGATING)}) && "
+    "(oldObject == null || object.?spec != oldObject.?spec)"
+)
 _NEW_OR_UNGROUPED = (
     f"oldObject == null || (!('{names.POD_GROUP}' in {_map('oldObject', 'labels')}) && "
     f"object.spec.?schedulingGates.orValue([]).exists(g, g.name == '{names.GATE}') && "
@@ -122,6 +129,13 @@ HOOKS: tuple[Hook, ...] = (
         failurePolicy="Ignore",
         timeoutSeconds=2,
     ),
+    # Nothing on such an object says whether its owner has opted in, so it cannot depend on Tutti either.
+    _hook(
+        "delegates",
+        _rules(_DELEGATING.values(), "CREATE", "UPDATE"),
+        {"is-delegate": _IS_DELEGATE},
+        failurePolicy="Ignore",
+    ),
     _hook(
         "pods",
         _rules(_PODS, "CREATE"),
@@ -143,6 +157,7 @@ def reviews(mirror: Mirror) -> dict[str, Review]:
     return {
         "workloads": partial(review_workload, mirror),
         "misplaced": partial(review_workload, mirror),
+        "delegates": partial(review_delegate, mirror),
         "pods": review_pod,
         "adoption": partial(review_adopted_pod, mirror),
     }

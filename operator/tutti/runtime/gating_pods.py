@@ -46,6 +46,9 @@ async def review_adopted_pod(mirror: Mirror, request: Json) -> Consent:
         edit.set((*_LABELS, names.WORKLOAD_ID), adapter.id)
         if role := adapter.role_of(pod):
             edit.set((*_LABELS, names.ROLE), label_safe(role.lower()))
+        if adapter.says_preemptible(pod):
+            # As a label it stays in Tutti's view of the pod, which has no annotations.
+            edit.set((*_LABELS, adapter.preemptible_key), "true")
     if request["operation"] == "CREATE":
         _gate(edit)
         if await _adopt_mode(mirror, request["namespace"]) == REPLACE:

@@ -1,13 +1,23 @@
 """The answer to a workload that is created or changed."""
 
+from tutti.cluster import owners
+from tutti.cluster.client import ApiError
 from tutti.cluster.mirror import Mirror
-from tutti.cluster.workloads.adapter import Adapter
+from tutti.cluster.workloads.adapter import DELEGATE, Adapter, label_safe
 from tutti.cluster.workloads.catalog import adapter_for
 from tutti.cluster.workloads.paths import Edit, annotations_of, dig
 from tutti.cluster.workloads.planning import own_id, readable
-from tutti.cluster.workloads.submission import describe, is_child, job_of_cron_job, revise, submit
+from tutti.cluster.workloads.submission import (
+    describe,
+    is_child,
+    job_of_cron_job,
+    label_templates,
+    revise,
+    submit,
+)
+from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, settings_of
-from tutti.model.raw import Json, Resource
+from tutti.model.raw import Json, Resource, controller_of
 from tutti.runtime.hooks import Consent, Refusal
 
 CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
@@ -24,11 +34,40 @@ async def review_workload(mirror: Mirror, request: Json) -> Consent:
         with readable(adapter):
             if "deletionTimestamp" in raw["metadata"] or is_child(adapter, old or raw):
                 return Consent()
+            if adapter.delegate:
+                raw[DELEGATE] = await _preview(mirror, adapter, raw)
             edit = Edit(raw)
             warnings = revise(adapter, edit, old) if old else submit(adapter, edit)
             return Consent(edit.patch, warnings + ([] if old else _names_taken(mirror, adapter, raw)))
     except InvalidWorkload as error:
         raise Refusal(str(error)) from None
+
+
+async def review_delegate(mirror: Mirror, request: Json) -> Consent:
+    """Label the templates that a workload's controller has made for it, if that workload has joined."""
+    raw = request["object"]
+    owner = controller_of(raw["metadata"])
+    adapter = owner and adapter_for(owner.api_version, owner.kind)
+    if not owner or not adapter or not adapter.delegate or owner.name != raw["metadata"].get("name"):
+        return Consent()
+    try:
+        parent = await owners.fetch(mirror.client, request["namespace"], owner)
+    except ApiError as error:
+        raise Refusal(f"cannot read the {owner.kind} {owner.name}: {error}", 503) from None
+    workload_id = own_id(adapter, parent) if parent else ""
+    old = request.get("oldObject")
+    edit = Edit(raw)
+    if workload_id and (not old or own_id(adapter, old) or adapter.delegate.may_relabel(old)):
+        edit.set(("metadata", "labels", names.WORKLOAD_ID), workload_id)
+        label_templates(adapter.delegate, edit, label_safe(owner.name), workload_id)
+    return Consent(edit.patch)
+
+
+async def _preview(mirror: Mirror, adapter: Adapter, raw: Json) -> Json | None:
+    try:
+        return await adapter.preview_delegate(mirror.client, raw)
+    except ApiError:
+        return None  # It serves only to refuse mistakes early.
 
 
 def _check_cron_job(raw: Json, old: Json | None) -> None:

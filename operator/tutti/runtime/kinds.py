@@ -6,7 +6,9 @@ from functools import partial
 
 from tutti.cluster.mirror import Mirror
 from tutti.cluster.table import Table
+from tutti.cluster.workloads.adapter import Adapter
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
+from tutti.cluster.workloads.delegation import DelegatingTable
 from tutti.cluster.workloads.planning import read_workload
 from tutti.model import names
 from tutti.model.raw import Resource
@@ -35,11 +37,9 @@ class Kinds:
 
     def _makers(self, served: set[Resource]) -> dict[Resource, Callable[[], Table[Workload]]]:
         makers: dict[Resource, Callable[[], Table[Workload]]] = {
-            adapter.resource: partial(
-                Table, adapter.resource, partial(read_workload, adapter), labelSelector=names.WORKLOAD_ID
-            )
+            adapter.resource: partial(_table, adapter)
             for adapter in ADAPTERS
-            if adapter.resource in served
+            if adapter.resource in served and (adapter.delegate or adapter).resource in served
         }
         for group_adapter in GROUP_ADAPTERS:
             if resource := next((r for r in group_adapter.resources if r in served), None):
@@ -56,3 +56,9 @@ class Kinds:
             for entry in (answer or {}).get("resources") or ()
         }
         return {resource for resource in known if (resource.root, resource.plural) in listed}
+
+
+def _table(adapter: Adapter) -> Table[Workload]:
+    if adapter.delegate:
+        return DelegatingTable(adapter, adapter.delegate)
+    return Table(adapter.resource, partial(read_workload, adapter), labelSelector=names.WORKLOAD_ID)

@@ -12,6 +12,8 @@ from tutti.model.phases import Phase
 from tutti.model.raw import Json, Resource
 
 MAX_LABEL_VALUE = 63
+DELEGATE = "tutti.dev/delegate"
+"""The key under which a workload's raw object carries its delegate's, in memory only."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Part:
     """How many are created at once, if others wait for the roles below."""
     after_running: tuple[str, ...] = ()
     after_completed: tuple[str, ...] = ()
+    one_by_one: bool = False
+    keeps_succeeded: bool = False
+    """A pod that succeeded is not made again after a stop, though `remaining` may still count it."""
 
 
 class Adapter:
@@ -43,7 +48,10 @@ class Adapter:
     template_patterns: ClassVar[tuple[Path, ...]] = (("spec", "template"),)
     suspend_path: ClassVar[Path] = ("spec", "suspend")
     endings: ClassVar[dict[str, Phase]] = {}
-    """The condition types that end it. Empty if it never ends."""
+    """The condition types that end it, or the values at `phase_path`. Empty if it never ends."""
+    phase_path: ClassVar[Path] = ()
+    delegate: ClassVar["Adapter | None"] = None
+    """The kind of the object that has its pod templates, if it has none itself. Its controller makes it."""
     single_gang: ClassVar[bool] = True
     stop_removes_pods: ClassVar[bool] = True
     extra_rules: ClassVar[tuple[Json, ...]] = ()
@@ -71,10 +79,6 @@ class Adapter:
         """Labels that differ between the pods of one template."""
         return {}
 
-    def implies_group(self, raw: Json, gang_name: str) -> bool:
-        """Whether its controller puts its pods in another scheduler's PodGroup of this name."""
-        return False
-
     def check(self, raw: Json, spec: PodGroupSpec) -> list[str]:
         """Raise InvalidWorkload if it cannot run as a gang with this spec. Returns warnings."""
         return []
@@ -83,7 +87,13 @@ class Adapter:
         """Why stopping it would do harm, and the setting to change."""
         return ""
 
+    async def preview_delegate(self, client: Client, raw: Json) -> Json | None:
+        """Roughly the delegate that it will get: enough to tell its roles and its size."""
+        return None
+
     def finished(self, raw: Json) -> Phase | None:
+        if self.phase_path:
+            return self.endings.get(dig(raw, *self.phase_path))
         for condition in dig(raw, "status", "conditions", default=()):
             if condition.get("status") == "True" and condition.get("type") in self.endings:
                 return self.endings[condition["type"]]

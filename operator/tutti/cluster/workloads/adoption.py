@@ -4,12 +4,13 @@ from typing import ClassVar
 
 from pydantic import ValidationError
 
+from tutti.cluster.client import Client
 from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.paths import annotations_of, labels_of
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, read_options, settings_of
 from tutti.model.gang_spec import PodGroupSpec
-from tutti.model.raw import Json, Owner, Resource, version_of
+from tutti.model.raw import Json, Owner, Resource, controller_of, version_of
 from tutti.model.workload import GangPlan, Workload
 
 
@@ -20,6 +21,8 @@ class GroupAdapter:
     """The workload-id of all its pods and gangs. A pod may come before its group, so it cannot be random."""
     pod_condition: ClassVar[str]
     """CEL for the API server: true of a pod (`object`) that may belong to such a group."""
+    preemptible_key: ClassVar[str] = ""
+    """The label or annotation by which a group, or each of its pods, says that it may be evicted."""
     extra_rules: ClassVar[tuple[Json, ...]] = ()
 
     def group_of(self, pod: Json) -> str:
@@ -40,8 +43,15 @@ class GroupAdapter:
     def awaits_scheduler(self, raw: Json) -> bool:
         return False
 
+    async def let_pods_come(self, client: Client, namespace: str, name: str, version: int) -> None:
+        """Do what the group's own scheduler would, for one that awaits it."""
+
+    def says_preemptible(self, raw: Json) -> bool | None:
+        said = (labels_of(raw) | annotations_of(raw)).get(self.preemptible_key)
+        return None if said is None else said.strip().lower() in ("true", "t", "1")
+
     def workload(self, raw: Json) -> Workload:
-        metadata = raw["metadata"]
+        metadata, parent = raw["metadata"], controller_of(raw["metadata"])
         # A group that an annotated workload's controller made: that workload has the gang.
         inherited = names.WORKLOAD_ID in labels_of(raw)
         try:
@@ -59,6 +69,7 @@ class GroupAdapter:
             finishes=False,
             outcome=annotations_of(raw).get(names.OUTCOME, ""),
             adopted=True,
+            parent_uid=parent.uid if parent else "",
             stoppable=False,
             awaits_scheduler=self.awaits_scheduler(raw),
         )
@@ -80,6 +91,15 @@ class GroupAdapter:
 def _spec(fields: Json) -> PodGroupSpec:
     given = {key: value for key, value in fields.items() if value not in (None, "", [], {})}
     return PodGroupSpec.model_validate({**given, "min_member": given.get("min_member") or 1})
+
+
+def plain_resources(amounts: Json | None) -> Json:
+    """Requests only. Volcano writes `minResources` in a ResourceQuota's terms, with counts and limits."""
+    return {
+        name.removeprefix("requests."): amount
+        for name, amount in (amounts or {}).items()
+        if name != "pods" and not name.startswith(("limits.", "count/"))
+    }
 
 
 def has_key(where: str, key: str) -> str:

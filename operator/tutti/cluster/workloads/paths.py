@@ -1,6 +1,6 @@
 """Reading and editing places deep inside raw objects, where any level may be missing or null."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tutti.model.raw import Json
@@ -8,6 +8,8 @@ from tutti.model.raw import Json
 Path = tuple[str | int, ...]
 EACH = "*"
 """In a pattern: every item of a list."""
+EACH_VALUE = "**"
+"""In a pattern: every value of a map."""
 
 
 def dig(value: Any, *path: str | int, default: Any = None) -> Any:
@@ -24,7 +26,11 @@ def expand(value: Any, pattern: Path, at: Path = ()) -> Iterator[Path]:
     if not pattern:
         yield at
         return
-    keys = range(len(value)) if pattern[0] == EACH and isinstance(value, list) else pattern[:1]
+    keys: Iterable[str | int] = pattern[:1]
+    if pattern[0] == EACH and isinstance(value, list):
+        keys = range(len(value))
+    elif pattern[0] == EACH_VALUE and isinstance(value, dict):
+        keys = sorted(value)
     for key in keys:
         if (inner := dig(value, key)) is not None:
             yield from expand(inner, pattern[1:], (*at, key))

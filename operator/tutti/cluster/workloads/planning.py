@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tutti.cluster.workloads.adapter import Adapter, Part
+from tutti.cluster.workloads.adapter import DELEGATE, Adapter, Part
 from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, Options, quote, read_options, settings_of
@@ -88,6 +88,8 @@ def readable(adapter: Adapter) -> Iterator[None]:
 
 def plan_gangs(adapter: Adapter, raw: Json) -> tuple[GangPlan, ...]:
     options = read_options(settings_of(annotations_of(raw)))
+    if adapter.delegate and not raw.get(DELEGATE):
+        return ()
     with readable(adapter):
         parts = parts_of(adapter, raw)
         spec = gang_spec(adapter, raw, parts, options)
@@ -144,6 +146,8 @@ def _role_plan(part: Part, parts: list[Part], raw: Json) -> RolePlan:
         count=count,
         template=_planned_pod(part, raw),
         upfront=count if part.upfront is None else min(part.upfront, count),
+        one_by_one=part.one_by_one,
+        keeps_succeeded=part.keeps_succeeded,
         after_running=part.after_running,
         after_completed=_ended_before(part, {other.role: other for other in parts}),
     )

@@ -47,6 +47,9 @@ def describe(manifest: Json, namespace: str = "default") -> Workload:
         raise InvalidWorkload(
             f"{quote(raw.get('kind'))} is not a workload that Tutti knows; those are {kinds}"
         )
+    if adapter.delegate:
+        kind, delegate = adapter.resource.kind, adapter.delegate.resource.kind
+        raise InvalidWorkload(f"a {kind} does not say what its pods need; give the {delegate} that it makes")
     with readable(adapter):
         edit = Edit(raw)
         raw.pop("status", None)
@@ -205,6 +208,8 @@ def _check(adapter: Adapter, raw: Json, before: dict[str, str]) -> list[str]:
             )
     if (obstacle := adapter.obstacle(raw)) and not managed_by_kueue(adapter, raw):
         raise InvalidWorkload(f"this {adapter.resource.kind} cannot be stopped safely: {obstacle}")
+    if not parts and not adapter.delegate:
+        raise InvalidWorkload(f"this {adapter.resource.kind} has no pod template; check its spec")
     plan_gangs(adapter, raw)
     return warnings + adapter.check(raw, gang_spec(adapter, raw, parts, options))
 
@@ -231,15 +236,17 @@ def _excesses(options: Options, parts: list[Part]) -> list[tuple[str, str]]:
 
 
 def _refuse_misplaced(adapter: Adapter, raw: Json) -> None:
+    # Charts often repeat an object's annotations on its templates, which does no harm.
+    unset = KEYS.keys() - annotations_of(raw).keys()
     for path in adapter.template_paths(raw):
         for depth in range(1, len(path) + 1):
             holder = dig(raw, *path[:depth])
-            if misplaced := KEYS.keys() & {*annotations_of(holder), *labels_of(holder)}:
+            if misplaced := unset & {*annotations_of(holder), *labels_of(holder)}:
                 raise InvalidWorkload(
                     f"{min(misplaced)} has no effect in {dotted(path[:depth])}.metadata; "
                     f"move it to the {adapter.resource.kind}'s own metadata.annotations"
                 )
-    if misplaced := KEYS.keys() & labels_of(raw).keys():
+    if misplaced := unset & labels_of(raw).keys():
         raise InvalidWorkload(
             f"{min(misplaced)} is an annotation, not a label; move it to metadata.annotations"
         )

@@ -1,0 +1,39 @@
+"""A RayCluster: the role `head`, and one role for each worker group."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from tutti.cluster.workloads.adapter import Adapter, Part
+from tutti.cluster.workloads.paths import EACH, Path, dig
+from tutti.model.raw import Json, Resource
+
+
+def cluster_templates(root: Path) -> tuple[Path, ...]:
+    return (*root, "headGroupSpec", "template"), (*root, "workerGroupSpecs", EACH, "template")
+
+
+class RayCluster(Adapter):
+    resource = Resource("ray.io/v1", "RayCluster", "rayclusters")
+    slug = "raycluster"
+    root: ClassVar[Path] = ("spec",)
+    template_patterns = cluster_templates(root)
+
+    def role_at(self, raw: Json, path: Path) -> str:
+        return "head" if "headGroupSpec" in path else str(dig(raw, *path[:-1])["groupName"]).lower()
+
+    def parts(self, raw: Json) -> list[Part]:
+        head = replace(self.part(raw, (*self.root, "headGroupSpec", "template"), 1), essential=True)
+        # Without the autoscaler, minReplicas is only a bound on replicas, and the cluster needs them all.
+        elastic = dig(raw, *self.root, "enableInTreeAutoscaling")
+        parts = [head]
+        for index, group in enumerate(dig(raw, *self.root, "workerGroupSpecs", default=())):
+            hosts = 0 if group.get("suspend") else dig(group, "numOfHosts", default=1)
+            least = dig(group, "minReplicas", default=0)
+            wanted = max(least, dig(group, "replicas", default=0))
+            replicas = min(wanted, dig(group, "maxReplicas", default=wanted))
+            part = self.part(raw, (*self.root, "workerGroupSpecs", index, "template"), replicas * hosts)
+            parts.append(replace(part, minimum=least * hosts if elastic else None))
+        return parts
+
+
+ADAPTER = RayCluster()

@@ -1,0 +1,29 @@
+"""A StatefulSet."""
+
+from dataclasses import replace
+
+from tutti.cluster.workloads.adapter import Part, ScalingAdapter
+from tutti.cluster.workloads.paths import dig
+from tutti.model.raw import Json, Resource
+
+
+class StatefulSet(ScalingAdapter):
+    resource = Resource("apps/v1", "StatefulSet", "statefulsets")
+    slug = "statefulset"
+    # In order, it does not scale down past a pod while an earlier one is unhealthy.
+    stop_removes_pods = False
+
+    def parts(self, raw: Json) -> list[Part]:
+        part = self.part(raw, ("spec", "template"), self.replicas(raw))
+        if dig(raw, "spec", "podManagementPolicy") == "Parallel":
+            return [part]
+        return [replace(part, upfront=1, one_by_one=True)]
+
+    def obstacle(self, raw: Json) -> str:
+        policy = "persistentVolumeClaimRetentionPolicy"
+        if dig(raw, "spec", policy, "whenScaled") == "Delete" and dig(raw, "spec", "volumeClaimTemplates"):
+            return f"scaling it to zero would delete its volumes; set spec.{policy}.whenScaled to Retain"
+        return ""
+
+
+ADAPTER = StatefulSet()

@@ -1,0 +1,35 @@
+"""What Kubeflow's MPIJob, PyTorchJob and TFJob have in common: a map of replica specs, and a run policy."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from tutti.cluster.workloads.adapter import Adapter, Part
+from tutti.cluster.workloads.paths import Path, dig
+from tutti.model.phases import Phase
+from tutti.model.raw import Json
+
+_SCHEDULING = ("spec", "runPolicy", "schedulingPolicy")
+
+
+class KubeflowAdapter(Adapter):
+    suspend_path = ("spec", "runPolicy", "suspend")
+    endings: ClassVar = {"Succeeded": Phase.SUCCEEDED, "Failed": Phase.FAILED}
+    default_workers: ClassVar[int] = 1
+
+    def role_at(self, raw: Json, path: Path) -> str:
+        return str(path[2]).lower()
+
+    def parts(self, raw: Json) -> list[Part]:
+        parts = []
+        for path in self.template_paths(raw):
+            role = self.role_at(raw, path)
+            size = dig(raw, *path[:3], "replicas", default=self.default_workers if role == "worker" else 1)
+            parts.append(replace(self.part(raw, path, size), essential=role not in ("worker", "evaluator")))
+        return parts
+
+    def own_minimum(self, raw: Json) -> int | None:
+        minimum: int | None = dig(raw, *_SCHEDULING, "minAvailable")
+        return minimum
+
+    def gang_defaults(self, raw: Json) -> Json:
+        return {"priority_class_name": dig(raw, *_SCHEDULING, "priorityClass") or None}

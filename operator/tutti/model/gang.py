@@ -64,12 +64,13 @@ class Gang:
     def succeeded(self) -> tuple[Pod, ...]:
         """Pods that ended well in this attempt, or earlier under a controller that will not redo them."""
         controllers = {pod.owner.uid for pod in self.pods if pod.owner and not pod.finished}
-        return tuple(
-            pod
-            for pod in self.pods
-            if pod.phase is PodPhase.SUCCEEDED
-            and (self.of_this_attempt(pod) or (not self.roles and pod.owner and pod.owner.uid in controllers))
-        )
+        keeping = {role.name for role in self.roles if role.keeps_succeeded}
+
+        def is_kept(pod: Pod) -> bool:
+            return pod.role in keeping if self.roles else bool(pod.owner and pod.owner.uid in controllers)
+
+        done = (pod for pod in self.pods if pod.phase is PodPhase.SUCCEEDED)
+        return tuple(pod for pod in done if self.of_this_attempt(pod) or is_kept(pod))
 
     @cached_property
     def role_minimums(self) -> dict[str, int]:

@@ -61,7 +61,12 @@ def due_counts(gang: Gang) -> dict[str, int]:
     def has_ended(role: RolePlan) -> bool:
         return role.count == 0 or (done[role.name] >= role.count and not running[role.name])
 
-    return {role.name: role.count if is_due(role) else min(role.upfront, role.count) for role in gang.roles}
+    def due(role: RolePlan) -> int:
+        if role.one_by_one:
+            return max(ready[role.name] + 1, made[role.name])
+        return role.count if is_due(role) else role.upfront
+
+    return {role.name: min(due(role), role.count) for role in gang.roles}
 
 
 def due_quorum(gang: Gang) -> Quorum:

@@ -45,7 +45,7 @@ class HostPort(NamedTuple):
 
 
 class PodTerm(Struct, frozen=True, cache_hash=True):
-    """A required pod affinity or anti-affinity. With no namespaces and no selector, it means the pod's own."""
+    """A required affinity or anti-affinity. If it names no namespaces, it means the pod's own."""
 
     topology_key: str
     selector: LabelSelector

@@ -1,0 +1,160 @@
+"""Which claim has which device, and whether another allocation can stand beside them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from tutti.model.claims import Allocation, DeviceId, Grant
+from tutti.model.devices import CounterKey, Device, Reach, Slice
+
+PoolKey = tuple[str, str]
+
+
+@dataclass(slots=True)
+class Pool:
+    """The newest generation of a pool's slices."""
+
+    devices: dict[str, Device] = field(default_factory=dict)
+    counters: dict[CounterKey, int] = field(default_factory=dict)
+    by_reach: dict[Reach, list[Device]] = field(default_factory=dict)
+    """Empty if the pool names a device twice, which makes all of it unusable."""
+    settled: bool = True
+    """All of its slices are there, and agree."""
+    roaming: tuple[Reach, ...] = ()
+    """Those keys of `by_reach` that are not one node."""
+
+    @classmethod
+    def of(cls, slices: Iterable[Slice]) -> "Pool":
+        ordered = sorted(slices, key=lambda piece: (-piece.generation, piece.name))
+        newest = [piece for piece in ordered if piece.generation == ordered[0].generation]
+        pool = cls(settled=not newest or len(newest) == newest[0].slice_count)
+        for piece in newest:
+            pool.counters.update(piece.counters)
+            for device in piece.devices:
+                pool.devices[device.name] = device
+                if device.reach is not None:
+                    pool.by_reach.setdefault(device.reach, []).append(device)
+        if len(pool.devices) < sum(len(piece.devices) for piece in newest):
+            pool.by_reach, pool.settled = {reach: [] for reach in pool.by_reach}, False
+        pool.roaming = tuple(reach for reach in pool.by_reach if not reach.node)
+        return pool
+
+    def is_wide(self, device: Device) -> bool:
+        """Whether taking the device changes what more than one node can have."""
+        on_one_node = device.reach is not None and bool(device.reach.node)
+        return not on_one_node or (bool(device.kind.counters) and len(self.by_reach) > 1)
+
+
+_NO_POOL = Pool()
+_Users = tuple[tuple[str, Grant], ...]
+
+
+class DeviceLedger:
+    """Admin access takes nothing, so it neither conflicts nor is recorded as a use."""
+
+    def __init__(self) -> None:
+        self.allocations: dict[str, Allocation] = {}
+        self._slices: dict[PoolKey, dict[str, Slice]] = {}
+        self._pools: dict[PoolKey, Pool] = {}
+        self._users: dict[PoolKey, dict[str, _Users]] = {}
+
+    def update_slice(self, old: Slice | None, new: Slice | None) -> None:
+        if old is not None:
+            key = (old.driver, old.pool)
+            self._pools.pop(key, None)
+            self._slices.get(key, {}).pop(old.name, None)
+            if not self._slices.get(key, True):
+                del self._slices[key]
+        if new is not None:
+            self._pools.pop((new.driver, new.pool), None)
+            self._slices.setdefault((new.driver, new.pool), {})[new.name] = new
+
+    def set(self, claim_uid: str, allocation: Allocation) -> None:
+        self.drop(claim_uid)
+        self.allocations[claim_uid] = allocation
+        for grant in allocation.grants:
+            if not grant.admin:
+                users = self._users.setdefault(grant.device[:2], {})
+                users[grant.device.device] = (*users.get(grant.device.device, ()), (claim_uid, grant))
+
+    def drop(self, claim_uid: str) -> None:
+        allocation = self.allocations.pop(claim_uid, None)
+        for driver, pool, name in allocation.devices if allocation else ():
+            users = self._users.get((driver, pool), {})
+            if others := tuple(user for user in users.get(name, ()) if user[0] != claim_uid):
+                users[name] = others
+            elif users.pop(name, None) and not users:
+                del self._users[driver, pool]
+
+    def conflict(self, claim_uid: str, allocation: Allocation) -> str | None:
+        """Why the allocation cannot stand beside those of all other claims."""
+        return next((why for why, _ in self._conflicts(claim_uid, allocation)), None)
+
+    def conflicting(self, claim_uid: str, allocation: Allocation) -> frozenset[str]:
+        """The other claims that have a part in a conflict with it."""
+        return frozenset(uid for _, uids in self._conflicts(claim_uid, allocation) for uid in uids)
+
+    def is_free(self, device: DeviceId) -> bool:
+        """Nobody has it, and the counters that it draws on are not used up by its siblings."""
+        return self.conflict("", Allocation((Grant("", device),))) is None
+
+    def pool(self, key: PoolKey) -> Pool:
+        pool = self._pools.get(key)
+        if pool is None:
+            if key not in self._slices:
+                return _NO_POOL
+            pool = self._pools[key] = Pool.of(self._slices[key].values())
+        return pool
+
+    def pool_keys(self) -> list[PoolKey]:
+        return sorted(self._slices)
+
+    def device(self, device: DeviceId) -> Device | None:
+        return self.pool(device[:2]).devices.get(device.device)
+
+    def users(self, key: PoolKey) -> dict[str, _Users]:
+        """By device name, for the pool's devices in use: each claim's UID and its grant."""
+        return self._users.get(key) or {}
+
+    def _conflicts(self, claim_uid: str, allocation: Allocation) -> Iterator[tuple[str, list[str]]]:
+        own: dict[DeviceId, list[Grant]] = {}
+        for grant in allocation.grants:
+            if not grant.admin:
+                own.setdefault(grant.device, []).append(grant)
+        countered: dict[PoolKey, list[Device]] = {}
+        for device_id, grants in own.items():
+            key, device = device_id[:2], self.device(device_id)
+            others = [user for user in self.users(key).get(device_id.device, ()) if user[0] != claim_uid]
+            if others and (why := _overuse(device, [*grants, *(grant for _, grant in others)])):
+                yield f"device {device_id} {why}", [uid for uid, _ in others]
+            if device and device.kind.counters and not others:
+                countered.setdefault(key, []).append(device)
+        for key, devices in countered.items():
+            yield from self._counter_conflicts(claim_uid, key, devices)
+
+    def _counter_conflicts(
+        self, claim_uid: str, key: PoolKey, devices: list[Device]
+    ) -> Iterator[tuple[str, list[str]]]:
+        pool = self.pool(key)
+        drawn: Counter[CounterKey] = Counter()
+        for device in devices:
+            drawn.update({counter: amount for counter, amount in device.kind.counters if amount})
+        rivals: dict[CounterKey, list[str]] = {}
+        for name, users in self.users(key).items():
+            uids = [uid for uid, _ in users if uid != claim_uid]
+            for counter, amount in pool.devices[name].kind.counters if uids and name in pool.devices else ():
+                if amount and counter in drawn:
+                    drawn[counter] += amount
+                    rivals.setdefault(counter, []).extend(uids)
+        for counter, uids in rivals.items():
+            if drawn[counter] > pool.counters.get(counter, drawn[counter]):
+                yield f"counter {'/'.join(counter)} of pool {'/'.join(key)} is used up by other devices", uids
+
+
+def _overuse(device: Device | None, grants: list[Grant]) -> str:
+    if not all(grant.share_id for grant in grants):
+        return "is allocated to another claim"
+    for name, capacity in device.kind.capacity.items() if device else ():
+        if sum(dict(grant.consumed).get(name, 0) for grant in grants) > capacity.value:
+            return f"has too little {name} left"
+    return ""

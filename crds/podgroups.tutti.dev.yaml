@@ -425,11 +425,6 @@ spec:
                     - Cancelled
                     type: string
                     description: The phase that follows once the pods are gone and the devices are free.
-                  claims:
-                    description: Claims shared between members, which must come free too.
-                    items:
-                      type: string
-                    type: array
                 required:
                 - cause
                 - message

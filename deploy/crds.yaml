@@ -445,11 +445,6 @@ spec:
                     - Suspended
                     - Requested
                     type: string
-                  claims:
-                    description: Claims shared between members, which must come free too.
-                    items:
-                      type: string
-                    type: array
                   message:
                     description: The cause, as a sentence.
                     type: string

@@ -82,6 +82,16 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - deployments
+  - statefulsets
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
   - replicasets
   verbs:
   - get
@@ -101,12 +111,72 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - batch.volcano.sh
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - batch.volcano.sh
+  resources:
+  - jobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - bus.volcano.sh
+  resources:
+  - commands
+  verbs:
+  - create
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  - pytorchjobs
+  - tfjobs
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - leaderworkerset.x-k8s.io
+  resources:
+  - leaderworkersets
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
   verbs:
   - get
   - list
+  - watch
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  - rayjobs
+  verbs:
+  - get
+  - list
+  - patch
   - watch
 - apiGroups:
   - resource.k8s.io
@@ -140,10 +210,53 @@ rules:
 - apiGroups:
   - scheduling.k8s.io
   resources:
+  - podgroups
+  - workloads
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
   - priorityclasses
   verbs:
   - get
   - list
+  - watch
+- apiGroups:
+  - scheduling.run.ai
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - podgroups/status
+  verbs:
+  - patch
+- apiGroups:
+  - scheduling.x-k8s.io
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+  - patch
   - watch
 - apiGroups:
   - storage.k8s.io
@@ -152,6 +265,22 @@ rules:
   verbs:
   - get
   - list
+  - watch
+- apiGroups:
+  - trainer.kubeflow.org
+  resources:
+  - clustertrainingruntimes
+  - trainingruntimes
+  verbs:
+  - get
+- apiGroups:
+  - trainer.kubeflow.org
+  resources:
+  - trainjobs
+  verbs:
+  - get
+  - list
+  - patch
   - watch
 - apiGroups:
   - tutti.dev
@@ -272,6 +401,14 @@ rules:
   - get
   - list
 - apiGroups:
+  - apps
+  resources:
+  - deployments
+  - statefulsets
+  verbs:
+  - get
+  - list
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -279,9 +416,47 @@ rules:
   - get
   - list
 - apiGroups:
+  - batch.volcano.sh
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  - pytorchjobs
+  - tfjobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - leaderworkerset.x-k8s.io
+  resources:
+  - leaderworkersets
+  verbs:
+  - get
+  - list
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  - rayjobs
   verbs:
   - get
   - list
@@ -298,7 +473,30 @@ rules:
 - apiGroups:
   - scheduling.k8s.io
   resources:
+  - podgroups
   - priorityclasses
+  - workloads
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - scheduling.run.ai
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - scheduling.x-k8s.io
+  resources:
+  - podgroups
   verbs:
   - get
   - list
@@ -310,6 +508,13 @@ rules:
   - get
   - list
 - apiGroups:
+  - trainer.kubeflow.org
+  resources:
+  - trainjobs
+  verbs:
+  - get
+  - list
+- apiGroups:
   - tutti.dev
   resources:
   - podgroups
@@ -317,6 +522,24 @@ rules:
   verbs:
   - get
   - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tutti-progress
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - patch
+  - report-progress
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -568,6 +791,17 @@ webhooks:
   reinvocationPolicy: IfNeeded
   rules:
   - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deployments
+    - statefulsets
+    scope: Namespaced
+  - apiGroups:
     - batch
     apiVersions:
     - v1
@@ -577,6 +811,78 @@ webhooks:
     resources:
     - cronjobs
     - jobs
+    scope: Namespaced
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    scope: Namespaced
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobsets
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - pytorchjobs
+    - tfjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v2beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - mpijobs
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - leaderworkersets
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayclusters
+    - rayjobs
+    scope: Namespaced
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - trainjobs
     scope: Namespaced
   sideEffects: None
   timeoutSeconds: 10
@@ -595,11 +901,20 @@ webhooks:
       k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
     name: not-opted-in
   - expression: '''tutti.dev/min-member'' in object.?metadata.?labels.orValue({}) || ''tutti.dev/min-member'' in
-      object.?spec.?jobTemplate.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?metadata.?labels.orValue({})
-      || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})
-      || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}) ||
-      ''tutti.dev/min-member'' in object.?spec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
-      in object.?spec.?template.?metadata.?labels.orValue({})'
+      object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})
+      || ''tutti.dev/min-member'' in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({})
+      || ''tutti.dev/min-member'' in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({})
+      || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+      || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+      || ''tutti.dev/min-member'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({})
+      || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
+      || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})
+      || ''tutti.dev/min-member'' in item.?template.?spec.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member''
+      in object.?spec.?submitterPodTemplate.?metadata.?annotations.orValue({}) || object.?spec.?tasks.orValue([]).exists(item,
+      ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member''
+      in object.?spec.?template.?metadata.?annotations.orValue({}) || object.?spec.?tfReplicaSpecs.orValue({}).exists(key,
+      ''tutti.dev/min-member'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+      || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))'
     name: misplaced
   name: misplaced.tutti.dev
   namespaceSelector:
@@ -611,6 +926,16 @@ webhooks:
   reinvocationPolicy: IfNeeded
   rules:
   - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - deployments
+    - statefulsets
+    scope: Namespaced
+  - apiGroups:
     - batch
     apiVersions:
     - v1
@@ -620,8 +945,106 @@ webhooks:
     - cronjobs
     - jobs
     scope: Namespaced
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    resources:
+    - jobs
+    scope: Namespaced
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    resources:
+    - jobsets
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pytorchjobs
+    - tfjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v2beta1
+    operations:
+    - CREATE
+    resources:
+    - mpijobs
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - leaderworkersets
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - rayclusters
+    - rayjobs
+    scope: Namespaced
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    resources:
+    - trainjobs
+    scope: Namespaced
   sideEffects: None
   timeoutSeconds: 2
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /delegates
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ['TrainJob']) && (oldObject ==
+      null || object.?spec != oldObject.?spec)
+    name: is-delegate
+  name: delegates.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobsets
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
 - admissionReviewVersions:
   - v1
   clientConfig:
@@ -666,7 +1089,10 @@ webhooks:
   - expression: oldObject == null || (!('tutti.dev/pod-group' in oldObject.?metadata.?labels.orValue({})) && object.spec.?schedulingGates.orValue([]).exists(g,
       g.name == 'tutti.dev/gang') && object.?metadata.?annotations.orValue({}) != oldObject.?metadata.?annotations.orValue({}))
     name: new-or-ungrouped
-  - expression: 'false'
+  - expression: '''scheduling.x-k8s.io/pod-group'' in object.metadata.?labels.orValue({}) || ''pod-group-name''
+      in object.metadata.?annotations.orValue({}) || object.spec.?schedulerName.orValue('''') == ''kai-scheduler''
+      || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || ''scheduling.k8s.io/group-name'' in
+      object.metadata.?annotations.orValue({}) || ''scheduling.volcano.sh/group-name'' in object.metadata.?annotations.orValue({})'
     name: in-foreign-group
   name: adoption.tutti.dev
   namespaceSelector:
@@ -811,9 +1237,10 @@ spec:
       resources:
       - resourceclaims
   validations:
-  - expression: '[''tutti.dev/placement'', ''tutti.dev/undone''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-      || variables.trusted'
-    message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/undone'
+  - expression: '[''tutti.dev/placement'', ''tutti.dev/pod-group'', ''tutti.dev/undone'', ''tutti.dev/placeholder-for''].all(key,
+      variables.annotations[?key] == variables.oldAnnotations[?key]) || variables.trusted'
+    message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/pod-group, tutti.dev/undone,
+      tutti.dev/placeholder-for'
     reason: Forbidden
   variables:
   - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -900,14 +1327,14 @@ spec:
     reason: Forbidden
   - expression: '!variables.steers || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed()
       || variables.trusted'
-    message: a PodGroup can make Tutti delete pods, so creating, changing, cancelling or retrying one takes the
-      right to delete pods in its namespace
+    message: a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one takes the right
+      to delete pods in its namespace
     reason: Forbidden
   - expression: '!variables.steers || variables.owners.all(owner, !((owner.apiVersion.split(''/'')[0] + ''/'' +
       owner.kind) in variables.plurals) || authorizer.group(owner.apiVersion.split(''/'')[0]).resource(variables.plurals[(owner.apiVersion.split(''/'')[0]
       + ''/'' + owner.kind)]).namespace(request.namespace).name(owner.name).check(''patch'').allowed()) || variables.trusted'
-    message: this PodGroup can make Tutti stop the workload that owns it, so creating, changing, cancelling or retrying
-      it takes the right to patch that workload
+    message: a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one takes the right
+      to patch the workload it is for
     reason: Forbidden
   variables:
   - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -926,7 +1353,11 @@ spec:
     name: steers
   - expression: 'object.metadata.?ownerReferences.orValue([]) + (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))'
     name: owners
-  - expression: '{''batch/Job'': ''jobs''}'
+  - expression: '{''apps/Deployment'': ''deployments'', ''batch/Job'': ''jobs'', ''jobset.x-k8s.io/JobSet'': ''jobsets'',
+      ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''leaderworkersets'', ''kubeflow.org/MPIJob'': ''mpijobs'',
+      ''kubeflow.org/PyTorchJob'': ''pytorchjobs'', ''ray.io/RayCluster'': ''rayclusters'', ''ray.io/RayJob'': ''rayjobs'',
+      ''apps/StatefulSet'': ''statefulsets'', ''kubeflow.org/TFJob'': ''tfjobs'', ''trainer.kubeflow.org/TrainJob'':
+      ''trainjobs'', ''batch.volcano.sh/Job'': ''jobs''}'
     name: plurals
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -995,6 +1426,55 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: tutti-progress
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pods
+  matchConditions:
+  - name: has-only-the-progress-role
+    expression: "!(request.userInfo.username.startsWith('system:serviceaccount:kube-system:')\n  && !request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].hasValue())\n\
+      && authorizer.requestResource.check('report-progress').allowed() && !authorizer.requestResource.check('update').allowed()"
+  variables:
+  - name: own
+    expression: '[''tutti.dev/progress'', ''tutti.dev/checkpointed-at'']'
+  - name: before
+    expression: oldObject.metadata.?annotations.orValue({})
+  - name: after
+    expression: object.metadata.?annotations.orValue({})
+  validations:
+  - expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) == [dyn(oldObject.metadata).uid]
+    message: the role tutti-progress lets a pod change only itself, with the token that is mounted in it
+    reason: Forbidden
+  - expression: "object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels && dyn(object.metadata).?finalizers\
+      \ == dyn(oldObject.metadata).?finalizers && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences\
+      \ && object.metadata.?generateName == oldObject.metadata.?generateName && variables.before.all(key, key in\
+      \ variables.own || key in variables.after) && variables.after.all(key, key in variables.own\n  || (key in\
+      \ variables.before && variables.before[key] == variables.after[key]))"
+    message: the role tutti-progress allows changes only to the annotations tutti.dev/progress and tutti.dev/checkpointed-at
+    reason: Forbidden
+  - expression: variables.after[?'tutti.dev/progress'] == variables.before[?'tutti.dev/progress'] || variables.after[?'tutti.dev/progress'].orValue('computing')
+      in ['rendezvous', 'computing']
+    message: tutti.dev/progress must be rendezvous or computing
+  - expression: "variables.after[?'tutti.dev/checkpointed-at'] == variables.before[?'tutti.dev/checkpointed-at']\
+      \ || !('tutti.dev/checkpointed-at' in variables.after) || variables.after['tutti.dev/checkpointed-at'].matches(\n\
+      \  '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})$')"
+    message: tutti.dev/checkpointed-at must be a time such as 2026-01-31T12:00:00Z
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: tutti-workloads
   labels:
     app.kubernetes.io/name: tutti
@@ -1010,6 +1490,14 @@ spec:
         - kube-system
     resourceRules:
     - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - deployments
+    - apiGroups:
       - batch
       apiVersions:
       - v1
@@ -1017,14 +1505,97 @@ spec:
       - UPDATE
       resources:
       - jobs
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      operations:
+      - UPDATE
+      resources:
+      - jobsets
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - leaderworkersets
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v2beta1
+      operations:
+      - UPDATE
+      resources:
+      - mpijobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pytorchjobs
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - rayclusters
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - rayjobs
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - statefulsets
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - tfjobs
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - trainjobs
+    - apiGroups:
+      - batch.volcano.sh
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - jobs
   validations:
   - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
       || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.kind in [''Job'']) || variables.trusted'
+      owner.kind in [''Deployment'', ''Job'', ''JobSet'', ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'',
+      ''RayJob'', ''StatefulSet'', ''TFJob'', ''TrainJob'']) || variables.trusted'
     message: 'only Tutti writes these annotations here: tutti.dev/stopped'
     reason: Forbidden
   - expression: '[''tutti.dev/outcome''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-      || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Job'']) || variables.trusted'
+      || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Deployment'', ''Job'', ''JobSet'',
+      ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'', ''RayJob'', ''StatefulSet'', ''TFJob'', ''TrainJob''])
+      || variables.trusted'
     message: 'only Tutti writes these annotations here: tutti.dev/outcome'
     reason: Forbidden
   variables:
@@ -1116,6 +1687,18 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  name: tutti-progress
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: tutti-progress
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
   name: tutti-workloads
   labels:
     app.kubernetes.io/name: tutti
@@ -1133,6 +1716,76 @@ metadata:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/version: 0.1.0
 webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /fence
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: '(request.operation == ''CREATE'' ? request.dryRun && request.name.startsWith(''tutti-fence-probe-'')
+      : has(object.status) && has(object.status.allocation) && !(has(oldObject.status) && has(oldObject.status.allocation)))
+      && !(has(request.options.fieldManager) && request.options.fieldManager.startsWith(''tutti-leader-''))'
+    name: new-allocation
+  name: fence.tutti.dev
+  rules:
+  - apiGroups:
+    - resource.k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - resourceclaims/status
+    scope: Namespaced
+  - apiGroups:
+    - resource.k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - resourceclaims
+    scope: Namespaced
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 3
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /fence-own
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '(request.operation == ''CREATE'' ? request.dryRun && request.name.startsWith(''tutti-fence-probe-'')
+      : has(object.status) && has(object.status.allocation) && !(has(oldObject.status) && has(oldObject.status.allocation)))
+      && (has(request.options.fieldManager) && request.options.fieldManager.startsWith(''tutti-leader-''))'
+    name: new-allocation
+  name: fence-own.tutti.dev
+  rules:
+  - apiGroups:
+    - resource.k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - resourceclaims/status
+    scope: Namespaced
+  - apiGroups:
+    - resource.k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - resourceclaims
+    scope: Namespaced
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 3
 - admissionReviewVersions:
   - v1
   clientConfig:

@@ -12,7 +12,7 @@ from tutti.model.resources import CLAIMS, POD_GROUPS, PODS
 
 API = "admissionregistration.k8s.io/v1"
 POD_ANNOTATIONS = (names.PLACEMENT, names.NODE, names.EVICT_AT)
-CLAIM_ANNOTATIONS = (names.PLACEMENT, names.UNDONE)
+CLAIM_ANNOTATIONS = (names.PLACEMENT, names.POD_GROUP, names.UNDONE, names.PLACEHOLDER_FOR)
 MEMBERSHIP = (names.POD_GROUP, names.WORKLOAD_ID)
 
 # Variables are evaluated on first use, so the authorizer is asked only about a write that breaks a rule.

@@ -124,9 +124,10 @@ items:
     - name: oldAnnotations
       expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
     validations:
-    - expression: '[''tutti.dev/placement'', ''tutti.dev/undone''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-        || variables.trusted'
-      message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/undone'
+    - expression: '[''tutti.dev/placement'', ''tutti.dev/pod-group'', ''tutti.dev/undone'', ''tutti.dev/placeholder-for''].all(key,
+        variables.annotations[?key] == variables.oldAnnotations[?key]) || variables.trusted'
+      message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/pod-group, tutti.dev/undone,
+        tutti.dev/placeholder-for'
       reason: Forbidden
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicyBinding
@@ -145,9 +146,97 @@ items:
     matchConstraints:
       resourceRules:
       - apiGroups:
+        - apps
+        apiVersions:
+        - v1
+        resources:
+        - deployments
+        operations:
+        - UPDATE
+      - apiGroups:
         - batch
         apiVersions:
         - v1
+        resources:
+        - jobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - jobset.x-k8s.io
+        apiVersions:
+        - v1alpha2
+        resources:
+        - jobsets
+        operations:
+        - UPDATE
+      - apiGroups:
+        - leaderworkerset.x-k8s.io
+        apiVersions:
+        - v1
+        resources:
+        - leaderworkersets
+        operations:
+        - UPDATE
+      - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - v2beta1
+        resources:
+        - mpijobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - v1
+        resources:
+        - pytorchjobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - ray.io
+        apiVersions:
+        - v1
+        resources:
+        - rayclusters
+        operations:
+        - UPDATE
+      - apiGroups:
+        - ray.io
+        apiVersions:
+        - v1
+        resources:
+        - rayjobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - apps
+        apiVersions:
+        - v1
+        resources:
+        - statefulsets
+        operations:
+        - UPDATE
+      - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - v1
+        resources:
+        - tfjobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - trainer.kubeflow.org
+        apiVersions:
+        - v1alpha1
+        resources:
+        - trainjobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - batch.volcano.sh
+        apiVersions:
+        - v1alpha1
         resources:
         - jobs
         operations:
@@ -172,11 +261,14 @@ items:
     validations:
     - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
         || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.kind in [''Job'']) || variables.trusted'
+        owner.kind in [''Deployment'', ''Job'', ''JobSet'', ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'',
+        ''RayJob'', ''StatefulSet'', ''TFJob'', ''TrainJob'']) || variables.trusted'
       message: 'only Tutti writes these annotations here: tutti.dev/stopped'
       reason: Forbidden
     - expression: '[''tutti.dev/outcome''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-        || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Job'']) || variables.trusted'
+        || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Deployment'', ''Job'',
+        ''JobSet'', ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'', ''RayJob'', ''StatefulSet'',
+        ''TFJob'', ''TrainJob'']) || variables.trusted'
       message: 'only Tutti writes these annotations here: tutti.dev/outcome'
       reason: Forbidden
 - apiVersion: admissionregistration.k8s.io/v1
@@ -228,7 +320,11 @@ items:
     - name: owners
       expression: 'object.metadata.?ownerReferences.orValue([]) + (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))'
     - name: plurals
-      expression: '{''batch/Job'': ''jobs''}'
+      expression: '{''apps/Deployment'': ''deployments'', ''batch/Job'': ''jobs'', ''jobset.x-k8s.io/JobSet'': ''jobsets'',
+        ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''leaderworkersets'', ''kubeflow.org/MPIJob'': ''mpijobs'',
+        ''kubeflow.org/PyTorchJob'': ''pytorchjobs'', ''ray.io/RayCluster'': ''rayclusters'', ''ray.io/RayJob'':
+        ''rayjobs'', ''apps/StatefulSet'': ''statefulsets'', ''kubeflow.org/TFJob'': ''tfjobs'', ''trainer.kubeflow.org/TrainJob'':
+        ''trainjobs'', ''batch.volcano.sh/Job'': ''jobs''}'
     validations:
     - expression: '[''tutti.dev/workload-id''].all(key, variables.labels[?key] == variables.oldLabels[?key]) ||
         variables.trusted'
@@ -236,14 +332,14 @@ items:
       reason: Forbidden
     - expression: '!variables.steers || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed()
         || variables.trusted'
-      message: a PodGroup can make Tutti delete pods, so creating, changing, cancelling or retrying one takes the
+      message: a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one takes the
         right to delete pods in its namespace
       reason: Forbidden
     - expression: '!variables.steers || variables.owners.all(owner, !((owner.apiVersion.split(''/'')[0] + ''/''
         + owner.kind) in variables.plurals) || authorizer.group(owner.apiVersion.split(''/'')[0]).resource(variables.plurals[(owner.apiVersion.split(''/'')[0]
         + ''/'' + owner.kind)]).namespace(request.namespace).name(owner.name).check(''patch'').allowed()) || variables.trusted'
-      message: this PodGroup can make Tutti stop the workload that owns it, so creating, changing, cancelling or
-        retrying it takes the right to patch that workload
+      message: a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one takes the
+        right to patch the workload it is for
       reason: Forbidden
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicyBinding

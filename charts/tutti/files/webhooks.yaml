@@ -15,12 +15,95 @@ items:
         path: /workloads
     rules:
     - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      resources:
+      - deployments
+      - statefulsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
       - batch
       apiVersions:
       - v1
       resources:
       - cronjobs
       - jobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - batch.volcano.sh
+      apiVersions:
+      - v1alpha1
+      resources:
+      - jobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      resources:
+      - jobsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      resources:
+      - pytorchjobs
+      - tfjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v2beta1
+      resources:
+      - mpijobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - v1
+      resources:
+      - leaderworkersets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      resources:
+      - rayclusters
+      - rayjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      resources:
+      - trainjobs
       operations:
       - CREATE
       - UPDATE
@@ -57,12 +140,87 @@ items:
         path: /misplaced
     rules:
     - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      resources:
+      - deployments
+      - statefulsets
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
       - batch
       apiVersions:
       - v1
       resources:
       - cronjobs
       - jobs
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - batch.volcano.sh
+      apiVersions:
+      - v1alpha1
+      resources:
+      - jobs
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      resources:
+      - jobsets
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      resources:
+      - pytorchjobs
+      - tfjobs
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v2beta1
+      resources:
+      - mpijobs
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - v1
+      resources:
+      - leaderworkersets
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      resources:
+      - rayclusters
+      - rayjobs
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      resources:
+      - trainjobs
       operations:
       - CREATE
       scope: Namespaced
@@ -83,11 +241,53 @@ items:
         k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
     - name: misplaced
       expression: '''tutti.dev/min-member'' in object.?metadata.?labels.orValue({}) || ''tutti.dev/min-member''
-        in object.?spec.?jobTemplate.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?metadata.?labels.orValue({})
-        || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})
-        || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}) ||
-        ''tutti.dev/min-member'' in object.?spec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
-        in object.?spec.?template.?metadata.?labels.orValue({})'
+        in object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
+        in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
+        in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
+        in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}) || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key,
+        ''tutti.dev/min-member'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+        || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+        || ''tutti.dev/min-member'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({})
+        || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
+        || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})
+        || ''tutti.dev/min-member'' in item.?template.?spec.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member''
+        in object.?spec.?submitterPodTemplate.?metadata.?annotations.orValue({}) || object.?spec.?tasks.orValue([]).exists(item,
+        ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member''
+        in object.?spec.?template.?metadata.?annotations.orValue({}) || object.?spec.?tfReplicaSpecs.orValue({}).exists(key,
+        ''tutti.dev/min-member'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+        || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))'
+  - name: delegates.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /delegates
+    rules:
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      resources:
+      - jobsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+    - name: is-delegate
+      expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ['TrainJob']) && (oldObject ==
+        null || object.?spec != oldObject.?spec)
   - name: pods.tutti.dev
     admissionReviewVersions:
     - v1
@@ -157,7 +357,10 @@ items:
       expression: oldObject == null || (!('tutti.dev/pod-group' in oldObject.?metadata.?labels.orValue({})) && object.spec.?schedulingGates.orValue([]).exists(g,
         g.name == 'tutti.dev/gang') && object.?metadata.?annotations.orValue({}) != oldObject.?metadata.?annotations.orValue({}))
     - name: in-foreign-group
-      expression: 'false'
+      expression: '''scheduling.x-k8s.io/pod-group'' in object.metadata.?labels.orValue({}) || ''pod-group-name''
+        in object.metadata.?annotations.orValue({}) || object.spec.?schedulerName.orValue('''') == ''kai-scheduler''
+        || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || ''scheduling.k8s.io/group-name''
+        in object.metadata.?annotations.orValue({}) || ''scheduling.volcano.sh/group-name'' in object.metadata.?annotations.orValue({})'
   - name: approval.tutti.dev
     admissionReviewVersions:
     - v1
@@ -213,6 +416,74 @@ items:
   metadata:
     name: tutti
   webhooks:
+  - name: fence.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: NoneOnDryRun
+    clientConfig:
+      service:
+        name: tutti
+        path: /fence
+    rules:
+    - apiGroups:
+      - resource.k8s.io
+      apiVersions:
+      - v1
+      scope: Namespaced
+      operations:
+      - UPDATE
+      resources:
+      - resourceclaims/status
+    - apiGroups:
+      - resource.k8s.io
+      apiVersions:
+      - v1
+      scope: Namespaced
+      operations:
+      - CREATE
+      resources:
+      - resourceclaims
+    matchConditions:
+    - name: new-allocation
+      expression: '(request.operation == ''CREATE'' ? request.dryRun && request.name.startsWith(''tutti-fence-probe-'')
+        : has(object.status) && has(object.status.allocation) && !(has(oldObject.status) && has(oldObject.status.allocation)))
+        && !(has(request.options.fieldManager) && request.options.fieldManager.startsWith(''tutti-leader-''))'
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+  - name: fence-own.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: NoneOnDryRun
+    clientConfig:
+      service:
+        name: tutti
+        path: /fence-own
+    rules:
+    - apiGroups:
+      - resource.k8s.io
+      apiVersions:
+      - v1
+      scope: Namespaced
+      operations:
+      - UPDATE
+      resources:
+      - resourceclaims/status
+    - apiGroups:
+      - resource.k8s.io
+      apiVersions:
+      - v1
+      scope: Namespaced
+      operations:
+      - CREATE
+      resources:
+      - resourceclaims
+    matchConditions:
+    - name: new-allocation
+      expression: '(request.operation == ''CREATE'' ? request.dryRun && request.name.startsWith(''tutti-fence-probe-'')
+        : has(object.status) && has(object.status.allocation) && !(has(oldObject.status) && has(oldObject.status.allocation)))
+        && (has(request.options.fieldManager) && request.options.fieldManager.startsWith(''tutti-leader-''))'
+    failurePolicy: Fail
+    timeoutSeconds: 3
   - name: check-validating.tutti.dev
     admissionReviewVersions:
     - v1

@@ -42,8 +42,8 @@ def uninstall(
 
     try:
         with_cluster(kubeconfig, context, lambda client: removal.uninstall(client, namespace, say))
-    except removal.StillRunning as error:
-        raise Problem(f"the operator did not stop: {error}", "stop it, and try again") from error
+    except removal.CannotUninstall as error:
+        raise Problem(str(error)) from error
 
 
 def await_webhooks(context: Context = None, kubeconfig: Kubeconfig = None) -> None:

@@ -117,7 +117,6 @@ class Lease:
             await self._read()
             started = time.monotonic()
             expired = started - self._changed_at >= self._timing.duration
-            # A Lease that was deleted leaves `holder` as it was: that replica may still be writing.
             if not (expired or self._seize or self.holder in ("", self.identity)):
                 return False
             transitions = self._stored.get("spec", {}).get("leaseTransitions", 0)
@@ -139,6 +138,7 @@ class Lease:
         except ApiError as error:
             if error.status != 404:
                 raise
+            # `holder` stays: whoever held a deleted Lease may still be writing.
             self._stored = {}
 
     async def _write(self, **changes: object) -> None:

@@ -173,8 +173,8 @@ class Operator:
         return [web.post(f"/{hook.name}", endpoints[hook.name]) for hook in HOOKS]
 
     async def _ask_leader(self, hook: str, call: web.Request) -> web.Response:
-        if self._engine and self._lease.held():
-            return await server.answer(self._engine.reviews[hook], call)
+        if self._engine and self._lease.held() and (review := self._engine.reviews.get(hook)):
+            return await server.answer(review, call)
         elsewhere = self._lease.holder != self._lease.identity
         return await self._forwarder.forward(call, self._lease.holder.partition("@")[2] if elsewhere else "")
 

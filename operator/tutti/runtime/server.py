@@ -34,7 +34,7 @@ _decode = msgspec.json.Decoder(_AdmissionReview).decode
 async def read_request(call: web.Request) -> Json:
     try:
         request = _decode(await call.read()).request
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}") from error
     if "uid" not in request:
         raise web.HTTPBadRequest(text="not an AdmissionReview: request.uid is missing")

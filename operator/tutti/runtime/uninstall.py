@@ -9,8 +9,9 @@ from tutti.cluster.lease import Lease
 from tutti.cluster.mirror import Mirror
 from tutti.cluster.owners import resume_all
 from tutti.model import names
+from tutti.model.claims import Claim
 from tutti.model.pods import Pod
-from tutti.model.resources import PODS
+from tutti.model.resources import CLAIMS, PODS
 from tutti.runtime import readiness, registration
 from tutti.runtime.holds import undo_holds
 from tutti.runtime.permissions import DEPLOYMENTS
@@ -22,13 +23,14 @@ UNLOAD_SECONDS = 15
 QUIET_SECONDS = 1
 
 
-class StillRunning(Exception):
-    """The message names the replica that goes on leading."""
+class CannotUninstall(Exception):
+    """The message says why, and what to do."""
 
 
 async def uninstall(client: Client, namespace: str | None, say: Callable[[str], None]) -> None:
     """Safe to repeat after a failure. `namespace` counts only if the webhooks are gone already."""
     namespace = await registration.home(client) or namespace or LOCAL_NAMESPACE
+    await _unless_absent(_remove_placeholders(client, namespace))
     scale = DEPLOYMENTS.path(namespace, registration.NAME, "scale")
     await _unless_absent(client.patch(scale, {"spec": {"replicas": 0}}))
     # The leader must be gone first: it would hold devices with no fence, and stop what has been resumed.
@@ -36,7 +38,8 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
     try:
         await asyncio.wait_for(lease.acquire(), LEADER_SECONDS)
     except TimeoutError:
-        raise StillRunning(lease.problem or f"{lease.holder} still leads") from None
+        cause = lease.problem or f"{lease.holder} still leads"
+        raise CannotUninstall(f"the operator did not stop: {cause}; stop it, and try again") from None
     say("Stopped the operator.")
     try:
         await _remove_webhooks(client, namespace)
@@ -48,6 +51,21 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
             say("Resumed the workloads that Tutti had stopped.")
     finally:
         await lease.release()
+
+
+async def _remove_placeholders(client: Client, namespace: str) -> None:
+    """One that still guards a device can neither go, nor stay with nobody to remove it later."""
+    for placeholder in map(Claim.from_json, await client.items(CLAIMS, namespace)):
+        if guarded := placeholder.annotations.get(names.PLACEHOLDER_FOR):
+            its_namespace, name, uid = guarded.split("/")
+            raw = await client.get(CLAIMS.path(its_namespace, name))
+            if raw and raw["metadata"]["uid"] == uid and Claim.from_json(raw).allocation:
+                raise CannotUninstall(
+                    f"the claim {namespace}/{placeholder.name} keeps kube-scheduler off a device that "
+                    f"{its_namespace}/{name} uses; wait for that to end, or delete the first claim and "
+                    "restart kube-scheduler"
+                )
+            await client.delete(CLAIMS.path(namespace, placeholder.name), placeholder.uid)
 
 
 async def _remove_webhooks(client: Client, namespace: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tutti.fit.demand import Unknown
+from tutti.fit.demand import NoFit, Unknown
 from tutti.fit.simulator import DEFAULT_BUDGET
 from tutti.model.placement import Placement
 from tutti.policy.scheduling.backfill import Ahead, Passage, behind
@@ -63,7 +63,7 @@ class Admitter:
         return self._admit(request, seating, passage, owed)
 
     def _plan_retry(self, entry: Entry) -> None:
-        if entry.retry_at is not None or not entry.hopeless or hasattr(entry.refusal, "ever"):
+        if entry.retry_at is not None or isinstance(entry.refusal, NoFit):
             return
         if isinstance(entry.refusal, Unknown) and entry.refusal.out_of_budget:
             entry.undecided = min(entry.undecided + 1, 20)

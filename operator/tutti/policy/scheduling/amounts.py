@@ -8,6 +8,9 @@ from tutti.model.quantity import capped_quantity, format_quantity
 
 Amounts = Mapping[str, int]
 
+# A device may belong to several classes, so one that was taken through any class may serve any other.
+_ANY_CLASS = "any" + names.DEVICE_CLASS_SUFFIX
+
 
 def amounts_of(resource_list: Mapping[str, str] | None) -> dict[str, int]:
     return {name: capped_quantity(value) for name, value in (resource_list or {}).items()}
@@ -35,6 +38,21 @@ def largest(*parts: Amounts) -> dict[str, int]:
 def beyond(amounts: Amounts, bound: Amounts) -> dict[str, int]:
     """The part of each amount that the bound does not cover."""
     return {name: over for name, amount in amounts.items() if (over := amount - bound.get(name, 0)) > 0}
+
+
+def freed_by(usage: Amounts) -> Amounts:
+    """The most that giving up `usage` can free, in the terms of `to_free`."""
+    devices = sum(amount for name, amount in usage.items() if name.endswith(names.DEVICE_CLASS_SUFFIX))
+    return {**usage, _ANY_CLASS: devices} if devices else usage
+
+
+def to_free(shortage: Amounts) -> Amounts:
+    """The least that others must give up to end a shortage."""
+    devices = [amount for name, amount in shortage.items() if name.endswith(names.DEVICE_CLASS_SUFFIX)]
+    if not devices:
+        return shortage
+    # An extended resource may be a class's other name.
+    return {name: amount for name, amount in shortage.items() if "/" not in name} | {_ANY_CLASS: max(devices)}
 
 
 def main_resources(amounts: Amounts) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ class Bulletin:
         self._schedule: list[tuple[float, str]] = []
 
     def post_wait(self, uid: str, wait: Wait | None, now: float, place: int = 1) -> None:
-        """`place` is the gang's place among all that wait. The further back, the longer a small change waits."""
+        """The further back its `place` among all waiting gangs, the longer a small change is put off."""
         self._latest[uid] = replace(self._latest.get(uid, _NOTHING), wait=wait)
         published = self._published.get(uid)
         if published is None or not _is_minor(published.wait, wait):

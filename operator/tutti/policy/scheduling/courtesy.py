@@ -22,7 +22,7 @@ class Pause(NamedTuple):
 
 
 class PendingPods:
-    """A pod that the scheduler refused earlier, and that would fit now, is about to be bound: it goes first."""
+    """A pod that the scheduler refused, and that would fit now, is about to be bound: it goes first."""
 
     def __init__(self, world: World) -> None:
         self._world = world

@@ -9,6 +9,7 @@ from tutti.model.gang import Gang
 from tutti.model.phases import Cause
 from tutti.model.pods import Pod, PodPhase
 from tutti.model.priorities import DisruptionBudget
+from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.scheduling.amounts import Amounts, describe, main_resources
 from tutti.policy.scheduling.ledger import Holder, is_ending
@@ -179,6 +180,11 @@ class Allowance:
 
     def take_all(self, victims: Iterable[Victim]) -> bool:
         return all(self.take(victim) for victim in victims)
+
+
+def proceeds(queue: Terms | None) -> bool:
+    """Whether evictions of the queue's gangs can be carried out."""
+    return queue is not None and queue.spec.eviction_mode in (EvictionMode.AUTOMATIC, EvictionMode.APPROVAL)
 
 
 def has_overrun(gang: Gang, waiting_uid: str, now: float) -> bool:

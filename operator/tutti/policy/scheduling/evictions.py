@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tutti.model.gang import Gang
 from tutti.model.pods import Pod
 from tutti.model.queue import EvictionMode
 from tutti.policy.scheduling.backfill import Ahead
 from tutti.policy.scheduling.bulletin import Bulletin
-from tutti.policy.scheduling.eligibility import Victim, has_overrun
+from tutti.policy.scheduling.eligibility import Victim, proceeds
 from tutti.policy.scheduling.ledger import Holder, is_ending
 from tutti.policy.scheduling.notices import Case, Notices, pods_under, waiting_for
 from tutti.policy.scheduling.order import Waiting
+from tutti.policy.scheduling.overruns import Overruns
 from tutti.policy.scheduling.preemption import Preemption
 from tutti.policy.scheduling.reservation import Reservation, once_served, pods_in_the_way
 from tutti.policy.scheduling.rules import mention
@@ -22,9 +23,8 @@ from tutti.policy.verdicts import Wait
 
 # A pod that has been terminating for longer is probably on a dead node, and is no longer waited for.
 PATIENCE_SECONDS = 600.0
-# A search is followed by a pause in proportion to its steps, so that searches take a bounded part of the time.
+# A pause in proportion to its steps follows each search, so searches take a bounded part of the time.
 _REST_PER_STEP = 5e-6
-_PROCEEDING = (EvictionMode.AUTOMATIC, EvictionMode.APPROVAL)
 
 
 @dataclass
@@ -37,20 +37,11 @@ class _Failure:
     """What evictions would achieve, if a queue's mode did not hold them back."""
 
 
-@dataclass
-class _Promises:
-    """The gangs that passed one gang on the strength of their expected duration."""
-
-    gangs: dict[str, Gang] = field(default_factory=dict)
-    flagged: set[str] = field(default_factory=set)
-
-
 class Evictions:
     def __init__(self, notices: Notices, waiting: Waiting, bulletin: Bulletin) -> None:
-        self._notices, self._waiting, self._bulletin = notices, waiting, bulletin
+        self._notices, self._waiting = notices, waiting
         self._failures: dict[str, _Failure] = {}
-        self._promises: dict[str, _Promises] = {}
-        self._passed: dict[str, str] = {}
+        self._overruns = Overruns(bulletin)
         self._leaving: set[str] = set()
         self._leaving_since: dict[str, float] = {}
         self._rested_at = 0.0
@@ -60,29 +51,19 @@ class Evictions:
             self._leaving.add(uid)
         else:
             self._leaving.discard(uid)
-        promise = gang and gang.status.backfill
-        if (passed := self._passed.pop(uid, None)) and not (promise and promise.passed_uid == passed):
-            promises = self._promises[passed]
-            del promises.gangs[uid]
-            self._flag(promises, promises.flagged - {uid})
-            if not promises.gangs:
-                del self._promises[passed]
-        if gang and promise:
-            self._passed[uid] = promise.passed_uid
-            self._promises.setdefault(promise.passed_uid, _Promises()).gangs[uid] = gang
+        self._overruns.follow(uid, gang)
 
     def forget(self, uid: str) -> None:
         """The gang waits no more."""
         self._failures.pop(uid, None)
-        if promises := self._promises.get(uid):
-            self._flag(promises, set())
+        self._overruns.unflag(uid)
 
     def note(self, uid: str) -> str:
         return failure.note if (failure := self._failures.get(uid)) else ""
 
     def is_possible(self, scene: Scene, entry: Entry) -> bool:
         """A cheap test that spares most gangs the search."""
-        if entry.uid in self._notices.cases or entry.uid in self._promises:
+        if entry.uid in self._notices.cases or self._overruns.was_passed(entry.uid):
             return True
         if not (entry.request.may_preempt and scene.ledger.preemptible):
             self._failures.pop(entry.uid, None)
@@ -93,14 +74,14 @@ class Evictions:
         """Returns why the gang waits if room is being made for it. It is then owed that room."""
         case = self._notices.cases.get(entry.uid)
         owed = case is not None and not case.dry
-        overdue = self._overdue(scene, entry)
+        overdue = self._overruns.overdue(scene, entry)
         epoch = (scene.epoch, len(overdue))
         if not owed and not self._is_time_to_search(scene, entry, epoch):
             return None
         with self._outlook(scene, entry, case, ahead) as (preemption, leaving):
-            self._flag_overruns(scene, entry, preemption, overdue)
+            self._overruns.flag(scene, entry, preemption, overdue)
             found = preemption.confirm(case.notices) if case and owed else None
-            if found is None and case and owed and (case.departing or scene.now < case.settles_at):
+            if found is None and case and owed and _is_settling(case, scene.now):
                 return self._let_settle(scene, entry, case, ahead)
             found = found or self._search(scene, entry, preemption, epoch)
         self._rested_at = max(self._rested_at, scene.now + preemption.spent * _REST_PER_STEP * (not owed))
@@ -146,7 +127,7 @@ class Evictions:
         candidates = preemption.candidates(taken, own.notices)
         if candidates and preemption.proof([]):
             candidates = []  # pods that are ending anyway leave room enough
-        proceeding = [victim for victim in candidates if victim.queue.spec.eviction_mode in _PROCEEDING]
+        proceeding = [victim for victim in candidates if proceeds(victim.queue)]
         if proceeding and (found := preemption.search(proceeding)):
             self._failures.pop(entry.uid, None)
             return found
@@ -169,18 +150,7 @@ class Evictions:
         ahead.reservations()
         in_the_way = pods_in_the_way(scene, entry.request)
         leaving = self._leaving_holders(scene, entry, case, in_the_way)
-        under_notice = [
-            pod
-            for other in self._notices.cases.values()
-            for uid, notice in (
-                {}
-                if other.dry
-                else other.departing
-                if other is case
-                else {**other.notices, **other.departing}
-            ).items()
-            for pod in pods_under(notice, scene.world.gangs[uid])
-        ]
+        under_notice = self._notices.doomed_pods(scene, apart_from=case)
         with scene.ledger.without(leaving), once_served(scene, ahead.owed):
             yield Preemption(scene, entry, ahead, self._waiting.wanted, in_the_way, under_notice), leaving
 
@@ -213,45 +183,17 @@ class Evictions:
         ends = [self._leaving_since.setdefault(pod.uid, scene.now) + PATIENCE_SECONDS for pod in pods]
         return [pod for pod, end in zip(pods, ends, strict=True) if scene.now < end]
 
-    def _overdue(self, scene: Scene, entry: Entry) -> list[Gang]:
-        promises = self._promises.get(entry.uid)
-        gangs = list(promises.gangs.values()) if promises else []
-        for gang in gangs:
-            if gang.status.backfill and not has_overrun(gang, entry.uid, scene.now):
-                scene.wake(gang.status.backfill.until + 1)
-        return [gang for gang in gangs if has_overrun(gang, entry.uid, scene.now)]
 
-    def _flag_overruns(
-        self, scene: Scene, entry: Entry, preemption: Preemption, overdue: Sequence[Gang]
-    ) -> None:
-        """Flag those that cannot be evicted, if the gang that they passed could otherwise start."""
-        holders = {gang.uid: h for gang in overdue if (h := scene.ledger.holders.get(gang.uid))}
-        own_queue = entry.request.queue.name
-        safe = {
-            uid
-            for uid, holder in holders.items()
-            if uid not in scene.ledger.preemptible
-            or (holder.firm and holder.queue and holder.queue.name != own_queue)
-        }
-        others = [holder for uid, holder in holders.items() if uid not in safe]
-        in_the_way = (
-            safe
-            and preemption.seating_without(list(holders.values()))
-            and not preemption.seating_without(others)
-        )
-        if entry.uid in self._promises:
-            self._flag(self._promises[entry.uid], safe if in_the_way else set())
-
-    def _flag(self, promises: _Promises, flagged: set[str]) -> None:
-        for uid in promises.flagged ^ flagged:
-            self._bulletin.post_overrun(uid, uid in flagged)
-        promises.flagged = flagged
+def _is_settling(case: Case, now: float) -> bool:
+    told_at = (notice.evict_at or notice.since for notice in case.departing.values())
+    return now < case.settles_at or any(now < at + PATIENCE_SECONDS for at in told_at)
 
 
 def _held_back(gang: Gang, victims: Sequence[Victim]) -> str:
-    victim = next((v for v in victims if v.queue.spec.eviction_mode not in _PROCEEDING), None)
+    victim = next((v for v in victims if not proceeds(v.queue)), None)
     if victim is None:
         return ""
     others = len({v.gang.uid for v in victims}) - 1
     who = mention(victim.gang, victim.queue, gang) + (f" and {others} more" if others else "")
-    return f"Evicting {who} would make room, but queue {victim.queue.name}'s evictionMode is {victim.queue.spec.eviction_mode}."
+    mode = victim.queue.spec.eviction_mode
+    return f"Evicting {who} would make room, but queue {victim.queue.name}'s evictionMode is {mode}."

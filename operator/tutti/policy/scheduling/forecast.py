@@ -35,7 +35,7 @@ def demands_of(world: World, gang: Gang) -> list[Demand]:
 
 
 def forecast(world: World, uid: str, now: float) -> Forecast:
-    """What the operator would do next with this gang, after those ahead of it. The world is left as it was."""
+    """What the operator would do next with this gang. The world is left as it was."""
     scheduler, verdicts, admissions = Scheduler("forecast"), dict[str, Verdict](), list[Admission]()
     try:
         for _ in range(_MOST_PASSES):

@@ -8,8 +8,9 @@ from functools import cached_property
 
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
+from tutti.model.placement import Seat
 from tutti.model.pods import Pod
-from tutti.policy.scheduling.amounts import Amounts, add, beyond
+from tutti.policy.scheduling.amounts import Amounts, add, freed_by, total
 from tutti.policy.scheduling.kept import KeptSeats
 from tutti.policy.scheduling.request import Request, rank_of
 from tutti.policy.scheduling.rules import Rules, Terms, is_firm
@@ -27,12 +28,16 @@ class Holder:
     queue: Terms | None = None
     priority: int = 0
     assumed: tuple[str, ...] = ()
-    """Its seats in the simulator that no pod speaks for yet."""
-    assumed_nodes: frozenset[str] = frozenset()
+    """What the simulator knows its seats by. No pod speaks for those yet."""
+    seats: tuple[Seat, ...] = ()
 
     @cached_property
     def nodes(self) -> frozenset[str]:
-        return self.assumed_nodes | {pod.occupies for pod in self.pods}
+        return frozenset((*(seat.node for seat in self.seats), *(pod.occupies for pod in self.pods)))
+
+    @cached_property
+    def frees(self) -> Amounts:
+        return freed_by(self.usage)
 
     @cached_property
     def firm(self) -> bool:
@@ -88,6 +93,16 @@ class Ledger:
         if whole is None:
             return Holder(tuple(pods), usage)
         return Holder(tuple(pods), usage, whole.gang, whole.queue, whole.priority)
+
+    def usage_on(self, nodes: frozenset[str], holders: Sequence[Holder]) -> Amounts:
+        """What these hold on some nodes, in the trial that is open."""
+        near = [holder for holder in holders if not nodes.isdisjoint(holder.nodes)]
+        seats = [
+            s for h in near if self._gone_seats.isdisjoint(h.assumed) for s in h.seats if s.node in nodes
+        ]
+        skipped = self._gone_pods | {seat.pod.uid for seat in seats}
+        pods = [pod for h in near for pod in h.pods if pod.occupies in nodes and pod.uid not in skipped]
+        return total([self._world.simulator.held(pods), self._world.simulator.usage(seats)])
 
     @contextmanager
     def uncharged(self, holders: Sequence[Holder]) -> Iterator[None]:
@@ -161,8 +176,7 @@ class Ledger:
         simulator, queue = self._world.simulator, self._rules.queue_of(gang)
         usage = peak_usage(simulator, gang, [pod for pod in pods if pod.uid not in seated], seats)
         names = (*([flight.id] if flight else ()), *([self._kept.name(gang.uid)] if kept else ()))
-        nodes = frozenset(seat.node for seat in seats)
-        return Holder(pods, beyond(usage, {}), gang, queue, self._rules.priority(gang, queue), names, nodes)
+        return Holder(pods, usage, gang, queue, self._rules.priority(gang, queue), names, seats)
 
 
 def is_ending(gang: Gang) -> bool:

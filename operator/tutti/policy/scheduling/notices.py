@@ -75,6 +75,13 @@ class Notices:
             case.settles_at = now + SETTLING_SECONDS
             self.withdraw(case, uid)
 
+    def doomed_pods(self, scene: Scene, apart_from: Case | None) -> list[Pod]:
+        """The pods that are to be evicted, except those that this case may still spare."""
+        notices = {}
+        for case in self.cases.values():
+            notices |= case.departing | ({} if case.dry or case is apart_from else case.notices)
+        return [pod for uid, notice in notices.items() for pod in pods_under(notice, scene.world.gangs[uid])]
+
     def withdraw(self, case: Case, uid: str) -> None:
         case.notices.pop(uid, None)
         case.departing.pop(uid, None)
@@ -90,7 +97,7 @@ class Notices:
             self.withdraw_all(case)
 
     def serve(self, scene: Scene, gang: Gang, victims: Sequence[Victim], *, dry: bool = False) -> Case:
-        """Make these the gang's victims, which have just been proven. Those that were already keep their notice."""
+        """Make these proven victims the gang's. Those that were warned already keep their notice."""
         case = self.cases.setdefault(gang.uid, Case())
         by_gang: dict[str, list[Victim]] = {}
         for victim in victims:
@@ -155,7 +162,8 @@ def waiting_for(scene: Scene, gang: Gang, case: Case) -> Wait:
     elif None in deadlines:
         message = f"It waits for approval to evict {who}; `tutti approve` gives that."
     else:
-        message = f"It waits for the eviction of {who}, at {format_time(max(d or 0 for d in deadlines))} at the latest."
+        last = format_time(max(deadline or 0 for deadline in deadlines))
+        message = f"It waits for the eviction of {who}, at {last} at the latest."
     return Wait(Reason.WAITING_FOR_PREEMPTION, message, blocked_by=names_here)
 
 

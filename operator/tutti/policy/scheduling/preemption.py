@@ -7,9 +7,9 @@ from functools import cached_property
 
 from tutti.model.gang_status import Notice
 from tutti.model.pods import Pod
-from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.amounts import Amounts, to_free
 from tutti.policy.scheduling.backfill import Ahead
-from tutti.policy.scheduling.eligibility import Allowance, BudgetKey, Eligibility, Victim
+from tutti.policy.scheduling.eligibility import Allowance, BudgetKey, Eligibility, Victim, proceeds
 from tutti.policy.scheduling.ledger import Holder
 from tutti.policy.scheduling.scene import Entry, Scene
 from tutti.policy.scheduling.seating import Seating
@@ -37,7 +37,7 @@ class Preemption:
         self._in_the_way, self._under_notice = in_the_way, under_notice
         self._mind_others = False
         self.need = entry.need
-        self.shortage: Amounts = scene.shortage(entry)
+        self.shortage: Amounts = to_free(scene.shortage(entry))
         self.spent = 0
 
     def candidates(self, excluded: Collection[str], favoured: Collection[str]) -> list[Victim]:
@@ -54,8 +54,11 @@ class Preemption:
         found = [replace(victim, loss=0.0) if victim.gang.uid in favoured else victim for victim in found]
         return sorted(found, key=lambda victim: (victim.holder.priority, victim.loss, victim.gang.key))
 
+    def may_evict(self, holder: Holder) -> bool:
+        return self._eligibility.ground(holder) is not None
+
     def search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], Seating] | None:
-        """Minding the gangs ahead in every trial is costly, so it is done only if the first result delays one."""
+        """Minding the gangs ahead in each trial is costly, so that waits until a result delays one."""
         for self._mind_others in (False, True):
             victims = VictimSearch(candidates, self, self._allowance).run()
             if not victims:
@@ -70,7 +73,7 @@ class Preemption:
         allowance, victims = self._allowance(), []
         for uid, notice in notices.items():
             holder = self._scene.ledger.preemptible.get(uid)
-            if holder and (ground := self._eligibility.ground(holder)):
+            if holder and proceeds(holder.queue) and (ground := self._eligibility.ground(holder)):
                 if notice.pods is None:
                     parts = [self._eligibility.whole(holder, ground)]
                 else:
@@ -115,7 +118,7 @@ class Preemption:
 
     def _holds_enough(self, victims: Sequence[Victim]) -> bool:
         return all(
-            sum(v.holder.usage.get(n, 0) for v in victims) >= short for n, short in self.shortage.items()
+            sum(v.holder.frees.get(n, 0) for v in victims) >= short for n, short in self.shortage.items()
         )
 
     def _count(self, holders: Sequence[Holder]) -> None:

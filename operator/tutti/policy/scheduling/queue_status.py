@@ -93,7 +93,8 @@ class QueueReporter:
                 if promised > size:
                     selector = ", ".join(f"{key}={value}" for key, value in pool)
                     where = f"the nodes with {selector} have" if pool else "the cluster has"
-                    return f"Guarantees add up to {describe(name, promised)}, but {where} {format_quantity(size)}."
+                    sum_up = f"Guarantees add up to {describe(name, promised)}"
+                    return f"{sum_up}, but {where} {format_quantity(size)}."
         return ""
 
 

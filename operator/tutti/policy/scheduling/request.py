@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 from tutti.fit.demand import Demand
 from tutti.model import names
@@ -118,7 +119,7 @@ def request_of(world: World, rules: Rules, gang: Gang) -> Request | Wait | None:
     )
 
 
-def demand_for(gang: Gang, queue: Terms, pods: tuple[Pod, ...], minimum: int, **more: object) -> Demand:
+def demand_for(gang: Gang, queue: Terms, pods: tuple[Pod, ...], minimum: int, **more: Any) -> Demand:
     """These pods of the gang, where its queue, its topology and its history let them go."""
     topology = gang.spec.topology
     return Demand(
@@ -129,7 +130,7 @@ def demand_for(gang: Gang, queue: Terms, pods: tuple[Pod, ...], minimum: int, **
         required_topology=(topology and topology.required) or "",
         preferred_topology=(topology and topology.preferred) or "",
         beside=frozenset(node for pod in gang.placed if (node := pod.node or pod.pinned)),
-        **more,  # type: ignore[arg-type]
+        **more,
     )
 
 

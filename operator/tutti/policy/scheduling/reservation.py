@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod
-from tutti.policy.scheduling.amounts import add, beyond, main_resources
+from tutti.policy.scheduling.amounts import add, beyond, main_resources, to_free
 from tutti.policy.scheduling.ledger import Holder, is_ending
 from tutti.policy.scheduling.request import Request
 from tutti.policy.scheduling.rules import expected_duration, expected_end
@@ -125,11 +125,11 @@ def _seating_after(scene: Scene, entry: Entry, holders: Sequence[Holder]) -> Sea
 
 
 def _fewest_by_count(scene: Scene, entry: Entry, holders: Sequence[Holder]) -> int:
-    short, freed = scene.shortage(entry), dict[str, int]()
+    short, freed = to_free(scene.shortage(entry)), dict[str, int]()
     for count, holder in enumerate(holders):
         if not beyond(short, freed):
             return count
-        add(freed, holder.usage)
+        add(freed, holder.frees)
     return 0
 
 

@@ -40,6 +40,7 @@ class Round:
     def run(self, plan: Plan) -> None:
         scene, place = self._scene, 1
         owed = {uid for uid, case in self._notices.cases.items() if not case.dry}
+        self._protect_absent(owed)
         for entry, position in self._waiting.in_order(scene, owed):
             if entry.judged is None and entry.uid not in owed and not self._may("first"):
                 scene.wake(scene.now)
@@ -53,6 +54,13 @@ class Round:
                 scene.wake(entry.retry_at)
                 self._notices.close(entry.uid)
                 self._post(entry, fault(error), place, position)
+
+    def _protect_absent(self, owed: set[str]) -> None:
+        """A gang whose placement was undone keeps the room that was freed for it, until it can try again."""
+        for uid in sorted(owed - self._waiting.entries.keys()):
+            reservation, flight = self._notices.cases[uid].reservation, self._scene.world.in_flight.get(uid)
+            if reservation and not (flight and flight.seats):
+                self._ahead.owed.append(replace(reservation, proven=False, others=[]))
 
     def _serve(self, entry: Entry, place: int, position: int | None, owed: bool, plan: Plan) -> bool:
         """Returns whether it still waits."""

@@ -1,20 +1,27 @@
 """What every part of one round works with."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tutti.fit.demand import NoFit
 from tutti.fit.simulator import DEFAULT_BUDGET
+from tutti.model.phases import Reason
 from tutti.policy.scheduling import seating
 from tutti.policy.scheduling.amounts import Amounts, beyond
 from tutti.policy.scheduling.kept import KeptSeats
 from tutti.policy.scheduling.ledger import Ledger
+from tutti.policy.scheduling.pools import PromisedPools
 from tutti.policy.scheduling.quota import Excess, Quota
 from tutti.policy.scheduling.request import Request, rank_of
 from tutti.policy.scheduling.rules import Rules
 from tutti.policy.scheduling.seating import Refusal, Seating
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
+
+_ONLY_BY_BORROWING = (
+    "It fits only on nodes that are guaranteed to another queue, which only a preemptible gang of a "
+    "reclaimable queue may borrow."
+)
 
 
 class Epoch(NamedTuple):
@@ -68,6 +75,7 @@ class Scene:
     ledger: Ledger
     kept: KeptSeats
     quota: Quota
+    pools: PromisedPools
     epoch: Epoch
     now: float
     wake_at: float | None = field(default=None, init=False)
@@ -77,15 +85,23 @@ class Scene:
         if self.wake_at is None or at < self.wake_at:
             self.wake_at = at
 
-    def seat(self, request: Request, budget: int = DEFAULT_BUDGET, **changes: object) -> Seating | Refusal:
+    def seat(self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any) -> Seating | Refusal:
         with self.kept.opened_to(request):
-            return seating.seat(self.world.simulator, request, budget, **changes)
+            answer = seating.seat(self.world.simulator, request, budget, **changes)
+            while isinstance(answer, Seating) and (shun := self.pools.nodes_to_shun(request, answer.seats)):
+                changes["except_nodes"] = changes.get("except_nodes", frozenset()) | shun
+                answer = seating.seat(self.world.simulator, request, budget, **changes)
+                if isinstance(answer, NoFit):
+                    return NoFit(Reason.QUOTA_EXCEEDED, _ONLY_BY_BORROWING, ever=answer.ever)
+            return answer
 
     def seat_minimum(self, request: Request) -> Seating | None:
         answer = self.seat(request, maximum=request.demand.minimum)
         return answer if isinstance(answer, Seating) else None
 
     def fits(self, request: Request) -> bool:
+        if self.pools.bearing_on(request):
+            return self.seat_minimum(request) is not None
         with self.kept.opened_to(request):
             return seating.fits(self.world.simulator, request)
 

@@ -16,6 +16,7 @@ from tutti.policy.scheduling.kept import KeptSeats
 from tutti.policy.scheduling.ledger import Ledger, is_ending
 from tutti.policy.scheduling.notices import Notices
 from tutti.policy.scheduling.order import Waiting
+from tutti.policy.scheduling.pools import PromisedPools
 from tutti.policy.scheduling.queue_status import QueueReporter
 from tutti.policy.scheduling.quota import Quota
 from tutti.policy.scheduling.request import Purpose, Request, is_in_play, rank_of, request_of
@@ -105,7 +106,8 @@ class _Planner:
         """Returns when the next one is due."""
         world, ledger = self.world, self._ledger
         quota = Quota(world.simulator, self._rules, ledger)
-        scene = Scene(world, self._rules, ledger, self._kept, quota, self._epoch, now)
+        pools = PromisedPools(world.simulator, self._rules, ledger, quota)
+        scene = Scene(world, self._rules, ledger, self._kept, quota, pools, self._epoch, now)
         with self._kept.in_force(now, self._epoch.room, world.in_flight) as reseated:
             for uid in reseated:
                 ledger.touch(uid)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from tutti.fit.demand import Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.simulator import DEFAULT_BUDGET, Simulator
@@ -41,10 +42,10 @@ class Seating:
 
 
 def seat(
-    simulator: Simulator, request: Request, budget: int = DEFAULT_BUDGET, **changes: object
+    simulator: Simulator, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
 ) -> Seating | Refusal:
     """Place the request, with these changes to its demand."""
-    demand = replace(request.demand, **changes) if changes else request.demand  # type: ignore[arg-type]
+    demand = replace(request.demand, **changes) if changes else request.demand
     answer = simulator.place(demand, budget)
     if not isinstance(answer, Placed):
         return answer

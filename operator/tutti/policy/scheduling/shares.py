@@ -9,7 +9,7 @@ from tutti.policy.scheduling.rules import Pool, Terms
 def fair_shares(
     queues: Sequence[Terms], resource: str, wanted: Mapping[str, int], sizes: Mapping[Pool, int]
 ) -> dict[str, int]:
-    """Each queue gets its guarantee, and then more by weight until it has all it wants or its pool is full."""
+    """Each queue gets its guarantee, then more by weight until it wants no more or its pool is full."""
     caps = {q.name: min(wanted.get(q.name, 0), q.limit.get(resource, wanted.get(q.name, 0))) for q in queues}
     shares = {q.name: Fraction(min(caps[q.name], q.guaranteed.get(resource, 0))) for q in queues}
     pools = {pool: [queue for queue in queues if set(pool) <= set(queue.pool)] for pool in sizes}

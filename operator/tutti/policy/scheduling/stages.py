@@ -63,7 +63,7 @@ def lacking_now(gang: Gang) -> Quorum:
 
 
 def counts_to_come(gang: Gang, now: Quorum) -> dict[str, int]:
-    """By role, the pods that are not due yet and that the minimum will need, beyond the `now` being placed."""
+    """By role, the pods that are not due yet and that the minimum needs, beside those placed `now`."""
     if all(role.upfront >= role.count for role in gang.roles):
         return {}
     full, due = full_quorum(gang), due_counts(gang)
@@ -81,7 +81,7 @@ def counts_to_come(gang: Gang, now: Quorum) -> dict[str, int]:
 
 
 def plan_stages(gang: Gang, counts: Mapping[str, int]) -> list[PlannedStage]:
-    """Stand-ins for so many pods of each role, in the first stage that has the role. The current one is first."""
+    """For each stage, stand-ins for so many pods of the roles that begin in it."""
     templates, left = {role.name: role.template for role in gang.roles}, dict(counts)
     return [
         PlannedStage(

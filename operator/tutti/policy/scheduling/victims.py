@@ -60,7 +60,7 @@ class VictimSearch:
         aim = self._trials.shortage or self._trials.need
         names = main_resources(aim)
         return sorted(
-            self._whole, key=lambda v: -sum(min(1, v.holder.usage.get(n, 0) / aim[n]) for n in names)
+            self._whole, key=lambda v: -sum(min(1, v.holder.frees.get(n, 0) / aim[n]) for n in names)
         )
 
     def _node_by_node(self) -> list[Victim]:
@@ -94,7 +94,7 @@ class VictimSearch:
         self._give_up_at = self._trials.spent + BUDGET
         short = beyond(self._trials.shortage, _usage(self._surplus))
         name = min(main_resources(short), default="")
-        gains = [victim.holder.usage.get(name, 0) for victim in self._whole]
+        gains = [victim.holder.frees.get(name, 0) for victim in self._whole]
         best_from = [0] * (len(gains) + 1)
         for index in reversed(range(len(gains))):
             best_from[index] = max(gains[index], best_from[index + 1])
@@ -114,7 +114,7 @@ class VictimSearch:
                     self._offer([*chosen, victim])
 
         size = max(
-            1, self._fewest_by_count(sorted(self._whole, key=lambda v: -v.holder.usage.get(name, 0)), name)
+            1, self._fewest_by_count(sorted(self._whole, key=lambda v: -v.holder.frees.get(name, 0)), name)
         )
         while (
             size <= min(len(self._best or self._whole), _DEEPEST) and self._trials.spent <= self._give_up_at
@@ -162,7 +162,7 @@ class VictimSearch:
 
     def _holds_enough(self, victims: Sequence[Victim]) -> bool:
         shortage = self._trials.shortage
-        return all(sum(v.holder.usage.get(name, 0) for v in victims) >= n for name, n in shortage.items())
+        return all(sum(v.holder.frees.get(name, 0) for v in victims) >= n for name, n in shortage.items())
 
     def _fewest_by_count(self, order: Sequence[Victim], only: str | None = None) -> int:
         """The length of the shortest prefix that holds enough, with the help of all surplus."""
@@ -171,7 +171,7 @@ class VictimSearch:
         for count, victim in enumerate(order):
             if not short:
                 return count
-            short = beyond(short, victim.holder.usage)
+            short = beyond(short, victim.holder.frees)
         return len(order)
 
 
@@ -181,7 +181,7 @@ _DEEPEST = 200
 def _usage(victims: Sequence[Victim]) -> Amounts:
     usage: dict[str, int] = {}
     for victim in victims:
-        add(usage, victim.holder.usage)
+        add(usage, victim.holder.frees)
     return usage
 
 

@@ -3,6 +3,7 @@
 DRIVER = "gpu.nvidia.com"
 GPU = "nvidia.com/gpu"
 DRA = "resource.k8s.io/v1"
+RBAC = "rbac.authorization.k8s.io/v1"
 JOB_LABEL = "test/job"
 """Pods carry it, so that the recorder can tell whose they are."""
 
@@ -146,3 +147,21 @@ def queue(name, **spec):
 
 def priority_class(name, value, **fields):
     return manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **fields)
+
+
+def role_binding(role, subject, *, namespace=None):
+    """Gives a ClusterRole to an RBAC subject, in one namespace or in all."""
+    kind, reference = (
+        "RoleBinding" if namespace else "ClusterRoleBinding",
+        {"apiGroup": RBAC.partition("/")[0], "kind": "ClusterRole", "name": role},
+    )
+    name = f"{role}-{subject['name']}"
+    return manifest(RBAC, kind, name, namespace=namespace, roleRef=reference, subjects=[subject])
+
+
+def cluster_role(name, subject, rules, *, namespace=None):
+    """A ClusterRole and its binding."""
+    return [
+        manifest(RBAC, "ClusterRole", name, rules=rules),
+        role_binding(name, subject, namespace=namespace),
+    ]

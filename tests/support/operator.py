@@ -1,14 +1,33 @@
 """The operator under test, as a real subprocess."""
 
 import signal
+from pathlib import Path
 
+import yaml
+
+from tests.support.objects import cluster_role
+from tutti.cluster.workloads.adapter import rule
 from tutti.model.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from tutti.runtime.permissions import namespace_rules
 from tutti.sandbox.local_operator import LocalOperator
+
+HOME = "tutti-system"
+MANIFESTS = Path(__file__).parents[2] / "deploy/tutti.yaml"
 
 
 async def operator_kubeconfig(sandbox):
-    """The identity under which every test runs the operator. Called once for each control plane."""
-    return sandbox.kubeconfig
+    """The chart's ServiceAccount, roles and admission policies, so that a missing permission fails a test.
+
+    Called once for each control plane.
+    """
+    rendered = yaml.load_all(MANIFESTS.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    wanted = ("Namespace", "ServiceAccount", "Role", "Policy", "Binding")
+    await sandbox.apply(*(each for each in rendered if each["kind"].endswith(wanted)))
+    # A local run registers its own webhooks, and keeps its Lease elsewhere.
+    local = [rule(kind, "create", "update", "delete") for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)]
+    account = {"kind": "ServiceAccount", "name": "tutti", "namespace": HOME}
+    await sandbox.apply(*cluster_role("local-run", account, [*local, *namespace_rules()]))
+    return await sandbox.service_account_kubeconfig(HOME, "tutti")
 
 
 class Operator(LocalOperator):

@@ -1,0 +1,87 @@
+"""The chart's optional parts and its values schema."""
+
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.cluster import ROOT
+from tutti.sandbox.binaries import find_or_fetch
+
+
+@pytest.fixture(scope="module")
+async def render():
+    helm = await find_or_fetch() / "helm"
+
+    def objects(values):
+        command = [helm, "template", "tutti", ROOT / "charts/tutti", "--namespace", "123", "--values", "-"]
+        result = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+        if result.returncode:
+            raise ValueError(result.stderr)
+        found = filter(None, yaml.load_all(result.stdout, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        return {(each["kind"], each["metadata"]["name"]): each for each in found}
+
+    return objects
+
+
+def test_monitoring_carries_the_plain_rules_and_dashboard(render):
+    on = {"enabled": True, "labels": {"release": "monitoring"}}
+    objects = render({"serviceMonitor": on, "prometheusRule": on, "dashboard": on})
+
+    rules = objects["PrometheusRule", "tutti"]
+    assert rules["spec"] == yaml.safe_load((ROOT / "deploy/prometheus/rules.yaml").read_text())
+    assert rules["metadata"]["labels"]["release"] == "monitoring"
+    dashboard = objects["ConfigMap", "tutti-dashboard"]["data"]["tutti.json"]
+    assert dashboard == (ROOT / "deploy/grafana/tutti.json").read_text()
+    monitor, service = objects["ServiceMonitor", "tutti"]["spec"], objects["Service", "tutti"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["endpoints"][0]["port"] in {port["name"] for port in service["spec"]["ports"]}
+
+
+def test_with_cert_manager_the_operator_can_change_neither_its_secret_nor_its_webhooks(render):
+    objects = render({"certManager": {"enabled": True}})
+
+    assert objects["Certificate", "tutti"]["spec"]["dnsNames"] == ["tutti.123.svc"]
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        assert objects[kind, "tutti"]["metadata"]["annotations"] == {
+            "cert-manager.io/inject-ca-from": "123/tutti"
+        }
+    (container,) = objects["Deployment", "tutti"]["spec"]["template"]["spec"]["containers"]
+    assert "--external-certificate" in container["args"]
+    rules = objects["Role", "tutti"]["rules"] + objects["ClusterRole", "tutti"]["rules"]
+    guarded = [
+        rule for rule in rules if {"secrets", "mutatingwebhookconfigurations"} & set(rule["resources"])
+    ]
+    assert [rule["verbs"] for rule in guarded] == [["get"], ["get"]]
+
+
+async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_profile(render, plane):
+    values = {
+        "networkPolicy": {"enabled": True, "webhooksFrom": [{"ipBlock": {"cidr": "10.0.0.0/28"}}]},
+        "tolerations": [{"operator": "Exists"}],
+        "imagePullSecrets": [{"name": "registry"}],
+        "podAnnotations": {"example.com/note": "a: b"},
+    }
+    objects = render(values)
+    await plane.kubectl("label", "namespace", plane.namespace, "pod-security.kubernetes.io/warn=restricted")
+    items = [each for (kind, _), each in objects.items() if kind in ("NetworkPolicy", "Deployment", "Job")]
+    for each in items:
+        del each["metadata"]["namespace"]
+    flags = ("--dry-run=server", "--warnings-as-errors", "-f", "-")
+    created = await plane.kubectl("create", *flags, stdin=yaml.safe_dump_all(items))
+    assert len(created.splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"replica": 3}, "replica"),
+        ({"replicas": 0}, "replicas"),
+        ({"holdDevices": "no"}, "holdDevices"),
+        ({"networkPolicy": {"enabled": True}}, "networkPolicy.webhooksFrom"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(render, values, named):
+    with pytest.raises(ValueError, match=named):
+        render(values)

@@ -22,6 +22,13 @@ from tutti.cli.common import (
 if TYPE_CHECKING:
     from tutti.cluster.client import Client
 
+NO = 1
+"""The exit status of a question whose answer is no."""
+
+_NO_EFFECT = "No effect: this is about the whole cluster."
+_WHOLE_CLUSTER = typer.Option("--all-namespaces", "-A", help=_NO_EFFECT)
+_ANY_NAMESPACE = typer.Option("--namespace", "-n", metavar="NAME", help=_NO_EFFECT)
+
 
 class ReportFormat(StrEnum):
     JSON = "json"
@@ -48,6 +55,82 @@ def list_gangs(
 
     run = listing.watch if watch else listing.show_once
     with_cluster(kubeconfig, context, lambda c: run(c, scope(c, namespace, all_namespaces), output))
+
+
+def explain(
+    name: GangName,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Say why a gang waits, and what would let it start.
+
+    If you may not list the cluster's nodes and pods, you get the answer that the operator recorded.
+
+    Examples:
+      tutti explain train
+      tutti explain train -n ml -o json
+    """
+    from tutti.cli.explain import run
+
+    with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
+
+
+def fit(
+    filename: Annotated[
+        str, typer.Option("--filename", "-f", metavar="FILE", help="The manifest, or - for standard input.")
+    ],
+    fleet: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Try it on these idle nodes, with no cluster.")
+    ] = None,
+    namespace: Namespace = None,
+    all_namespaces: Annotated[bool, _WHOLE_CLUSTER] = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Say whether a job would start now, where, and at whose expense.
+
+    It submits nothing. Claim templates, queues and priority classes in the file are used. Exit status 1
+    means that it would not start now.
+
+    Examples:
+      tutti fit -f job.yaml
+      tutti fit -f job.yaml --fleet fleet.yaml
+      kustomize build . | tutti fit -f -
+    """
+    from tutti.cli.fit import Question, in_cluster, in_fleet
+
+    question = Question(filename, namespace, output)
+    if fleet is not None:
+        starts = in_fleet(fleet, question)
+    else:
+        starts = with_cluster(kubeconfig, context, lambda client: in_cluster(client, question))
+    raise typer.Exit(0 if starts else NO)
+
+
+def inventory(
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="Group by this node label, not by pool and rack. Repeatable."),
+    ] = None,
+    namespace: Annotated[str | None, _ANY_NAMESPACE] = None,
+    all_namespaces: Annotated[bool, _WHOLE_CLUSTER] = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Count the cluster's GPUs by model, pool, rack and queue.
+
+    Examples:
+      tutti inventory
+      tutti inventory --by topology.kubernetes.io/zone
+    """
+    from tutti.cli.inventory import run
+
+    with_cluster(kubeconfig, context, lambda client: run(client, by or [], output))
 
 
 def timeline(
@@ -173,3 +256,38 @@ def approve(
     from tutti.cli.requests import approve as run
 
     with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
+
+
+def doctor(
+    matrix: Annotated[
+        bool, typer.Option("--matrix", help="Then run the demo's four cases, in a scratch namespace.")
+    ] = False,
+    devices: Annotated[int, typer.Option(min=2, max=64, help="The most devices that --matrix holds.")] = 2,
+    minutes: Annotated[int, typer.Option(min=1, max=120, help="The longest that --matrix runs.")] = 10,
+    device_class: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For --matrix. Default: gpu.nvidia.com, or the only one."),
+    ] = None,
+    image: Annotated[
+        str, typer.Option(metavar="NAME", help="For --matrix: an image that runs until it is stopped.")
+    ] = "registry.k8s.io/pause:3.10",
+    namespace: Namespace = None,
+    all_namespaces: Annotated[bool, _WHOLE_CLUSTER] = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Check the cluster and Tutti's installation, and say how to mend them.
+
+    Without --matrix it stores nothing. Exit status 1 means that a check failed.
+
+    Examples:
+      tutti doctor
+      tutti doctor --matrix --devices 4 --minutes 5
+    """
+    from tutti.cli.doctor.checkup import run
+    from tutti.cli.doctor.trial import Trial
+
+    trial = Trial(devices, minutes, device_class, image) if matrix else None
+    healthy = with_cluster(kubeconfig, context, lambda client: run(client, namespace, trial, output))
+    raise typer.Exit(0 if healthy else NO)

@@ -48,11 +48,15 @@ def version() -> None:
 
 
 register(commands.list_gangs, "list")
+register(commands.explain)
+register(commands.fit)
+register(commands.inventory)
 register(commands.timeline)
 register(commands.report)
 register(commands.cancel)
 register(commands.retry)
 register(commands.approve)
+register(commands.doctor)
 register(run)
 register(evidence)
 register(convert)

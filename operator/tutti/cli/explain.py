@@ -1,0 +1,118 @@
+"""`tutti explain`: the operator's recorded answer, then the simulator's if the user may see enough."""
+
+import time
+from collections.abc import Iterator
+
+from tutti.cli.advice import analysis_data, show_analysis
+from tutti.cli.common import Format, find_group
+from tutti.cli.listing import summary, unseen
+from tutti.cli.output import PHASE_STYLES, Piece, age, emit, heading, plural, say, some, table
+from tutti.cli.view import PartialView, load_view
+from tutti.cluster.client import Client
+from tutti.model.devices import Slice
+from tutti.model.gang_status import Notice
+from tutti.model.group import PodGroup
+from tutti.model.phases import Phase, Reason
+from tutti.model.raw import format_time
+from tutti.policy.explaining.analysis import Analysis, analyse
+from tutti.policy.explaining.spans import waiting_seconds
+from tutti.policy.world import World
+
+
+async def run(client: Client, name: str, namespace: str | None, output: Format | None) -> None:
+    group, found, limit = await find_group(client, name, namespace), None, None
+    if _asks_for_room(group):
+        try:
+            found = await _analysed(client, group)
+        except PartialView as partial:
+            limit = partial.cause
+    now = time.time()
+    group = found[1].gang.group if found else group
+    if output:
+        data = {"blockedBy": group.status.blocked_by, "status": group.status.to_json(), "notAnalysed": limit}
+        emit(summary(group) | data | {"analysis": analysis_data(*found) if found else None}, output)
+        return
+    _show_record(group, now)
+    if found:
+        _show_difference(group, found[1])
+        show_analysis(*found, now)
+    elif limit:
+        if group.status.blocked_by:
+            say(f"In its namespace, what it needs is held by: {some(group.status.blocked_by, 16)}.")
+        say()
+        say((f"This is the operator's recorded answer. There are no suggestions, as {limit}.", "dim"))
+
+
+def _asks_for_room(group: PodGroup) -> bool:
+    status = group.status
+    if status.phase is Phase.PENDING:
+        return status.reason not in (Reason.BACKOFF, Reason.SUSPENDED)
+    return status.shortfall is not None and status.members.placed < min(
+        status.members.created, status.members.minimum
+    )
+
+
+async def _analysed(client: Client, group: PodGroup) -> tuple[World, Analysis] | None:
+    view = await load_view(client)
+    view.require_complete()
+    world = World.of(view.values)
+    if group.uid not in world.gangs:
+        return None
+    slices = [value for value in view.values if isinstance(value, Slice)]
+    return world, analyse(world, slices, group.uid, time.time())
+
+
+def _show_record(group: PodGroup, now: float) -> None:
+    status = group.status
+    reason: list[Piece] = [": ", (status.reason, "bold")] if status.reason else ["."]
+    say((group.key, "bold"), " is ", (status.phase, PHASE_STYLES[status.phase]), *reason)
+    if status.message:
+        say(status.message)
+    for line in _facts(group, now):
+        say(line)
+    if status.shortfall and status.shortfall.missing:
+        heading("Missing members")
+        rows = [[m.stage, str(m.count), some(m.pods), m.detail or ""] for m in status.shortfall.missing]
+        table(("STUCK AT", "PODS", "WHICH", "CAUSE"), rows, right="PODS", indent=2)
+
+
+def _facts(group: PodGroup, now: float) -> Iterator[str]:
+    status, spec = group.status, group.spec
+    if unseen(group, now):
+        yield "Tutti has written no status for it. Is it running? Try `tutti doctor`."
+    if status.phase is Phase.PENDING:
+        place = f"is number {status.queue_position} in" if status.queue_position else "is in"
+        yield f"It has waited {age(waiting_seconds(group, now))}, and {place} queue {spec.queue}."
+    elif status.phase in (Phase.ADMITTED, Phase.RUNNING):
+        members = status.members.running + status.members.succeeded
+        yield f"It has {plural(members, 'member')} and needs {status.members.minimum or spec.min_member}."
+    if shortfall := status.shortfall:
+        state = "stranded" if shortfall.stranded else f"within its grace period of {spec.grace_period}"
+        held = plural(round(status.usage.gpus, 2), "GPU")
+        yield f"It has been short for {age(now - shortfall.since)}, holds {held}, and is {state}."
+    if status.attempt > 1 or status.retries:
+        yield f"This is attempt {status.attempt}; {status.retries} of {spec.max_retries} retries are spent."
+    if status.release:
+        yield f"Once its pods are gone and its devices are free, it becomes {status.release.then}."
+    if status.notice:
+        yield f"It is to give way to {status.notice.for_gang}: {_eviction(status.notice, group.name)}."
+        yield status.notice.rule
+    if status.reason == Reason.BACKOFF or status.phase is Phase.CANCELLED:
+        yield f"`tutti retry {group.name}` puts it back in its queue now."
+    if status.attempt > 1 or status.phase in (Phase.CANCELLED, Phase.FAILED):
+        yield f"`tutti timeline {group.name}` and `tutti evidence {group.name} --dir DIR` show what happened."
+
+
+def _eviction(notice: Notice, name: str) -> str:
+    what = plural(len(notice.pods), "surplus pod") if notice.pods else "the whole gang"
+    if notice.evict_at is not None:
+        return f"{what}, by {format_time(notice.evict_at)}"
+    return f"{what}, unless this is a dry run, once approved with `tutti approve {name}`"
+
+
+def _show_difference(group: PodGroup, analysis: Analysis) -> None:
+    wait = analysis.forecast.wait
+    if analysis.starts:
+        say("As the cluster is now, it can start. If it goes on waiting, run `tutti doctor`.")
+    elif wait and wait.reason != group.status.reason:
+        say(f"As the cluster is now, the reason is {wait.reason}. {wait.message}")

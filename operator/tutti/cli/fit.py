@@ -1,0 +1,239 @@
+"""`tutti fit`: puts a manifest's gangs to the scheduler, in a world that is only a copy."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from tutti.cli.advice import analysis_data, show_analysis
+from tutti.cli.common import Format, Problem
+from tutti.cli.manifests import GangName, Manifests, interpret, read_manifests, value_of
+from tutti.cli.output import emit, heading, note, plural, say, some, table
+from tutti.cli.sandbox import load_fleet
+from tutti.cli.view import PartialView, load_view
+from tutti.cluster.client import Client
+from tutti.model.claims import ClaimTemplate
+from tutti.model.devices import DeviceClass, Slice
+from tutti.model.fleet import fleet_objects
+from tutti.model.gang_spec import PodGroupSpec
+from tutti.model.group import PodGroup
+from tutti.model.placement import Seat
+from tutti.model.pods import Pod
+from tutti.model.priorities import PriorityClass
+from tutti.model.quantity import UNIT
+from tutti.model.queue import Queue
+from tutti.model.raw import Json
+from tutti.model.volumes import VolumeClaim
+from tutti.model.workload import GangPlan
+from tutti.policy.explaining.analysis import Analysis
+from tutti.policy.explaining.submission import Submitter, judge_in_order
+from tutti.policy.scheduling.forecast import Forecast
+from tutti.policy.world import World
+
+MAX_GANGS = 500
+NODES_SHOWN = 16
+# Applying the file would change these. Claims, nodes and the like keep the state that they have.
+_REPLACED = (ClaimTemplate, DeviceClass, PriorityClass, Queue)
+
+
+@dataclass(frozen=True)
+class Question:
+    source: str
+    namespace: str | None
+    output: Format | None
+
+
+async def in_cluster(client: Client, question: Question) -> bool:
+    manifests = _read(question, client.namespace)
+    try:
+        view = await load_view(client)
+        view.require_complete(manifests.pods)
+    except PartialView as partial:
+        raise Problem(partial.cause, "ask for that right, or describe the nodes with --fleet") from partial
+    return _answer(_merged(view.values, manifests.others), manifests, question.output)
+
+
+def in_fleet(fleet: str, question: Question) -> bool:
+    if fleet == question.source == "-":
+        raise Problem("standard input can be only one of the two files")
+    manifests = _read(question, "default")
+    values = [value_of(raw) for raw in fleet_objects(load_fleet(fleet))]
+    templates = [value for value in values if isinstance(value, ClaimTemplate)]
+    namespaces = {pod.namespace for pod in manifests.pods} - {"default"}
+    values += [replace(each, namespace=namespace) for each in templates for namespace in namespaces]
+    values = _merged(values, manifests.others)
+    return _answer(values, manifests, question.output, imagined=True)
+
+
+def _read(question: Question, default: str) -> Manifests:
+    documents = read_manifests(question.source)
+    return interpret(
+        question.source, documents, question.namespace or default, insist=bool(question.namespace)
+    )
+
+
+def _merged(stored: list[Any], from_file: list[Any]) -> list[Any]:
+    def key(value: Any) -> object:
+        return type(value), getattr(value, "namespace", ""), getattr(value, "name", id(value))
+
+    merged = {key(value): value for value in stored}
+    for value in from_file:
+        if isinstance(value, _REPLACED) or key(value) not in merged:
+            merged[key(value)] = value
+    return list(merged.values())
+
+
+def _answer(values: list[Any], manifests: Manifests, output: Format | None, imagined: bool = False) -> bool:
+    now = time.time()
+    new = list(_submitted(values, manifests, now))
+    if sum(isinstance(value, PodGroup) for value in new) > MAX_GANGS:
+        raise Problem(f"{manifests.source} makes more than {MAX_GANGS} gangs", "split it")
+    if imagined:
+        new, assumed = _taken_for_granted(values, new)
+        values += assumed
+    _require_priority_classes(values, manifests)
+    if manifests.ignored:
+        note(f"Left out, as Tutti does not place them: {some(manifests.ignored)}.")
+    world = World.of(values)
+    analyses = judge_in_order(world, [value for value in values if isinstance(value, Slice)], new, now)
+    starts = all(analysis.starts for analysis in analyses)
+    if output:
+        emit({"starts": starts, "gangs": [_data(world, analysis) for analysis in analyses]}, output)
+        return starts
+    for index, analysis in enumerate(analyses):
+        if index:
+            say()
+        _show(world, analysis, now)
+    return starts
+
+
+def _submitted(values: list[Any], manifests: Manifests, now: float) -> Iterator[object]:
+    stored = {(v.namespace, v.name): v for v in values if isinstance(v, PodGroup)}
+    taken = {*stored, *((v.namespace, v.gang) for v in values if isinstance(v, Pod))}
+    templates = {(v.namespace, v.name): v for v in values if isinstance(v, ClaimTemplate)}
+    submitter = Submitter(templates, {v.name: v for v in values if isinstance(v, PriorityClass)}, now)
+
+    def unused(namespace: str, name: str) -> str:
+        if (namespace, name) in taken:
+            note(f"The name {namespace}/{name} is in use, so the file is judged as one more job.")
+        while (namespace, name) in taken:
+            name += "-new"
+        taken.add((namespace, name))
+        return name
+
+    for workload in manifests.workloads:
+        if workload.suspended:
+            note(f"{workload.ref.kind} {workload.ref.name} is suspended, and is judged as if it were not.")
+        plans = tuple(replace(plan, name=unused(workload.namespace, plan.name)) for plan in workload.gangs)
+        yield from submitter.workload(replace(workload, gangs=plans, suspended=False))
+    for (namespace, name), pods in manifests.members.items():
+        spec = _spec_of((namespace, name), pods, manifests, stored)
+        name = name or (pods[0].name if len(pods) == 1 else "pods")
+        yield from submitter.gang(namespace, GangPlan(unused(namespace, name), spec, ()), pods)
+
+
+def _spec_of(
+    key: GangName, pods: list[Pod], manifests: Manifests, stored: dict[GangName, PodGroup]
+) -> PodGroupSpec:
+    if not key[1]:
+        return PodGroupSpec(min_member=len(pods))
+    if spec := manifests.groups.get(key) or (stored[key].spec if key in stored else None):
+        return spec
+    raise Problem(
+        f"{manifests.source}: pods name the PodGroup {key[1]}, which does not exist", "add it to the file"
+    )
+
+
+def _taken_for_granted(values: list[Any], new: list[Any]) -> tuple[list[object], list[object]]:
+    """A fleet has no queues, priorities or volumes. Returns `new` less its volumes, and stand-ins."""
+    known = {(type(v), v.name) for v in values if isinstance(v, Queue | PriorityClass)}
+    wanted: set[tuple[type, str]] = set()
+    kept: list[object] = []
+    for value in new:
+        if isinstance(value, PodGroup):
+            wanted |= {(Queue, value.spec.queue), (PriorityClass, value.spec.priority_class_name or "")}
+        elif isinstance(value, Pod):
+            wanted |= {(PriorityClass, value.needs.priority_class)}
+            wanted |= {(VolumeClaim, volume.name) for volume in value.needs.volumes}
+            value = replace(value, needs=msgspec.structs.replace(value.needs, volumes=()))
+        kept.append(value)
+    implied = Queue.implied_default()
+    missing = [(kind, name) for kind, name in wanted - known - {(Queue, implied.name)} if name]
+    if missing:
+        listed = sorted(f"{kind.__name__} {name}" for kind, name in missing)
+        note(f"Assumed to exist and to set no limit: {some(listed)}.")
+    queues = [replace(implied, name=name) for kind, name in missing if kind is Queue]
+    return kept, [*queues, *(PriorityClass(name, 0) for kind, name in missing if kind is PriorityClass)]
+
+
+def _require_priority_classes(values: list[Any], manifests: Manifests) -> None:
+    known = {"", *(value.name for value in values if isinstance(value, PriorityClass))}
+    if unknown := {pod.needs.priority_class for pod in manifests.pods} - known:
+        cause = f"{manifests.source}: there is no PriorityClass {min(unknown)}, so its pods would be refused"
+        raise Problem(cause, "see `kubectl get priorityclasses`")
+
+
+def _show(world: World, analysis: Analysis, now: float) -> None:
+    name, expected = (analysis.gang.key, "bold"), analysis.forecast
+    if expected.admission is None:
+        verdict = "would start after evictions" if _will_evict(expected) else "would wait"
+        say(("No: ", "red"), name, f" {verdict}: ", (expected.wait.reason if expected.wait else "", "yellow"))
+        say(expected.wait.message if expected.wait else "It is far back in a long line.")
+        show_analysis(world, analysis, now)
+        return
+    seats, gang = expected.admission.placement.seats, analysis.gang
+    by_node: defaultdict[str, list[Seat]] = defaultdict(list)
+    for seat in seats:
+        by_node[seat.node].append(seat)
+    where = f"{plural(len(seats), 'pod')} on {plural(len(by_node), 'node')}"
+    say(("Yes: ", "green"), name, f" would start now, with {where}, evicting nobody.")
+    if left := len(gang.waiting) - len(seats):
+        say(f"Its other {plural(left, 'pod')} may join as room appears.")
+    if later := sum(each.count for each in expected.admission.reserved):
+        say(f"Room would be kept for {plural(later, 'pod')} of its later stages.")
+    if backfill := expected.admission.backfill:
+        say(f"It would pass {backfill.passed}, on the promise of its expected duration.")
+    heading("Where")
+    rows = [[node, _roles(own), some(_devices(own), 8) or "-"] for node, own in sorted(by_node.items())]
+    table(("NODE", "PODS", "DEVICES"), rows[:NODES_SHOWN], indent=2)
+    if len(rows) > NODES_SHOWN:
+        say(f"  ... and {plural(len(rows) - NODES_SHOWN, 'more node')}; -o json lists them all.")
+
+
+def _will_evict(expected: Forecast) -> bool:
+    return any(notice.evict_at is not None for notice in expected.evictions.values())
+
+
+def _roles(seats: list[Seat]) -> str:
+    return ", ".join(f"{count} {role}".strip() for role, count in Counter(s.pod.role for s in seats).items())
+
+
+def _devices(seats: list[Seat]) -> list[str]:
+    named = {device: None for seat in seats for hold in seat.claims for device in hold.allocation.devices}
+    counted: Counter[str] = Counter()
+    for seat in seats:
+        counted.update(
+            {name: amount // UNIT for name, amount in seat.pod.needs.requests.items() if "/" in name}
+        )
+    return [*(device.device for device in named), *(f"{count} {name}" for name, count in counted.items())]
+
+
+def _data(world: World, analysis: Analysis) -> Json:
+    admission, group = analysis.forecast.admission, analysis.gang.group
+    placement = [
+        {
+            "role": seat.pod.role,
+            "node": seat.node,
+            "devices": [str(device) for hold in seat.claims for device in hold.allocation.devices],
+        }
+        for seat in (admission.placement.seats if admission else ())
+    ]
+    return {
+        "namespace": group.namespace,
+        "name": group.name,
+        **analysis_data(world, analysis),
+        "placement": placement,
+    }

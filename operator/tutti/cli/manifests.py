@@ -1,0 +1,179 @@
+"""A user's manifest file, read as the values that the cluster would hold once it was applied."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+from pydantic import ValidationError
+
+from tutti.cli.common import Problem
+from tutti.cluster.client import Client
+from tutti.cluster.files import FileError, file_name, read_documents
+from tutti.cluster.mirror import Mirror
+from tutti.cluster.workloads.catalog import adapter_for
+from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
+from tutti.cluster.workloads.submission import describe
+from tutti.model import names
+from tutti.model.annotations import InvalidWorkload, settings_of
+from tutti.model.gang_spec import PodGroupSpec
+from tutti.model.group import PodGroup
+from tutti.model.pods import Pod
+from tutti.model.raw import Json, Resource, format_time
+from tutti.model.schema import MAX_MEMBERS
+from tutti.model.workload import Workload
+
+GangName = tuple[str, str]
+
+
+_READERS: dict[tuple[str, str], tuple[Resource, Callable[[Json], Any]]] = {
+    (table.resource.group, table.resource.kind): (table.resource, table._parse)
+    for table in Mirror(cast(Client, None)).tables
+}
+
+
+@dataclass
+class Manifests:
+    source: str
+    workloads: list[Workload] = field(default_factory=list)
+    groups: dict[GangName, PodGroupSpec] = field(default_factory=dict)
+    members: defaultdict[GangName, list[Pod]] = field(default_factory=lambda: defaultdict(list))
+    """Pods that join a PodGroup by label. Under the name "", those that name none."""
+    others: list[Any] = field(default_factory=list)
+    """Claim templates, priority classes, queues and the like."""
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def pods(self) -> list[Pod]:
+        """At least one of each shape."""
+        planned = (role.template for each in self.workloads for gang in each.gangs for role in gang.roles)
+        return [*planned, *(pod for pods in self.members.values() for pod in pods)]
+
+
+def read_manifests(source: str) -> list[Json]:
+    try:
+        return read_documents(source)
+    except FileError as error:
+        raise Problem(str(error)) from error
+
+
+def interpret(source: str, documents: list[Json], namespace: str, *, insist: bool) -> Manifests:
+    """With `insist`, the user named the namespace, and a document that names another is refused."""
+    found, seen = Manifests(file_name(source)), set()
+    for number, document in enumerate(documents, 1):
+        with _blaming(found.source, number, document):
+            raw = _placed(document, namespace, insist)
+            identity = (
+                raw["kind"],
+                raw["apiVersion"],
+                raw["metadata"]["namespace"],
+                raw["metadata"].get("name"),
+            )
+            if identity in seen and identity[-1]:
+                raise ValueError("the file has it twice")
+            seen.add(identity)
+            _add(found, raw)
+    if not (found.workloads or found.members):
+        has = f"only {', '.join(sorted({str(each['kind']) for each in documents})[:6])}"
+        raise Problem(
+            f"{found.source} has no workload or pod that Tutti knows, {has}", "see docs/workloads.md"
+        )
+    return found
+
+
+def value_of(raw: Json) -> Any:
+    """The model's value for an object that the API server has not stored, and so has given no UID."""
+    resource, parse = _READERS[raw["apiVersion"].rpartition("/")[0], raw["kind"]]
+    if raw["apiVersion"] != resource.api_version:
+        raise ValueError(f"Tutti reads a {resource.kind} only as {resource.api_version}; convert it")
+    metadata = raw["metadata"]
+    uid = f"file/{resource.plural}/{metadata.get('namespace')}/{metadata['name']}"
+    stored = {"uid": uid, "creationTimestamp": format_time(0), "resourceVersion": "0"}
+    return parse(raw | {"metadata": metadata | stored})
+
+
+@contextmanager
+def _blaming(source: str, number: int, document: Json) -> Iterator[None]:
+    name = dig(document, "metadata", "name") if isinstance(document.get("metadata"), dict) else None
+    what = (
+        f"{str(document['kind'])[:60]} {str(name)[:80]}"
+        if name and "kind" in document
+        else f"object {number}"
+    )
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Problem(
+            f"{source}: {what}: {'.'.join(map(str, ('spec', *first['loc'])))}: {first['msg']}"
+        ) from error
+    except (InvalidWorkload, ValueError) as error:
+        raise Problem(f"{source}: {what}: {error}") from error
+    except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        cause = f"a field is missing or has the wrong type ({type(error).__name__}: {error})"
+        raise Problem(f"{source}: {what}: {cause}", "`kubectl apply --dry-run=server` names it") from error
+
+
+def _placed(document: Json, namespace: str, insist: bool) -> Json:
+    raw = copy.deepcopy(document)
+    for key, kind in (("apiVersion", str), ("kind", str), ("metadata", dict)):
+        if not isinstance(raw.get(key), kind):
+            raise ValueError(f"it has no {key}, so it is not a Kubernetes object")
+    metadata = raw["metadata"]
+    for key in ("name", "namespace", "generateName"):
+        if not isinstance(metadata.get(key) or "", str):
+            raise ValueError(f"metadata.{key} must be text; quote it")
+    if not metadata.get("name") and not metadata.get("generateName"):
+        raise ValueError("it has no metadata.name")
+    if insist and (metadata.get("namespace") or namespace) != namespace:
+        raise ValueError(f"it is in namespace {metadata['namespace']}, and -n says {namespace}; drop -n")
+    metadata["namespace"] = metadata.get("namespace") or namespace
+    return raw
+
+
+def _add(found: Manifests, raw: Json) -> None:
+    metadata, kind = raw["metadata"], (raw["apiVersion"].rpartition("/")[0], raw["kind"])
+    if kind == ("batch", "CronJob") or adapter_for(raw["apiVersion"], raw["kind"]):
+        _add_workload(found, raw)
+    elif kind not in _READERS:
+        found.ignored.append(f"{raw['kind']} {metadata.get('name', '')}".strip())
+    else:
+        metadata["name"] = metadata.get("name") or f"{metadata['generateName']}{len(found.pods)}"
+        if raw["kind"] != "Node":
+            raw.pop("status", None)
+        match value := value_of(raw):
+            case Pod() if value.node:
+                raise ValueError("spec.nodeName bypasses the scheduler; use a nodeSelector")
+            case Pod():
+                found.members[value.namespace, value.gang].append(value)
+            case PodGroup():
+                found.groups[value.namespace, value.name] = value.spec
+            case _:
+                found.others.append(value)
+
+
+def _add_workload(found: Manifests, raw: Json) -> None:
+    adapter, namespace = adapter_for(raw["apiVersion"], raw["kind"]), raw["metadata"]["namespace"]
+    templates = [dig(raw, *path) for path in adapter.template_paths(raw)] if adapter else []
+    joined = [] if settings_of(annotations_of(raw)) else list(_take_group_labels(templates))
+    workload = describe(raw, namespace)
+    if not any(role.count for gang in workload.gangs for role in gang.roles):
+        raise ValueError(workload.problem or "it makes no pods")
+    if not joined:
+        found.workloads.append(workload)
+        return
+    members = found.members[namespace, joined[0]]
+    for role in (role for gang in workload.gangs for role in gang.roles):
+        prefix = f"{workload.ref.name}-{role.name}"
+        members += (replace(role.template, name=f"{prefix}-{index}") for index in range(role.count))
+        if len(members) > MAX_MEMBERS:
+            raise ValueError(f"a gang has at most {MAX_MEMBERS} pods")
+
+
+def _take_group_labels(templates: Iterable[Json]) -> Iterator[str]:
+    """A workload with no annotations may put its pods in a PodGroup that is written by hand."""
+    for template in templates:
+        if names.POD_GROUP in labels_of(template):
+            yield str(template["metadata"]["labels"].pop(names.POD_GROUP))

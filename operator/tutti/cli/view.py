@@ -1,0 +1,78 @@
+"""The whole cluster, listed once with the user's own rights, as the policy's world."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tutti.cli.common import NOT_INSTALLED, Problem
+from tutti.cli.output import some
+from tutti.cluster.client import ApiError, Client
+from tutti.cluster.mirror import Mirror
+from tutti.cluster.table import Table
+from tutti.model import resources
+from tutti.model.group import PodGroup
+from tutti.model.pods import Pod
+from tutti.model.raw import Resource
+from tutti.runtime.kinds import Kinds
+
+DEVICE_KINDS = frozenset(
+    {
+        *(resources.NODES, resources.SLICES, resources.DEVICE_CLASSES, resources.CLAIMS),
+        *(resources.PODS, resources.POD_GROUPS, resources.QUEUES),
+    }
+)
+"""Enough to tell who holds which device."""
+_VOLUME_KINDS = frozenset({resources.VOLUMES, resources.VOLUME_CLAIMS, resources.STORAGE_CLASSES})
+
+
+class PartialView(Problem):
+    """An answer from part of the cluster would be a guess."""
+
+    def __init__(self, denied: Iterable[Resource]) -> None:
+        self.kinds = sorted(resource.plural for resource in denied)
+        self.cause = (
+            f"you may not list {some(sorted(self.kinds, key=lambda kind: kind != 'nodes'), 3)} cluster-wide"
+        )
+        super().__init__(self.cause, "ask an administrator for that right")
+
+
+@dataclass
+class View:
+    values: list[Any]
+    denied: set[Resource] = field(default_factory=set)
+    """Kinds that the user may not list, and that matter only to some pods."""
+
+    def require_complete(self, more_pods: Iterable[Pod] = ()) -> None:
+        """Raises PartialView if a kind that is missing could change what happens to a waiting pod."""
+        waiting = [*more_pods, *(v for v in self.values if isinstance(v, Pod) and v.gated)]
+        owners = {v.owner.kind for v in self.values if isinstance(v, PodGroup) and v.owner}
+        volumes = _VOLUME_KINDS if any(pod.needs.volumes for pod in waiting) else ()
+        if missing := [kind for kind in self.denied if kind in volumes or kind.kind in owners]:
+            raise PartialView(missing)
+
+
+async def load_view(client: Client, only: frozenset[Resource] | None = None) -> View:
+    mirror = Mirror(client)
+    essential = {table.resource for table in mirror.tables} - _VOLUME_KINDS
+    if only is None:
+        await Kinds(mirror).refresh()
+    tables = [table for table in mirror.tables if only is None or table.resource in only]
+    allowed = await asyncio.gather(*(_load(client, table) for table in tables))
+    denied = {table.resource for table, loaded in zip(tables, allowed, strict=True) if not loaded}
+    if denied & essential:
+        raise PartialView(denied & essential)
+    return View(mirror.values(), denied)
+
+
+async def _load(client: Client, table: Table[Any]) -> bool:
+    """False if the user may not. A kind that the cluster does not serve, such as DRA's, has no objects."""
+    try:
+        await table.load(client)
+    except ApiError as error:
+        if error.status == 404 and table.resource in (resources.POD_GROUPS, resources.QUEUES):
+            raise Problem("the cluster does not have Tutti's CRDs", NOT_INSTALLED) from error
+        if error.status not in (403, 404):
+            raise
+        return error.status == 404
+    return True

@@ -1,0 +1,81 @@
+"""Why one gang does not start, worked out afresh from the whole cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tutti.fit.demand import NoFit, Placed
+from tutti.fit.funnel import RoleFunnel
+from tutti.model.devices import Slice
+from tutti.model.gang import Gang
+from tutti.policy.explaining.holders import Holder, holders_of
+from tutti.policy.explaining.suggestions import Suggestion, suggest
+from tutti.policy.explaining.trials import Trials
+from tutti.policy.scheduling.forecast import Forecast, demands_of, forecast
+from tutti.policy.scheduling.request import is_in_play
+from tutti.policy.world import World
+
+
+@dataclass(frozen=True)
+class Analysis:
+    gang: Gang
+    forecast: Forecast
+    needed: int | None = None
+    """None if it cannot ask for room yet."""
+    fitting: int | None = None
+    """None if the search ended undecided."""
+    has_room: bool = False
+    """Its pods fit, and what it waits for is its queue."""
+    roles: Sequence[RoleFunnel] = ()
+    holders: Sequence[Holder] = ()
+    suggestions: Sequence[Suggestion] = ()
+
+    @property
+    def starts(self) -> bool:
+        return self.forecast.admission is not None
+
+
+def analyse(
+    world: World, slices: Sequence[Slice], uid: str, now: float, *, briefly: bool = False
+) -> Analysis:
+    """`briefly` stops at the scheduler's verdict."""
+    gang, simulator, expected = world.gangs[uid], world.simulator, forecast(world, uid, now)
+    if briefly or expected.admission or not is_in_play(gang):
+        return Analysis(gang, expected)
+    trials, demands = Trials(world, gang, now), demands_of(world, gang)
+    if not demands:
+        return Analysis(gang, expected, suggestions=suggest(trials, None, (), slices))
+    answers = [simulator.place(demand) for demand in demands]
+    demand, answer = next(
+        (
+            (demand, answer)
+            for demand, answer in zip(demands, answers, strict=True)
+            if not isinstance(answer, Placed)
+        ),
+        (demands[0], answers[0]),
+    )
+    if trials.has_room:
+        rivals = [other for other in world.gangs.values() if other.spec.queue == gang.spec.queue]
+        holding = [pod for other in rivals for pod in other.pods if pod.occupies]
+    else:
+        holding = simulator.holders(demand)
+    holders = holders_of(world, holding, but=gang)
+    if any(holder.gpus for holder in holders):
+        # Daemons run on every node, and are not what keeps a gang off GPUs.
+        holders = [h for h in holders if h.gpus or h.gang or not all(pod.endless for pod in h.pods)]
+    fitting = (
+        demand.minimum
+        if isinstance(answer, Placed)
+        else answer.fitting
+        if isinstance(answer, NoFit)
+        else None
+    )
+    return Analysis(
+        gang=gang,
+        forecast=expected,
+        needed=demand.minimum,
+        fitting=fitting,
+        has_room=trials.has_room,
+        roles=simulator.funnel(demand) if isinstance(answer, NoFit) else (),
+        holders=holders,
+        suggestions=suggest(trials, demand, holders, slices),
+    )

@@ -1,0 +1,67 @@
+"""Tries a change to the world, sees what would become of one gang, and undoes the change."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tutti.model.gang import Gang
+from tutti.policy.scheduling.forecast import Forecast, forecast
+from tutti.policy.scheduling.request import Request, request_of
+from tutti.policy.scheduling.rules import Rules
+from tutti.policy.scheduling.seating import fits
+from tutti.policy.world import World
+
+Change = Sequence[tuple[object | None, object | None]]
+"""Pairs of an old and a new value, as `World.update` takes them."""
+
+
+@contextmanager
+def changed(world: World, change: Change) -> Iterator[None]:
+    for old, new in change:
+        world.update(old, new)
+    world.refresh()
+    try:
+        yield
+    finally:
+        for old, new in reversed(change):
+            world.update(new, old)
+        world.refresh()
+
+
+@dataclass
+class Trials:
+    world: World
+    gang: Gang
+    now: float
+
+    def __post_init__(self) -> None:
+        self.has_room = self._fits()
+        """Its pods fit as things are, so what it waits for is its queue."""
+
+    def outcome(self, change: Change) -> Forecast:
+        with changed(self.world, change):
+            return forecast(self.world, self.gang.uid, self.now)
+
+    def helps(self, change: Change) -> bool:
+        """Whether the change removes the first obstacle: lack of room, or else the queue's refusal."""
+        if self.has_room:
+            return self.outcome(change).admission is not None
+        with changed(self.world, change):
+            return self._fits()
+
+    def _fits(self) -> bool:
+        request = request_of(self.world, Rules(self.world), self.world.gangs[self.gang.uid])
+        return isinstance(request, Request) and fits(self.world.simulator, request)
+
+
+def fewest(most: int, suffices: Callable[[int], bool]) -> int | None:
+    """The least number from 1 to `most` that suffices, given that all greater ones do too."""
+    low, high = 0, 1
+    while high <= most and not suffices(high):
+        if high == most:
+            return None
+        low, high = high, min(most, 2 * high)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if suffices(middle) else (middle, high)
+    return high if high <= most else None

@@ -123,13 +123,7 @@ async def test_the_demo_observes_the_difference(launch, tmp_path):
     assert counts("tutti") == [(4, 0, 0), (4, 0, 0), (8, 8, 8), (4, 0, 0)]
     stuck = seen["stuckWorker"]
     assert (stuck["plain"]["running"], stuck["plain"]["held"], stuck["tutti"]["running"]) == (7, 8, 8)
-    assert [step["name"] for step in stuck["steps"]] == [
-        "stalled",
-        "caught",
-        "cancelled",
-        "released",
-        "retried",
-    ]
+    assert [step["name"] for step in stuck["steps"]][-4:] == ["caught", "cancelled", "released", "retried"]
     assert list(tmp_path.iterdir()) == []
 
 

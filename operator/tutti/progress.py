@@ -72,6 +72,8 @@ class _Refused(OSError):
 
 def _call(patch: object = None) -> dict[str, str]:
     """Patch this pod, or only read it, and return its annotations."""
+    if not os.path.exists(f"{_ACCOUNT}/token"):
+        raise _Refused("the pod has no ServiceAccount token; set automountServiceAccountToken: true")
     # The kubelet replaces the token before it expires. It names the pod, which the host name may not.
     with open(f"{_ACCOUNT}/token") as file:
         token = file.read().strip()

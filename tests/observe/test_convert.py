@@ -186,6 +186,10 @@ def test_volcanos_defaults_and_rules_carry_over(source, expected):
         (manifest(SCHEDULING, "PodGroup", "g", spec={"subGroupPolicy": [{}]}), "spec.subGroupPolicy"),
         (manifest("flow.volcano.sh/v1alpha1", "JobFlow", "f"), "JobFlow.flow.volcano.sh"),
         (job("plain", 2, schedulerName="volcano"), "it is no gang"),
+        (
+            manifest("v1", "ConfigMap", "a", data={"job": json.dumps(volcano_job())}),
+            "mentions batch.volcano.sh",
+        ),
     ],
 )
 def test_nothing_is_dropped_in_silence(source, named):
@@ -211,6 +215,8 @@ def test_nothing_is_dropped_in_silence(source, named):
             manifest(SCHEDULING, "Queue", "q", spec={"capability": {"cpu": 1}, "deserved": {"cpu": 2}}),
             "more cpu",
         ),
+        (volcano_job(policies=[{"event": "PodFailed", "action": "restartjob"}]), "no action 'restartjob'"),
+        (manifest(SCHEDULING, "Queue", "Team A"), "not a valid name"),
         (volcano_job(name="ring"), "two of PodGroup ring"),
         ({"kind": "Job"}, "object 3: apiVersion is missing"),
     ],
@@ -230,6 +236,14 @@ def test_a_saved_list_is_read_and_what_volcano_derived_is_left_out():
     made = Converted("\ufeff" + json.dumps(listing, indent=1).replace("\n", "\r\n"))
     assert made.text == Converted(volcano_job()).text
     assert "PodGroup train-1: it is left out" in made.remarks
+
+
+def test_tuttis_own_annotations_move_to_the_gang():
+    settings = {"min-member": "all", "grace-period": "30m", "on-partial-start": "retry"}
+    made = Converted(volcano_job(annotations={f"tutti.dev/{key}": value for key, value in settings.items()}))
+    spec = made["PodGroup/train"]["spec"]
+    assert (spec["minMember"], spec["gracePeriod"], spec["onPartialStart"]) == (2, "30m", "Retry")
+    assert "annotations" not in made.text and "FailIndex" not in made.text
 
 
 def test_selectors_and_field_references_keep_working():

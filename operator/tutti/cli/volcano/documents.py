@@ -1,6 +1,7 @@
 """Sends each object of the input to its converter, and checks what the results need from each other."""
 
 import json
+import re
 from collections import defaultdict
 
 from tutti.cli.volcano.groups import convert_pod_group, convert_queue
@@ -14,6 +15,10 @@ from tutti.model.resources import POD_GROUPS
 _JOB = ("batch.volcano.sh", "Job")
 _POD_GROUP = ("scheduling.volcano.sh", "PodGroup")
 _QUEUE = ("scheduling.volcano.sh", "Queue")
+# As in a workflow that holds a Volcano Job as text, or an operator's own field for the scheduler.
+_STILL_VOLCANO = re.compile(
+    r'\w+\.volcano\.sh/v1\w*|(?<=[Ss]cheduler": ")volcano(?=")|(?<=[sS]chedulerName": ")volcano'
+)
 
 
 def convert_documents(documents: list[Json], namespace: str | None) -> tuple[list[Json], list[str]]:
@@ -28,6 +33,8 @@ def convert_documents(documents: list[Json], namespace: str | None) -> tuple[lis
         if not source.group.endswith("volcano.sh"):
             rewritten = rewrite_workload(source)
             made[source] = [rewritten.manifest]
+            if found := _STILL_VOLCANO.search(json.dumps(rewritten.manifest)):
+                source.remark(f"it still mentions {found[0]}, in a place that cannot be converted")
             for group, preemptable in rewritten.groups.items():
                 members[source.namespace, group][source] = preemptable
     for source in wanted:
@@ -50,7 +57,7 @@ def convert_documents(documents: list[Json], namespace: str | None) -> tuple[lis
     _check_together(made)
     remarks = [remark for source in sources for remark in source.remarks]
     objects = [each for source in wanted for each in made.get(source, ())]
-    return objects, remarks if objects != documents else [*remarks, "nothing in the input uses Volcano"]
+    return objects, remarks if objects != documents else [*remarks, "nothing in the input was converted"]
 
 
 def _is_derived(source: Source) -> bool:

@@ -37,10 +37,8 @@ def failure_fields(source: Source, pods: Replicas, lifecycle: Json, max_retry: i
         )
         return {"backoffLimit": min(limit, _NO_LIMIT)}
     # As in Volcano, a failed pod stays failed and the others go on. So no retry could be whole.
-    lifecycle["onPartialStart"] = OnPartialStart.CANCEL.value
-    source.remark(
-        "it has no restart policy, so it is cancelled if it stays below its minimum for its gracePeriod"
-    )
+    if lifecycle.setdefault("onPartialStart", OnPartialStart.CANCEL.value) == OnPartialStart.CANCEL:
+        source.remark("with no restart policy, it is cancelled if it stays below its minimum for gracePeriod")
     indexed = pods.index is None
     rules = [
         {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},

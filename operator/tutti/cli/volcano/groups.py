@@ -4,7 +4,8 @@ import re
 
 from tutti.cli.volcano import api
 from tutti.cli.volcano.source import Source, without_empty
-from tutti.model import gang_spec, queue
+from tutti.model import gang_spec, names, queue
+from tutti.model.annotations import InvalidWorkload, read_options, settings_of
 from tutti.model.quantity import parse_quantity
 from tutti.model.raw import Json
 from tutti.model.resources import POD_GROUPS, QUEUES
@@ -79,13 +80,30 @@ def role_minimums(source: Source, minimum: int, by_task: dict[str, int], *, stat
 
 
 def annotated_settings(source: Source, preemptible_pods: bool) -> Json:
-    """The fields of a PodGroup that Volcano keeps in annotations."""
+    """The fields of a PodGroup that stand in annotations: Volcano's, and then Tutti's own."""
     stated = source.take(PREEMPTABLE)
     preemptible = preemptible_pods if stated is None else is_true(stated)
     waits = [wait for key in _WAITING_TIME if (wait := source.take(key))]
     if waits:
         source.remark("sla-waiting-time becomes maxWait, which raises an alert and reserves nothing")
-    return {"preemptible": preemptible or None, "maxWait": waits[0] if waits else None}
+    fields = {"preemptible": preemptible or None, "maxWait": waits[0] if waits else None}
+    return fields | _own_settings(source)
+
+
+def _own_settings(source: Source) -> Json:
+    """Left on the converted objects, these annotations would make each of them a gang of its own."""
+    annotations = source.metadata.annotations
+    try:
+        options = read_options({key: str(value) for key, value in settings_of(annotations).items()})
+    except InvalidWorkload as error:
+        source.refuse(str(error))
+    for key in [key for key in annotations if key.startswith(names.PREFIX)]:
+        del annotations[key]
+    source.take(names.WORKLOAD_ID)
+    spec = gang_spec.PodGroupSpec(min_member=1, **options.fields)
+    roles = [{"name": name, "minMember": count} for name, count in options.role_minimums.items()]
+    given = spec.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+    return without_empty({**given, "minMember": options.min_member, "roles": roles})
 
 
 def pod_group(source: Source, spec: Json, labels: Json | None = None) -> Json:

@@ -48,9 +48,9 @@ class _Conversion:
         preemptable = [leave_volcano(self.source, task.template) for task in tasks]
         if any(preemptable) and not all(preemptable):
             self.source.drop("volcano.sh/preemptable on only some tasks", "a gang is preemptible as a whole")
-        annotated = annotated_settings(self.source, all(preemptable))
+        self.lifecycle |= annotated_settings(self.source, all(preemptable))
         jobs = [self._job(task, index) for task in tasks for index in self._indexes(task)]
-        group = pod_group(self.source, {**self._group_spec(), **annotated}, self.labels)
+        group = pod_group(self.source, self._group_spec(), self.labels)
         self._expire(jobs)
         return [group, *self._volume_claims(), *self.plugins.objects(), *jobs]
 
@@ -142,6 +142,7 @@ class _Conversion:
         labels = section(template["metadata"], "labels")
         labels |= without_empty({key: known[key] for key in POD_LABELS if key in self.labels_in_use})
         labels |= {**self.labels, names.ROLE: pods.task.name}
+        labels.pop(names.WORKLOAD_ID, None)
         template["metadata"].pop("name", None)
         for reference in (each for each in mappings(pods.spec) if "fieldPath" in each):
             if reference["fieldPath"] == "metadata.name":

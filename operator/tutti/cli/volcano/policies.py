@@ -21,6 +21,8 @@ _ACTIONS = {
 # Both mean that some pods run and others do not, which is what the grace period watches for.
 _PARTIAL_START = ("PodPending", "Unknown")
 _ON_PARTIAL_START = {PolicyAction.RESTART: OnPartialStart.RETRY, PolicyAction.CANCEL: OnPartialStart.CANCEL}
+_ALL_ACTIONS = (*_ACTIONS, "RestartPod", "ResumeJob")
+_ALL_EVENTS = (*_EVENTS, *_PARTIAL_START, "TaskFailed", "JobUpdated", "*")
 
 
 def convert_policies(source: Source, job: api.JobSpec) -> Json:
@@ -34,10 +36,22 @@ def convert_policies(source: Source, job: api.JobSpec) -> Json:
     return fields
 
 
-def _convert(source: Source, policy: api.Policy, where: str, role: str | None, fields: Json) -> None:
+def _checked_events(source: Source, policy: api.Policy, where: str) -> list[str]:
+    """Refuse what Volcano would have refused."""
     events = list(dict.fromkeys(filter(None, [*policy.events, policy.event])))
     if not events and policy.exit_code is None:
         source.refuse(f"{where} has neither an event nor an exitCode")
+    for what, word, known in (
+        ("action", policy.action, _ALL_ACTIONS),
+        *(("event", e, _ALL_EVENTS) for e in events),
+    ):
+        if word not in known:
+            source.refuse(f"{where}: Volcano has no {what} {word[:40]!r}", f"use one of {', '.join(known)}")
+    return events
+
+
+def _convert(source: Source, policy: api.Policy, where: str, role: str | None, fields: Json) -> None:
+    events = _checked_events(source, policy, where)
     action = _ACTIONS.get(policy.action)
     if action is None:
         instead = "the Job replaces a lost pod, unless another policy matches" * (

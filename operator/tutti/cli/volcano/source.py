@@ -15,6 +15,7 @@ M = TypeVar("M", bound=BaseModel)
 GROUP_NAME_KEYS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _INSTEAD = {
     "networkTopology": "set topology.required or topology.preferred on the PodGroup to a node label",
     "minSuccess": "the gang ends when all its pods have, or by a RoleCompleted policy",
@@ -74,10 +75,12 @@ class Source:
         """The object's spec. Every field that the model does not know is reported as left out."""
         if not self.name:
             self.refuse("metadata.name is missing")
+        if not _OBJECT_NAME.fullmatch(self.name):
+            self.refuse("that is not a valid name", "use lower-case letters, digits, hyphens and dots")
         if not self.metadata.name:
             self.remark(f"generateName cannot tie several objects together, so it is named {self.name}")
         spec = self.parse(model, self.raw.get("spec") or {}, "spec")
-        for key in self.raw.keys() - {"apiVersion", "kind", "metadata", "spec", "status"}:
+        for key in sorted(self.raw.keys() - {"apiVersion", "kind", "metadata", "spec", "status"}):
             self.drop(key)
         for key in ("ownerReferences", "finalizers"):
             if self.raw["metadata"].get(key):

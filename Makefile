@@ -46,6 +46,7 @@ lock: $(INSTALLED) ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade 
 	$(PIP) install uv
 	$(LOCK) $(ARGS) pyproject.toml -o requirements/runtime.txt
 	$(LOCK) $(ARGS) pyproject.toml --all-extras -o requirements/dev.txt
+	printf 'grpcio\ngrpcio-tools\n' | $(LOCK) $(ARGS) - -c requirements/runtime.txt -o requirements/e2e.txt
 	echo hatchling | $(LOCK) $(ARGS) - -o requirements/build.txt
 
 e2e: $(INSTALLED) ## Build the image and try the chart on a real kubelet (needs Docker and kind, or root)

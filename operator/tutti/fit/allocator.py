@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 
 from tutti.fit.budget import Budget
 from tutti.fit.shelf import Shelf, Use, bits
+from tutti.fit.symmetry import Symmetry
 from tutti.fit.wants import Match, Pick, Want
 from tutti.model.claims import MAX_DEVICES
 
@@ -79,9 +82,14 @@ class _Allocator:
         self.free, self.taken = use.free, use.taken
         self.shares = Counter(bits(use.shared))
         self.consumed, self.counters = Counter(use.consumed), dict(use.counters)
-        self.order, self.alike = self._rank(wants)
+        masks = list({mask for match in self.matches.values() for mask in (match.usable, match.selected)})
+        wanted = reduce(or_, masks, 0)
+        columns = [self.layout.values(rule.attribute) for want in wants for rule in want.spec.constraints]
+        self.order = self._rank(wanted, masks)
+        self.symmetry = Symmetry(self.layout, wanted, [*masks, *{reach for _, reach in claims}], columns)
         # One pass without a wrong turn is part of the greedy answer, and free.
-        self.allowance = 20 + sum(4 * (p.option.count or 8) for want, _ in claims for p in want.picks)
+        devices = sum(pick.option.count or 8 for want, _ in claims for pick in want.picks)
+        self.allowance = 20 + devices * (4 + (wanted & self.layout.countered).bit_count() // 4)
 
     def run(self) -> list[Picked] | None:
         if any(self.matches[pick].failed & claim.reach for claim in self.claims for pick in claim.want.picks):
@@ -95,9 +103,7 @@ class _Allocator:
         while len(stack) < len(queue):
             depth = len(stack)
             state = (depth, self.taken, frozenset((+self.shares).keys()), frozenset((+self.consumed).items()))
-            if state not in failed and all(
-                (mask & ~self.taken).bit_count() >= count for mask, count in still_needed[depth].items()
-            ):
+            if state not in failed and self._enough(still_needed[depth]):
                 stack.append((state, self._requests(queue[depth], 0)))
             while stack and next(stack[-1][1], False) is False:
                 failed.add(stack.pop()[0])
@@ -105,33 +111,30 @@ class _Allocator:
                 return None
         return [claim.picked for claim in self.claims]
 
-    def _rank(self, wants: dict[Want, None]) -> tuple[list[int], list[Hashable]]:
-        """The order in which devices are tried, least wanted first, and which are interchangeable."""
-        masks = list({mask for match in self.matches.values() for mask in (match.usable, match.selected)})
-        reaches = list({claim.reach for claim in self.claims})
-        columns = [self.layout.values(rule.attribute) for want in wants for rule in want.spec.constraints]
-        wanted = 0
-        for mask in masks:
-            wanted |= mask
-        alike: list[Hashable] = [None] * len(self.layout.slots)
-        numbers: dict[Hashable, int] = {}
+    def _rank(self, wanted: int, masks: list[int]) -> list[int]:
+        """The order in which devices are tried: the least wanted, the smallest, and those already cut into."""
         ranked = []
         for position in bits(wanted):
-            slot, draws = self.layout.slots[position], self.layout.draws[position]
-            membership = tuple([mask >> position & 1 for mask in masks])
-            traits = (
-                membership,
-                tuple([reach >> position & 1 for reach in reaches]),
-                tuple([column[position] for column in columns]),
-                position if draws or slot.kind.shareable else None,
-            )
-            alike[position] = numbers.setdefault(traits, len(numbers))
+            slot = self.layout.slots[position]
+            waits, rivals = bool(slot.kind.binding_conditions), sum([mask >> position & 1 for mask in masks])
             size = max((capacity.value for capacity in slot.kind.capacity.values()), default=0)
-            untouched = sum(self.counters.get(key, 0) for key, _ in draws)
-            waits = bool(slot.kind.binding_conditions)
-            rank = (waits, slot.wide, sum(membership), position not in self.shares, size, untouched, position)
-            ranked.append(rank)
-        return [rank[-1] for rank in sorted(ranked)], alike
+            left = sum(self.counters.get(key, 0) for key, _ in self.layout.draws[position])
+            ranked.append((waits, slot.wide, rivals, position not in self.shares, size, left, position))
+        return [rank[-1] for rank in sorted(ranked)]
+
+    def _enough(self, needs: dict[int, int]) -> bool:
+        free = self.free & ~self.taken
+        if countered := free & self.layout.countered & ~self.layout.shareable & max(needs):
+            self._step(countered.bit_count() // 8)
+            for position in bits(countered):
+                if any(amount > self.counters[key] for key, amount in self.layout.draws[position]):
+                    free ^= 1 << position
+        return all((mask & free).bit_count() >= count for mask, count in needs.items())
+
+    def _step(self, steps: int) -> None:
+        self.allowance -= steps
+        if self.allowance < 0:
+            self.budget.spend(steps)
 
     def _latitude(self, claim: _Claim) -> tuple[bool, int]:
         choices = [
@@ -152,9 +155,7 @@ class _Allocator:
         """For each place in the queue: how many devices the claims from there on need within each mask."""
         asks = [[(mask, claim.reach, count) for mask, count in self._exclusive(claim)] for claim in queue]
         masks = {mask for ask in asks for mask, _, _ in ask}
-        union = 0
-        for mask in masks:
-            union |= mask
+        union = reduce(or_, masks, 0)
         masks = {union, *sorted(masks | {m & reach for ask in asks for m, reach, _ in ask})[-_MOST_MASKS:]}
         needs = [dict.fromkeys(masks, 0)]
         for ask in reversed(asks):
@@ -210,13 +211,11 @@ class _Allocator:
         tried = set()
         for index in range(start, len(candidates) - count + 1):
             position = candidates[index]
-            alike = (self.alike[position], self.taken >> position & 1)
-            if alike in tried:
+            likeness = self.symmetry.likeness(position, self.taken, claim.held, self.counters)
+            if likeness in tried:
                 continue
-            tried.add(alike)
-            self.allowance -= 1
-            if self.allowance < 0:
-                self.budget.spend()
+            tried.add(likeness)
+            self._step(1)
             if self._permits(claim, pick, position):
                 self._apply(claim, pick, position, 1)
                 yield from self._choose(claim, pick, candidates, index + 1, count - 1)

@@ -119,6 +119,7 @@ class _Packing:
             problem = self.problem
             problem.budget.spend()
             there = [(problem.shapes[number].form, count) for number, count in enumerate(load) if count]
-            spot = problem.room.index.spots[name]
-            self._more[key] = problem.room.more(spot, problem.nodes[name], problem.shapes[shape].form, there)
+            spot, form = problem.room.index.spots[name], problem.shapes[shape].form
+            most = min(self.capacities[shape][name], self.goal.sizes[shape]) - load[shape]
+            self._more[key] = problem.room.more(spot, problem.nodes[name], form, there, most)
         return self._more[key]

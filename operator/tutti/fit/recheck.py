@@ -179,7 +179,7 @@ def crowded(room: Room, name: str, forms: Iterable[Form]) -> bool:
     """Whether these pods would not all fit on the node."""
     load: list[tuple[Form, int]] = []
     for form, count in Counter(forms).items():
-        if room.more(room.index.spots[name], room.index.nodes[name], form, load) < count:
+        if room.more(room.index.spots[name], room.index.nodes[name], form, load, count) < count:
             return True
         load.append((form, count))
     return False

@@ -123,9 +123,9 @@ class Room:
             memory.entries += len(values) - size
         return values
 
-    def more(self, spot: Spot, node: Node, form: Form, load: Load = ()) -> int:
+    def more(self, spot: Spot, node: Node, form: Form, load: Load = (), most: int = UNLIMITED) -> int:
         """How many more pods of the form fit beside the load. It does not look at the form's rules."""
-        allocatable, used, most = node.allocatable, self.used(spot, form.priority), UNLIMITED
+        allocatable, used = node.allocatable, self.used(spot, form.priority)
         wants = form.wants
         for name, amount in form.requests.items():
             offered = allocatable.get(name, 0)
@@ -141,7 +141,7 @@ class Room:
                 most = free // amount
         if form.ports:
             taken = [*self.ports(spot, form.priority), *(port for other, _ in load for port in other.ports)]
-            most = 0 if any(port.clashes(other) for port in form.ports for other in taken) else 1
+            most = 0 if any(port.clashes(other) for port in form.ports for other in taken) else min(most, 1)
         if form.disks:
             most = min(most, _disks_left(node, form, load))
         if most and (wants or form.shared):

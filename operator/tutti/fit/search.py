@@ -24,9 +24,10 @@ class Search:
 
     def possible(self) -> bool:
         for capacities in self._required(self.capacities):
-            if self._simple or (trial := self._solve(capacities, None)) is not None:
-                if not self._simple and trial is not None:
-                    trial.clear()
+            if self._simple:
+                return True  # For one shape, counting is exact.
+            if trial := self._solve(capacities, None):
+                trial.clear()
                 return True
         return False
 
@@ -141,14 +142,14 @@ class Search:
 
     def _greedy(self, capacities: Capacities, rank: Ranking | None) -> Trial | None:
         problem = self.problem
-        for number, start in enumerate((*self._first_starts(capacities), capacities)):
+        for start in (*self._first_starts(capacities), capacities):
             for backwards in (False, True) if len(capacities) > 1 else (False,):
                 trial = greedy(problem, start, rank, backwards=backwards)
                 if problem.goal.met(trial.counts):
                     trial.capacities = capacities
                     return trial
+                problem.budget.prepare(len(trial.loads))
                 trial.clear()
-            self.budget.prepare(len(trial.moves) + number)
         return None
 
     def _first_starts(self, capacities: Capacities) -> list[Capacities]:

@@ -167,11 +167,9 @@ class Simulator:
         """The same, for those of the pods that are released or still have devices."""
         return accounting.held(self._sources, pods)
 
-    def asks(self, pods: Iterable[Pod]) -> dict[str, int]:
+    def asked(self, pods: Iterable[Pod]) -> dict[str, int]:
         """The same, for pods without seats: the least that they must take of what is free."""
         return accounting.asked(self._sources, pods)
-
-    asked = asks
 
     def capacity(self, pool_labels: Mapping[str, str]) -> dict[str, int]:
         """The same, for all nodes with these labels."""

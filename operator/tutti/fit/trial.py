@@ -34,7 +34,8 @@ class Trial:
             return alone - load[shape]
         problem = self.problem
         spot, form = problem.room.index.spots[name], problem.shapes[shape].form
-        return problem.room.more(spot, problem.nodes[name], form, self._load(name))
+        most = min(alone, problem.goal.sizes[shape] - self.counts[shape])
+        return problem.room.more(spot, problem.nodes[name], form, self._load(name), most)
 
     def add(self, shape: int, name: str, count: int = 1, *, rearrange: bool = False) -> int:
         """Seat up to `count` pods where `room` says that there is some. Returns how many."""

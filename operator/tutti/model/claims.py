@@ -183,7 +183,7 @@ class Claim:
     version: int = 0
     deleting: bool = False
     finalizers: tuple[str, ...] = ()
-    annotations: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict, hash=False)
     """Only Tutti's."""
     owner: Owner | None = None
     reserved_for: tuple[Consumer, ...] = ()

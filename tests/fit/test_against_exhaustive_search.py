@@ -1,0 +1,80 @@
+"""On small random cases the simulator says yes exactly when some assignment works, and its own is one."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from tests.fit import oracle
+from tests.fit.bench import Bench
+from tutti.fit.demand import NoFit, Placed
+
+CASES = int(os.environ.get("TUTTI_FIT_CASES", "1000"))
+BUDGET = 2_000_000
+
+
+def assert_sound(case, seats):
+    seated = [(case.gang[int(seat.pod.name[1:])], seat.node) for seat in seats]
+    assert len({seat.pod.name for seat in seats}) == len(seats)
+    assert oracle.pods_agree(case, seated)
+    own = [seat.claims[0].allocation for seat, (worker, _) in zip(seats, seated, strict=True) if worker.wish]
+    shared = {seat.claims[-1].allocation for seat, (worker, _) in zip(seats, seated, strict=True) if worker.shared}
+    gpus, everything = {(gpu.pool, gpu.name): gpu for gpu in case.gpus}, []
+    for (wish, nodes), allocation in zip(oracle.claims_of(case, seated), [*own, *shared], strict=True):
+        taken = [
+            (gpu, dict(grant.consumed)["memory"] // 1000 // 2**30 if grant.share_id else gpu.memory)
+            for grant in allocation.grants
+            for gpu in [gpus[grant.device[1:]]]
+        ]
+        assert Counter(taken) in [Counter(way) for way in oracle.ways(case, wish, nodes)]
+        everything += taken
+    assert oracle.devices_agree(case, everything)
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_the_answer_is_exact(part):
+    outcomes = Counter()
+    for seed in range(part, CASES, 4):
+        case = oracle.generate(seed)
+        if oracle.is_vague(case):
+            continue
+        objects, members = oracle.manifests(case)
+        random.Random(seed).shuffle(objects)
+        bench, demand, expected = Bench(*objects), oracle.demand(case, members), oracle.solvable(case)
+        answer = bench.place(demand, BUDGET)
+        assert isinstance(answer, Placed if expected else NoFit), (seed, answer)
+        assert bench.fits(demand, BUDGET) is expected, seed
+        assert bench.place(demand, BUDGET) == answer, seed
+        outcomes[expected] += 1
+        if expected:
+            try:
+                assert_sound(case, answer.seats)
+            except AssertionError as error:
+                raise AssertionError(f"seed {seed}") from error
+            bench.assume("1-a", answer.seats)
+            assert bench.verify("1-a") is None, seed
+        else:
+            assert answer.fitting < max(case.minimum, 1), seed
+            assert bench.funnel(demand)
+    assert min(outcomes[True], outcomes[False]) > CASES // 20
+
+
+def test_an_index_that_was_updated_answers_like_a_new_one():
+    for seed in range(CASES // 20):
+        rng, bench, objects = random.Random(seed), Bench(), {}
+        for step in range(6):
+            case = oracle.generate(seed * 10 + step % 2 * rng.randrange(3))
+            wanted, members = oracle.manifests(case)
+            demand = oracle.demand(case, members)
+            for key in [key for key in objects if rng.random() < 0.3]:
+                bench.remove(*key)
+                del objects[key]
+            for raw in (raw for raw in wanted if rng.random() < 0.9):
+                objects[raw["kind"], raw["metadata"]["name"]] = raw
+                bench.put(raw)
+            with bench.without([value for (kind, _), value in bench.values.items() if kind == "Pod"]):
+                bench.place(demand, BUDGET)
+            fresh = Bench(*objects.values())
+            assert bench.place(demand, BUDGET) == fresh.place(demand, BUDGET), (seed, step)
+            assert bench.free({}) == fresh.free({}), (seed, step)

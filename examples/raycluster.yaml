@@ -1,0 +1,28 @@
+# A head and two workers.
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: raycluster
+  annotations:
+    tutti.dev/min-member: all
+spec:
+  headGroupSpec:
+    rayStartParams: {}
+    template:
+      spec:
+        containers:
+          - name: head
+            image: rayproject/ray:2.46.0
+  workerGroupSpecs:
+    - groupName: gpu
+      replicas: 2
+      minReplicas: 2
+      maxReplicas: 2
+      rayStartParams: {num-gpus: "1"}
+      template:
+        spec:
+          containers:
+            - name: worker
+              image: rayproject/ray:2.46.0
+              resources: {claims: [{name: gpu}]}
+          resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]

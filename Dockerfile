@@ -9,7 +9,6 @@ RUN python -m venv --without-pip /opt/tutti \
  && python -m pip install --require-hashes --no-deps -r build.txt \
  && python -m pip --python /opt/tutti/bin/python install --require-hashes --no-deps --only-binary :all: -r runtime.txt
 COPY pyproject.toml README.md LICENSE ./
-COPY crds crds
 COPY operator operator
 RUN python -m pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
  && python -m pip --python /opt/tutti/bin/python install --no-deps dist/*.whl

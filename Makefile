@@ -20,6 +20,7 @@ $(INSTALLED): requirements/dev.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --require-hashes --no-deps -r requirements/dev.txt
 	$(PIP) install --no-deps --no-build-isolation --editable .
+	@$(BIN)/python -m pip --disable-pip-version-check check >/dev/null || { echo 'requirements/ does not satisfy pyproject.toml: run `make lock`'; exit 1; }
 	@touch $@
 
 demo: $(INSTALLED) ## Watch one job meet too few GPUs, without Tutti and with it
@@ -42,7 +43,8 @@ lint: $(INSTALLED) ## Check style, types, import rules, and that generated files
 generate: $(INSTALLED) ## Rewrite crds/, the chart's generated files and deploy/
 	$(BIN)/python -m tools.generate
 
-lock: $(INSTALLED) ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
+lock: ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
+	$(PYTHON) -m venv $(VENV)
 	$(PIP) install uv
 	$(LOCK) $(ARGS) pyproject.toml -o requirements/runtime.txt
 	$(LOCK) $(ARGS) pyproject.toml --all-extras -o requirements/dev.txt

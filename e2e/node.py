@@ -10,7 +10,7 @@ from pathlib import Path
 
 from e2e import buildah, scenario
 from e2e.shell import ROOT, run
-from tests.support.relay import relay
+from tests.support.relay import Relay
 from tutti.runtime import tls
 from tutti.sandbox.binaries import find_or_fetch
 from tutti.sandbox.errors import SandboxError
@@ -72,7 +72,7 @@ async def _inside(images: Path) -> None:
     kubeconfig = plane.write_kubeconfig("kubeconfig", plane.admin)
     await _start_node(workspace, programs, kubeconfig, images)
     # There is no kube-proxy. Pods need only this Service, and the API server goes straight to endpoints.
-    async with relay(API_SERVICE_IP, 443, lambda: [(API_SERVICE_IP, plane.server.rpartition(":")[2])]):
+    async with Relay(API_SERVICE_IP, 443, lambda: [(API_SERVICE_IP, plane.server.rpartition(":")[2])]):
         try:
             await scenario.play(programs, kubeconfig, CTR)
         except Exception:

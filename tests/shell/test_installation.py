@@ -9,8 +9,9 @@ from tests.support.objects import claim, dra_nodes, gang_job, job, pod, queue
 from tests.support.operator import HOME
 from tests.support.waiting import eventually
 from tutti.cluster.client import ApiError
+from tutti.cluster.lease import LEASE_NAME
 from tutti.model import names
-from tutti.model.resources import CRDS, LEASES, PODS, SECRETS
+from tutti.model.resources import CLAIMS, CRDS, LEASES, PODS, SECRETS
 from tutti.runtime import registration
 from tutti.runtime.fence import fence_problem
 from tutti.sandbox.core import Sandbox
@@ -37,27 +38,9 @@ async def admits_and_holds(cluster, name):
     assert [names.PLACEMENT in each["metadata"]["annotations"] for each in claims] == [True, True]
 
 
-async def test_a_standby_serves_the_webhooks_and_takes_over_from_a_leader_that_stops(cluster):
-    leader, standby = await cluster.operator.roles()
-    cluster.operator.replicas = [standby, leader]
-    await cluster.apply(*dra_nodes(1, 4), gang_job("first", 2, template="gpu"))
-    await admits_and_holds(cluster, "first")
-    assert [await replica.metric("tutti_leader") for replica in (leader, standby)] == [1, 0]
-
-    # The leader gives up its Lease before it ends, so the successor does not wait for that to expire.
-    assert await leader.stop() == 0
-    assert await standby.metric("tutti_leader") == 1
-    await cluster.apply(gang_job("second", 2, template="gpu"))
-    await admits_and_holds(cluster, "second")
-    assert not cluster.recorder.deleted("first")
-
-
 async def test_a_standby_takes_over_from_a_frozen_leader_which_then_steps_back(cluster):
-    leader, standby = await cluster.operator.roles()
-    cluster.operator.replicas = [standby, leader]
-    await cluster.control_plane.restart_api_server()  # Drops its connections to the leader.
+    leader, standby = await cluster.operator.route_to_standby()
     closed = queue("closed", state="Closed")
-    await eventually(lambda: _fence_answers(cluster), "the standby passes the fence's requests on")
     await cluster.apply(*dra_nodes(1, 2), closed, gang_job("train", 2, {"queue": "closed"}, template="gpu"))
     await cluster.until("train", reason="QueueClosed")
 
@@ -72,8 +55,21 @@ async def test_a_standby_takes_over_from_a_frozen_leader_which_then_steps_back(c
     assert await leader.metric("tutti_leader") == 0
 
 
-async def _fence_answers(cluster):
-    return await fence_problem(cluster.client, cluster.namespace) == ""
+async def test_a_standby_serves_the_webhooks_and_takes_over_from_a_leader_that_stops(cluster):
+    leader, standby = await cluster.operator.route_to_standby()
+    assert await fence_problem(cluster.client, cluster.namespace) == ""
+    await cluster.apply(*dra_nodes(1, 4), gang_job("first", 2, template="gpu"))
+    await admits_and_holds(cluster, "first")
+    assert [await replica.metric("tutti_leader") for replica in (leader, standby)] == [1, 0]
+
+    # The leader gives up its Lease before it ends, so the successor does not wait for that to expire.
+    assert await leader.stop() == 0
+    lease = await cluster.client.get(LEASES.path(HOME, LEASE_NAME))
+    assert not lease["spec"].get("holderIdentity", "").endswith(f":{leader.webhook_port}")
+    cluster.operator.replicas.remove(leader)
+    await cluster.apply(gang_job("second", 2, template="gpu"))
+    await admits_and_holds(cluster, "second")
+    assert not cluster.recorder.deleted("first")
 
 
 async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothing_waiting(cluster):
@@ -98,7 +94,18 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     await eventually(lambda: not cluster.recorder.devices_held())
 
     await hold_as_a_killed_leader_would(cluster)
-    result = await cluster.tutti("uninstall", "--yes", kubeconfig=await uninstall_hooks_identity(cluster))
+    hook = await uninstall_hooks_identity(cluster)
+    guarded = f"{cluster.namespace}/shared/{(await cluster.get(claim('shared')))['metadata']['uid']}"
+    placeholder = claim("placeholder")
+    placeholder["metadata"] |= {"namespace": HOME, "annotations": {names.PLACEHOLDER_FOR: guarded}}
+    await cluster.apply(placeholder)
+    result = await cluster.tutti("uninstall", "--yes", kubeconfig=hook)
+    assert result.returncode == 2 and f"{cluster.namespace}/shared uses" in result.stderr
+    await cluster.patch(
+        placeholder, {"metadata": {"annotations": {names.PLACEHOLDER_FOR: "a/claim/that-ended"}}}
+    )
+
+    result = await cluster.tutti("uninstall", "--yes", kubeconfig=hook)
     assert result.returncode == 0, result.stderr
     await helm(cluster.sandbox, "uninstall")
 
@@ -111,7 +118,7 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
         "cancelled"
     )
     assert len(await cluster.client.items(CRDS)) == 2 and await cluster.status("waiting")
-    for kind in (*registration.KINDS, LEASES, SECRETS):
+    for kind in (*registration.KINDS, CLAIMS, LEASES, SECRETS):
         assert not await cluster.client.items(kind, HOME)
 
 

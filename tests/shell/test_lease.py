@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from tests.support.relay import relay
+from tests.support.relay import Relay
 from tests.support.waiting import consistently, eventually
 from tutti.cluster.client import Client
 from tutti.cluster.lease import LEASE_NAME, Lease, Timing
@@ -58,8 +58,8 @@ async def test_one_leads_until_it_releases(plane):
 async def test_a_leader_that_is_cut_off_stops_before_another_begins(plane):
     host, port = plane.client.server.removeprefix("https://").split(":")
     async with await Client.connect(str(plane.kubeconfig)) as distant, AsyncExitStack() as line:
-        own_port = await line.enter_async_context(relay(host, 0, lambda: [(host, port)]))
-        distant.server = f"https://{host}:{own_port}"
+        own = await line.enter_async_context(Relay(host, 0, lambda: [(host, port)]))
+        distant.server = f"https://{host}:{own.port}"
         async with standing(plane, "a", QUICK, distant) as first:
             await eventually(lambda: first.leading)
             await line.aclose()

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from tests.support.cluster import ROOT
 from tests.support.objects import manifest
 from tests.support.operator import HOME, Operator
-from tests.support.relay import relay
+from tests.support.relay import Relay
 from tests.support.waiting import eventually
 from tutti.cluster.client import STRATEGIC
 from tutti.cluster.lease import LEASE_NAME
@@ -37,6 +37,7 @@ class Installation:
     def __init__(self, sandbox, kubeconfig):
         self.sandbox = sandbox
         self.replicas = [Replica(sandbox.workspace, kubeconfig, f"replica-{index}") for index in range(2)]
+        self.service = Relay(LOOPBACK, 0, lambda: [(LOOPBACK, each.webhook_port) for each in self.replicas])
 
     @classmethod
     @asynccontextmanager
@@ -46,8 +47,8 @@ class Installation:
             sandbox, "install", ROOT / "charts/tutti", "--create-namespace", "--set=nodeSelector.no=node"
         )
         self = cls(sandbox, await sandbox.service_account_kubeconfig(HOME, "tutti"))
-        async with relay(LOOPBACK, 0, lambda: [(LOOPBACK, r.webhook_port) for r in self.replicas]) as port:
-            await route_service(sandbox, port)
+        async with self.service:
+            await route_service(sandbox, self.service.port)
             yield self
 
     async def start(self):
@@ -64,6 +65,13 @@ class Installation:
         """The leader and the standby."""
         holder = (await self.sandbox.client.get(LEASES.path(HOME, LEASE_NAME)))["spec"]["holderIdentity"]
         return sorted(self.replicas, key=lambda replica: not holder.endswith(f":{replica.webhook_port}"))
+
+    async def route_to_standby(self):
+        """Returns the leader and the standby."""
+        leader, standby = await self.roles()
+        self.replicas = [standby, leader]
+        await self.service.hang_up()
+        return leader, standby
 
     async def stop(self):
         for replica in self.replicas:

@@ -18,6 +18,8 @@ from tutti.runtime.hooks import Refusal
 log = structlog.get_logger()
 
 RESTART_SECONDS = 2
+# After the last of these Kopf gives up. Short ones, so that it is back soon after an outage.
+REQUEST_BACKOFFS = (1, 2, 4, 4, 4, 4)
 
 # Not Kopf's default registry, which would log in by itself.
 registry = kopf.OperatorRegistry()
@@ -77,6 +79,7 @@ async def configure(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> Non
     settings.scanning.disabled = True
     # Otherwise Kopf kills the process some minutes after it has stopped.
     settings.process.ultimate_exiting_timeout = None
+    settings.networking.error_backoffs = REQUEST_BACKOFFS
     settings.networking.connect_timeout = 10
     settings.watching.server_timeout = 300
 

@@ -29,6 +29,7 @@ log = structlog.get_logger()
 HOOKS = [*gating.HOOKS, *fence.HOOKS, approval.HOOK, *readiness.HOOKS]
 
 REFRESH_SECONDS = 60
+SECOND_LOOK_SECONDS = 3
 CHECK_SECONDS = 30
 # A fence that is tried before the Service leads here would be taken for dead.
 WEBHOOK_WAIT_SECONDS = 15
@@ -111,8 +112,7 @@ class Operator:
             await registration.register_local(
                 self._own, HOOKS, self._lease.identity, self._address, self._tls.served
             )
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._webhooks_called.wait(), WEBHOOK_WAIT_SECONDS)
+        await _happens(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
         self._engine = Engine(self._mirror, self._metrics, self._settings, term)
         self._metrics.set_leader(True)
         try:
@@ -133,7 +133,7 @@ class Operator:
             await asyncio.sleep(DRAIN_SECONDS)
 
     async def _follow_kinds(self, known: asyncio.Event) -> None:
-        kinds = Kinds(self._mirror)
+        kinds, changed = Kinds(self._mirror), False
         while True:
             self._crds_changed.clear()
             try:
@@ -143,9 +143,8 @@ class Operator:
                 await asyncio.sleep(2)
                 continue
             known.set()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._crds_changed.wait(), REFRESH_SECONDS)
-            # CRDs come in batches, and discovery shows one a moment after its last change.
+            # Discovery shows a CRD only a moment after its last change, so a change is looked at twice.
+            changed = await _happens(self._crds_changed, SECOND_LOOK_SECONDS if changed else REFRESH_SECONDS)
             await asyncio.sleep(0.2)
 
     async def _check_webhooks(self) -> None:
@@ -223,6 +222,13 @@ class Operator:
 
 def _verdict(problem: str) -> web.Response:
     return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
+
+
+async def _happens(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 async def _race(*coroutines: Coroutine[object, object, object]) -> None:

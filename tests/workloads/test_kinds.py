@@ -85,7 +85,8 @@ async def test_a_custom_kind_is_held_runs_whole_and_is_suspended(cluster, name, 
     c, created = cluster, 0
     *_, workload = await c.apply(*dra_nodes(1, gpus - 1), *example(name))
     for stage in stages:
-XX
+        await c.apply(*(each for role, count in stage.items() for each in pods_of(workload, role, count)))
+        created += sum(stage.values())
         if stage is stages[0]:
             await held_then_placed(c, name, gpus)
         await eventually(lambda size=created: len(c.recorder.running(name)) == size)

@@ -73,6 +73,8 @@ class Job:
     finished: bool = False
     frozen: bool = False
     """Its controller makes no pods."""
+    loses_member_after: float | None = None
+    """In its first attempt a pod is deleted after this long, and not replaced."""
     pods: dict = field(default_factory=dict)
     starts: list = field(default_factory=list)
     """When each attempt was admitted."""
@@ -223,7 +225,9 @@ class VirtualCluster:
         gang, job = self.world.gangs[placement.gang_uid], self.jobs[placement.gang_uid]
         if gang.status.phase is Phase.PENDING:
             job.starts.append(self.now)
-            if job.runs < math.inf:
+            if job.loses_member_after is not None and len(job.starts) == 1:
+                self._later(job.loses_member_after, self._lose_member, job)
+            elif job.runs < math.inf:
                 self._later(job.runs, self._end_attempt, job, len(job.starts))
         self._take(gang, commit(gang, admission, self.now))
         for seat in placement.seats:
@@ -240,6 +244,10 @@ class VirtualCluster:
                 job, replace(seat.pod, gates=(), phase=PodPhase.RUNNING, progress=progress, **where)
             )
         self.world.end(placement)
+
+    def _lose_member(self, job):
+        job.frozen = True
+        self.delete_pod(job, self.running(job.name)[0])
 
     def _end_attempt(self, job, attempt):
         if self.jobs.get(job.name) is job and len(job.starts) == attempt and self.running(job.name):
@@ -266,7 +274,7 @@ class VirtualCluster:
         match effect:
             case steps.StopOwners() | steps.ResumeOwners():
                 if job.suspended != isinstance(effect, steps.StopOwners):
-                    job.suspended = not job.suspended
+                    job.suspended, job.frozen = not job.suspended, False
                     self._put_workload(job)
             case steps.DeletePods():
                 for pod in effect.pods:
@@ -361,7 +369,7 @@ class VirtualCluster:
 
 
 def gpu_nodes(*gpus, dra=False, prefix="n", **node_fields):
-    """Nodes n0, n1... with so many GPUs each. With `dra`, the claim templates gpu1 to gpu8 ask for that many."""
+    """Nodes n0, n1... with so many GPUs each. With `dra`, templates gpu1 to gpu8 ask for that many."""
     made = [objects.node(f"{prefix}{i}", gpus=0 if dra else n, **node_fields) for i, n in enumerate(gpus)]
     if dra:
         made += [objects.resource_slice(f"{prefix}{i}", n) for i, n in enumerate(gpus) if n]

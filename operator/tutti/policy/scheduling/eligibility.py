@@ -1,10 +1,11 @@
 """Who may be evicted for a gang, under which rule, and at what cost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tutti.fit.simulator import Simulator
 from tutti.model.gang import Gang
 from tutti.model.phases import Cause
 from tutti.model.pods import Pod, PodPhase
@@ -16,7 +17,6 @@ from tutti.policy.scheduling.ledger import Holder, is_ending
 from tutti.policy.scheduling.quota import overlap
 from tutti.policy.scheduling.rules import Terms
 from tutti.policy.scheduling.scene import Entry, Scene
-from tutti.policy.scheduling.shares import fair_shares
 
 BudgetKey = tuple[str, str]
 
@@ -49,8 +49,8 @@ class Victim:
 class Eligibility:
     """For one entry, in the trial that is open when it is made."""
 
-    def __init__(self, scene: Scene, entry: Entry, wanted: Callable[[], Mapping[str, Amounts]]) -> None:
-        self._scene, self._entry, self._wanted = scene, entry, wanted
+    def __init__(self, scene: Scene, entry: Entry) -> None:
+        self._scene, self._entry = scene, entry
         self._reclaims: dict[str, Ground | None] = {}
 
     def ground(self, holder: Holder) -> Ground | None:
@@ -74,6 +74,14 @@ class Eligibility:
             self._reclaims[queue.name] = self._reclaim(queue)
         ground = self._reclaims[queue.name]
         return ground if ground and any(holder.usage.get(name) for name in ground.above) else None
+
+    def is_hopeful(self) -> bool:
+        """Whether priorities or shares could let any gang be evicted. It looks at queues, not at gangs."""
+        request, lowest = self._entry.request, self._scene.lowest_preemptible
+        if lowest.get(request.queue.name, request.priority) < request.priority:
+            return True
+        others = (self._scene.rules.queues.get(name) for name in lowest if name != request.queue.name)
+        return any(other and other.spec.reclaimable and self._reclaim(other) for other in others)
 
     def whole(self, holder: Holder, ground: Ground) -> Victim:
         return self._victim(holder, ground, whole=True)
@@ -103,7 +111,7 @@ class Eligibility:
         gang, queue = holder.gang, holder.queue
         assert gang is not None and queue is not None
         # Pods without GPUs lose work too; they count for a little, so that they break ties.
-        weight = self._scene.world.simulator.gpus(holder.pods) + len(holder.pods) / 1000
+        weight = _gpus(self._scene.world.simulator, holder.pods) + len(holder.pods) / 1000
         loss = weight * max(0.0, self._scene.now - _saved_at(gang, holder.pods, self._scene.now))
         budgets = self.budget_use(holder.pods) if self._budgets else {}
         return Victim(gang, queue, holder, ground, whole, loss, budgets)
@@ -135,19 +143,9 @@ class Eligibility:
     def _shares(self) -> dict[str, dict[str, int]]:
         """By resource and queue; empty unless the entry is within its queue's fair share."""
         scene, need, own = self._scene, self._entry.need, self._entry.request.queue.name
-        queues, used, waiting = list(scene.rules.queues.values()), scene.ledger.used, self._wanted()
-        shares = {}
-        for name in main_resources(need):
-            wanted = {
-                q.name: used[q.name].get(name, 0) + waiting.get(q.name, {}).get(name, 0) for q in queues
-            }
-            sizes = {
-                pool: scene.quota.capacity(pool).get(name, 0) for pool in {(), *(q.pool for q in queues)}
-            }
-            shares[name] = fair_shares(queues, name, wanted, sizes)
-            if used[own].get(name, 0) + need[name] > shares[name].get(own, 0):
-                return {}
-        return shares
+        used, shares = scene.ledger.used[own], {name: scene.shares.of(name) for name in main_resources(need)}
+        within = all(used.get(name, 0) + need[name] <= each.get(own, 0) for name, each in shares.items())
+        return shares if within else {}
 
 
 class Allowance:
@@ -203,6 +201,14 @@ def surplus_of(gang: Gang) -> list[Pod]:
     running = {pod.uid for pod in gang.running}
     pods = [pod for pod in reversed(gang.placed) if pod.role == role and pod.occupies]
     return sorted(pods, key=lambda pod: pod.uid in running)[: max(0, spare)]
+
+
+def _gpus(simulator: Simulator, pods: Sequence[Pod]) -> float:
+    """One pod speaks for all where they ask for the same and share nothing."""
+    asks = {(pod.needs.requests, pod.needs.claims) for pod in pods}
+    if len(asks) == 1 and not any(ref.claim_name for ref in pods[0].needs.claims):
+        return simulator.gpus(pods[:1]) * len(pods)
+    return simulator.gpus(pods)
 
 
 def _saved_at(gang: Gang, pods: Sequence[Pod], now: float) -> float:

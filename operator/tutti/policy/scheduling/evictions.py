@@ -9,10 +9,9 @@ from tutti.model.pods import Pod
 from tutti.model.queue import EvictionMode
 from tutti.policy.scheduling.backfill import Ahead
 from tutti.policy.scheduling.bulletin import Bulletin
-from tutti.policy.scheduling.eligibility import Victim, proceeds
+from tutti.policy.scheduling.eligibility import Eligibility, Victim, proceeds
 from tutti.policy.scheduling.ledger import Holder, is_ending
 from tutti.policy.scheduling.notices import Case, Notices, pods_under, waiting_for
-from tutti.policy.scheduling.order import Waiting
 from tutti.policy.scheduling.overruns import Overruns
 from tutti.policy.scheduling.preemption import Preemption
 from tutti.policy.scheduling.reservation import Reservation, once_served, pods_in_the_way
@@ -38,8 +37,8 @@ class _Failure:
 
 
 class Evictions:
-    def __init__(self, notices: Notices, waiting: Waiting, bulletin: Bulletin) -> None:
-        self._notices, self._waiting = notices, waiting
+    def __init__(self, notices: Notices, bulletin: Bulletin) -> None:
+        self._notices = notices
         self._failures: dict[str, _Failure] = {}
         self._overruns = Overruns(bulletin)
         self._leaving: set[str] = set()
@@ -65,7 +64,9 @@ class Evictions:
         """A cheap test that spares most gangs the search."""
         if entry.uid in self._notices.cases or self._overruns.was_passed(entry.uid):
             return True
-        if not (entry.request.may_preempt and scene.ledger.preemptible):
+        if not (
+            entry.request.may_preempt and scene.ledger.preemptible and Eligibility(scene, entry).is_hopeful()
+        ):
             self._failures.pop(entry.uid, None)
             return False
         return True
@@ -74,6 +75,11 @@ class Evictions:
         """Returns why the gang waits if room is being made for it. It is then owed that room."""
         case = self._notices.cases.get(entry.uid)
         owed = case is not None and not case.dry
+        if case and (last := case.reservation) and last.entry is entry and scene.now + 0.1 < last.lasts_until:
+            # The last proof was costly and is recent. Nobody is told to go without a new one.
+            scene.wake(last.lasts_until)
+            ahead.owed.append(last)
+            return waiting_for(scene, entry.request.gang, case)
         overdue = self._overruns.overdue(scene, entry)
         epoch = (scene.epoch, len(overdue))
         if not owed and not self._is_time_to_search(scene, entry, epoch):
@@ -94,6 +100,7 @@ class Evictions:
             others=[*leaving, *(v.holder for v in victims)],
             seating=seating,
             owed=True,
+            lasts_until=scene.now + preemption.spent * _REST_PER_STEP * 4,
             after=tuple(ahead.owed),
         )
         ahead.owed.append(case.reservation)
@@ -125,7 +132,7 @@ class Evictions:
         own = notices.cases.get(entry.uid) or Case()
         taken = {uid for uid in notices.warned if uid not in own.notices}
         candidates = preemption.candidates(taken, own.notices)
-        if candidates and preemption.proof([]):
+        if candidates and preemption.fits_without([]):
             candidates = []  # pods that are ending anyway leave room enough
         proceeding = [victim for victim in candidates if proceeds(victim.queue)]
         if proceeding and (found := preemption.search(proceeding)):
@@ -152,7 +159,7 @@ class Evictions:
         leaving = self._leaving_holders(scene, entry, case, in_the_way)
         under_notice = self._notices.doomed_pods(scene, apart_from=case)
         with scene.ledger.without(leaving), once_served(scene, ahead.owed):
-            yield Preemption(scene, entry, ahead, self._waiting.wanted, in_the_way, under_notice), leaving
+            yield Preemption(scene, entry, ahead, in_the_way, under_notice), leaving
 
     def _leaving_holders(
         self, scene: Scene, entry: Entry, case: Case | None, pods: Sequence[Pod]

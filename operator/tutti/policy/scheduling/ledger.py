@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
@@ -177,6 +178,33 @@ class Ledger:
         usage = peak_usage(simulator, gang, [pod for pod in pods if pod.uid not in seated], seats)
         names = (*([flight.id] if flight else ()), *([self._kept.name(gang.uid)] if kept else ()))
         return Holder(pods, usage, gang, queue, self._rules.priority(gang, queue), names, seats)
+
+
+class Absence:
+    """A trial whose set of ended holders can change. A search that tries similar sets pays only for the
+    difference. The holders of one set must not share pods."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._open: dict[Holder, ExitStack] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.of(())
+
+    def of(self, holders: Sequence[Holder]) -> int:
+        """Returns how many pods came or went."""
+        wanted = set(holders)
+        back = [holder for holder in self._open if holder not in wanted]
+        gone = [holder for holder in holders if holder not in self._open]
+        for holder in back:
+            self._open.pop(holder).close()
+        for holder in gone:
+            self._open[holder] = ExitStack()
+            self._open[holder].enter_context(self._ledger.without([holder]))
+        return sum(len(holder.pods) for holder in (*back, *gone))
 
 
 def is_ending(gang: Gang) -> bool:

@@ -77,7 +77,7 @@ class Notices:
 
     def doomed_pods(self, scene: Scene, apart_from: Case | None) -> list[Pod]:
         """The pods that are to be evicted, except those that this case may still spare."""
-        notices = {}
+        notices: dict[str, Notice] = {}
         for case in self.cases.values():
             notices |= case.departing | ({} if case.dry or case is apart_from else case.notices)
         return [pod for uid, notice in notices.items() for pod in pods_under(notice, scene.world.gangs[uid])]

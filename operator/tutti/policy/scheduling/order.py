@@ -5,6 +5,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from tutti.fit.simulator import Simulator
 from tutti.policy.scheduling.amounts import Amounts, add
 from tutti.policy.scheduling.request import Purpose
 from tutti.policy.scheduling.scene import Entry, Scene
@@ -36,12 +37,12 @@ class Waiting:
             del self._lines[_line_of(entry)]
         return True
 
-    def wanted(self) -> dict[str, dict[str, int]]:
+    def wanted(self, simulator: Simulator) -> dict[str, dict[str, int]]:
         """By queue, what its waiting gangs could use."""
         wanted: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for entry in self.entries.values():
             if not entry.hopeless:
-                add(wanted[entry.request.queue.name], entry.need)
+                add(wanted[entry.request.queue.name], _need_of(simulator, entry))
         return wanted
 
     def in_order(self, scene: Scene, owed: Collection[str]) -> Iterator[Turn]:
@@ -72,7 +73,9 @@ class Waiting:
                 share = scene.quota.share(queue, _used_ahead_of(scene, entry))
             elif (share := shares.get(name, -1.0)) < 0:
                 share = shares[name] = scene.quota.share(queue, scene.ledger.used[name])
-            guaranteed = bool(queue.guaranteed) and scene.quota.is_guaranteed(queue, _need_of(scene, entry))
+            guaranteed = bool(queue.guaranteed) and scene.quota.is_guaranteed(
+                queue, _need_of(scene.world.simulator, entry)
+            )
             return ((not guaranteed, share, entry.rank[1:]), name, index, leading)
 
         heap: list[tuple] = sorted(key(name, 0, True) for name in lines)  # type: ignore[type-arg]
@@ -98,9 +101,9 @@ def _place(entry: Entry) -> tuple[object, ...]:
     return (*entry.rank, entry.uid)
 
 
-def _need_of(scene: Scene, entry: Entry) -> Amounts:
+def _need_of(simulator: Simulator, entry: Entry) -> Amounts:
     if not entry.need:
-        entry.need = least_usage(scene.world.simulator, entry.request.demand)
+        entry.need = least_usage(simulator, entry.request.demand)
     return entry.need
 
 

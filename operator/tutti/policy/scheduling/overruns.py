@@ -48,8 +48,8 @@ class Overruns:
         evictable = {uid: holder for uid, holder in holders.items() if preemption.may_evict(holder)}
         in_the_way = (
             len(evictable) < len(holders)
-            and preemption.seating_without(list(holders.values())) is not None
-            and preemption.seating_without(list(evictable.values())) is None
+            and preemption.fits_without(list(holders.values()))
+            and not preemption.fits_without(list(evictable.values()))
         )
         for uid in self._passers.get(entry.uid, ()):
             self._set_flag(uid, in_the_way and uid in holders and uid not in evictable)

@@ -32,7 +32,7 @@ class PromisedPools:
         return [pool for pool in self._pools if not set(pool) <= set(own) and overlap(pool, own) is not None]
 
     def nodes_to_shun(self, request: Request, seats: Sequence[Seat]) -> frozenset[str]:
-        """Empty if the seats leave each guarantee its room. Else all of a pool but the nodes that still do."""
+        """Empty if the seats leave each guarantee its room; else a pool, less the nodes that they may use."""
         for pool in self.bearing_on(request):
             nodes, by_node = self._simulator.nodes_in(dict(pool)), defaultdict[str, list[Seat]](list)
             for seat in seats:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.amounts import add, beyond, main_resources, to_free
-from tutti.policy.scheduling.ledger import Holder, is_ending
+from tutti.policy.scheduling.ledger import Absence, Holder, is_ending
 from tutti.policy.scheduling.request import Request
 from tutti.policy.scheduling.rules import expected_duration, expected_end
 from tutti.policy.scheduling.scene import Entry, Epoch, Scene
@@ -93,35 +93,41 @@ def reserve(scene: Scene, entry: Entry) -> Reservation:
     lifetime = _SECONDS_PER_POD * sum(len(holder.pods) for holder in holders)
     reservation = Reservation(entry, epoch=scene.epoch, lasts_until=scene.now + lifetime)
 
+    with Absence(scene.ledger) as absence:
+        awaited = _awaited(scene, entry, holders, absence, {h for h in holders if ends[h] == math.inf})
+        if awaited is None:
+            reservation.possible = False
+            return reservation
+        starts = max((ends[holder] for holder in awaited if ends[holder] < math.inf), default=scene.now)
+        awaited = list(dict.fromkeys([*awaited, *(holder for holder in holders if ends[holder] <= starts)]))
+        if not entry.excess:
+            absence.of(awaited)
+            reservation.seating = scene.seat_minimum(entry.request)
+    reservation.starts = starts if starts > scene.now else None
+    reservation.gangs = {holder.gang.uid for holder in awaited if holder.gang}
+    reservation.others = [holder for holder in awaited if not holder.gang]
+    return reservation
+
+
+def _awaited(
+    scene: Scene, entry: Entry, holders: list[Holder], absence: Absence, open_ended: set[Holder]
+) -> list[Holder] | None:
+    """The first holders whose ending lets the entry start. If their ends are unknown, no needless ones."""
+
     def frees(some: Sequence[Holder]) -> bool:
         if entry.excess:
             with scene.ledger.uncharged(some):
                 return not scene.excess(entry.request, entry.need)
-        with scene.ledger.without(some):
-            return not scene.shortage(entry) and scene.fits(entry.request)
+        absence.of(some)
+        return scene.fits(entry.request)
 
     awaited = shortest_prefix(holders, frees, 0 if entry.excess else _fewest_by_count(scene, entry, holders))
-    if awaited is None:
-        reservation.possible = False
-        return reservation
-    if awaited and ends[awaited[-1]] == math.inf:
-        if not entry.excess and (seating := _seating_after(scene, entry, awaited)):
-            near = [holder for holder in awaited if not holder.nodes.isdisjoint(seating.nodes)]
-            awaited = near if len(near) < len(awaited) and frees(near) else awaited
-        awaited = pruned(awaited, frees) if len(awaited) <= _MOST_PRUNED else awaited
-    starts = max((ends[holder] for holder in awaited if ends[holder] < math.inf), default=scene.now)
-    awaited += [holder for holder in holders if ends[holder] <= starts and holder not in awaited]
-    reservation.starts = starts if starts > scene.now else None
-    reservation.gangs = {holder.gang.uid for holder in awaited if holder.gang}
-    reservation.others = [holder for holder in awaited if not holder.gang]
-    if not entry.excess:
-        reservation.seating = _seating_after(scene, entry, awaited)
-    return reservation
-
-
-def _seating_after(scene: Scene, entry: Entry, holders: Sequence[Holder]) -> Seating | None:
-    with scene.ledger.without(holders):
-        return scene.seat_minimum(entry.request)
+    if not awaited or awaited[-1] not in open_ended:
+        return awaited
+    if not entry.excess and frees(awaited) and (seating := scene.seat_minimum(entry.request)):
+        near = [holder for holder in awaited if not holder.nodes.isdisjoint(seating.nodes)]
+        awaited = near if len(near) < len(awaited) and frees(near) else awaited
+    return pruned(awaited, frees) if len(awaited) <= _MOST_PRUNED else awaited
 
 
 def _fewest_by_count(scene: Scene, entry: Entry, holders: Sequence[Holder]) -> int:

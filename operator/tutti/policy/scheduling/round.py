@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import replace
 
 from tutti.fit.demand import NoFit, Unknown
-from tutti.model.gang_status import MAX_NAMED
 from tutti.model.phases import Reason
 from tutti.policy.scheduling.admission import Admitter
 from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.blockers import Blockers
 from tutti.policy.scheduling.bulletin import Bulletin
 from tutti.policy.scheduling.evictions import Evictions
 from tutti.policy.scheduling.notices import Notices
@@ -23,7 +23,7 @@ _ALLOWANCES = {"first": 64, "promising": 16, "unpromising": 4, "retry": 8, "hard
 _PROMISING_SECONDS_PER_PLACE = 0.05
 _WORDING_SECONDS_PER_PLACE = 1.0
 _PREEMPTORS_PER_QUEUE = 16
-_PLACES_WITH_BLOCKERS = 8
+_PLACES_WITH_BLOCKERS = 32
 _ERROR_RETRY_SECONDS = 30.0
 
 
@@ -35,6 +35,7 @@ class Round:
         self._waiting, self._notices, self._evictions, self._bulletin = waiting, notices, evictions, bulletin
         self._allowances = dict(_ALLOWANCES)
         self._preemptors: Counter[str] = Counter()
+        self._blockers = Blockers(self._scene)
         self._free: dict[Pool, Amounts] = {}
 
     def run(self, plan: Plan) -> None:
@@ -71,11 +72,11 @@ class Round:
                 plan.admissions.append(admission)
                 self._admitted(entry)
                 return False
-            entry.blocked_by = self._blockers(entry) if place <= _PLACES_WITH_BLOCKERS else ()
+            entry.blocked_by = self._blockers.of(entry) if place <= _PLACES_WITH_BLOCKERS else ()
         if entry.retry_at is not None:
             scene.wake(max(entry.retry_at, scene.now + 0.05))
         entry.excess = scene.excess(request, entry.need) if scene.world.queues else None
-        wait = self._make_room(entry, owed)
+        wait = self._make_room(entry)
         if (
             wait is None
             and request.purpose is not Purpose.GROW
@@ -95,17 +96,16 @@ class Round:
         if case := self._notices.cases.get(entry.uid):
             self._notices.withdraw_all(case)
 
-    def _make_room(self, entry: Entry, owed: bool) -> Wait | None:
+    def _make_room(self, entry: Entry) -> Wait | None:
         queue = entry.request.queue.name
         if entry.hopeless:
             self._notices.close(entry.uid)
             self._evictions.forget(entry.uid)
             return None
-        if not self._evictions.is_possible(self._scene, entry):
+        if self._preemptors[queue] >= _PREEMPTORS_PER_QUEUE and entry.uid not in self._notices.cases:
             return None
-        if not owed and self._preemptors[queue] >= _PREEMPTORS_PER_QUEUE:
-            return None
-        wait = self._evictions.pursue(self._scene, entry, self._ahead)
+        possible = self._evictions.is_possible(self._scene, entry)
+        wait = self._evictions.pursue(self._scene, entry, self._ahead) if possible else None
         self._preemptors[queue] += wait is None
         return wait
 
@@ -152,14 +152,6 @@ class Round:
             if amount > free.get(name, 0):
                 return not self._scene.kept.of(entry.uid)
         return False
-
-    def _blockers(self, entry: Entry) -> tuple[str, ...]:
-        if not isinstance(entry.refusal, NoFit) or not entry.refusal.ever:
-            return ()
-        group = entry.request.gang.group
-        holders = self._scene.world.simulator.holders(entry.request.demand)
-        gangs = {pod.gang for pod in holders if pod.namespace == group.namespace} - {"", group.name}
-        return tuple(sorted(gangs)[:MAX_NAMED])
 
     def _post(self, entry: Entry, wait: Wait | None, place: int, position: int | None) -> None:
         note = self._evictions.note(entry.uid)

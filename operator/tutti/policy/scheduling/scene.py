@@ -1,6 +1,7 @@
 """What every part of one round works with."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from tutti.fit.demand import NoFit
@@ -15,6 +16,7 @@ from tutti.policy.scheduling.quota import Excess, Quota
 from tutti.policy.scheduling.request import Request, rank_of
 from tutti.policy.scheduling.rules import Rules
 from tutti.policy.scheduling.seating import Refusal, Seating
+from tutti.policy.scheduling.shares import Shares
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
@@ -76,9 +78,21 @@ class Scene:
     kept: KeptSeats
     quota: Quota
     pools: PromisedPools
+    shares: Shares
     epoch: Epoch
     now: float
     wake_at: float | None = field(default=None, init=False)
+
+    @cached_property
+    def lowest_preemptible(self) -> dict[str, int]:
+        """By queue, the lowest priority among its running preemptible gangs."""
+        lowest: dict[str, int] = {}
+        for holder in self.ledger.preemptible.values():
+            if holder.queue:
+                lowest[holder.queue.name] = min(
+                    holder.priority, lowest.get(holder.queue.name, holder.priority)
+                )
+        return lowest
 
     def wake(self, at: float) -> None:
         """Ask for another round, at the latest then."""

@@ -24,6 +24,7 @@ from tutti.policy.scheduling.reservation import Reservation
 from tutti.policy.scheduling.round import Round, fault
 from tutti.policy.scheduling.rules import Rules
 from tutti.policy.scheduling.scene import Entry, Epoch, Scene
+from tutti.policy.scheduling.shares import Shares
 from tutti.policy.verdicts import Plan, Wait
 from tutti.policy.world import World
 
@@ -67,7 +68,7 @@ class _Planner:
         self._kept = KeptSeats(world.simulator)
         self._ledger = Ledger(world, self._rules, self._kept)
         self._notices = Notices(self._bulletin, self._new_id)
-        self._evictions = Evictions(self._notices, self._waiting, self._bulletin)
+        self._evictions = Evictions(self._notices, self._bulletin)
         self._pending_pods = PendingPods(world)
         self._reporter = QueueReporter(world, self._rules, self._ledger)
         self._reservations: dict[str, Reservation] = {}
@@ -107,7 +108,8 @@ class _Planner:
         world, ledger = self.world, self._ledger
         quota = Quota(world.simulator, self._rules, ledger)
         pools = PromisedPools(world.simulator, self._rules, ledger, quota)
-        scene = Scene(world, self._rules, ledger, self._kept, quota, pools, self._epoch, now)
+        shares = Shares(self._rules, ledger, quota, lambda: self._waiting.wanted(world.simulator))
+        scene = Scene(world, self._rules, ledger, self._kept, quota, pools, shares, self._epoch, now)
         with self._kept.in_force(now, self._epoch.room, world.in_flight) as reseated:
             for uid in reseated:
                 ledger.touch(uid)

@@ -1,9 +1,33 @@
 """Weighted fair shares of one resource."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
-from tutti.policy.scheduling.rules import Pool, Terms
+from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.ledger import Ledger
+from tutti.policy.scheduling.quota import Quota
+from tutti.policy.scheduling.rules import Pool, Rules, Terms
+
+
+class Shares:
+    """Made for one round. `waiting` gives, by queue, what its waiting gangs could use."""
+
+    def __init__(
+        self, rules: Rules, ledger: Ledger, quota: Quota, waiting: Callable[[], Mapping[str, Amounts]]
+    ) -> None:
+        self._rules, self._ledger, self._quota, self._waiting = rules, ledger, quota, waiting
+        self._known: dict[str, tuple[object, dict[str, int]]] = {}
+
+    def of(self, resource: str) -> dict[str, int]:
+        """By queue, in the trial that is open."""
+        queues = list(self._rules.queues.values())
+        used = {queue.name: self._ledger.used[queue.name].get(resource, 0) for queue in queues}
+        if resource not in self._known or self._known[resource][0] != used:
+            waiting, pools = self._waiting(), {(), *(queue.pool for queue in queues)}
+            wanted = {name: amount + waiting.get(name, {}).get(resource, 0) for name, amount in used.items()}
+            sizes = {pool: self._quota.capacity(pool).get(resource, 0) for pool in pools}
+            self._known[resource] = (used, fair_shares(queues, resource, wanted, sizes))
+        return self._known[resource][1]
 
 
 def fair_shares(

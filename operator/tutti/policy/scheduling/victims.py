@@ -14,7 +14,8 @@ from tutti.policy.scheduling.eligibility import Allowance, Victim
 from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
 BUDGET = 60_000
-"""In steps of the branch and bound. A trial costs what `Trials.cost` says."""
+"""In steps: one for each branch, and what each trial adds to `Trials.spent`."""
+_DEEPEST = 200
 
 
 class Trials(Protocol):
@@ -24,6 +25,8 @@ class Trials(Protocol):
     spent: int
 
     def works(self, victims: Sequence[Victim]) -> bool: ...
+
+    def holds_enough(self, victims: Sequence[Victim]) -> bool: ...
 
     def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None: ...
 
@@ -41,11 +44,11 @@ class VictimSearch:
 
     def run(self) -> list[Victim] | None:
         """None if no set is found that works."""
-        if not self._holds_enough([*self._whole, *self._surplus]):
+        if not self._trials.holds_enough([*self._whole, *self._surplus]):
             return None
         if self._surplus and self._suffices([]):
             return self._least_surplus([])
-        for order in (self._largest_first(), self._node_by_node()):
+        for order in (self._node_by_node(), self._largest_first()):
             self._offer(self._greedy(order))
         if self._best is None and not self._works(self._whole):
             return None
@@ -79,10 +82,9 @@ class VictimSearch:
         allowance = self._allowance()
         order = [victim for victim in order if allowance.take(victim)]
         start = self._fewest_by_count(order)
-        if self._best is not None and start >= len(self._best) == self._fewest_by_count(
-            self._largest_first()
-        ):
-            return None
+        if self._best is not None:
+            # Pruning seldom removes more than this, and long prefixes are costly to try.
+            order = order[: 2 * len(self._best) + 8]
         chosen = shortest_prefix(order, self._suffices, start)
         if not chosen or len(chosen) == 1:
             return chosen
@@ -147,22 +149,18 @@ class VictimSearch:
         return [*whole, *(v for v in self._surplus if v.gang.uid not in taken and allowance.take(v))]
 
     def _suffices(self, whole: Sequence[Victim]) -> bool:
-        if not self._surplus and not self._holds_enough(whole):
+        if not self._surplus and not self._trials.holds_enough(whole):
             return False
         victims = self._with_surplus(whole)
         return bool(victims) and self._works(victims)
 
     def _works(self, victims: Sequence[Victim]) -> bool:
-        if not self._holds_enough(victims):
+        if not self._trials.holds_enough(victims):
             return False
         key = frozenset(victims)
         if key not in self._known:
             self._known[key] = self._trials.works(victims)
         return self._known[key]
-
-    def _holds_enough(self, victims: Sequence[Victim]) -> bool:
-        shortage = self._trials.shortage
-        return all(sum(v.holder.frees.get(name, 0) for v in victims) >= n for name, n in shortage.items())
 
     def _fewest_by_count(self, order: Sequence[Victim], only: str | None = None) -> int:
         """The length of the shortest prefix that holds enough, with the help of all surplus."""
@@ -173,9 +171,6 @@ class VictimSearch:
                 return count
             short = beyond(short, victim.holder.frees)
         return len(order)
-
-
-_DEEPEST = 200
 
 
 def _usage(victims: Sequence[Victim]) -> Amounts:

@@ -1,0 +1,50 @@
+"""Which gangs of its own namespace hold what a waiting gang needs."""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import islice
+
+from tutti.fit.demand import NoFit
+from tutti.model.gang_status import MAX_NAMED
+from tutti.policy.scheduling.amounts import main_resources
+from tutti.policy.scheduling.ledger import Holder
+from tutti.policy.scheduling.scene import Entry, Scene
+
+
+class Blockers:
+    """Made for one round. It goes by resources and node labels alone, which is cheap."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+
+    def of(self, entry: Entry) -> tuple[str, ...]:
+        if not isinstance(entry.refusal, NoFit) or not entry.refusal.ever:
+            return ()
+        simulator, group, demand = self._scene.world.simulator, entry.request.gang.group, entry.request.demand
+        resources, pool = main_resources(entry.need), simulator.nodes_in(demand.pool)
+        rules = {(pod.needs.node_selector, pod.needs.node_affinity) for pod in demand.pods}
+
+        def is_wanted(name: str) -> bool:
+            labels = simulator.nodes[name].labels
+            return any(
+                selector.matches(labels) and (affinity is None or affinity.matches(name, labels))
+                for selector, affinity in rules
+            )
+
+        found = (
+            name
+            for name, holder in self._by_namespace[group.namespace]
+            if name != group.name and any(resource in holder.usage for resource in resources)
+            if any(node in pool and is_wanted(node) for node in holder.nodes)
+        )
+        return tuple(islice(found, MAX_NAMED))
+
+    @cached_property
+    def _by_namespace(self) -> defaultdict[str, list[tuple[str, Holder]]]:
+        found = defaultdict[str, list[tuple[str, Holder]]](list)
+        for holder in self._scene.ledger.holders.values():
+            if holder.gang:
+                found[holder.gang.group.namespace].append((holder.gang.group.name, holder))
+        for holders in found.values():
+            holders.sort(key=lambda item: item[0])
+        return found

@@ -117,6 +117,6 @@ def test_bash_completes_commands_and_options():
 def test_the_manual_names_every_command_and_option():
     manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
     for name, command in COMMANDS.items():
-        assert f"`tutti {name}" in manual or name == "version"
+        assert f"`tutti {name}" in manual or name == "version" or command.hidden
         for option in command.params if name in ASKING else ():
             assert any(flag in manual for flag in option.opts), f"{name} {option.opts}"

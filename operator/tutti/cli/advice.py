@@ -29,7 +29,7 @@ def show_analysis(world: World, analysis: Analysis, now: float) -> None:
             )
             say(f"  {victim.key}: {what}, {when}. {notice.rule}")
     if analysis.holders:
-        heading("Its queue's share is held by" if analysis.has_room else "What it needs is held by")
+        heading("Running in its queue" if analysis.has_room else "What it needs is held by")
         rows = [_holder_row(holder, now) for holder in analysis.holders[:HOLDERS_SHOWN]]
         table(("JOB", "PODS", "GPUS", "QUEUE", "EXPECTED END"), rows, right="PODS GPUS", indent=2)
         if len(analysis.holders) > HOLDERS_SHOWN:

@@ -12,7 +12,7 @@ from tutti.cluster.client import Client
 from tutti.model.devices import Slice
 from tutti.model.gang_status import Notice
 from tutti.model.group import PodGroup
-from tutti.model.phases import Phase, Reason
+from tutti.model.phases import ACTIVE, Phase, Reason
 from tutti.model.raw import format_time
 from tutti.policy.explaining.analysis import Analysis, analyse
 from tutti.policy.explaining.spans import waiting_seconds
@@ -83,10 +83,10 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
     if status.phase is Phase.PENDING:
         place = f"is number {status.queue_position} in" if status.queue_position else "is in"
         yield f"It has waited {age(waiting_seconds(group, now))}, and {place} queue {spec.queue}."
-    elif status.phase in (Phase.ADMITTED, Phase.RUNNING):
+    elif status.shortfall and status.phase in ACTIVE:
         members = status.members.running + status.members.succeeded
         yield f"It has {plural(members, 'member')} and needs {status.members.minimum or spec.min_member}."
-    if shortfall := status.shortfall:
+    if (shortfall := status.shortfall) and status.phase in ACTIVE:
         state = "stranded" if shortfall.stranded else f"within its grace period of {spec.grace_period}"
         held = plural(round(status.usage.gpus, 2), "GPU")
         yield f"It has been short for {age(now - shortfall.since)}, holds {held}, and is {state}."

@@ -120,10 +120,12 @@ async def _request(
     await _annotate(client, group, {wanted: token, opposite: None})
     group = await _until(client, group, lambda status: status.handled_request == token)
     verb = "cancellation" if wanted == names.CANCEL_REQUEST else "retry"
-    if group.status.handled_request == token:
-        _tell(group, f"is {group.status.phase}: the {verb} was accepted", output)
+    accepted = group.status.handled_request == token
+    if output:
+        emit(summary(group) | {"accepted": accepted}, output)
     else:
-        _tell(group, f"is still {group.status.phase}: the {verb} was requested", output)
+        say(f"The {verb} of {group.key} was {'accepted' if accepted else 'requested'}.")
+    if not accepted:
         note(NO_ANSWER)
 
 

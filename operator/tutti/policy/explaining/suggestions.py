@@ -47,8 +47,7 @@ def suggest(
     if demand:
         ideas += [*_ends(trials, holders), *_lower_minimum(trials), *_looser_spec(trials)]
         ideas += _higher_limit(trials, demand)
-        if not trials.has_room:
-            ideas += [*_uncordon(trials), *_more_nodes(trials, demand, slices)]
+        ideas += [*_uncordon(trials), *_more_nodes(trials, demand, slices)]
     outcomes = ((idea, trials.outcome(idea.change)) for idea in ideas)
     judged = [replace(idea, starts=seen.admission is not None, then=seen.wait) for idea, seen in outcomes]
     return sorted(judged, key=lambda idea: not idea.starts)

@@ -1,0 +1,122 @@
+"""`tutti doctor`, on a healthy cluster and on broken ones."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.commands import tenant, tutti
+from tests.support.objects import dra_nodes, node, pod, priority_class, resource_slice
+from tests.support.waiting import eventually
+from tutti.cli.common import Problem
+from tutti.cli.doctor import installation
+from tutti.cli.doctor.trial import Trial, run_trial
+from tutti.model.resources import CRDS, NAMESPACES, POD_GROUPS
+from tutti.sandbox.plane import Options
+
+MANIFESTS = Path(__file__).parents[2] / "deploy/tutti.yaml"
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(installation, "RENEWAL_SECONDS", 0.3)
+
+
+def found(said, check, level):
+    """The text of such findings. Whatever is not in order must come with a fix."""
+    assert all(each["level"] == "ok" or each["fix"] for each in said.data["findings"])
+    return " ".join(f["text"] for f in said.data["findings"] if (f["check"], f["level"]) == (check, level))
+
+
+async def scratch_namespaces_in_use(cluster):
+    every = [each["metadata"] for each in await cluster.client.items(NAMESPACES)]
+    return [each for each in every if "doctor" in each["name"] and "deletionTimestamp" not in each]
+
+
+async def test_a_healthy_cluster_passes_and_so_does_the_matrix(cluster):
+    await cluster.apply(*dra_nodes(2, 2))
+    said = await tutti(cluster, "doctor", "--matrix", "-o", "json")
+    assert all(found(said, check, "ok") for check in ("operator", "webhooks", "fence", "priorities"))
+    assert "v1.34" in found(said, "kubernetes", "ok") and "4 devices in 2 pools" in found(
+        said, "devices", "ok"
+    )
+    running = [(case["plain"]["running"], case["tutti"]["running"]) for case in said.data["matrix"]]
+    assert running == [(1, 0), (1, 0), (2, 2), (1, 0)]
+    assert await scratch_namespaces_in_use(cluster) == []
+
+
+async def test_a_matrix_that_fails_or_is_interrupted_cleans_up(plane):
+    await plane.apply(*dra_nodes(1, 2))
+    with pytest.raises(Problem, match="ask for fewer devices"):
+        await run_trial(plane.client, Trial(4, 0.1, None, "pause"))
+    assert await scratch_namespaces_in_use(plane) == []
+    trial = asyncio.create_task(run_trial(plane.client, Trial(4, 10, None, "pause")))
+    await eventually(lambda: scratch_namespaces_in_use(plane))
+    await asyncio.sleep(0.2)
+    trial.cancel()
+    await asyncio.wait([trial])
+    assert await scratch_namespaces_in_use(plane) == []
+
+
+async def test_risks_in_the_surroundings(plane):
+    half = resource_slice("a", 2, pool={"name": "a", "generation": 1, "resourceSliceCount": 2})
+    classes = [priority_class("pushy", 10), priority_class("polite", 10, preemptionPolicy="Never")]
+    await plane.apply(node("a", gpus=8), half, *classes, pod("p", schedulerName="yunikorn"))
+    said = await tutti(plane, "doctor", "--matrix", "-o", "json", code=1)
+    assert "not registered" in found(said, "operator", "failed") and found(said, "webhooks", "failed")
+    assert "only part" in found(said, "devices", "warning") and "No DeviceClass" in found(
+        said, "devices", "failed"
+    )
+    assert "nvidia.com/gpu: 8" in found(said, "devices", "ok")
+    assert found(said, "priorities", "warning").endswith(": pushy")
+    assert "yunikorn has 1 pod" in found(said, "schedulers", "warning")
+    assert said.data["matrix"] is None
+
+    limited = await tutti(plane, "doctor", "-o", "json", kubeconfig=await tenant(plane, "get", "list"))
+    assert "patch podgroups" in found(limited, "your-rights", "warning")
+    assert found(limited, "operator", "unknown") and found(limited, "webhooks", "unknown")
+
+
+async def test_an_installation_that_does_not_run(plane, impatient):
+    # With no Service the API server has no address to call, and with no node no replica starts.
+    rendered = list(yaml.safe_load_all(MANIFESTS.read_text()))
+    (deployment,) = (each for each in rendered if each["kind"] == "Deployment")
+    await plane.apply(
+        deployment, *(each for each in rendered if each["kind"].endswith("WebhookConfiguration"))
+    )
+
+    async def sees_the_webhooks_fail():
+        said = await tutti(plane, "doctor", "-o", "json", code=1)
+        return said if "cannot reach" in found(said, "webhooks", "failed") else None
+
+    said = await eventually(sees_the_webhooks_fail)
+    assert "Nothing renews" in found(said, "operator", "failed") and "0 of 2" in found(
+        said, "operator", "failed"
+    )
+    assert found(said, "fence", "failed") and "operator is version" in found(said, "operator", "ok")
+    assert "has all" in found(said, "operator-rights", "ok")
+
+    await plane.patch(deployment, {"spec": {"template": {"spec": {"serviceAccountName": "nobody"}}}})
+    text = (await tutti(plane, "doctor", code=1)).out
+    assert "system:serviceaccount:tutti-system:nobody may not: " in text and "Fix: " in text
+
+
+async def test_a_cluster_without_dra_and_then_without_the_crds(private):
+    bare = await private(Options(dra=False))
+    await bare.apply(node("a", gpus=8))
+    assert (await tutti(bare, "inventory")).row("nvidia.com/gpu")[1] == "8"
+    await bare.client.delete(CRDS.path(name="podgroups.tutti.dev"))
+
+    async def gone():
+        return not await installation.serves(bare.client, POD_GROUPS) and not await bare.client.get(
+            POD_GROUPS.path()
+        )
+
+    await eventually(gone)
+    for command in (["list"], ["explain", "train"], ["inventory"], ["report"]):
+        assert "does not have Tutti's CRDs; install" in (await tutti(bare, *command, code=2)).err
+    said = await tutti(bare, "doctor", "-o", "json", code=1)
+    assert "PodGroup" in found(said, "crds", "failed") and "not served" in found(
+        said, "kubernetes", "warning"
+    )

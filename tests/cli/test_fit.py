@@ -1,0 +1,214 @@
+"""`tutti fit --fleet`, and through it the analysis that `explain` shares. No cluster is needed."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.commands import invoke
+from tests.support.objects import (
+    GPU,
+    claim,
+    claim_template,
+    gang_job,
+    job,
+    manifest,
+    node,
+    pod,
+    pod_group,
+    priority_class,
+    queue,
+    request,
+)
+
+RACK = "sandbox.tutti.dev/rack"
+DEVICES = "gpu.nvidia.com.deviceclass.resource.k8s.io/devices"
+
+
+def pool(nodes=2, gpus=4, name="h100", model="H100", driver="dra", **more):
+    return {"name": name, "nodes": nodes, "gpus": {"model": model, "count": gpus, "driver": driver}, **more}
+
+
+def workers(name, size, **settings):
+    return gang_job(name, size, {k.replace("_", "-"): v for k, v in settings.items()}, template="gpu")
+
+
+@pytest.fixture
+def fit(tmp_path):
+    def run(*documents, pools=None, args=(), code=None):
+        (tmp_path / "fleet.yaml").write_text(json.dumps({"version": 1, "pools": pools or [pool()]}))
+        text = yaml.safe_dump_all(json.loads(json.dumps(documents)))
+        return invoke("fit", "-f", "-", "--fleet", tmp_path / "fleet.yaml", *args, stdin=text, code=code)
+
+    return run
+
+
+@pytest.fixture
+def last(fit):
+    """The answer for the last gang of the file. The text form must come out too."""
+
+    def run(*documents, **options):
+        said = fit(*documents, args=("-o", "json"), **options)
+        assert said.code == (0 if said.data["starts"] else 1)
+        answer = said.data["gangs"][-1]
+        text = fit(*documents, code=said.code, **options).out
+        return answer | {"text": text, "by": {each["kind"]: each for each in answer["suggestions"][::-1]}}
+
+    return run
+
+
+def test_yes_names_distinct_devices(last):
+    answer = last(workers("train", 8))
+    assert len({device for seat in answer["placement"] for device in seat["devices"]}) == 8
+    assert "Yes: default/train would start now, with 8 pods on 2 nodes" in answer["text"]
+
+
+def test_no_gives_the_count_the_holder_and_each_smallest_change(last):
+    answer = last(workers("other", 5, expected_duration="1h"), workers("train", 8))
+    assert (answer["reason"], answer["fitting"], answer["needed"]) == ("InsufficientCapacity", 3, 8)
+    assert [(holder["job"], holder["gpus"]) for holder in answer["holders"]] == [("default/other", 5)]
+    assert answer["roles"][0]["devices"][-1] == {"constraint": "in use", "removed": 5, "left": 3}
+    assert all(each["starts"] for each in answer["suggestions"])
+    by = answer["by"]
+    assert by["JobsEnd"]["jobs"] == ["default/other"] and by["JobsEnd"]["expectedAt"]
+    assert by["LowerMinimum"]["minMember"] == 3
+    assert (by["MoreNodes"]["nodes"], by["MoreNodes"]["gpus"]) == (2, {"NVIDIA H100 80GB HBM3": 8})
+
+
+@pytest.mark.parametrize("size", [6, 9, 13])
+def test_suggestions_are_true_and_smallest(fit, last, size):
+    busy = workers("other", 3)
+    by = last(busy, workers("train", size))["by"]
+    minimum, nodes = by["LowerMinimum"]["minMember"], 2 + by["MoreNodes"]["nodes"]
+    fit(busy, workers("train", size, min_member=minimum), code=0)
+    fit(busy, workers("train", size, min_member=minimum + 1), code=1)
+    fit(busy, workers("train", size), pools=[pool(nodes)], code=0)
+    fit(busy, workers("train", size), pools=[pool(nodes - 1)], code=1)
+    assert ("JobsEnd" in by) == (size <= 8)
+
+
+def test_only_the_jobs_that_must_end_are_named(last):
+    running = [
+        workers(name, size, expected_duration=f"{hours}h")
+        for name, size, hours in (("a", 1, 1), ("b", 3, 2), ("c", 3, 3), ("d", 1, 9))
+    ]
+    assert last(*running, workers("train", 6))["by"]["JobsEnd"]["jobs"] == ["default/b", "default/c"]
+
+
+def test_more_gpus_are_of_the_kind_that_it_selects(last):
+    hopper = claim_template(
+        "hopper", request(cel="device.attributes['gpu.nvidia.com'].architecture == 'Hopper'")
+    )
+    answer = last(
+        hopper, gang_job("train", 6, template="hopper"), pools=[pool(1), pool(3, name="a", model="A100-40GB")]
+    )
+    assert [each["gpus"] for each in answer["suggestions"] if "gpus" in each] == [
+        {"NVIDIA H100 80GB HBM3": 4}
+    ]
+    assert [step["removed"] for step in answer["roles"][0]["devices"]] == [0, 12]
+
+
+def test_plugin_gpus(last):
+    answer = last(gang_job("train", 3, gpus=4), pools=[pool(driver="plugin")])
+    assert (answer["fitting"], answer["by"]["MoreNodes"]["nodes"]) == (2, 1)
+    assert f"4 {GPU}" in last(gang_job("train", 2, gpus=4), pools=[pool(driver="plugin")])["text"]
+
+
+def test_a_required_topology(last):
+    answer = last(workers("train", 6, topology_required=RACK), pools=[pool(nodesPerRack=1)])
+    assert answer["by"]["LooserTopology"]["starts"] and answer["by"]["LowerMinimum"]["minMember"] == 4
+    assert answer["by"]["MoreNodes"]["within"].startswith(f"{RACK}=h100-rack-")
+
+
+def test_a_cordoned_node(last):
+    cordoned = [node(name, gpus=4) | {"spec": {"unschedulable": True}} for name in ("a", "b")]
+    answer = last(*cordoned, gang_job("train", 3, gpus=4), pools=[pool(driver="plugin")])
+    assert answer["by"]["Uncordon"]["nodes"] == ["a"]
+
+
+def test_a_quota(last):
+    answer = last(
+        queue("ml", limit={DEVICES: 4}), workers("other", 3, queue="ml"), workers("train", 3, queue="ml")
+    )
+    assert (answer["reason"], answer["fitting"]) == ("QuotaExceeded", 3)
+    assert answer["by"].keys() == {"HigherLimit", "JobsEnd", "LowerMinimum"}
+    assert answer["by"]["HigherLimit"]["limit"] == {DEVICES: "6"}
+    assert answer["by"]["LowerMinimum"]["minMember"] == 1
+
+
+@pytest.mark.parametrize(
+    ("queues", "kind"),
+    [
+        ([queue("ml", state="Closed")], "OpenQueue"),
+        ([queue("ml", namespaceSelector={"matchLabels": {"team": "x"}})], "AdmitNamespace"),
+        ([queue("ml"), queue("prod", guaranteed={DEVICES: 8})], "Preemptible"),
+    ],
+)
+def test_a_queue_that_refuses(last, queues, kind):
+    first = last(*queues, workers("train", 2, queue="ml"))["suggestions"][0]
+    assert (first["kind"], first["starts"]) == (kind, True)
+
+
+def test_a_change_that_only_makes_room_is_not_said_to_start_it(last):
+    answer = last(workers("other", 4), workers("first", 8), workers("train", 6))
+    assert (answer["by"]["LowerMinimum"]["starts"], answer["by"]["LowerMinimum"]["thenWaitsFor"]) == (
+        False,
+        "BehindOtherGang",
+    )
+    assert "would still wait" in answer["text"]
+
+
+def test_at_whose_expense(last):
+    low = [workers("sweep", 6, preemptible="true"), workers("small", 1, preemptible="true")]
+    answer = last(priority_class("high", 10), *low, workers("urgent", 6, priority_class="high"))
+    assert [(each["gang"], each["cause"]) for each in answer["evictions"]] == [("default/sweep", "Preempted")]
+    assert not answer["starts"] and "would start after evictions" in answer["text"]
+
+
+def test_other_ways_to_write_a_gang(fit, last):
+    members = [pod(f"p{index}", group="g", template="gpu") for index in range(9)]
+    assert last(pod_group("g", 9), *members)["fitting"] == 8
+    assert len(last(*members, pod_group("g", 2))["placement"]) == 8
+    assert len(last(claim("one"), *(pod(name, claim="one") for name in "abc"))["placement"]) == 3
+    labelled = job("j", 9, template="gpu")
+    labelled["spec"]["template"]["metadata"]["labels"]["tutti.dev/pod-group"] = "g"
+    assert last(pod_group("g", 9), labelled)["by"]["LowerMinimum"]["minMember"] == 8
+    fit(job("plain", 8, template="gpu", namespace="ml", job_spec={"suspend": True}), code=0)
+    assert last(gang_job("train", 1, template="nosuch"))["reason"] == "WaitingForClaims"
+
+
+def test_what_a_fleet_cannot_have_is_assumed_and_said(fit):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    train = gang_job("train", 2, {"queue": "ml"}, template="gpu", priorityClassName="high", volumes=volumes)
+    remarks = fit(train, manifest("v1", "Service", "web"), code=0).err
+    assert "PriorityClass high, Queue ml, VolumeClaim data" in remarks and "Service web" in remarks
+
+
+@pytest.mark.parametrize(
+    ("documents", "words"),
+    [
+        ([{"a": 1}], "object 1: it has no apiVersion"),
+        ([claim_template()], "no workload or pod"),
+        ([workers("t", 2, min_member=3)], "Job t: tutti.dev/min-member: 3 is more than"),
+        ([workers("t", 2, colour="red")], "tutti.dev/colour"),
+        ([workers("t", 2), workers("t", 2)], "twice"),
+        ([workers("t", 0)], "makes no pods"),
+        ([workers("t", 10**9)], "at most 20000"),
+        ([workers("t", "8")], "not a valid Job"),
+        ([pod("p", group="g")], "PodGroup g, which does not exist"),
+        ([pod_group("g", 0), pod("p", group="g")], "spec.minMember"),
+        ([pod("p") | {"spec": []}], "Pod p"),
+        (
+            [claim_template() | {"apiVersion": "resource.k8s.io/v1beta1"}, workers("t", 2)],
+            "only as resource.k8s.io/v1",
+        ),
+    ],
+)
+def test_a_broken_manifest_is_one_line(fit, documents, words):
+    assert words in fit(*documents, code=2).err
+
+
+def test_files_that_cannot_be_read(fit, tmp_path):
+    assert "nosuch.yaml" in invoke("fit", "-f", tmp_path / "nosuch.yaml", "--fleet", "x", code=2).err
+    assert "fleet.yaml" in fit(workers("t", 1), pools=[{"name": "p", "nodez": 1}], code=2).err
+    assert "drop -n" in fit(job("t", 1, namespace="a"), args=("-n", "b"), code=2).err

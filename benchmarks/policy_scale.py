@@ -123,6 +123,7 @@ class Bench:
 
     def pod_event(self, gang, change):
         pod = self.world.gangs[gang].placed[0]
+        self.now += 0.25
         before = time.process_time()
         self.world.update(pod, change(pod))
         if change(pod).finished:

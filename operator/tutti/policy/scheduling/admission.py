@@ -63,6 +63,8 @@ class Admitter:
         return self._admit(request, seating, passage, owed)
 
     def _plan_retry(self, entry: Entry) -> None:
+        if isinstance(entry.refusal, NoFit):
+            entry.undecided = 0
         if entry.retry_at is not None or isinstance(entry.refusal, NoFit):
             return
         if isinstance(entry.refusal, Unknown) and entry.refusal.out_of_budget:

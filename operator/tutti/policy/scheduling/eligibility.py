@@ -12,6 +12,7 @@ from tutti.model.pods import Pod, PodPhase
 from tutti.model.priorities import DisruptionBudget
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
+from tutti.policy.lifecycle.usage import last_checkpoint
 from tutti.policy.scheduling.amounts import Amounts, describe, main_resources
 from tutti.policy.scheduling.ledger import Holder, is_ending
 from tutti.policy.scheduling.quota import overlap
@@ -212,7 +213,6 @@ def _gpus(simulator: Simulator, pods: Sequence[Pod]) -> float:
 
 
 def _saved_at(gang: Gang, pods: Sequence[Pod], now: float) -> float:
-    """The time up to which the pods' work is safe. Often only one member records the gang's checkpoints."""
-    recorded = [at for pod in gang.placed if (at := pod.progress.checkpointed_at) is not None]
+    """The time up to which the pods' work is safe."""
     starts = [at for pod in pods if (at := pod.progress.started_at) is not None]
-    return max(min(starts, default=gang.status.admitted_at or now), min(recorded, default=0.0))
+    return max(min(starts, default=gang.status.admitted_at or now), last_checkpoint(gang.placed, now) or 0.0)

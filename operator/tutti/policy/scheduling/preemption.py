@@ -87,6 +87,7 @@ class Preemption:
             if not self.works(victims):
                 return None
             victims = pruned(victims, lambda some: self.holds_enough(some) and self.works(some))
+            self._mind_others = True
             seating = self._proof(victims)
         return (victims, seating) if seating else None
 

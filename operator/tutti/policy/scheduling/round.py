@@ -102,11 +102,16 @@ class Round:
             self._notices.close(entry.uid)
             self._evictions.forget(entry.uid)
             return None
-        if self._preemptors[queue] >= _PREEMPTORS_PER_QUEUE and entry.uid not in self._notices.cases:
+        needless = entry.refusal is None and entry.excess is None
+        if (
+            needless or self._preemptors[queue] >= _PREEMPTORS_PER_QUEUE
+        ) and entry.uid not in self._notices.cases:
             return None
         possible = self._evictions.is_possible(self._scene, entry)
         wait = self._evictions.pursue(self._scene, entry, self._ahead) if possible else None
         self._preemptors[queue] += wait is None
+        if wait and entry.held_back and not wait.blocked_by:
+            return replace(wait, message=entry.held_back.message)
         return wait
 
     def _needs_search(self, entry: Entry, place: int, retry: bool) -> bool:
@@ -119,7 +124,8 @@ class Round:
         if entry.refusal is not None:
             if judged.room == epoch.room and judged.taken == epoch.taken:
                 return False
-            promising = judged.room != epoch.room and not self._is_short(entry)
+            # A search that has twice run out of budget is too costly to repeat at every change.
+            promising = judged.room != epoch.room and entry.undecided < 2 and not self._is_short(entry)
         elif entry.held_back is None or judged != epoch:
             promising = not scene.excess(entry.request, entry.need)
             if not promising and judged.room == epoch.room and judged.taken == epoch.taken:

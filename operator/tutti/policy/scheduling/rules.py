@@ -55,18 +55,19 @@ class Rules:
         self.queues: dict[str, Terms] = {}
         self.refresh(world)
 
-    def refresh(self, world: World) -> bool:
-        """Returns whether anything changed that bears on a gang's request."""
+    def refresh(self, world: World) -> set[str]:
+        """Returns the UIDs of the gangs whose requests the changes may bear on."""
         if self._version == world.rules_version:
-            return False
+            return set()
         self._version = world.rules_version
         stored = {names.DEFAULT_QUEUE: Queue.implied_default(), **world.queues}
         queues = {name: Terms(name, queue.spec, queue.generation) for name, queue in stored.items()}
-        current = (queues, dict(world.namespaces), dict(world.priority_classes))
-        if current == (self.queues, self._namespaces, self._classes):
-            return False
-        self.queues, self._namespaces, self._classes = current
-        return True
+        old, self._namespaces = self._namespaces, dict(world.namespaces)
+        if queues != self.queues or world.priority_classes != self._classes:
+            self.queues, self._classes = queues, dict(world.priority_classes)
+            return set(world.gangs)
+        relabelled = {name for name, namespace in self._namespaces.items() if old.get(name) != namespace}
+        return {uid for uid, gang in world.gangs.items() if gang.group.namespace in relabelled}
 
     def queue_of(self, gang: Gang) -> Terms:
         name = gang.spec.queue

@@ -30,6 +30,9 @@ from tutti.policy.world import World
 
 # Room that is taken admits nobody; it only changes the figures in messages.
 _REWORDING_SECONDS = 1.0
+# A round looks at every entry, so behind a long line the pods that end in quick succession share one.
+_SHORT_LINE = 200
+_REST_PER_ENTRY = 1e-4
 
 
 class Scheduler:
@@ -75,14 +78,15 @@ class _Planner:
         self._standings: dict[str, object] = {}
         self._seen, self._epoch = _Seen(), Epoch()
         self._round_at: float | None = None
+        self._rested_at = now
         for gang in world.gangs.values():
             dry = self._rules.queue_of(gang).spec.eviction_mode is EvictionMode.DRY_RUN
             self._notices.recall(gang, dry, now)
 
     def plan(self, changed: set[str], now: float) -> Plan:
         plan, world = Plan(), self.world
-        if self._rules.refresh(world):
-            changed = changed | set(world.gangs)
+        if affected := self._rules.refresh(world):
+            changed = changed | affected
             self._advance(now, room=1, turns=1)
         for uid in changed:
             try:
@@ -119,6 +123,7 @@ class _Planner:
                 scene, Ahead(scene, self._reservations), self._pending_pods, self._new_id, alone
             )
             Round(admitter, self._waiting, self._notices, self._evictions, self._bulletin).run(plan)
+        self._rested_at = now + (len(self._waiting.entries) - _SHORT_LINE) * _REST_PER_ENTRY
         if plan.admissions:
             self._epoch = self._epoch._replace(taken=self._epoch.taken + 1, turns=self._epoch.turns + 1)
             if self._waiting.entries:
@@ -136,7 +141,7 @@ class _Planner:
     def _notice_the_cluster(self, now: float) -> None:
         world, seen = self.world, self._seen
         if world.simulator.room_version != seen.room:
-            self._advance(now, room=1)
+            self._advance(max(now, self._rested_at), room=1)
         if world.simulator.taken_version != seen.taken and self._waiting.entries:
             self._advance(now + _REWORDING_SECONDS, taken=1)
         if self._pending_pods.have_moved():

@@ -13,8 +13,11 @@ from tutti.policy.scheduling.amounts import Amounts, add, beyond, main_resources
 from tutti.policy.scheduling.eligibility import Allowance, Victim
 from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
-BUDGET = 60_000
+_BUDGET = 50_000
 """In steps: one for each branch, and what each trial adds to `Trials.spent`."""
+# Among more candidates than this no budget would settle the matter, so a smaller one is spent.
+_MANY = 64
+_BUDGET_AMONG_MANY = 5_000
 _DEEPEST = 200
 
 
@@ -93,7 +96,7 @@ class VictimSearch:
         return pruned(near if self._suffices(near) else chosen, self._suffices)
 
     def _improve(self) -> None:
-        self._give_up_at = self._trials.spent + BUDGET
+        self._give_up_at = self._trials.spent + (_BUDGET if len(self._whole) <= _MANY else _BUDGET_AMONG_MANY)
         short = beyond(self._trials.shortage, _usage(self._surplus))
         name = min(main_resources(short), default="")
         gains = [victim.holder.frees.get(name, 0) for victim in self._whole]

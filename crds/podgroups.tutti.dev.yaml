@@ -313,6 +313,10 @@ spec:
               attempt:
                 description: The current attempt, from 1.
                 type: integer
+              firstAttemptOfRun:
+                description: Rises when new pods reuse a finished PodGroup. Pods that succeeded before it are not
+                  members.
+                type: integer
               retries:
                 description: Retries spent, out of spec.maxRetries.
                 type: integer

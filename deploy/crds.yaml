@@ -315,6 +315,10 @@ spec:
                 description: When the gang became Succeeded, Failed or Cancelled.
                 format: date-time
                 type: string
+              firstAttemptOfRun:
+                description: Rises when new pods reuse a finished PodGroup. Pods that succeeded before it are not
+                  members.
+                type: integer
               handledEviction:
                 description: The last notice that was carried out.
                 type: string

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from enum import EnumType
 
 from tutti.model.annotations import KEYS
 from tutti.model.crds import custom_resource_definitions
+from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.raw import Json
 
 INTRODUCTION = """\
@@ -25,7 +27,7 @@ letter case and surrounding spaces. An unknown key, or a value that cannot be re
 
 
 def api_reference() -> str:
-    lines = [INTRODUCTION, *(f"| `{key}` | {_cell(form)} |" for key, (_, _, form) in KEYS.items())]
+    lines = [INTRODUCTION, *(f"| `{key}` | {_form(field, form)} |" for key, (field, _, form) in KEYS.items())]
     for definition in custom_resource_definitions():
         schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         lines += ["", f"## {definition['spec']['names']['kind']}", "", schema["description"]]
@@ -37,6 +39,11 @@ def api_reference() -> str:
                 *_rows(schema["properties"][part]),
             ]
     return "\n".join(lines) + "\n"
+
+
+def _form(field: str, form: str) -> str:
+    kind = PodGroupSpec.model_fields[field].annotation if field in PodGroupSpec.model_fields else None
+    return ", ".join(f"`{choice}`" for choice in kind) if isinstance(kind, EnumType) else _cell(form)
 
 
 def _rows(schema: Json, prefix: str = "") -> Iterator[str]:

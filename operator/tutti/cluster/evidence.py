@@ -44,8 +44,10 @@ async def collect_evidence(client: Client, gang: Gang, claims: Iterable[Named], 
     return redacted
 
 
-async def save_evidence(client: Client, gang: Gang, claims: Iterable[Named], settings: Json) -> bool:
-    """Store the current attempt's record, unless there is one. Returns whether there is one now.
+async def save_evidence(
+    client: Client, gang: Gang, claims: Iterable[Named], settings: Json, *, supersede: bool = False
+) -> bool:
+    """Store the current attempt's record, unless there is one and not `supersede`. Returns whether one exists.
 
     Raises `ApiError` only if trying again may help. A lasting refusal, such as a full quota, must not keep
     the gang's devices from being released.
@@ -53,8 +55,10 @@ async def save_evidence(client: Client, gang: Gang, claims: Iterable[Named], set
     group, attempt = gang.group, gang.status.attempt
     try:
         stored = await _stored_attempts(client, group)
-        if attempt not in stored:
+        if supersede or attempt not in stored:
             packed = await asyncio.to_thread(_pack, await collect_evidence(client, gang, claims, settings))
+            if attempt in stored:
+                await client.delete(CONFIG_MAPS.path(group.namespace, _name(group, attempt)))
             await _create(client, _config_map(group, attempt, packed))
         for earlier in sorted(stored - {attempt})[1 : -(LATEST_KEPT - 1)]:
             await client.delete(CONFIG_MAPS.path(group.namespace, _name(group, earlier)))

@@ -59,6 +59,13 @@ async def resume(client: Client, namespace: str, owner: StoppedOwner) -> None:
     await _update(client, namespace, owner, change)
 
 
+async def has_failed(client: Client, namespace: str, owner: StoppedOwner) -> bool:
+    """Whether it will never make pods again, resumed or not."""
+    adapter = adapter_for(owner.api_version, owner.kind)
+    raw = await fetch(client, namespace, owner)
+    return bool(adapter and raw and adapter.finished(raw) is Phase.FAILED)
+
+
 async def resume_all(client: Client) -> None:
     """Resume everything that Tutti has stopped. One failure does not keep the others stopped."""
     failures = []

@@ -42,7 +42,7 @@ class Table(Generic[V]):
         """Why the table is not connected."""
         self.version = 0
         """How far the watch has come. Writes that are shown early through `observe` do not move it."""
-        self._parse, self._params = parse, params
+        self.parse, self._params = parse, params
         self._rows: dict[tuple[str, str], _Row[V]] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
@@ -156,7 +156,7 @@ class Table(Generic[V]):
             row = None
         old = row.value if row else None
         try:
-            new = self._parse(raw)
+            new = self.parse(raw)
         except Exception:
             # Whatever the API server accepted, one object must not stop the others from being read.
             log.exception("object cannot be read", kind=self.resource.kind, namespace=key[0], name=key[1])

@@ -67,7 +67,10 @@ class Gang:
         keeping = {role.name for role in self.roles if role.keeps_succeeded}
 
         def is_kept(pod: Pod) -> bool:
-            return pod.role in keeping if self.roles else bool(pod.owner and pod.owner.uid in controllers)
+            if self.roles:
+                return pod.role in keeping
+            same_run = attempt_of(pod.placement) >= self.status.first_attempt_of_run
+            return pod.owner is not None and (same_run or pod.owner.uid in controllers)
 
         done = (pod for pod in self.pods if pod.phase is PodPhase.SUCCEEDED)
         return tuple(pod for pod in done if self.of_this_attempt(pod) or is_kept(pod))

@@ -155,6 +155,8 @@ class PodGroupStatus(ApiType):
     """Counts of the gang's pods."""
     attempt: int = 1
     """The current attempt, from 1."""
+    first_attempt_of_run: int = 1
+    """Rises when new pods reuse a finished PodGroup. Pods that succeeded before it are not members."""
     retries: int = 0
     """Retries spent, out of spec.maxRetries."""
     placements: tuple[str, ...] = ()

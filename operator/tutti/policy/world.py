@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
+from dataclasses import replace
 
 from tutti.fit.simulator import Simulator
 from tutti.model import names
@@ -194,6 +195,13 @@ class World:
         workload = self._workloads.get(group.owner.uid) if group.owner else None
         plans = workload.gangs if workload else ()
         plan = next((plan for plan in plans if plan.name == group.name), None)
+        if (
+            plan
+            and plan.roles
+            and (plan.spec.min_member, plan.spec.roles) != (group.spec.min_member, group.spec.roles)
+        ):
+            # A resized workload's new pods may come before its PodGroup has been rewritten.
+            group = replace(group, spec=plan.spec)
         return Gang(group, tuple(pods), workload, plan.roles if plan else ())
 
 

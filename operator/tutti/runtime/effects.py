@@ -27,6 +27,10 @@ _PROOF_SECONDS = 5.0
 _CATCH_UP_SECONDS = 20.0
 
 
+class OwnerFailed(Exception):
+    """One of the owners that were to be resumed cannot run again, so none is."""
+
+
 class Effects:
     def __init__(self, mirror: Mirror, records: Records, settings: Settings) -> None:
         self._mirror, self._client, self._records, self._settings = mirror, mirror.client, records, settings
@@ -101,7 +105,8 @@ class Effects:
         )
         claims = list({claim.uid: claim for claim in found if claim}.values())
         decided = dataclasses.replace(gang, group=dataclasses.replace(gang.group, status=step.status))
-        await save_evidence(self._client, decided, claims, dataclasses.asdict(self._settings))
+        settings = dataclasses.asdict(self._settings)
+        await save_evidence(self._client, decided, claims, settings, supersede=step.stops_owners)
 
     async def _apply(self, gang: Gang, effect: Effect) -> None:
         client, group = self._client, gang.group
@@ -111,6 +116,9 @@ class Effects:
                     await owners.stop(client, group.namespace, owner)
                 await for_each(owners.pods_to_delete(gang), self._delete, persist=True)
             case ResumeOwners(stopped):
+                for owner in () if gang.roles else stopped:
+                    if await owners.has_failed(client, group.namespace, owner):
+                        raise OwnerFailed(f"{owner.kind} {owner.name}")
                 for owner in stopped:
                     await owners.resume(client, group.namespace, owner)
             case DeletePods(pods):

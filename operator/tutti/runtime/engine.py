@@ -19,7 +19,7 @@ from tutti.model.pods import Pod
 from tutti.policy.lifecycle.steps import Effect, Step
 from tutti.runtime.admission import Admissions
 from tutti.runtime.deriving import derive_groups
-from tutti.runtime.effects import REPEAT_SECONDS, Effects
+from tutti.runtime.effects import REPEAT_SECONDS, Effects, OwnerFailed
 from tutti.runtime.fence import Fence
 from tutti.runtime.hooks import Review
 from tutti.runtime.mailbox import Mailbox
@@ -146,6 +146,9 @@ class Engine:
         try:
             if await self._effects.carry_out(gang, step, effects, decided_at):
                 again_in = 0.0
+        except OwnerFailed as failed:
+            again_in, owner = 0.0, str(failed)
+            self._mailbox.tell(lambda planner: planner.lifecycle.note_failed_owner(gang, owner, time.time()))
         except ApiError as error:
             again_in = 0.2 if error.status == 409 else 1.0 if error.transient else REPEAT_SECONDS
             if error.status not in (404, 409):

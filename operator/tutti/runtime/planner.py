@@ -62,7 +62,7 @@ class Planner:
         self.paused: set[str] = set()
         """Gangs that are in flight only to keep them from being placed again at once."""
         self._scheduler = Scheduler(secrets.token_hex(3))
-        self._lifecycle = Lifecycle(settings.restarts_per_minute, settings.backstop_seconds)
+        self.lifecycle = Lifecycle(settings.restarts_per_minute, settings.backstop_seconds)
         self._draft_of = draft_of
         self._verdicts: dict[str, Verdict] = {}
         self._known: dict[str, Gang] = {}
@@ -122,7 +122,7 @@ class Planner:
                 self._known[uid] = gang
             elif gone := self._known.pop(uid, None):
                 outcome.removed.append(gone)
-                self._lifecycle.forget(uid)
+                self.lifecycle.forget(uid)
                 for index in (self._verdicts, self._alarm_of, self.obstacles):
                     index.pop(uid, None)
         for question in inbox.questions:
@@ -134,7 +134,7 @@ class Planner:
         if gang.status.phase in ACTIVE and any(pod.gated for pod in gang.placed):
             repair = Repair.CARRY_THROUGH
             if self._first_pass:
-                self._lifecycle.restart_grace_period(gang, now)
+                self.lifecycle.restart_grace_period(gang, now)
         elif self.held_pods(gang.waiting):
             repair = Repair.UNDO
         else:
@@ -163,7 +163,7 @@ class Planner:
             if uid in self.obstacles and (uid in self.paused or verdict.wait is None):
                 verdict = replace(verdict, wait=self.obstacles[uid])
             try:
-                step = self._lifecycle.step(self.world, gang, verdict, now, self._draft_of(gang.group))
+                step = self.lifecycle.step(self.world, gang, verdict, now, self._draft_of(gang.group))
             except Exception:
                 log.exception("gang cannot be stepped", gang=gang.key)
                 self.wake(uid, now + _AFTER_FAILURE_SECONDS)

@@ -120,9 +120,9 @@ class Records:
             else:
                 self.discard(group.uid)
         except ApiError as error:
-            # After a conflict the change that caused it gives the gang another turn.
-            if error.status not in (404, 409) and group.uid not in self._drafts:
+            if error.status not in (404, 409):
                 log.warning("status not stored", gang=group.key, cause=error.message)
+            if group.uid not in self._drafts:
                 self.defer(group, draft.step, 2.0)
 
     def _log(self, group: PodGroup, status: PodGroupStatus, news: Announcement) -> None:

@@ -68,7 +68,9 @@ def _stage_of(pod: Pod, gang: Gang, world: World) -> str:
     reason = progress.waiting.reason if progress.waiting else ""
     if reason in _IMAGE_REASONS:
         return "ImagePull"
-    if pod.phase is PodPhase.RUNNING and not progress.crashing:
+    if progress.crashing:
+        return "ContainerStart"
+    if pod.phase is PodPhase.RUNNING:
         return "Readiness" if gang.spec.membership is Membership.READY else "Rendezvous"
     # The kubelet prepares devices before it makes the sandbox, and pulls images after.
     if reason in _STILL_CREATING and not progress.sandbox_ready and world.claims_of(pod):

@@ -17,6 +17,8 @@ def step_finished(turn: Turn) -> None:
             turn.set(finished_at=None, timeline=status.timeline[:-1])
         else:
             start_afresh(turn)
+            if status.phase is not Phase.CANCELLED and not status.stopped:
+                turn.set(first_attempt_of_run=turn.status.attempt)
         return
     time_to_live = turn.spec.ttl_seconds_after_finished
     if time_to_live is not None and turn.is_past((status.finished_at or turn.now) + time_to_live):

@@ -49,6 +49,10 @@ class Lifecycle:
         """Members were kept waiting by Tutti's absence, which is no fault of the gang's."""
         self._memory(gang, now).grace_from = now
 
+    def note_failed_owner(self, gang: Gang, owner: str, now: float) -> None:
+        """Only a derived gang's workload is watched. Of other owners the runtime learns as it resumes them."""
+        self._memory(gang, now).failed_owner = owner
+
     def forget(self, uid: str) -> None:
         self._memories.pop(uid, None)
 
@@ -68,6 +72,9 @@ class Lifecycle:
             step_releasing(turn, status.release, world, self._calendar)
         elif workload and workload.finished:
             endings.finish(turn, workload.finished, f"Its {workload.ref.kind} {workload.finished.lower()}.")
+        elif status.phase is Phase.PENDING and turn.memory.failed_owner:
+            message = f"{turn.memory.failed_owner} has failed for good, so the gang cannot run again."
+            endings.finish(turn, Phase.FAILED, message)
         elif status.phase is Phase.PENDING:
             pending.step_pending(turn, verdict.wait)
         else:

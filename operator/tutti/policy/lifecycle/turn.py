@@ -24,6 +24,8 @@ class Memory:
     bound: int = 0
     grace_from: float = 0.0
     """Set if Tutti's own absence kept members from starting."""
+    failed_owner: str = ""
+    """An owner that was to be resumed, and has failed for good."""
 
 
 class Turn:

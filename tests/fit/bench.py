@@ -37,7 +37,10 @@ def parse(raw):
 
 def pods(count, name="worker", **spec):
     labels = spec.pop("labels", {})
-    return [parse(make.pod(f"{name}-{n}", job=name, labels={"index": str(n), **labels}, **spec)) for n in range(count)]
+    return [
+        parse(make.pod(f"{name}-{n}", job=name, labels={"index": str(n), **labels}, **spec))
+        for n in range(count)
+    ]
 
 
 def term(key, **labels):
@@ -53,7 +56,9 @@ def apart(key, job="worker"):
 
 
 def spread(key, job="worker", **fields):
-    return [{**term(key, **{make.JOB_LABEL: job}), "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **fields}]
+    return [
+        {**term(key, **{make.JOB_LABEL: job}), "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **fields}
+    ]
 
 
 def with_status(raw, **status):
@@ -63,7 +68,9 @@ def with_status(raw, **status):
 def allocated(name, node, *devices, users=(), driver=make.DRIVER, **result):
     """A claim that has these devices of a node's pool, reserved for pods by name."""
     results = [{"request": "gpu", "driver": driver, "pool": node, "device": d, **result} for d in devices]
-    where = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+    where = {
+        "nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]
+    }
     return with_status(
         make.claim(name, make.request(count=len(devices), device_class=driver)),
         allocation={"devices": {"results": results}, "nodeSelector": where},
@@ -111,7 +118,9 @@ def plugin_fleet(*gpus, **node):
 
 
 def dra_fleet(*gpus, **node):
-    bench = Bench(make.device_class(), make.claim_template(), make.claim_template("big", make.request(cel=BIG)))
+    bench = Bench(
+        make.device_class(), make.claim_template(), make.claim_template("big", make.request(cel=BIG))
+    )
     for n, devices in enumerate(gpus):
         bench.put(make.node(f"n{n}", **node), *([make.resource_slice(f"n{n}", devices)] if devices else []))
     return bench
@@ -131,6 +140,12 @@ def mig_slice(node, cards=1):
                 counters = {f"slot-{slot}": {"value": "1"} for slot in slots}
                 attributes = {"profile": profile, "parentUUID": f"{node}-{card}"}
                 draws = [{"counterSet": f"card-{card}", "counters": counters}]
-                devices.append(make.device(f"c{card}-{profile[:2]}-{number}", attributes=attributes, consumesCounters=draws))
-        sets.append({"name": f"card-{card}", "counters": {f"slot-{slot}": {"value": "1"} for slot in range(8)}})
+                devices.append(
+                    make.device(
+                        f"c{card}-{profile[:2]}-{number}", attributes=attributes, consumesCounters=draws
+                    )
+                )
+        sets.append(
+            {"name": f"card-{card}", "counters": {f"slot-{slot}": {"value": "1"} for slot in range(8)}}
+        )
     return make.resource_slice(node, devices, sharedCounters=sets)

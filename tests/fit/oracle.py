@@ -111,7 +111,9 @@ def generate(seed):
 
     case.shared = wish() if devices and chance(0.2) else None
     for _ in range(rng.randint(0, 2)):
-        case.running.append((Worker(rng.choice("ac"), rng.randint(0, 2), apart=rule(0.2)), rng.choice([*case.nodes])))
+        case.running.append(
+            (Worker(rng.choice("ac"), rng.randint(0, 2), apart=rule(0.2)), rng.choice([*case.nodes]))
+        )
     for app in "abc"[: rng.randint(1, 3)]:
         worker = Worker(
             app,
@@ -141,10 +143,13 @@ def _request(number, options):
         forms.append(make.request(count=ask.count, cel=BIG if ask.big else None, **more)["exactly"])
     if len(forms) == 1:
         return {"name": f"r{number}", "exactly": forms[0]}
-    return {"name": f"r{number}", "firstAvailable": [{"name": f"o{n}", **form} for n, form in enumerate(forms)]}
+    return {
+        "name": f"r{number}",
+        "firstAvailable": [{"name": f"o{n}", **form} for n, form in enumerate(forms)],
+    }
 
 
-def _claim(build, name, wish):
+def claim(build, name, wish):
     constraints = [{wish.constraint: ROOT}] if wish.constraint else []
     return build(name, *(_request(*entry) for entry in enumerate(wish.requests)), constraints=constraints)
 
@@ -179,7 +184,9 @@ def _slice(pool, gpus):
         more = {"allowMultipleAllocations": True} if gpu.shareable else {}
         more |= {"taints": [{"key": "broken", "effect": "NoSchedule"}]} if gpu.tainted else {}
         if gpu.draws:
-            more["consumesCounters"] = [{"counterSet": "card", "counters": {"parts": {"value": str(gpu.draws)}}}]
+            more["consumesCounters"] = [
+                {"counterSet": "card", "counters": {"parts": {"value": str(gpu.draws)}}}
+            ]
         devices.append(make.device(gpu.name, memory=f"{gpu.memory}Gi", attributes={"root": gpu.root}, **more))
     raw = make.resource_slice(pool, devices)
     if any(gpu.draws for gpu in gpus):
@@ -187,20 +194,26 @@ def _slice(pool, gpus):
     if gpus[0].node is None:
         del raw["spec"]["nodeName"]
         where = {"matchExpressions": [{"key": "zone", "operator": "In", "values": [gpus[0].zone]}]}
-        raw["spec"] |= {"nodeSelector": {"nodeSelectorTerms": [where]}} if gpus[0].zone else {"allNodes": True}
+        raw["spec"] |= (
+            {"nodeSelector": {"nodeSelectorTerms": [where]}} if gpus[0].zone else {"allNodes": True}
+        )
     return raw
 
 
 def manifests(case):
     """The cluster's objects, and the gang's pods."""
     found = [make.device_class()]
-    found += [make.node(n, cpu=cpu, gpus=gpus, labels={"zone": z}) for n, (cpu, gpus, z) in case.nodes.items()]
+    found += [
+        make.node(n, cpu=cpu, gpus=gpus, labels={"zone": z}) for n, (cpu, gpus, z) in case.nodes.items()
+    ]
     for pool in dict.fromkeys(gpu.pool for gpu in case.gpus):
         found.append(_slice(pool, [gpu for gpu in case.gpus if gpu.pool == pool]))
-    found += [allocated(f"busy-{g.pool}-{g.name}", g.pool, g.name, users=["x"]) for g in case.gpus if g in case.busy]
+    found += [
+        allocated(f"busy-{g.pool}-{g.name}", g.pool, g.name, users=["x"]) for g in case.gpus if g in case.busy
+    ]
     found += [_pod(f"running-{n}", worker, nodeName=node) for n, (worker, node) in enumerate(case.running)]
-    found += [_claim(make.claim_template, w.app, w.wish) for w in dict.fromkeys(case.gang) if w.wish]
-    found += [_claim(make.claim, "shared", case.shared)] if case.shared else []
+    found += [claim(make.claim_template, w.app, w.wish) for w in dict.fromkeys(case.gang) if w.wish]
+    found += [claim(make.claim, "shared", case.shared)] if case.shared else []
     return found, [_pod(f"p{n}", worker) for n, worker in enumerate(case.gang)]
 
 
@@ -227,7 +240,9 @@ def pods_agree(case, seated):
         cpu, plugin, zone = case.nodes[name]
         own = [worker for worker, node in seated if node == name]
         here = own + [worker for worker, node in case.running if node == name]
-        if (any(w.cpu for w in own) and sum(w.cpu for w in here) > cpu) or sum(w.plugin for w in here) > plugin:
+        if (any(w.cpu for w in own) and sum(w.cpu for w in here) > cpu) or sum(
+            w.plugin for w in here
+        ) > plugin:
             return False
         if sum(w.port for w in here) > 1 or any(w.zone not in ("", zone) for w in own):
             return False
@@ -302,12 +317,17 @@ def ways(case, wish, nodes):
             sets = [matching] if ask.count == "All" else itertools.combinations(matching, ask.count)
             for chosen in sets:
                 if chosen and (ask.tolerant or not any(gpu.tainted for gpu in chosen)):
-                    yield [(gpu, ask.memory if gpu.shareable and ask.memory else gpu.memory) for gpu in chosen]
+                    yield [
+                        (gpu, ask.memory if gpu.shareable and ask.memory else gpu.memory) for gpu in chosen
+                    ]
 
     for parts in itertools.product(*(list(for_request(options)) for options in wish.requests)):
         taken = [entry for part in parts for entry in part]
         roots = {gpu.root for gpu, _ in taken}
-        if len(roots) == {"": len(roots), "matchAttribute": 1, "distinctAttribute": len(taken)}[wish.constraint]:
+        if (
+            len(roots)
+            == {"": len(roots), "matchAttribute": 1, "distinctAttribute": len(taken)}[wish.constraint]
+        ):
             yield taken
 
 
@@ -329,7 +349,7 @@ def _devices_exist(case, claims, taken):
 
 
 def is_vague(case):
-    """Whether a request for all devices meets shareable ones or several nodes, where "all" has no one meaning."""
+    """With shareable devices or a shared claim, a request for all devices has no one meaning."""
     wishes = [wish for wish in (case.shared, *(worker.wish for worker in case.gang)) if wish]
     greedy = [w for w in wishes if any(ask.count == "All" for options in w.requests for ask in options)]
     return bool(greedy) and (any(gpu.shareable for gpu in case.gpus) or case.shared in greedy)

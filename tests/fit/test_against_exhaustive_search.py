@@ -1,5 +1,6 @@
 """On small random cases the simulator says yes exactly when some assignment works, and its own is one."""
 
+import itertools
 import os
 import random
 from collections import Counter
@@ -7,8 +8,9 @@ from collections import Counter
 import pytest
 
 from tests.fit import oracle
-from tests.fit.bench import Bench
-from tutti.fit.demand import NoFit, Placed
+from tests.fit.bench import Bench, allocated, devices_of, dra_fleet, pods
+from tests.support import objects as make
+from tutti.fit.demand import Demand, NoFit, Placed
 
 CASES = int(os.environ.get("TUTTI_FIT_CASES", "1000"))
 BUDGET = 2_000_000
@@ -19,7 +21,9 @@ def assert_sound(case, seats):
     assert len({seat.pod.name for seat in seats}) == len(seats)
     assert oracle.pods_agree(case, seated)
     own = [seat.claims[0].allocation for seat, (worker, _) in zip(seats, seated, strict=True) if worker.wish]
-    shared = {seat.claims[-1].allocation for seat, (worker, _) in zip(seats, seated, strict=True) if worker.shared}
+    shared = {
+        seat.claims[-1].allocation for seat, (worker, _) in zip(seats, seated, strict=True) if worker.shared
+    }
     gpus, everything = {(gpu.pool, gpu.name): gpu for gpu in case.gpus}, []
     for (wish, nodes), allocation in zip(oracle.claims_of(case, seated), [*own, *shared], strict=True):
         taken = [
@@ -78,3 +82,60 @@ def test_an_index_that_was_updated_answers_like_a_new_one():
             fresh = Bench(*objects.values())
             assert bench.place(demand, BUDGET) == fresh.place(demand, BUDGET), (seed, step)
             assert bench.free({}) == fresh.free({}), (seed, step)
+
+
+def test_partitions_of_several_like_cards_are_allocated_exactly():
+    parts = {"w": [(0, 1, 2, 3)], "h": [(0, 1), (1, 2), (2, 3)], "q": [(0,), (3,)]}
+    devices = {
+        f"{c}-{kind}{n}": (c, kind, s) for c in "abc" for kind in parts for n, s in enumerate(parts[kind])
+    }
+
+    def counters(slots):
+        return {f"s{slot}": {"value": "1"} for slot in slots}
+
+    def disjoint(names):
+        slots = [(devices[name][0], slot) for name in names for slot in devices[name][2]]
+        return len(slots) == len(set(slots))
+
+    def solvable(claims, taken):
+        if not claims:
+            return True
+        kind, count, rule = claims[0]
+        for chosen in itertools.combinations([name for name in devices if devices[name][1] == kind], count):
+            cards = len({devices[name][0] for name in chosen})
+            obeys = cards == {"": cards, "matchAttribute": 1, "distinctAttribute": count}[rule]
+            if obeys and disjoint([*taken, *chosen]) and solvable(claims[1:], [*taken, *chosen]):
+                return True
+        return False
+
+    published = [
+        make.device(
+            name,
+            attributes={"kind": kind, "parentUUID": card},
+            consumesCounters=[{"counterSet": card, "counters": counters(slots)}],
+        )
+        for name, (card, kind, slots) in devices.items()
+    ]
+    sets = [{"name": card, "counters": counters(range(4))} for card in "abc"]
+    outcomes = Counter()
+    for seed in range(CASES // 5):
+        rng, bench, members = random.Random(seed), dra_fleet(0), []
+        busy = rng.sample(sorted(devices), rng.randint(0, 1))
+        bench.put(make.resource_slice("n0", rng.sample(published, len(published)), sharedCounters=sets))
+        bench.put(*(allocated("busy", "n0", name) for name in busy))
+        rules = ["", "matchAttribute", "distinctAttribute"]
+        claims = [
+            (rng.choice("whhqq"), rng.randint(1, 2), rng.choice(rules)) for _ in range(rng.randint(3, 5))
+        ]
+        for number, (kind, count, rule) in enumerate(claims):
+            request = make.request(count=count, cel=f"device.attributes['{make.DRIVER}'].kind == '{kind}'")
+            constraints = [{rule: f"{make.DRIVER}/parentUUID"}] if rule else []
+            bench.put(make.claim_template(f"t{number}", request, constraints=constraints))
+            members += pods(1, f"p{number}", template=f"t{number}")
+        answer, expected = bench.place(Demand(tuple(members), len(members)), BUDGET), solvable(claims, busy)
+        assert isinstance(answer, Placed if expected else NoFit), seed
+        assert not expected or disjoint(
+            [*busy, *(name for seat in answer.seats for name in devices_of(seat))]
+        )
+        outcomes[expected] += 1
+    assert min(outcomes[True], outcomes[False]) > CASES // 50

@@ -2,8 +2,19 @@
 
 import pytest
 
-from tests.fit.bench import HOST, allocated, apart, dra_fleet, near, parse, plugin_fleet, pods, with_status
-from tests.fit.bench import NIC, mig_slice
+from tests.fit.bench import (
+    HOST,
+    NIC,
+    allocated,
+    apart,
+    dra_fleet,
+    mig_slice,
+    near,
+    parse,
+    plugin_fleet,
+    pods,
+    with_status,
+)
 from tests.support import objects as make
 from tutti.fit.demand import Demand
 from tutti.model import names
@@ -73,13 +84,18 @@ def replaced_claim():
         (allocated("mine", "n0", "gpu-1"), "allocation of ResourceClaim mine changed"),
         (replaced_claim(), "replaced"),
         (make.resource_slice("n0", [make.device("gpu-1")]), "no longer offered"),
-        (make.resource_slice("n0", [make.device("gpu-0", taints=[{"key": "xid", "effect": "NoExecute"}])]), "xid"),
+        (
+            make.resource_slice("n0", [make.device("gpu-0", taints=[{"key": "xid", "effect": "NoExecute"}])]),
+            "xid",
+        ),
         (make.device_class(cel="false"), "no longer matches"),
         (make.pod("loner", nodeName="n0", affinity=apart(HOST, "g")), "anti-affinity"),
     ],
 )
 def test_verify_says_what_broke(placed, change, words):
-    placed.put(make.pod("bystander", cpu=1, nodeName="n0"), allocated("bystander", "n0", "gpu-1", adminAccess=True))
+    placed.put(
+        make.pod("bystander", cpu=1, nodeName="n0"), allocated("bystander", "n0", "gpu-1", adminAccess=True)
+    )
     assert placed.verify("1-a") is None
     placed.put(change)
     assert words in placed.verify("1-a")
@@ -137,7 +153,13 @@ def test_room_version_moves_only_for_what_could_help():
         return bench.room_version > before
 
     running = make.pod("a", cpu=1, nodeName="n0")
-    for idle in (make.pod("pending"), make.claim("new"), running, with_status(running, phase="Running"), make.node("n0")):
+    for idle in (
+        make.pod("pending"),
+        make.claim("new"),
+        running,
+        with_status(running, phase="Running"),
+        make.node("n0"),
+    ):
         assert not helps(idle)
     assert not helps(allocated("new", "n0", "gpu-0"))
     assert helps(make.claim("new"))
@@ -164,7 +186,9 @@ def test_quota_terms_count_a_shared_claim_once():
 def test_gpus_are_counted_whole_or_in_sevenths_and_nics_are_not():
     bench = dra_fleet(0, resources={make.GPU: 2, "nvidia.com/mig-2g.20gb": 2})
     bench.put(mig_slice("n0"), make.resource_slice("n0", 1, driver=NIC))
-    bench.put(allocated("half", "n0", "c0-3g-0", users="ab"), allocated("nic", "n0", "gpu-0", users="a", driver=NIC))
+    bench.put(
+        allocated("half", "n0", "c0-3g-0", users="ab"), allocated("nic", "n0", "gpu-0", users="a", driver=NIC)
+    )
     sharers = [bench.put(make.pod(name, claim="half", nodeName="n0")) for name in "ab"]
     raw = make.pod("plugin", gpus=2, nodeName="n0")
     raw["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/mig-2g.20gb"] = "1"
@@ -193,13 +217,23 @@ def test_the_funnel_shows_what_each_constraint_removes():
 
 
 def test_the_inventory_shows_health_and_holders():
-    broken = make.device("gpu-1", attributes={"productName": "H100"}, taints=[{"key": "xid", "effect": "NoSchedule"}])
-    bench = dra_fleet([make.device("gpu-0", attributes={"uuid": "GPU-7", "driverVersion": {"version": "5.1.0"}}), broken])
+    broken = make.device(
+        "gpu-1", attributes={"productName": "H100"}, taints=[{"key": "xid", "effect": "NoSchedule"}]
+    )
+    bench = dra_fleet(
+        [make.device("gpu-0", attributes={"uuid": "GPU-7", "driverVersion": {"version": "5.1.0"}}), broken]
+    )
     holder = bench.put(allocated("c", "n0", "gpu-0", users=["p"]), make.pod("p", claim="c", nodeName="n0"))
-    bench.put(make.node("n1", gpus=8, taints=[{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]))
+    bench.put(
+        make.node("n1", gpus=8, taints=[{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}])
+    )
     assert [(s.node, s.device, s.model, s.count, s.health, s.holders) for s in bench.inventory()] == [
         ("n0", "gpu-0", "", 1, "", (holder,)),
         ("n0", "gpu-1", "H100", 1, "tainted xid:NoSchedule", ()),
         ("n1", "", "", 8, "not ready", ()),
     ]
-    assert bench.describe(DeviceId(make.DRIVER, "n0", "gpu-0")) == {"type": "gpu", "driverVersion": "5.1.0", "uuid": "GPU-7"}
+    assert bench.describe(DeviceId(make.DRIVER, "n0", "gpu-0")) == {
+        "type": "gpu",
+        "driverVersion": "5.1.0",
+        "uuid": "GPU-7",
+    }

@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.fit.bench import BIG, NIC, mig_slice, Bench, allocated, devices_of, dra_fleet, parse, pods, with_status
+from tests.fit.bench import (
+    BIG,
+    NIC,
+    Bench,
+    allocated,
+    devices_of,
+    dra_fleet,
+    mig_slice,
+    parse,
+    pods,
+    with_status,
+)
 from tests.support import objects as make
 from tutti.fit.demand import Invalid, Unknown
 from tutti.model import names
@@ -29,7 +40,9 @@ def test_the_large_gpu_is_left_to_the_pod_that_needs_it():
     bench = dra_fleet(*[[make.device("large"), make.device("small", memory="40Gi")]] * 3)
     seats = bench.seats(pods(3, "any", template="gpu") + pods(3, "picky", template="big"))
     assert [devices_of(seat) for seat in seats] == [["small"]] * 3 + [["large"]] * 3
-    assert "6 of 7" in bench.refusal(pods(4, "any", template="gpu") + pods(3, "picky", template="big")).message
+    assert (
+        "6 of 7" in bench.refusal(pods(4, "any", template="gpu") + pods(3, "picky", template="big")).message
+    )
 
 
 def test_a_gpu_and_a_nic_share_a_root():
@@ -38,8 +51,15 @@ def test_a_gpu_and_a_nic_share_a_root():
 
     bench = dra_fleet(under("gpu", "ab"), under("gpu", "ab"))
     requests = make.request(), make.request("nic", device_class=NIC)
-    bench.put(make.device_class(NIC), make.claim_template("pair", *requests, constraints=[{"matchAttribute": ROOT}]))
-    bench.put(*(make.resource_slice(n, under("nic", roots), driver=NIC) for n, roots in (("n0", "ba"), ("n1", "ac"))))
+    bench.put(
+        make.device_class(NIC), make.claim_template("pair", *requests, constraints=[{"matchAttribute": ROOT}])
+    )
+    bench.put(
+        *(
+            make.resource_slice(n, under("nic", roots), driver=NIC)
+            for n, roots in (("n0", "ba"), ("n1", "ac"))
+        )
+    )
     found = sorted((seat.node, *devices_of(seat)) for seat in bench.seats(pods(3, template="pair")))
     assert found == [("n0", "gpu-a", "nic-a"), ("n0", "gpu-b", "nic-b"), ("n1", "gpu-a", "nic-a")]
     refusal = bench.refusal(pods(4, template="pair"))
@@ -59,13 +79,18 @@ def test_partitions_of_one_card_exclude_each_other():
 def test_a_constraint_can_read_an_identifying_attribute():
     bench = dra_fleet(0)
     same_card = [{"matchAttribute": f"{make.DRIVER}/parentUUID"}]
-    bench.put(mig_slice("n0", 2), profile("3g.40gb", 2, constraints=same_card), allocated("x", "n0", "c0-1g-0"))
+    bench.put(
+        mig_slice("n0", 2), profile("3g.40gb", 2, constraints=same_card), allocated("x", "n0", "c0-1g-0")
+    )
     assert devices_of(bench.seats(pods(1, template="3g.40gb"))[0]) == ["c1-3g-0", "c1-3g-1"]
 
 
 def test_a_selector_can_single_out_one_device():
     bench = dra_fleet(2, 2)
-    for cel in ("device.attributes['D'].uuid == 'GPU-n1-1'", "device.attributes['D'].exists(k, device.attributes['D'][k] == 'GPU-n1-1')"):
+    for cel in (
+        "device.attributes['D'].uuid == 'GPU-n1-1'",
+        "device.attributes['D'].exists(k, device.attributes['D'][k] == 'GPU-n1-1')",
+    ):
         bench.put(make.claim_template("one", make.request(cel=cel.replace("'D'", repr(make.DRIVER)))))
         (seat,) = bench.seats(pods(1, template="one"))
         assert seat.claims[0].allocation.devices == (DeviceId(make.DRIVER, "n1", "gpu-1"),)
@@ -73,10 +98,15 @@ def test_a_selector_can_single_out_one_device():
 
 def test_the_first_option_is_preferred_on_any_node():
     bench = dra_fleet([make.device(f"small-{n}", memory="40Gi") for n in range(2)], 3)
-    options = [{"name": "big", **make.request(cel=BIG)["exactly"]}, {"name": "two", **make.request(count=2)["exactly"]}]
+    options = [
+        {"name": "big", **make.request(cel=BIG)["exactly"]},
+        {"name": "two", **make.request(count=2)["exactly"]},
+    ]
     bench.put(make.claim_template("either", {"name": "gpu", "firstAvailable": options}))
     assert bench.where(pods(2, template="either")) == ["n1", "n1"]
-    requests = [seat.claims[0].allocation.grants[0].request for seat in bench.seats(pods(4, template="either"))]
+    requests = [
+        seat.claims[0].allocation.grants[0].request for seat in bench.seats(pods(4, template="either"))
+    ]
     assert sorted(requests) == ["gpu/big"] * 3 + ["gpu/two"]
 
 
@@ -90,7 +120,10 @@ def test_all_needs_every_device_and_a_complete_pool():
 
 
 def test_only_the_newest_generation_counts_and_a_repeated_name_spoils_a_pool():
-    bench, newer = dra_fleet(4), make.resource_slice("n0", 1, pool={"name": "n0", "generation": 2, "resourceSliceCount": 1})
+    bench, newer = (
+        dra_fleet(4),
+        make.resource_slice("n0", 1, pool={"name": "n0", "generation": 2, "resourceSliceCount": 1}),
+    )
     newer["metadata"]["name"] = "newer"
     bench.put(newer)
     assert bench.refusal(pods(2, template="gpu")).fitting == 1
@@ -100,17 +133,26 @@ def test_only_the_newest_generation_counts_and_a_repeated_name_spoils_a_pool():
 
 def test_admin_access_sees_busy_devices_and_takes_none():
     bench = dra_fleet(1)
-    bench.put(make.claim_template("watch", make.request(adminAccess=True)), allocated("a", "n0", "gpu-0", adminAccess=True))
+    bench.put(
+        make.claim_template("watch", make.request(adminAccess=True)),
+        allocated("a", "n0", "gpu-0", adminAccess=True),
+    )
     seats = bench.seats(pods(2, "monitor", template="watch") + pods(1, template="gpu"))
     assert [seat.claims[0].allocation.grants[0].admin for seat in seats] == [True, True, False]
 
 
 def test_a_share_is_rounded_up_by_the_policy_of_the_device():
     device = make.device("gpu-0", allowMultipleAllocations=True)
-    device["capacity"]["memory"]["requestPolicy"] = {"default": "80Gi", "validRange": {"min": "10Gi", "step": "10Gi"}}
+    device["capacity"]["memory"]["requestPolicy"] = {
+        "default": "80Gi",
+        "validRange": {"min": "10Gi", "step": "10Gi"},
+    }
     bench = dra_fleet([device])
     bench.put(make.claim_template("part", make.request(capacity={"requests": {"memory": "21Gi"}})))
-    results = [s.claims[0].allocation.to_json(0)["devices"]["results"][0] for s in bench.seats(pods(2, template="part"))]
+    results = [
+        s.claims[0].allocation.to_json(0)["devices"]["results"][0]
+        for s in bench.seats(pods(2, template="part"))
+    ]
     assert [result["consumedCapacity"] for result in results] == [{"memory": "30Gi"}] * 2
     assert results[0]["shareID"] != results[1]["shareID"]
     assert bench.refusal(pods(3, template="part")).reason is Reason.INSUFFICIENT_CAPACITY
@@ -148,7 +190,11 @@ def test_devices_that_all_nodes_reach_are_given_once():
 
 def test_a_real_claim_is_used_once_it_exists():
     bench = dra_fleet(1)
-    pod = parse(with_status(make.pod("p", template="gpu"), resourceClaimStatuses=[{"name": "gpu", "resourceClaimName": "p-1"}]))
+    pod = parse(
+        with_status(
+            make.pod("p", template="gpu"), resourceClaimStatuses=[{"name": "gpu", "resourceClaimName": "p-1"}]
+        )
+    )
     assert bench.seats([pod])[0].claims[0].claim is None
     claim = bench.put(make.claim("p-1"))
     assert bench.seats([pod])[0].claims[0].claim is claim
@@ -176,14 +222,19 @@ def test_no_matching_devices_quotes_the_selector():
 def test_a_failing_selector_is_quoted_with_its_error():
     bench, cel = dra_fleet(2), "device.attributes['gpu.nvidia.com'].nosuch == 1"
     bench.put(make.claim_template("broken", make.request(cel=cel)))
-    assert bench.ask(pods(1, template="broken")) == Invalid(f'The selector `{cel}` fails: no such key: "nosuch".')
+    assert bench.ask(pods(1, template="broken")) == Invalid(
+        f'The selector `{cel}` fails: no such key: "nosuch".'
+    )
     bench.put(make.node("n1"), make.resource_slice("n1", [make.device("gpu-0", attributes={"nosuch": 1})]))
     assert bench.where(pods(1, template="broken")) == ["n1"]
 
 
 def test_what_is_not_modelled_is_unknown():
     bench = dra_fleet([make.device("gpu-0", futureField={"a": 1})])
-    bench.put(make.claim_template("new", make.request(novelty=True)), make.claim_template("url", make.request(cel="isURL('a')")))
+    bench.put(
+        make.claim_template("new", make.request(novelty=True)),
+        make.claim_template("url", make.request(cel="isURL('a')")),
+    )
     for template, word in (("gpu", "futureField"), ("new", "novelty"), ("url", "isURL")):
         answer = bench.ask(pods(1, template=template))
         assert isinstance(answer, Unknown) and word in answer.message and not answer.out_of_budget
@@ -203,7 +254,10 @@ def test_configuration_is_copied_from_class_and_claim():
     bench.put(make.device_class(config=[opaque(1)]), make.claim_template("gpu", config=[opaque(2)]))
     allocation = bench.seats(pods(1, template="gpu"))[0].claims[0].allocation
     written = allocation.to_json(0)
-    expected = [{"source": "FromClass", "requests": ["gpu"], **opaque(1)}, {"source": "FromClaim", **opaque(2)}]
+    expected = [
+        {"source": "FromClass", "requests": ["gpu"], **opaque(1)},
+        {"source": "FromClaim", **opaque(2)},
+    ]
     assert written["devices"]["config"] == expected
     assert Allocation.from_json(written) == allocation
 
@@ -217,7 +271,9 @@ def served():
 
 def test_an_extended_resource_and_a_claim_compete_for_the_same_devices(served):
     seats = served.seats(pods(3, "plain", gpus=1) + pods(3, template="gpu"))
-    assert sorted((seat.node, [(c.count, len(c.candidates)) for c in seat.counted]) for seat in seats[:3]) == [
+    assert sorted(
+        (seat.node, [(c.count, len(c.candidates)) for c in seat.counted]) for seat in seats[:3]
+    ) == [
         ("n0", [(1, 4)]),
         ("n1", []),
         ("n1", []),

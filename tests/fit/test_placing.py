@@ -5,7 +5,18 @@ from collections import Counter
 
 import pytest
 
-from tests.fit.bench import HOST, Bench, apart, dra_fleet, near, parse, plugin_fleet, pods, spread, with_status
+from tests.fit.bench import (
+    HOST,
+    Bench,
+    apart,
+    dra_fleet,
+    near,
+    parse,
+    plugin_fleet,
+    pods,
+    spread,
+    with_status,
+)
 from tests.support import objects as make
 from tutti.fit.demand import Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.simulator import MAX_PODS
@@ -15,7 +26,11 @@ from tutti.model.phases import Reason
 
 def racks(**sizes):
     return Bench(
-        *(make.node(f"{rack}{n}", gpus=8, labels={"rack": rack}) for rack, size in sizes.items() for n in range(size))
+        *(
+            make.node(f"{rack}{n}", gpus=8, labels={"rack": rack})
+            for rack, size in sizes.items()
+            for n in range(size)
+        )
     )
 
 
@@ -107,11 +122,16 @@ def test_an_elastic_gang_gets_its_earliest_pods_up_to_its_maximum():
 
 
 def test_role_minimums_choose_which_pods():
-    members = pods(4, gpus=1, labels={names.ROLE: "worker"}) + pods(1, "m", gpus=2, labels={names.ROLE: "Master"})
+    members = pods(4, gpus=1, labels={names.ROLE: "worker"}) + pods(
+        1, "m", gpus=2, labels={names.ROLE: "Master"}
+    )
     seats = plugin_fleet(4).seats(members, 3, role_minimums={"master": 1})
     assert Counter(seat.pod.role for seat in seats) == {"worker": 2, "master": 1}
     refusal = plugin_fleet(8).refusal(members, 3, role_minimums={"master": 2})
-    assert (refusal.reason, refusal.message) == (Reason.WAITING_FOR_MEMBERS, "Only 1 of 2 pods of role master exist.")
+    assert (refusal.reason, refusal.message) == (
+        Reason.WAITING_FOR_MEMBERS,
+        "Only 1 of 2 pods of role master exist.",
+    )
 
 
 def test_required_topology_takes_the_tightest_domain():
@@ -166,7 +186,10 @@ def test_workers_follow_their_launcher_into_a_domain_that_holds_them_all():
 
 def test_a_spread_constraint_in_the_annotation_is_enforced():
     moved = {names.SPREAD: json.dumps(spread("rack", minDomains=2))}
-    assert Counter(n[0] for n in racks(a=3, b=1).where(pods(8, gpus=1, annotations=moved))) == {"a": 4, "b": 4}
+    assert Counter(n[0] for n in racks(a=3, b=1).where(pods(8, gpus=1, annotations=moved))) == {
+        "a": 4,
+        "b": 4,
+    }
     assert racks(a=3, b=1).refusal(pods(18, gpus=1, annotations=moved)).fitting == 17
     assert racks(a=3).refusal(pods(2, gpus=1, annotations=moved)).fitting == 1
 
@@ -192,7 +215,9 @@ def test_a_nominated_pod_keeps_off_its_equals_but_not_its_betters():
 
 def test_a_hold_keeps_off_everybody_but_its_own_pod():
     bench, gates = plugin_fleet(4), [{"name": names.GATE}]
-    held = bench.put(with_status(make.pod("held", group="g", gpus=4, schedulingGates=gates), nominatedNodeName="n0"))
+    held = bench.put(
+        with_status(make.pod("held", group="g", gpus=4, schedulingGates=gates), nominatedNodeName="n0")
+    )
     assert bench.where([held]) == ["n0"]
     assert bench.refusal(pods(1, gpus=1, priority=100)).fitting == 0
 
@@ -214,9 +239,15 @@ def test_bad_input_is_invalid():
 
 
 def volume_claim(name, volume=None, modes=("ReadWriteOnce",)):
-    spec = {"storageClassName": "local", "accessModes": list(modes), "resources": {"requests": {"storage": "1Gi"}}}
+    spec = {
+        "storageClassName": "local",
+        "accessModes": list(modes),
+        "resources": {"requests": {"storage": "1Gi"}},
+    }
     bound = {"pv.kubernetes.io/bind-completed": "yes"} if volume else {}
-    return make.manifest("v1", "PersistentVolumeClaim", name, annotations=bound, spec=spec | {"volumeName": volume})
+    return make.manifest(
+        "v1", "PersistentVolumeClaim", name, annotations=bound, spec=spec | {"volumeName": volume}
+    )
 
 
 def volume(name, node):
@@ -249,3 +280,30 @@ def test_volumes_that_wait_for_a_pod_are_counted_by_node():
     assert bench.refusal(members).fitting == 1
     bench.put(volume("two", "n2"))
     assert bench.where(members) == ["n1", "n2"]
+
+
+def test_soft_preferences_choose_among_nodes_that_fit():
+    bench = racks(a=1, b=1, c=1)
+    bench.put(make.node("a0", gpus=8, taints=[{"key": "leaving", "effect": "PreferNoSchedule"}]))
+    assert bench.where(pods(1, gpus=1)) == ["b0"]
+    wish = {
+        "weight": 1,
+        "preference": {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["c"]}]},
+    }
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}}
+    assert [seat.node for seat in bench.seats(pods(3, gpus=8, affinity=affinity))] == ["c0", "b0", "a0"]
+
+
+def test_affinity_to_a_pod_that_is_not_there_says_so():
+    refusal = racks(a=1).refusal(pods(1, affinity=near("rack", "cache")))
+    assert (refusal.reason, refusal.ever) == (Reason.NO_MATCHING_NODES, True) and "cache" in refusal.message
+
+
+def test_nodes_that_are_kept_for_others_do_not_make_the_cluster_too_small():
+    refusal = plugin_fleet(4, 4).refusal(pods(8, gpus=1), except_nodes=frozenset({"n0"}))
+    assert refusal.ever and "4 of 8" in refusal.message and "too small" not in refusal.message
+
+
+def test_too_many_different_pods_are_refused():
+    answer = plugin_fleet(8).ask([pods(1, f"p{n}", cpu=f"{n + 1}m")[0] for n in range(2049)])
+    assert isinstance(answer, Invalid) and "2048" in answer.message

@@ -3,7 +3,8 @@
 `simulator` is the entrance, `demand` holds its question and answers, and `ledger` also serves the fence.
 
 - What is there: `index` (nodes and pods), `holdings` (claims), `ledger` and `shelf` (devices), `storage`.
-- What is asked: `wants` and `cel` (devices), `forms` (pods), `society` (rules between pods), `problem`.
+- What is asked: `wants` and `cel` (devices), `forms` (pods), `ties` and `society` (rules between
+  pods), `problem`.
 - One node: `room` and `allocator`. The gang: `search`, which tries `greedy`, `packing` and `backtrack`.
 - Reports: `explain`, `funnel`, `accounting`, `inventory`, and `recheck` for a placement already made.
 """

@@ -29,9 +29,9 @@ def usage(sources: Sources, seats: Iterable[Seat]) -> dict[str, int]:
     seats = list(seats)
     claims: dict[object, tuple[ClaimSpec, Allocation | None]] = {}
     for number, seat in enumerate(seats):
-        templates = (ref for ref, _, claim in sources.claims_of(seat.pod))
-        for position, (hold, ref) in enumerate(zip(seat.claims, templates, strict=False)):
-            spec = hold.claim.spec if hold.claim else _template(sources, seat.pod, ref.template_name)
+        refs = dict(enumerate(ref.template_name for ref, _, _ in sources.claims_of(seat.pod)))
+        for position, hold in enumerate(seat.claims):
+            spec = hold.claim.spec if hold.claim else _template(sources, seat.pod, refs.get(position, ""))
             claims[hold.claim.uid if hold.claim else (number, position)] = (spec, hold.allocation)
     return _total(sources, [seat.pod for seat in seats], claims.values())
 
@@ -62,7 +62,9 @@ def pool_nodes(room: Room, pool: Mapping[str, str]) -> dict[str, int]:
 
 def capacity(room: Room, pool: Mapping[str, str]) -> dict[str, int]:
     total: Counter[str] = Counter()
-    for allocatable, count in Counter(room.index.nodes[n].allocatable for n in pool_nodes(room, pool)).items():
+    for allocatable, count in Counter(
+        room.index.nodes[n].allocatable for n in pool_nodes(room, pool)
+    ).items():
         total.update({name: amount * count for name, amount in allocatable.items()})
     devices = {name: _device_count(room.as_idle(), _rules(pool), pick) for name, pick in _classes(room)}
     return _under_both_names(room.sources, total, Counter(devices))

@@ -30,13 +30,17 @@ def at_most(shelf: Shelf, use: Use, wants: Sequence[Want], budget: Budget) -> tu
         for options in want.requests:
             pick, count = options[0], options[0].option.count
             mask = pick.match(shelf, budget).usable & free
-            if len(options) > 1 or count is None or pick.option.admin or mask & layout.shareable:
+            if len(options) > 1 or count is None or pick.option.admin:
                 exact = False
                 if not any(other.match(shelf, budget).usable for other in options):
                     return 0, True
                 continue
-            plain[pick] = (mask, count)
-            most = min(most, mask.bit_count() // count if count <= MAX_DEVICES else 0)
+            if shareable := mask & layout.shareable:
+                exact = exact and count == 1 and not want.spec.constraints
+            else:
+                plain[pick] = (mask, count)
+            units = (mask ^ shareable).bit_count() + sum(_shares(use, pick, p) for p in bits(shareable))
+            most = min(most, units // count if count <= MAX_DEVICES else 0)
             exact = exact and not mask & (seen | layout.countered)
             seen |= mask
         for number, rule in enumerate(want.spec.constraints):
@@ -45,6 +49,17 @@ def at_most(shelf: Shelf, use: Use, wants: Sequence[Want], budget: Budget) -> tu
             if bound and not rule.distinct:
                 most = min(most, _matching_sets(layout.values(rule.attribute), bound))
     return most, exact or not most
+
+
+def _shares(use: Use, pick: Pick, position: int) -> int:
+    kind = use.layout.slots[position].kind
+    left = {
+        name: capacity.value - use.consumed.get((position, name), 0)
+        for name, capacity in kind.capacity.items()
+    }
+    if any(amount < 0 for amount in left.values()):
+        return 0
+    return min((left[name] // amount for name, amount in pick.share(kind) or () if amount), default=UNLIMITED)
 
 
 def _matching_sets(values: list[Hashable], requests: list[tuple[int, int]]) -> int:
@@ -112,7 +127,7 @@ class _Allocator:
         return [claim.picked for claim in self.claims]
 
     def _rank(self, wanted: int, masks: list[int]) -> list[int]:
-        """The order in which devices are tried: the least wanted, the smallest, and those already cut into."""
+        """Devices are tried in this order: the least wanted, the smallest, those already cut into."""
         ranked = []
         for position in bits(wanted):
             slot = self.layout.slots[position]

@@ -6,7 +6,7 @@ from tutti.fit.bounds import hopeless
 from tutti.fit.greedy import Ranking, shape_order
 from tutti.fit.packing import node_classes
 from tutti.fit.problem import Capacities, Problem
-from tutti.fit.society import Attraction, Bond, Repulsion
+from tutti.fit.ties import Attraction, Bond, Repulsion
 from tutti.fit.trial import Trial
 
 

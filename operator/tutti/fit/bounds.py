@@ -8,7 +8,7 @@ from tutti.fit.forms import ANYWHERE, Form, Rules
 from tutti.fit.index import Spot
 from tutti.fit.problem import Capacities, Problem
 from tutti.fit.room import Room
-from tutti.fit.society import Attraction, Balance, Bond, Repulsion, Rule, domain
+from tutti.fit.ties import Attraction, Balance, Bond, Repulsion, Rule, domain
 from tutti.fit.wants import Pick
 from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT
@@ -115,7 +115,9 @@ def is_divisible(room: Room, pick: Pick) -> bool:
 
     def shareable(spot: Spot, _: Node) -> int:
         shelf = room.index.shelf(spot)
-        return bool(shelf.layout.shareable and pick.match(shelf, room.budget).selected & shelf.layout.shareable)
+        return bool(
+            shelf.layout.shareable and pick.match(shelf, room.budget).selected & shelf.layout.shareable
+        )
 
     return bool(room.as_idle().tally(("shareable", pick.key), ANYWHERE, shareable))
 

@@ -18,6 +18,11 @@ class Budget:
         self.doubt = False
         """Some part was left undecided, so failing to find a placement proves nothing."""
 
+    def renew(self, steps: int) -> None:
+        """For a later stage, which must not go short because of an earlier one."""
+        self.left = max(self.left, steps)
+        self.preparation = max(self.preparation, max(steps, DEFAULT_BUDGET) * _PREPARATION_FACTOR)
+
     def spend(self, steps: int = 1) -> None:
         self.left -= steps
         if self.left < 0:

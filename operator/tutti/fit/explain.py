@@ -11,58 +11,61 @@ from tutti.fit.index import Spot
 from tutti.fit.problem import Problem, Shape
 from tutti.fit.room import Room
 from tutti.fit.search import Search
+from tutti.fit.ties import Attraction, Repulsion
 from tutti.fit.wants import Match, Pick, quoted
 from tutti.model.nodes import Node
 from tutti.model.phases import Reason
 from tutti.model.quantity import format_quantity
 from tutti.model.selectors import untolerated
 
+_NEVER = "; it would not fit even if the cluster were idle"
+
 
 def explain(search: Search, roster: Roster) -> NoFit | Invalid | Unknown:
-    problem, demand = search.problem, search.demand
-    idle = Problem(problem.room.as_idle(), replace(demand, avoid_nodes=frozenset()), roster.groups)
+    problem, demand, minimum = search.problem, search.demand, search.problem.goal.minimum
+    anywhere = replace(demand, only_nodes=None, except_nodes=frozenset(), avoid_nodes=frozenset())
+    idle = Problem(problem.room.as_idle(), anywhere, roster)
     ever = _might_fit(idle)
-    if flaw := _flaw(idle, ever=ever):
-        return flaw
-    if not ever and (absence := _absence(idle)):
-        return absence
-    fitting = min(search.most(), problem.goal.minimum - 1)
-    opening = (
-        f"Only {fitting} of {problem.goal.minimum} pods fit"
-        if fitting
-        else f"0 of {problem.goal.minimum} pods fit"
-    )
+    if not ever and (basic := _flaw(idle) or _absence(idle)):
+        return basic
+    if lonely := _nobody_to_follow(problem):
+        return NoFit(Reason.NO_MATCHING_NODES, lonely, ever=ever)
+    fitting = min(search.most(), minimum - 1)
+    opening = f"{'Only ' if fitting else ''}{fitting} of {minimum} pods fit"
     if not ever and (too_small := shortage(idle)):
-        supply, needed = too_small
         scope = "the queue's pool" if demand.pool else "the whole cluster"
         if any(s.form.rules.selector.requirements or s.form.rules.affinity for s in problem.shapes):
             scope = f"the part of {scope} that it selects"
-        message = (
-            f"{opening}: {scope} is too small, with {_share(supply, needed)} that it needs, busy or idle."
-        )
+        message = f"{opening}: {scope} is too small, with {_share(*too_small)} that it needs, busy or idle."
         return NoFit(Reason.INSUFFICIENT_CAPACITY, message, fitting)
     if short := shortage(problem):
-        verb = (
-            "is" if short[0].pick is None and "/" not in short[0].name and short[0].name != "pods" else "are"
-        )
-        message = f"{opening}: {_share(*short)} that it needs {verb} free{'' if ever else _NEVER}."
-        return NoFit(Reason.INSUFFICIENT_CAPACITY, message, fitting, ever)
-    reason, cause = _shape_trouble(search, idle)
+        countable = short[0].pick is not None or "/" in short[0].name or short[0].name == "pods"
+        reason = Reason.INSUFFICIENT_CAPACITY
+        cause = f"{_share(*short)} that it needs {'are' if countable else 'is'} free"
+    else:
+        reason, cause = _shape_trouble(search, idle)
     return NoFit(reason, f"{opening}: {cause}{'' if ever else _NEVER}.", fitting, ever)
-
-
-_NEVER = "; it would not fit even if the cluster were idle"
 
 
 def _might_fit(idle: Problem) -> bool:
     """Undecided counts as yes. So does affinity to other pods, which an idle cluster would lack."""
     for shape in idle.shapes:
-        shape.filters = [bond for bond in shape.filters if bond.rule.what != "pod affinity"]
-    idle.budget.left = max(idle.budget.left, 1000)
+        shape.filters = [bond for bond in shape.filters if not isinstance(bond.rule, Attraction)]
     try:
         return Search(idle).possible() or idle.budget.doubt
     except OutOfBudget:
         return True
+
+
+def _nobody_to_follow(problem: Problem) -> str:
+    sizes = list(problem.goal.sizes)
+    for number, shape in enumerate(problem.shapes):
+        for rule, owns, _ in shape.filters:
+            if owns and isinstance(rule, Attraction) and not rule.total:
+                sizes[number] = 0
+                if not problem.goal.met(sizes):
+                    return f"No node has a pod that matches its required pod affinity to {rule.selectors[0]}."
+    return ""
 
 
 def _share(supply: Supply, needed: int) -> str:
@@ -85,10 +88,10 @@ def _example(room: Room, nodes: dict[str, int], pick: Pick) -> Match:
     return pick.match(room.index.shelf(room.index.spots[min(nodes)]), room.budget)
 
 
-def _flaw(idle: Problem, *, ever: bool) -> Invalid | Unknown | None:
+def _flaw(idle: Problem) -> Invalid | Unknown | None:
     """A selector that fails, or a device that is not understood, where it might be the cause."""
     room = idle.room
-    for form in dict.fromkeys(shape.form for shape in idle.shapes) if not ever else ():
+    for form in dict.fromkeys(shape.form for shape in idle.shapes):
         for pick in (pick for want in form.all_wants for pick in want.picks):
             if nodes := _matches(room, form.rules, pick, "failed"):
                 return Invalid(_example(room, nodes, pick).error)
@@ -122,14 +125,12 @@ def _lacks(idle: Problem, shape: Shape) -> NoFit | None:
     whose = f" for role {shape.role}" if shape.role and len(idle.shapes) > 1 else ""
     if not room.tally(("allowed", rules), rules, lambda *_: 1):
         return NoFit(Reason.NO_MATCHING_NODES, f"No node matches{whose}: {_objections(room, rules)}.")
-    for key in (key for rule, owns, _ in shape.bonds + shape.filters if owns for key in rule.keys if key):
-        needs_label = any(
-            b.owns and key in b.rule.keys and "anti" not in b.rule.what for b in shape.bonds + shape.filters
-        )
-        if needs_label and not room.index.domains(key):
-            return NoFit(
-                Reason.NO_MATCHING_NODES, f"No node has the label {key}, which its pods name as a topology."
-            )
+    for rule, owns, _ in shape.bonds + shape.filters:
+        for key in rule.keys if owns and not isinstance(rule, Repulsion) else ():
+            if key and not room.index.domains(key):
+                return NoFit(
+                    Reason.NO_MATCHING_NODES, f"No node has the label {key}, which its {rule.what} needs."
+                )
     for name in form.requests:
         served = form.served.get(name)
         if not _offers(room, rules, name) and not (
@@ -145,13 +146,7 @@ def _lacks(idle: Problem, shape: Shape) -> NoFit | None:
 
 
 def _offers(room: Room, rules: Rules, name: str) -> bool:
-    return bool(
-        room.tally(
-            ("offers", rules, name),
-            rules,
-            lambda _, node: name in node.allocatable and node.allocatable[name],
-        )
-    )
+    return bool(room.tally(("offers", rules, name), rules, lambda _, node: node.allocatable.get(name, 0)))
 
 
 def _no_devices(room: Room, rules: Rules, pick: Pick, whose: str) -> str:
@@ -160,8 +155,8 @@ def _no_devices(room: Room, rules: Rules, pick: Pick, whose: str) -> str:
     if not _matches(room, rules, of_class, "selected"):
         return f"No {subject} exists on a node that it may use{whose}."
     if _matches(room, rules, pick, "selected"):
-        attributes = " or lacks " + ", ".join(rule.attribute for _, rule in pick.constraints)
-        return f"Every matching {subject} has a taint that it does not tolerate{attributes if pick.constraints else ''}."
+        lacks = "".join(f" or lacks {rule.attribute}" for _, rule in pick.constraints)
+        return f"Every matching {subject} has a taint that it does not tolerate{lacks}."
     tests = [
         *map(quoted, option.selectors),
         *(f"{format_quantity(n)} of {name}" for name, n in option.capacity),

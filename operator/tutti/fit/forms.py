@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -19,6 +20,8 @@ from tutti.model.phases import Reason
 from tutti.model.pods import Pod
 from tutti.model.quantity import UNIT
 from tutti.model.selectors import LabelSelector, NodeSelector, Taint, Toleration, untolerated
+
+MAX_SHAPES = 2048
 
 _CORDON = (Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"),)
 
@@ -67,10 +70,18 @@ class Form(Struct, frozen=True, cache_hash=True):
     """Requests that a DRA class serves, on nodes that do not offer the resource themselves."""
     disks: tuple[tuple[str, tuple[NodeSelector, ...]], ...] = ()
     """For each existing volume that it must take: the class, and where the candidates are."""
+    preferred: tuple[tuple[int, NodeSelector], ...] = ()
 
     @property
     def all_wants(self) -> list[Want]:
         return [*self.wants, *(want for _, want in self.shared), *self.served.values()]
+
+    def reluctance(self, node: Node) -> tuple[int, int]:
+        """Lower for a node that its soft taints and the preferred node affinity recommend."""
+        discouraged = untolerated(node.soft_taints, self.rules.tolerations) is not None
+        return discouraged, -sum(
+            weight for weight, term in self.preferred if term.matches(node.name, node.labels)
+        )
 
     def first_choice(self) -> "Form":
         """The same, with only the first option of each `firstAvailable`."""
@@ -102,6 +113,22 @@ class Roster:
     awaited: set[Hashable] = field(default_factory=set)
     volatile: bool = False
     """It depends on which pods run, not just on which objects exist."""
+
+    @cached_property
+    def sociable(self) -> list[tuple[Form, Pod]]:
+        """The pods that have rules about other pods."""
+        return [
+            (form, pod)
+            for (form, _), members in self.groups.items()
+            for _, pod, _ in members
+            if pod.needs.affinity or pod.needs.anti_affinity or pod.needs.spread
+        ]
+
+    @cached_property
+    def labels(self) -> set[Hashable]:
+        return {
+            label for members in self.groups.values() for _, pod, _ in members for label in pod.labels.items()
+        }
 
 
 class _Absent(Exception):
@@ -173,6 +200,8 @@ class _Enrolment:
             key = (needs, anchors, disks, tuple([_essence(link) for link in links]))
             form = forms.get(key) or forms.setdefault(key, self._form(pod, links, anchors, disks))
             self.roster.groups.setdefault((form, pod.role), []).append(Member(order, pod, links))
+            if len(self.roster.groups) > MAX_SHAPES:
+                raise Unanswerable(Invalid(f"Its pods have more than {MAX_SHAPES} different sets of needs."))
 
     def _form(
         self,
@@ -197,6 +226,7 @@ class _Enrolment:
             ),
             served=self.sources.served(needs.requests),
             disks=disks,
+            preferred=needs.preferred_nodes,
         )
 
     def _links(self, pod: Pod) -> tuple[Link, ...]:
@@ -220,7 +250,7 @@ class _Enrolment:
     def _link(self, pod: Pod, claim: Claim) -> Link:
         allocation, subject = self.holdings.allocation(claim), f"ResourceClaim {claim.name}"
         sharers = self.named[claim.name]
-        self.roster.volatile |= bool(sharers or allocation or claim.allocation)
+        self.roster.volatile |= bool(sharers) or self.holdings.is_spoken_for(claim)
         if sharers or allocation:
             if claim.uid not in self.consumers:
                 self.consumers[claim.uid] = self.holdings.consumers(claim)

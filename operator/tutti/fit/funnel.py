@@ -10,7 +10,7 @@ from tutti.fit.index import Spot
 from tutti.fit.problem import Problem, Shape
 from tutti.fit.room import Room
 from tutti.fit.shelf import bits
-from tutti.fit.society import Bond, Repulsion
+from tutti.fit.ties import Bond, Repulsion
 from tutti.fit.wants import Match, Pick, quoted
 from tutti.model.claims import DeviceId, Option
 from tutti.model.interning import FrozenMap
@@ -60,7 +60,7 @@ def funnel(problem: Problem) -> list[RoleFunnel]:
 
 
 def holders(problem: Problem, idle: Room) -> list[Pod]:
-    """The pods on nodes that could take one of the gang if idle, and those whose claims or rules are in its way."""
+    """The pods on nodes that could take one of the gang, and those whose claims or rules are in its way."""
     index, holdings, demand = idle.index, idle.sources.holdings, problem.demand
     found: dict[int, Pod] = {}
     for form in dict.fromkeys(shape.form for shape in problem.shapes):
@@ -80,7 +80,7 @@ def holders(problem: Problem, idle: Room) -> list[Pod]:
         for rule, owns, matches in shape.filters:
             if isinstance(rule, Repulsion):
                 found.update({id(pod): pod for pod in rule.opponents(owns, matches)})
-    return sorted(found.values(), key=lambda pod: (pod.namespace, pod.name))
+    return list(found.values())
 
 
 def _node_steps(problem: Problem, shape: Shape) -> Iterator[Step]:

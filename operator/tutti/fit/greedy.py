@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 
 from tutti.fit.problem import Capacities, Problem
-from tutti.fit.society import Attraction, Balance
+from tutti.fit.ties import Attraction, Balance
 from tutti.fit.trial import Trial
 
 Ranking = Callable[[str], tuple[int, ...]]
 """Nodes of a lower rank are used first."""
+
+_FREE_SHAPES = 16
 
 
 def greedy(
@@ -102,15 +104,18 @@ def _tightest_first(trial: Trial, shape: int, count: int, rank: Ranking | None) 
     fitting: Mapping[str, int] = trial.capacities[shape]
     if trial.loads:
         fitting = {**fitting, **{name: trial.room(shape, name) for name in trial.loads if name in fitting}}
-    demand = trial.problem.demand
-    heap: list[tuple[object, str]]
+    problem, demand, form = trial.problem, trial.problem.demand, trial.problem.shapes[shape].form
+    if len(problem.shapes) > _FREE_SHAPES:
+        problem.budget.prepare(len(trial.loads) + len(fitting) // 8)
+    sizes: Iterable[object] = fitting.values()
     if demand.required_topology or demand.preferred_topology:
         # It cares about distance, so it gets few nodes: the smallest that holds all, or else the largest.
-        heap = [((rank and rank(name), n < count, abs(n - count)), name) for name, n in fitting.items()]
-    elif rank:
-        heap = [((rank(name), n), name) for name, n in fitting.items()]
-    else:
-        heap = list(zip(fitting.values(), fitting, strict=True))
+        sizes = [(room < count, abs(room - count)) for room in fitting.values()]
+    if form.preferred or problem.room.index.softly_tainted:
+        sizes = zip([form.reluctance(problem.nodes[name]) for name in fitting], sizes, strict=True)
+    if rank:
+        sizes = zip(map(rank, fitting), sizes, strict=True)
+    heap = list(zip(sizes, fitting, strict=True))
     heapq.heapify(heap)
     while heap:
         yield heapq.heappop(heap)[1]

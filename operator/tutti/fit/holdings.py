@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tutti.fit.index import Index, Occupant
+from tutti.fit.index import ANY_POD, Index, Occupant
 from tutti.model.claims import Allocation, Claim
 from tutti.model.placement import Seat
 from tutti.model.pods import Pod
@@ -13,7 +13,6 @@ from tutti.model.pods import Pod
 K = TypeVar("K")
 V = TypeVar("V")
 
-ANY_POD = "any pod"
 _MOST_AWAITED = 200_000
 
 
@@ -121,6 +120,10 @@ class Holdings:
     def allocation(self, claim: Claim) -> Allocation | None:
         """What the claim has, or is about to have."""
         return next(iter(self._allocations(claim.uid)), None)
+
+    def is_spoken_for(self, claim: Claim) -> bool:
+        """Whether it has an allocation, even one that is imagined away."""
+        return bool(claim.allocation) or claim.uid in self._seat_allocations or claim.uid in self._foreign
 
     def consumers(self, claim: Claim) -> set[str]:
         assumed = (key for _, key in self._seat_allocations.get(claim.uid, ()))

@@ -1,6 +1,6 @@
 """The nodes, the pods that take room on them, and a journal of which nodes changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from tutti.model.selectors import LabelSelector
 
 K = TypeVar("K")
 
+ANY_POD = "any pod"
 _MOST_INDEXED_LABELS = 32
 _MOST_PENDING_DEVICES = 100_000
 
@@ -88,6 +89,8 @@ class Index:
         self.namespaces: dict[str, dict[str, str]] = {}
         self.repellers: dict[tuple[str, PodTerm], dict[str, Occupant]] = {}
         """By namespace and anti-affinity term."""
+        self.unbound: dict[str, Occupant] = {}
+        self.softly_tainted: set[str] = set()
         self.volume_users: dict[tuple[str, str], dict[str, Occupant]] = {}
         self.ledger = DeviceLedger()
         self.changes = Journal()
@@ -95,6 +98,7 @@ class Index:
         """Only what would matter if no pod ran."""
         self.wide_stamp = 0
         """Rises when the use of a device that several nodes share changes."""
+        self._terms_by_sign: dict[Hashable, dict[tuple[str, PodTerm], None]] = {}
         self._pools: dict[PoolKey, Pool] = {}
         self._wide_pools: dict[PoolKey, Pool] = {}
         self._wide_shelf: Shelf | None = None
@@ -109,6 +113,7 @@ class Index:
             self._domains.clear()
             spot.shelf = spot.use = None
         spot.node = node
+        (self.softly_tainted.add if node and node.soft_taints else self.softly_tainted.discard)(name)
         if node is None:
             self.nodes.pop(name, None)
         else:
@@ -213,6 +218,11 @@ class Index:
             candidates = [occupant for members in fewest for occupant in members.values()]
         return (occupant for occupant in candidates if selector.matches(occupant.pod.labels))
 
+    def repelling(self, labels: Set[Hashable]) -> list[tuple[str, PodTerm]]:
+        """The keys of `repellers` that might match a pod with some of these labels."""
+        present = (ANY_POD, *(self._terms_by_sign.keys() & labels))
+        return sorted({term for sign in present for term in self._terms_by_sign.get(sign, ())}, key=repr)
+
     def _labelled(self, key: str) -> dict[str, dict[str, Occupant]]:
         if key not in self._by_label:
             if len(self._by_label) >= _MOST_INDEXED_LABELS:
@@ -235,15 +245,30 @@ class Index:
                 (spot.ports.append if sign > 0 else spot.ports.remove)(port)
             if not pod.node or pod.extended_claim:
                 _mark(spot.unbound, occupant, sign)
-        for term in dict.fromkeys(needs.anti_affinity):
-            _file(self.repellers, (pod.namespace, term), occupant, sign)
-        for volume in dict.fromkeys(needs.volumes):
-            if not volume.ephemeral:
-                _file(self.volume_users, (pod.namespace, volume.name), occupant, sign)
+        if not pod.node:
+            _mark(self.unbound, occupant, sign)
+        if needs.anti_affinity or needs.volumes:
+            self._enter_rules(occupant, sign)
         for key, by_value in self._by_label.items():
             if key in pod.labels:
                 _file(by_value, pod.labels[key], occupant, sign)
         self._touch(spot)
+
+    def _enter_rules(self, occupant: Occupant, sign: int) -> None:
+        pod = occupant.pod
+        for term in dict.fromkeys(pod.needs.anti_affinity):
+            key = (pod.namespace, term)
+            _file(self.repellers, key, occupant, sign)
+            for label in signs(term.selector):
+                terms = self._terms_by_sign.setdefault(label, {})
+                terms[key] = None
+                if key not in self.repellers:
+                    del terms[key]
+                if not terms:
+                    del self._terms_by_sign[label]
+        for volume in dict.fromkeys(pod.needs.volumes):
+            if not volume.ephemeral:
+                _file(self.volume_users, (pod.namespace, volume.name), occupant, sign)
 
     def _settle_pool(self, key: PoolKey) -> None:
         old, new = self._pools.pop(key, Pool()), self.ledger.pool(key)
@@ -274,6 +299,12 @@ class Index:
         self.changes.touch(spot.name)
         if not (spot.node or spot.occupants or spot.nominees or spot.pools):
             del self.spots[spot.name]
+
+
+def signs(selector: LabelSelector) -> list[Hashable]:
+    """Labels, as key and value, of which any pod that matches has one."""
+    listed = [requirement for requirement in selector.requirements if requirement.operator == "In"]
+    return [(listed[0].key, value) for value in dict.fromkeys(listed[0].values)] if listed else [ANY_POD]
 
 
 def reaches(reach: Reach | None, node: Node) -> bool:

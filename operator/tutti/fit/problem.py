@@ -1,13 +1,14 @@
 """A demand as the searches see it: a few shapes, how many of each are needed, and where each could go."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tutti.fit.demand import Demand
-from tutti.fit.forms import Form, Member
+from tutti.fit.forms import Form, Member, Roster
 from tutti.fit.room import Room
-from tutti.fit.society import Attraction, Bond, Repulsion, Rule, Society
+from tutti.fit.society import Society
+from tutti.fit.ties import Attraction, Bond, Repulsion, Rule
 from tutti.model.nodes import Node
 
 Capacities = list[dict[str, int]]
@@ -62,22 +63,24 @@ class Goal:
         return min(self.sizes[shape] - counts[shape], lacking.get(self.roles[shape], 0) + unreserved)
 
     def cheapest(self, counts: Sequence[int], more: Sequence[int], prices: Sequence[int]) -> int | None:
-        """The least that meeting the goal costs, adding at most `more` of each shape; None if it cannot be."""
-        total = list(counts)
-        cost = 0
-        for shape in range(len(total)) if self.rigid else sorted(range(len(total)), key=prices.__getitem__):
-            useful = self.sizes[shape] - total[shape] if self.rigid else self.useful(total, shape)
-            added = min(more[shape], useful)
-            total[shape] += added
-            cost += added * prices[shape]
-        return cost if self.met(total) else None
+        """The least that meeting the goal costs, adding up to `more` of each shape; None if it cannot be."""
+        lacking, cost = self.lacking(counts), 0
+        unreserved = max(0, self.minimum - sum(counts) - sum(lacking.values()))
+        for shape in sorted(range(len(counts)), key=prices.__getitem__):
+            available, role = min(more[shape], self.sizes[shape] - counts[shape]), self.roles[shape]
+            if reserved := min(available, lacking.get(role, 0)):
+                lacking[role] -= reserved
+            others = min(available - reserved, unreserved)
+            unreserved -= others
+            cost += (reserved + others) * prices[shape]
+        return None if unreserved or any(lacking.values()) else cost
 
 
 class Problem:
-    def __init__(self, room: Room, demand: Demand, groups: Mapping[tuple[Form, str], list[Member]]) -> None:
+    def __init__(self, room: Room, demand: Demand, roster: Roster) -> None:
         self.room, self.demand, self.budget = room, demand, room.budget
         self.nodes = room.index.nodes
-        parts = Society(room, groups).parts
+        parts = Society(room, roster).parts
         mutual = _mutual([bond for *_, bonds in parts for bond in bonds])
         self.shapes = [
             Shape(
@@ -112,6 +115,7 @@ class Problem:
             for rule, owns, matches in shape.filters:
                 fitting = {k: n for k, n in fitting.items() if rule.allows(self.nodes[k], owns, matches)}
             found.append(fitting)
+        self.budget.renew(0)
         return found
 
     def split(self, capacities: Capacities, key: str) -> dict[str, Capacities]:

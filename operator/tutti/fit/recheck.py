@@ -1,7 +1,7 @@
 """Questions about a placement that has been made: does it still stand, and who could upset it?"""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from msgspec import structs
@@ -9,12 +9,13 @@ from msgspec import structs
 from tutti.fit.budget import OutOfBudget
 from tutti.fit.demand import Demand
 from tutti.fit.explain import describe_rule
-from tutti.fit.forms import Form, Member, Rules
+from tutti.fit.forms import Form, Member, Roster, Rules
 from tutti.fit.holdings import allocations_of
 from tutti.fit.index import reaches
 from tutti.fit.problem import Problem
 from tutti.fit.room import Room
-from tutti.fit.society import Society, selects
+from tutti.fit.society import Society
+from tutti.fit.ties import selects
 from tutti.fit.wants import Unanswerable
 from tutti.model.claims import MAX_RESERVATIONS, Allocation, ClaimSpec, Grant
 from tutti.model.interning import FrozenMap
@@ -139,7 +140,7 @@ def _social_trouble(room: Room, seats: list[Seat], priority: int) -> str | None:
     """Spread is left out: a pinned pod is never refused for it."""
     form = Form(Rules(), FrozenMap(), priority)
     members = [Member(order, seat.pod, ()) for order, seat in enumerate(seats)]
-    parts = Society(room, {(form, ""): members}, spread=False).parts
+    parts = Society(room, Roster({(form, ""): members}), spread=False).parts
     bonds = {member.order: bonds for _, _, part, bonds in parts if bonds for member in part}
     waiting = sorted(bonds)
     while waiting:
@@ -159,27 +160,36 @@ def _social_trouble(room: Room, seats: list[Seat], priority: int) -> str | None:
     return None
 
 
-def _landing(room: Room, pod: Pod, nodes: frozenset[str]) -> tuple[Form, list[str]] | None:
-    """The pod's form, and those of the nodes on which the scheduler might put it now."""
+def _roster(room: Room, pod: Pod) -> Roster:
     try:
-        roster = room.sources.roster([pod], {})
-        if roster.absent:
-            return None
-        problem = Problem(room, Demand((pod,), 1, only_nodes=nodes), roster.groups)
-        (shape,) = problem.shapes
-        return shape.form, [name for name in problem.capacities()[0] if shape.allows(room.index.nodes[name])]
-    except (Unanswerable, OutOfBudget):
-        # Its devices cannot be judged, but the scheduler may know better. Its other needs still count.
-        if not pod.needs.claims:
-            return None
-        return _landing(room, replace(pod, needs=structs.replace(pod.needs, claims=())), nodes)
+        return room.sources.roster([pod], {})
+    except Unanswerable:
+        # Its devices cannot be judged here, but the scheduler may know better. Its other needs still count.
+        return (
+            _roster(room, replace(pod, needs=structs.replace(pod.needs, claims=())))
+            if pod.needs.claims
+            else Roster()
+        )
+
+
+def _landing(room: Room, pod: Pod, roster: Roster, nodes: frozenset[str]) -> list[str]:
+    """Those of the nodes on which the scheduler might put the pod now."""
+    try:
+        problem = Problem(room, Demand((pod,), 1, only_nodes=nodes), roster)
+        return [name for name in problem.capacities()[0] if problem.shapes[0].allows(room.index.nodes[name])]
+    except OutOfBudget:
+        return [name for name in nodes if name in room.index.nodes]
 
 
 def crowded(room: Room, name: str, forms: Iterable[Form]) -> bool:
     """Whether these pods would not all fit on the node."""
     load: list[tuple[Form, int]] = []
+    spot, node = room.index.spots[name], room.index.nodes[name]
     for form, count in Counter(forms).items():
-        if room.more(room.index.spots[name], room.index.nodes[name], form, load, count) < count:
+        try:
+            if room.more(spot, node, form, load, count) < count:
+                return True
+        except OutOfBudget:
             return True
         load.append((form, count))
     return False
@@ -188,19 +198,29 @@ def crowded(room: Room, name: str, forms: Iterable[Form]) -> bool:
 def approaches(
     room: Room, seats: list[Seat], pods: list[Pod]
 ) -> tuple[set[str], dict[str, list[tuple[Pod, Form]]]]:
-    """In a room without the seats: the UIDs of pods that could land where anti-affinity would then keep a seat
-    out, and for each of the seats' nodes the pods that could land on it."""
+    """Where pending pods could land if the seats were not there.
+
+    Returns the UIDs of those whose anti-affinity could shut out a seat, and the arrivals at each seat's node.
+    """
     nodes = frozenset(seat.node for seat in seats)
     wary = [seat for seat in seats if seat.pod.needs.anti_affinity]
     rivals: set[str] = set()
     landings: dict[str, list[tuple[Pod, Form]]] = {}
+    known: dict[Hashable, tuple[bool, frozenset[str]]] = {}
     for pod in pods:
-        hostile = _hostile_nodes(room, pod, seats if pod.needs.anti_affinity else wary)
-        if found := _landing(room, pod, nodes | hostile):
-            form, names = found
-            if not hostile.isdisjoint(names):
+        roster = _roster(room, pod)
+        for form, _ in roster.groups:
+            labels = (
+                frozenset(pod.labels.items()) if wary or roster.sociable or room.index.repellers else None
+            )
+            key = (form, pod.namespace, pod.needs, labels)
+            if key not in known:
+                hostile = _hostile_nodes(room, pod, seats if pod.needs.anti_affinity else wary)
+                names = _landing(room, pod, roster, nodes | hostile)
+                known[key] = not hostile.isdisjoint(names), nodes.intersection(names)
+            if known[key][0]:
                 rivals.add(pod.uid)
-            for name in nodes.intersection(names):
+            for name in known[key][1]:
                 landings.setdefault(name, []).append((pod, form))
     return rivals, landings
 

@@ -39,7 +39,7 @@ class Roaming:
         return self._entries[key].choices
 
     def add(self, form: Form, node: Node, *, rearrange: bool) -> bool:
-        """Seat one more pod. With `rearrange`, earlier pods may be given other devices to make that possible."""
+        """Seat one more pod. With `rearrange`, earlier pods may be given other devices for its sake."""
         seat = len(self._added)
         claims: list[tuple[Hashable, Want]] = [*form.shared]
         claims += [((seat, number), want) for number, want in enumerate(own_wants(node, form))]

@@ -22,6 +22,7 @@ _REMEMBERED_ANSWERS = 50_000
 _REMEMBERED_TALLIES = 2048
 _REMEMBERED_ENTRIES = 600_000
 _FREE_TALLIES = 64
+_MOST_PODS_WITH_DEVICES = 1024
 
 
 @dataclass(slots=True)
@@ -145,7 +146,7 @@ class Room:
         if form.disks:
             most = min(most, _disks_left(node, form, load))
         if most and (wants or form.shared):
-            return self._devices(spot, node, form, wants, load, most)
+            return self._devices(spot, node, form, wants, load, min(most, _MOST_PODS_WITH_DEVICES))
         return most
 
     def used(self, spot: Spot, priority: int) -> dict[str, int]:
@@ -198,6 +199,7 @@ class Room:
         shelf, use = self.index.shelf(spot), self.use(spot)
         key = (use, tuple(wants), shelf if any(want.personal for want in wants) else None)
         if key not in self.memory.allocations:
+            self.budget.prepare(20 + (len(wants) + 2) * (8 + len(shelf.devices) // 4))
             claims = [(want, shelf.layout.everything) for want in wants]
             self.memory.allocations[key] = allocate(shelf, use, claims, self.budget)
         return self.memory.allocations[key]

@@ -9,7 +9,7 @@ from tutti.fit.budget import OutOfBudget
 from tutti.fit.greedy import Ranking, extend, greedy, shape_order
 from tutti.fit.packing import Counts, pack
 from tutti.fit.problem import Capacities, Problem
-from tutti.fit.society import Attraction
+from tutti.fit.ties import Attraction
 from tutti.fit.trial import Trial
 
 
@@ -148,8 +148,9 @@ class Search:
                 if problem.goal.met(trial.counts):
                     trial.capacities = capacities
                     return trial
-                problem.budget.prepare(len(trial.loads))
+                wasted = len(trial.loads)
                 trial.clear()
+                problem.budget.prepare(wasted)
         return None
 
     def _first_starts(self, capacities: Capacities) -> list[Capacities]:

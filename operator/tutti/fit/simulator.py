@@ -11,7 +11,7 @@ from tutti.fit.bounds import shortage
 from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
 from tutti.fit.demand import Answer, Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.explain import explain
-from tutti.fit.forms import Form, Member, Roster, Sources
+from tutti.fit.forms import Roster, Sources
 from tutti.fit.funnel import RoleFunnel, funnel, holders
 from tutti.fit.holdings import Holdings
 from tutti.fit.index import Index
@@ -47,6 +47,7 @@ class Simulator:
         self._sources = Sources(self._holdings)
         self._memory = Memory()
         self._last: tuple[tuple[Pod, ...], dict[str, str], Roster] | None = None
+        self._asked: tuple[tuple[Pod, ...], set[str]] = ((), set())
         self._refusals: dict[Hashable, NoFit | Invalid | Unknown] = {}
         self._refusals_at: Hashable = None
         self._pools: dict[Hashable, tuple[frozenset[str], dict[str, int]]] = {}
@@ -120,13 +121,13 @@ class Simulator:
                 return _undecided(budget)
 
     def fits(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> bool | None:
-        """Whether the minimum fits, without seats or reasons. None if that is undecided or cannot be judged."""
+        """Whether the minimum fits, without seats or reasons. None if it is undecided or invalid."""
         with self._lifting(demand):
             try:
                 roster = self._roster(demand)
                 if _absence(demand, roster):
                     return False
-                problem = Problem(self._room(budget), demand, roster.groups)
+                problem = Problem(self._room(budget), demand, roster)
                 return Search(problem).possible() or (None if problem.budget.doubt else False)
             except (Unanswerable, OutOfBudget):
                 return None
@@ -142,7 +143,7 @@ class Simulator:
             return recheck.verify(self._room(_REPORT_BUDGET), unbound)
 
     def contends(self, placement_id: str, pods: Iterable[Pod]) -> list[Pod]:
-        """Those of these pending pods that the scheduler may be placing where they would break the placement."""
+        """Those pending pods that the scheduler may be placing where they would break the placement."""
         seats, pods = list(self._holdings.placements.get(placement_id, {}).values()), list(pods)
         if not seats or not pods:
             return []
@@ -201,13 +202,13 @@ class Simulator:
         """The pods that occupy what the demand could use."""
         with self._lifting(demand), suppress(Unanswerable, OutOfBudget):
             room = self._room(_REPORT_BUDGET)
-            return holders(Problem(room, demand, self._roster(demand).groups), room.as_idle())
+            return holders(Problem(room, demand, self._roster(demand)), room.as_idle())
         return []
 
     def funnel(self, demand: Demand) -> list[RoleFunnel]:
         """Empty if the pods cannot be judged; `place` says why."""
         with self._lifting(demand), suppress(Unanswerable, OutOfBudget):
-            return funnel(Problem(self._room(_REPORT_BUDGET), demand, self._roster(demand).groups))
+            return funnel(Problem(self._room(_REPORT_BUDGET), demand, self._roster(demand)))
         return []
 
     def inventory(self) -> list[Stock]:
@@ -252,12 +253,19 @@ class Simulator:
             if len(self._pools) > _REMEMBERED_POOLS:
                 self._pools.clear()
             room = self._room(UNLIMITED)
-            self._pools[key] = frozenset(accounting.pool_nodes(room, labels)), accounting.capacity(room, labels)
+            self._pools[key] = (
+                frozenset(accounting.pool_nodes(room, labels)),
+                accounting.capacity(room, labels),
+            )
         return self._pools[key]
 
     def _lifting(self, demand: Demand) -> AbstractContextManager[None]:
         """A pod's own nomination does not stand in its way."""
-        return self._holdings.lifting([pod.uid for pod in demand.pods if not pod.planned])
+        if self._asked[0] is not demand.pods:
+            self._asked = demand.pods, {pod.uid for pod in demand.pods if not pod.planned}
+        return self._holdings.lifting(
+            self._index.unbound.keys() & self._asked[1] if self._index.unbound else ()
+        )
 
     def _roster(self, demand: Demand) -> Roster:
         if len(demand.pods) > MAX_PODS:
@@ -273,14 +281,16 @@ class Simulator:
 
     def _place(self, demand: Demand, roster: Roster, budget: Budget) -> Answer:
         steps, room = budget.left, Room(self._sources, self._memory, budget)
-        problem = Problem(room, demand, roster.groups)
+        problem = Problem(room, demand, roster)
         key = self._refusal_key(problem, steps)
         if key in self._refusals:
             return self._refusals[key]
-        trial = _first_choices(room, demand, roster) or (search := Search(problem)).best()
+        search = Search(problem)
+        trial = _first_choices(room, demand, roster) or search.best()
         if trial is not None:
-            trial.problem.budget.left = trial.problem.budget.preparation = max(steps, _REPORT_BUDGET)
+            trial.problem.budget.renew(max(steps, _REPORT_BUDGET) + 100 * len(trial.moves))
             return Placed(trial.seats())
+        budget.renew(DEFAULT_BUDGET // 10)
         if budget.doubt and shortage(problem) is None:
             return _undecided(steps)
         budget.doubt = False
@@ -323,16 +333,14 @@ def _absence(demand: Demand, roster: Roster) -> NoFit | Invalid | None:
 
 
 def _first_choices(room: Room, demand: Demand, roster: Roster) -> Trial | None:
-    """A placement in which every `firstAvailable` gets its first option, if the gang has any and one is at hand."""
-    groups: dict[tuple[Form, str], list[Member]] = {}
+    """If the gang uses `firstAvailable`: a placement that gives each request its first option."""
     if all(want.first_choice is want for form, _ in roster.groups for want in form.all_wants):
         return None
-    for (form, role), members in roster.groups.items():
-        groups[form.first_choice(), role] = members
+    groups = {(form.first_choice(), role): members for (form, role), members in roster.groups.items()}
     hasty = Room(room.sources, room.memory, Budget(room.budget.left // 3))
     wary = replace(demand, except_nodes=demand.except_nodes | demand.avoid_nodes)
     with suppress(OutOfBudget):
-        return Search(Problem(hasty, wary, groups)).best()
+        return Search(Problem(hasty, wary, Roster(groups))).best()
     return None
 
 

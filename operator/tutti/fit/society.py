@@ -1,290 +1,73 @@
-"""Rules between pods: affinity, anti-affinity and spread, against running pods and within the gang."""
+"""Finds the rules between pods that bear on a gang, and which of its pods each one concerns."""
 
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable
 from typing import NamedTuple
 
-from tutti.fit.forms import ANYWHERE, Form, Member, Rules
-from tutti.fit.holdings import ANY_POD
-from tutti.fit.index import Index, Occupant
+from tutti.fit.demand import Invalid
+from tutti.fit.forms import MAX_SHAPES, Form, Member, Roster, Rules
+from tutti.fit.index import signs
 from tutti.fit.room import Room
-from tutti.model.needs import PodTerm, Spread
-from tutti.model.nodes import Node
+from tutti.fit.ties import Attraction, Balance, Bond, Repulsion, Rule, Sharing
+from tutti.fit.wants import Unanswerable
 from tutti.model.pods import Pod
-from tutti.model.selectors import LabelSelector, untolerated
-
-NODE = ""
-"""The topology key under which each node is a domain of its own."""
 
 
-def domain(node: Node, key: str) -> str | None:
-    return node.labels.get(key) if key else node.name
+class Part(NamedTuple):
+    """Pods of one form and role that no rule tells apart."""
 
-
-class Rule(ABC):
-    """Pods `own` a rule if it is in their spec, and `match` it if its selector takes them in."""
-
-    what: str
-    keys: tuple[str, ...]
-    selectors: tuple[LabelSelector, ...] = ()
-
-    @abstractmethod
-    def matches(self, pod: Pod) -> bool: ...
-
-    @abstractmethod
-    def load(self, room: Room, priority: int) -> None:
-        """Count the pods that are there."""
-
-    @abstractmethod
-    def allows(self, node: Node, owns: bool, matches: bool) -> bool: ...
-
-    @abstractmethod
-    def count(self, node: Node, owns: bool, matches: bool, change: int) -> None: ...
-
-    @abstractmethod
-    def standing(self, node: Node) -> Hashable:
-        """All that the rule knows of a node's domain, other than its name."""
-
-
-class Bond(NamedTuple):
-    rule: Rule
-    owns: bool
-    matches: bool
-
-
-def selects(index: Index, namespace: str, term: PodTerm, pod: Pod) -> bool:
-    if not term.selector.matches(pod.labels):
-        return False
-    if term.namespace_selector is None:
-        return pod.namespace in (term.namespaces or (namespace,))
-    return pod.namespace in term.namespaces or term.namespace_selector.matches(
-        index.namespaces.get(pod.namespace, {})
-    )
-
-
-def _located(room: Room, occupants: Iterable[Occupant], priority: float) -> Iterable[tuple[Pod, Node]]:
-    """Nominees count only if their priority is at least the one given."""
-    for occupant in () if room.idle else occupants:
-        node = room.index.nodes.get(occupant.node)
-        if node and (not occupant.nominee or occupant.pod.priority >= priority):
-            yield occupant.pod, node
-
-
-class Repulsion(Rule):
-    what = "pod anti-affinity"
-
-    def __init__(self, index: Index, namespace: str, term: PodTerm, *, owned_here: bool = False) -> None:
-        self.index, self.namespace, self.term = index, namespace, term
-        self.keys, self.selectors = (term.topology_key,), (term.selector,)
-        self.owners: Counter[str | None] = Counter()
-        self.matched: Counter[str | None] = Counter()
-        self.owned_here = owned_here
-
-    def matches(self, pod: Pod) -> bool:
-        return selects(self.index, self.namespace, self.term, pod)
-
-    def load(self, room: Room, priority: int) -> None:
-        owners = self.index.repellers.get((self.namespace, self.term), {})
-        for _, node in _located(room, owners.values(), priority):
-            self.count(node, True, False, 1)
-        for pod, node in (
-            _located(room, self.index.selected(self.term.selector), priority) if self.owned_here else ()
-        ):
-            self.count(node, False, self.matches(pod), 1)
-
-    def allows(self, node: Node, owns: bool, matches: bool) -> bool:
-        value = node.labels.get(self.keys[0])
-        return value is None or not (
-            (owns and self.matched.get(value)) or (matches and self.owners.get(value))
-        )
-
-    def count(self, node: Node, owns: bool, matches: bool, change: int) -> None:
-        value = node.labels.get(self.keys[0])
-        self.owners[value] += change * owns
-        self.matched[value] += change * matches
-
-    def opponents(self, owns: bool, matches: bool) -> list[Pod]:
-        """The pods that keep such a pod out of their domains."""
-        owners = self.index.repellers.get((self.namespace, self.term), {}).values() if matches else ()
-        selected = self.index.selected(self.term.selector) if owns else ()
-        return [*(o.pod for o in owners), *(o.pod for o in selected if self.matches(o.pod))]
-
-    def standing(self, node: Node) -> Hashable:
-        value = node.labels.get(self.keys[0])
-        return value is None or (self.owners[value], self.matched[value])
-
-
-class Attraction(Rule):
-    """All affinity terms of a pod: as in the scheduler, one other pod must match them all."""
-
-    what = "pod affinity"
-
-    def __init__(self, index: Index, namespace: str, terms: tuple[PodTerm, ...]) -> None:
-        self.index, self.namespace, self.terms = index, namespace, terms
-        self.keys = tuple(dict.fromkeys(term.topology_key for term in terms))
-        self.selectors = tuple(term.selector for term in terms)
-        self.matched: Counter[tuple[str, str]] = Counter()
-        self.total = 0
-        self.founder: Node | None = None
-        """Where a pod went that had nobody to follow, which the first of its kind may do."""
-
-    def matches(self, pod: Pod) -> bool:
-        return all(selects(self.index, self.namespace, term, pod) for term in self.terms)
-
-    def load(self, room: Room, priority: int) -> None:
-        for pod, node in _located(room, self.index.selected(self.selectors[0]), float("inf")):
-            self.count(node, False, self.matches(pod), 1)
-
-    def allows(self, node: Node, owns: bool, matches: bool) -> bool:
-        pairs = self._pairs(node)
-        if owns:
-            found = all(self.matched.get(pair) for pair in pairs) or (matches and not self.total)
-            return found and len(pairs) == len(self.keys)
-        # If this pod were bound first, and elsewhere, the founder would have to follow it.
-        return self.founder is None or not pairs or pairs == self._pairs(self.founder)
-
-    def count(self, node: Node, owns: bool, matches: bool, change: int) -> None:
-        if matches:
-            if owns and not self.total:
-                self.founder = node
-            for pair in self._pairs(node):
-                self.matched[pair] += change
-                self.total += change
-            if not self.total:
-                self.founder = None
-
-    def standing(self, node: Node) -> Hashable:
-        return tuple((key, self.matched[key, value]) for key, value in self._pairs(node))
-
-    def _pairs(self, node: Node) -> list[tuple[str, str]]:
-        return [(key, value) for key in self.keys if (value := domain(node, key)) is not None]
-
-
-class Sharing(Attraction):
-    """Pods that share a claim for a node's own devices must all be on that node."""
-
-    what = "a shared claim"
-
-    def __init__(self, index: Index) -> None:
-        super().__init__(index, "", ())
-        self.keys = (NODE,)
-
-    def matches(self, pod: Pod) -> bool:
-        return False
-
-    def load(self, room: Room, priority: int) -> None:
-        """The claim is unallocated, so no pod that runs has it."""
-
-
-class Balance(Rule):
-    what = "topology spread"
-
-    def __init__(self, namespace: str, spread: Spread, all_keys: tuple[str, ...], rules: Rules) -> None:
-        self.namespace, self.spread, self._all_keys, self._rules = namespace, spread, all_keys, rules
-        self.keys, self.selectors = (spread.topology_key,), (spread.selector,)
-        self.counts: dict[str, int] = {}
-        self._levels: Counter[int] = Counter()
-        self._eligible: Mapping[str, int] = {}
-
-    def matches(self, pod: Pod) -> bool:
-        selector = self.spread.selector
-        return (
-            pod.namespace == self.namespace and bool(selector.requirements) and selector.matches(pod.labels)
-        )
-
-    def load(self, room: Room, priority: int) -> None:
-        spread, rules = self.spread, self._rules
-        scope = Rules(rules.pool, rules.selector, rules.affinity) if spread.honors_affinity else Rules()
-
-        def counts(node: Node) -> bool:
-            return (
-                all(key in node.labels for key in self._all_keys)
-                and scope.objection(node) in ("", "cordon", "taint")
-                and not (spread.honors_taints and untolerated(node.taints, rules.tolerations))
-            )
-
-        key = ("spread", spread.honors_taints, self._all_keys, scope, rules.tolerations)
-        self._eligible = room.as_idle().tally(key, ANYWHERE, lambda _, node: counts(node))
-        self.counts = {room.index.nodes[name].labels[self.keys[0]]: 0 for name in self._eligible}
-        self._levels = Counter(self.counts.values())
-        for pod, node in _located(room, room.index.selected(spread.selector), float("inf")):
-            self.count(node, False, self.matches(pod) and not pod.deleting, 1)
-
-    @property
-    def floored(self) -> bool:
-        """With too few domains, the lowest count is taken to be zero."""
-        return len(self.counts) < self.spread.min_domains or not self.counts
-
-    def allows(self, node: Node, owns: bool, matches: bool) -> bool:
-        value = node.labels.get(self.keys[0])
-        if not owns or value is None:
-            return not owns
-        lowest = 0 if self.floored else min(self._levels)
-        return self.counts.get(value, 0) + matches - lowest <= self.spread.max_skew
-
-    def count(self, node: Node, owns: bool, matches: bool, change: int) -> None:
-        if matches and node.name in self._eligible:
-            value = node.labels[self.keys[0]]
-            level = self.counts[value]
-            self.counts[value] = level + change
-            self._levels[level + change] += 1
-            self._levels[level] -= 1
-            if not self._levels[level]:
-                del self._levels[level]
-
-    def standing(self, node: Node) -> Hashable:
-        return node.name in self._eligible, self.counts.get(node.labels.get(self.keys[0], ""))
+    form: Form
+    role: str
+    members: list[Member]
+    bonds: list[Bond]
 
 
 class Society:
-    """The rules that bear on some pods."""
+    """The rules that bear on a gang's pods."""
 
-    def __init__(
-        self, room: Room, groups: Mapping[tuple[Form, str], list[Member]], *, spread: bool = True
-    ) -> None:
-        self._room, self._spread = room, spread
+    def __init__(self, room: Room, roster: Roster, *, spread: bool = True) -> None:
+        self._room, self._spread, index = room, spread, room.index
         self._rules: dict[Hashable, Rule] = {}
         self._owned: dict[Hashable, frozenset[Rule]] = {}
-        self.parts: list[tuple[Form, str, list[Member], list[Bond]]] = []
-        """The groups, split further wherever a rule tells their pods apart."""
-        index = room.index
-        for (form, _), members in groups.items():
-            for member in members:
-                needs = member.pod.needs
-                if needs.affinity or needs.anti_affinity or needs.spread:
-                    self._own(form, member.pod)
-        for namespace, term in () if room.idle else index.repellers:
-            if (namespace, term) not in self._rules:
-                self._rules[namespace, term] = Repulsion(index, namespace, term)
-        read = {r.key: None for rule in self._rules.values() for s in rule.selectors for r in s.requirements}
+        self._matched: dict[Hashable, frozenset[Rule]] = {}
+        for form, pod in roster.sociable:
+            self._own(form, pod)
+        for namespace, term in index.repelling(roster.labels) if index.repellers and not room.idle else ():
+            self._rules.setdefault((namespace, term), Repulsion(index, namespace, term))
+        self._read = {r.key for rule in self._rules.values() for s in rule.selectors for r in s.requirements}
         sharing: dict[str, Bond] = {}
-        matched: dict[Hashable, frozenset[Rule]] = {}
-        for (form, role), members in groups.items():
+        self.parts: list[Part] = []
+        for (form, role), members in roster.groups.items():
             local = [uid for uid, want in form.shared if want.requests and not room.is_wide(want)]
             shared = [sharing.setdefault(uid, Bond(Sharing(index), True, True)) for uid in local]
-            if not self._rules:
-                self.parts.append((form, role, members, shared))
-                continue
-            parts: dict[tuple[frozenset[Rule], frozenset[Rule]], list[Member]] = {}
-            for member in members:
-                pod = member.pod
-                face = (pod.namespace, *map(pod.labels.get, read))
-                if face not in matched:
-                    matched[face] = frozenset(rule for rule in self._rules.values() if rule.matches(pod))
-                owned = self._owned.get((form, pod.namespace, pod.needs), frozenset())
-                parts.setdefault((owned, matched[face]), []).append(member)
-            for (owned, met), part in parts.items():
-                bonds = [
-                    Bond(r, r in owned, r in met) for r in self._rules.values() if r in owned or r in met
-                ]
-                self.parts.append((form, role, part, bonds + shared))
-        for rule, priority in {
-            b.rule: form.priority for form, _, _, bonds in self.parts for b in bonds
-        }.items():
+            self.parts += [
+                Part(form, role, part, bonds + shared) for part, bonds in self._split(form, members)
+            ]
+        if len(self.parts) > MAX_SHAPES:
+            raise Unanswerable(
+                Invalid(f"Rules between pods divide it into more than {MAX_SHAPES} sorts of pod.")
+            )
+        for rule, priority in {b.rule: part.form.priority for part in self.parts for b in part.bonds}.items():
             rule.load(room, priority)
             if not isinstance(rule, Repulsion) and rule.selectors:
-                room.sources.holdings.wait_for(_signs(rule.selectors[0]))
+                room.sources.holdings.wait_for(signs(rule.selectors[0]))
+
+    def _split(self, form: Form, members: list[Member]) -> list[tuple[list[Member], list[Bond]]]:
+        if not self._rules:
+            return [(members, [])]
+        rules = self._rules.values()
+        parts: dict[tuple[frozenset[Rule], frozenset[Rule]], list[Member]] = {}
+        for member in members:
+            pod = member.pod
+            face = (pod.namespace, *map(pod.labels.get, self._read))
+            if face not in self._matched:
+                self._room.budget.prepare(len(rules) // 4)
+                self._matched[face] = frozenset(rule for rule in rules if rule.matches(pod))
+            owned = self._owned.get((form, pod.namespace, pod.needs), frozenset())
+            parts.setdefault((owned, self._matched[face]), []).append(member)
+        return [
+            (part, [Bond(rule, rule in owned, rule in met) for rule in rules if rule in owned or rule in met])
+            for (owned, met), part in parts.items()
+        ]
 
     def _own(self, form: Form, pod: Pod) -> None:
         key, needs, index = (form, pod.namespace, pod.needs), pod.needs, self._room.index
@@ -301,11 +84,3 @@ class Society:
         for spread in needs.spread if self._spread else ():
             made[pod.namespace, spread, keys, rules] = Balance(pod.namespace, spread, keys, rules)
         self._owned[key] = frozenset(self._rules.setdefault(name, rule) for name, rule in made.items())
-
-
-def _signs(selector: LabelSelector) -> list[Hashable]:
-    """Labels of which any pod that matches has one."""
-    for requirement in selector.requirements:
-        if requirement.operator == "In":
-            return [(requirement.key, value) for value in requirement.values]
-    return [ANY_POD]

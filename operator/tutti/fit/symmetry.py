@@ -33,7 +33,10 @@ class Symmetry:
             if drawn:
                 sets[drawn.pop()].append(position)
             elif not shareable:
-                traits = (*(mask >> position & 1 for mask in masks), *(column[position] for column in columns))
+                traits = (
+                    *(mask >> position & 1 for mask in masks),
+                    *(column[position] for column in columns),
+                )
                 self._plain[position] = self._number(traits)
         for positions in () if tangled else sets.values():
             card = self._card(layout, positions, masks, columns)
@@ -52,7 +55,9 @@ class Symmetry:
     def _number(self, traits: Hashable) -> int:
         return self._numbers.setdefault(traits, len(self._numbers))
 
-    def _card(self, layout: Layout, positions: list[int], masks: Sequence[int], columns: Sequence[Column]) -> _Card:
+    def _card(
+        self, layout: Layout, positions: list[int], masks: Sequence[int], columns: Sequence[Column]
+    ) -> _Card:
         mask = sum(1 << position for position in positions)
         traits: list[Hashable] = [
             (*(m >> position & 1 for m in masks), *((key[1][1], n) for key, n in layout.draws[position]))

@@ -117,17 +117,17 @@ class Want:
         self._configs: dict[tuple[Pick, ...], tuple[Config, ...]] = {}
 
     def allocation(self, choices: Sequence[Choice], node: str, owner: str) -> Allocation:
-        """What the scheduler would write. `owner` is anything unique to the claim, and seeds its share IDs."""
+        """What the scheduler would write. `owner` is unique to the claim, and seeds its share IDs."""
         grants = []
         for number, (pick, device_id, device) in enumerate(choices):
             option, kind = pick.option, device.kind
-            share_id = uuid.uuid5(uuid.NAMESPACE_OID, f"{owner}/{number}") if kind.shareable else ""
+            share_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{owner}/{number}")) if kind.shareable else ""
             grants.append(
                 Grant(
                     option.name,
                     device_id,
                     option.admin,
-                    str(share_id),
+                    share_id,
                     (pick.share(kind) or ()) if kind.shareable else (),
                     option.tolerations,
                     kind.binding_conditions,

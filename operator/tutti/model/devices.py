@@ -12,7 +12,7 @@ from msgspec import Struct
 from tutti.model.interning import FrozenMap, interned
 from tutti.model.quantity import capped_quantity
 from tutti.model.raw import Json, parse_time
-from tutti.model.selectors import NodeSelector, Taint, blocking_taints
+from tutti.model.selectors import NodeSelector, Taint, taints_of
 
 IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 
@@ -197,7 +197,7 @@ def _kind(source: tuple[str, Json]) -> DeviceKind:
         attributes=FrozenMap({qualified(driver, k): _attribute(v) for k, v in raw["attributes"].items()}),
         capacity=FrozenMap({name: _capacity(entry) for name, entry in (raw.get("capacity") or {}).items()}),
         counters=tuple(_counters(raw.get("consumesCounters") or (), "counterSet").items()),
-        taints=blocking_taints(raw.get("taints")),
+        taints=taints_of(raw.get("taints")),
         shareable=bool(raw.get("allowMultipleAllocations")),
         binds_to_node=bool(raw.get("bindsToNode")),
         binding_conditions=tuple(raw.get("bindingConditions") or ()),

@@ -13,6 +13,8 @@ from tutti.model.raw import Json
 from tutti.model.selectors import LabelSelector, NodeSelector, Requirement, Toleration, tolerations_of
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError)
 _NOTHING: Json = {}
 
 
@@ -71,6 +73,8 @@ class Needs(Struct, frozen=True, cache_hash=True):
     priority_class: str = ""
     node_selector: LabelSelector = LabelSelector()
     node_affinity: NodeSelector | None = None
+    preferred_nodes: tuple[tuple[int, NodeSelector], ...] = ()
+    """Each with its weight."""
     tolerations: tuple[Toleration, ...] = ()
     ports: tuple[HostPort, ...] = ()
     affinity: tuple[PodTerm, ...] = ()
@@ -82,21 +86,13 @@ class Needs(Struct, frozen=True, cache_hash=True):
 
     @staticmethod
     def from_pod(raw: Json) -> "Needs":
-        spec, metadata = raw.get("spec") or _NOTHING, raw.get("metadata") or _NOTHING
-        moved = (metadata.get("annotations") or _NOTHING).get(names.SPREAD)
-        affinity, spread = spec.get("affinity") or _NOTHING, spec.get("topologySpreadConstraints")
-        social = moved or spread or "podAffinity" in affinity or "podAntiAffinity" in affinity
-        return _needs(
-            {
-                "containers": [_essentials(container) for container in spec.get("containers") or ()],
-                "init": [_essentials(container) for container in spec.get("initContainers") or ()],
-                "resized": _resized(spec, raw.get("status") or _NOTHING),
-                "volumes": [ref for volume in spec.get("volumes") or () if (ref := _volume(volume))],
-                "nodeAffinity": (affinity.get("nodeAffinity") or _NOTHING).get(_REQUIRED),
-                "social": _social_source(affinity, spread, moved, metadata) if social else None,
-                **{key: spec[key] for key in _COPIED if key in spec},
-            }
-        )
+        try:
+            needs = _needs(_source(raw))
+            hash(needs)
+        except _MALFORMED:
+            # A template inside a custom resource need not have been validated.
+            return Needs(problem="its spec has a field of the wrong type")
+        return needs
 
     def follows(self, other: Labelled) -> bool:
         """Whether this pod has a required affinity to `other`, a pod of the same namespace."""
@@ -158,6 +154,23 @@ def _social_source(affinity: Json, spread: list[Json] | None, moved: str | None,
     return {**source, "moved": moved, "labels": read}
 
 
+def _source(raw: Json) -> Json:
+    """Only what bears on placement, so that the pods of one workload give the same."""
+    spec, metadata = raw.get("spec") or _NOTHING, raw.get("metadata") or _NOTHING
+    moved = (metadata.get("annotations") or _NOTHING).get(names.SPREAD)
+    affinity, spread = spec.get("affinity") or _NOTHING, spec.get("topologySpreadConstraints")
+    social = moved or spread or "podAffinity" in affinity or "podAntiAffinity" in affinity
+    return {
+        "containers": [_essentials(container) for container in spec.get("containers") or ()],
+        "init": [_essentials(container) for container in spec.get("initContainers") or ()],
+        "resized": _resized(spec, raw.get("status") or _NOTHING),
+        "volumes": [ref for volume in spec.get("volumes") or () if (ref := _volume(volume))],
+        "nodeAffinity": affinity.get("nodeAffinity"),
+        "social": _social_source(affinity, spread, moved, metadata) if social else None,
+        **{key: spec[key] for key in _COPIED if key in spec},
+    }
+
+
 @interned
 def _needs(source: Json) -> Needs:
     requests, problem = _requests(
@@ -168,8 +181,9 @@ def _needs(source: Json) -> Needs:
     try:
         spread += _spreads(json.loads(social["moved"] or "[]"), social["labels"])
         hash(spread)
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError):
+    except _MALFORMED:
         spread, problem = (), f"annotation {names.SPREAD} is not a JSON list of topology spread constraints"
+    nodes = source["nodeAffinity"] or {}
     return Needs(
         requests=requests,
         claims=tuple(
@@ -182,7 +196,12 @@ def _needs(source: Json) -> Needs:
         ),
         priority_class=source.get("priorityClassName") or "",
         node_selector=LabelSelector.of(source.get("nodeSelector") or {}),
-        node_affinity=NodeSelector.from_json(source["nodeAffinity"]),
+        node_affinity=NodeSelector.from_json(nodes.get(_REQUIRED)),
+        preferred_nodes=tuple(
+            (int(entry.get("weight") or 1), selector)
+            for entry in nodes.get(_PREFERRED) or ()
+            if (selector := NodeSelector.from_json({"nodeSelectorTerms": [entry.get("preference") or {}]}))
+        ),
         tolerations=_tolerations(source.get("tolerations")),
         ports=_ports(source),
         affinity=tuple(_term(term, social["labels"]) for term in social["affinity"]),

@@ -7,7 +7,7 @@ from typing import Self
 from tutti.model.interning import FrozenMap, interned
 from tutti.model.quantity import Amounts, capped_amounts
 from tutti.model.raw import Json
-from tutti.model.selectors import Taint, blocking_taints
+from tutti.model.selectors import Taint, taints_of
 
 _allocatable = interned(capped_amounts)
 
@@ -23,6 +23,7 @@ class Node:
     cordoned: bool = False
     ready: bool = True
     """For reports. The scheduler goes by the taints that follow from it."""
+    soft_taints: tuple[Taint, ...] = ()
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
@@ -32,7 +33,8 @@ class Node:
             name=sys.intern(metadata["name"]),
             labels={sys.intern(key): sys.intern(value) for key, value in labels.items()},
             allocatable=_allocatable(status.get("allocatable") or status.get("capacity")),
-            taints=blocking_taints(spec.get("taints")),
+            taints=taints_of(spec.get("taints")),
+            soft_taints=taints_of(spec.get("taints"), ("PreferNoSchedule",)),
             cordoned=bool(spec.get("unschedulable")),
             ready=not any(
                 condition.get("type") == "Ready" and condition.get("status") != "True"

@@ -44,7 +44,7 @@ class Requirement(NamedTuple):
     def __str__(self) -> str:
         if self.operator == "In" and len(self.values) == 1:
             return f"{self.key}={self.values[0]}"
-        listed = ", ".join(self.values[:4]) + (", ..." if len(self.values) > 4 else "")
+        listed = ", ".join(map(str, self.values[:4])) + (", ..." if len(self.values) > 4 else "")
         return f"{self.key} {self.operator}" + (f" ({listed})" if self.values else "")
 
 
@@ -148,12 +148,14 @@ class Taint(NamedTuple):
         return f"{self.key}{self.value and '=' + self.value}:{self.effect}"
 
 
-def blocking_taints(raw: Iterable[Json] | None) -> tuple[Taint, ...]:
-    """Those taints of a node or device that keep pods off it."""
+def taints_of(
+    raw: Iterable[Json] | None, effects: tuple[str, ...] = ("NoSchedule", "NoExecute")
+) -> tuple[Taint, ...]:
+    """By default, those taints of a node or device that keep pods off it."""
     return tuple(
         Taint(taint.get("key", ""), taint.get("value", ""), taint["effect"])
         for taint in raw or ()
-        if taint.get("effect") in ("NoSchedule", "NoExecute")
+        if taint.get("effect") in effects
     )
 
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TypeVar
 from dataclasses import replace
+from typing import TypeVar
 
 from tutti.fit.simulator import Simulator
 from tutti.model import names

@@ -2,12 +2,14 @@
 
 import pytest
 
-from tests.support.objects import gang_job, job, manifest, pod, pod_spec
-from tests.support.workloads import example
+from tests.support.objects import gang_job, job, manifest, pod, pod_group, pod_spec
+from tests.support.workloads import example, owned_by
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, adapter_for
 from tutti.cluster.workloads.paths import Edit, dig
 from tutti.cluster.workloads.submission import describe
 from tutti.model.annotations import InvalidWorkload
+from tutti.model.group import PodGroup
+from tutti.policy.world import World
 
 GROUPS = {adapter.id.removeprefix("adopted-"): adapter for adapter in GROUP_ADAPTERS}
 
@@ -72,6 +74,11 @@ ELASTIC_RAY = {RAY + "minReplicas": 1, RAY + "replicas": 9, RAY + "maxReplicas":
             {"spec.submitterPodTemplate.spec": pod_spec()},
             (4, {}, {"head": (1, 1), "gpu": (2, 2), "submitter": (0, 1)}),
         ),
+        (
+            "volcano-job",
+            {"spec.minAvailable": 1, "spec.tasks.0.dependsOn.name": ["worker"]},
+            (1, {"master": 1, "worker": 2}, {"master": (0, 1), "worker": (2, 2)}),
+        ),
         ("volcano-job", {"spec.minAvailable": 2}, (2, {}, {"master": (1, 1), "worker": (2, 2)})),
         (
             "volcano-job",
@@ -104,6 +111,16 @@ def test_a_job_counts_only_the_pods_that_it_has_left_to_run():
     raw = job("train", 6) | {"status": {"succeeded": 1, "failedIndexes": "1,3-4"}}
     (part,) = adapter_for("batch/v1", "Job").parts(raw)
     assert (part.size, part.remaining) == (6, 2)
+
+
+def test_a_gang_has_its_new_minimum_before_its_pod_group_is_rewritten():
+    workload = describe(gang_job("train", 8))
+    raw = owned_by(
+        {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train", "uid": workload.uid}},
+        pod_group("train", 1, namespace="default"),
+    )
+    raw["metadata"] |= {"uid": "group", "creationTimestamp": "2030-01-01T00:00:00Z"}
+    assert World.of([workload, PodGroup.from_json(raw)]).gangs["group"].spec.min_member == 8
 
 
 def test_a_group_with_a_domain_to_itself_is_kept_within_one():
@@ -166,6 +183,7 @@ VOLUMES = {
         (changed("job", {"spec.template.metadata.labels": {"tutti.dev/pod-group": "other"}}), "remove one"),
         (changed("cronjob", {"metadata.annotations": MIN_MEMBER}), "spec.jobTemplate.metadata.annotations"),
         (changed("jobset", {"spec.replicatedJobs.1.replicas": "many"}), "not a valid JobSet"),
+        (job("train", 2, pod_annotations=MIN_MEMBER), "no effect in spec.template.metadata"),
         (changed("jobset", {"spec": None}), "no pod template"),
         (changed("raycluster", {RAY + "groupName": "head"}), "rename one"),
         (changed("leaderworkerset", {"spec.replicas": 10**9}), "at most 2000"),

@@ -146,7 +146,7 @@ async def test_a_name_that_is_taken_is_reported_and_never_merged(cluster):
     await c.until("train", phase="Running")
 
 
-async def test_a_cancelled_gang_is_not_derived_again_after_its_time_to_live(cluster):
+async def test_after_its_time_to_live_a_gang_is_derived_again_only_if_resumed(cluster):
     c = cluster
     (made,) = await c.apply(gang_job("train", 1, {"ttl-seconds-after-finished": "0"}))
     group = await group_of(c, "train")
@@ -158,6 +158,8 @@ async def test_a_cancelled_gang_is_not_derived_again_after_its_time_to_live(clus
 
     await eventually(only_the_outcome_is_left)
     await consistently(only_the_outcome_is_left, seconds=0.5)
+    await c.patch(made, {"spec": {"suspend": False}})
+    await group_of(c, "train")
 
 
 async def test_a_pod_keeps_other_gates_loses_forged_decisions_and_hands_over_hard_spread(cluster):

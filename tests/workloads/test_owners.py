@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from tests.support.objects import job, node, pod, pod_group
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 from tests.support.workloads import example, owned_by
 from tutti.cluster import owners
 from tutti.cluster.events import Events
@@ -14,8 +14,7 @@ from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
 from tutti.model.resources import PODS
-from tutti.runtime import deriving_adopted
-from tutti.runtime.deriving import derive_groups
+from tutti.runtime import deriving, deriving_adopted
 
 
 def in_gang(workload, name="train"):
@@ -91,17 +90,20 @@ async def test_deleting_a_pod_spends_no_retry_and_spares_its_namesake(plane):
     assert not (await c.get(batch))["status"].get("failed")
 
 
-async def test_a_pod_that_nothing_groups_is_let_go_in_the_end(plane, monkeypatch):
+async def test_pods_without_a_pod_group_are_not_left_waiting_in_silence(plane, monkeypatch):
     c, gate = plane, {"schedulingGates": [{"name": names.GATE}]}
     monkeypatch.setattr(deriving_adopted, "GROUPING_SECONDS", 0.1)
+    monkeypatch.setattr(deriving, "GROUP_AWAITED_SECONDS", 0.1)
     await c.apply(pod("alone", **gate), pod("member", group="train", **gate))
     await eventually(lambda: len(c.recorder.gated()) == 2)
-    mirror = Mirror(c.client)
+    mirror, events = Mirror(c.client), Events(c.client)
     mirror.start()
-    deriving = asyncio.create_task(derive_groups(mirror, Events(c.client)))
+    tasks = [asyncio.create_task(work) for work in (deriving.derive_groups(mirror, events), events.run())]
     try:
         await eventually(lambda: not c.recorder.gated("alone"))
-        await consistently(lambda: c.recorder.gated("train"), seconds=0.3)
+        (event,) = await eventually(lambda: c.events("member"))
+        assert event["reason"] == "PodGroupNotFound" and c.recorder.gated("train")
     finally:
-        deriving.cancel()
-        await asyncio.gather(deriving, mirror.close(), return_exceptions=True)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, mirror.close(), return_exceptions=True)

@@ -27,6 +27,7 @@ from tutti.runtime.gating_pods import ADOPT_MODES
 log = structlog.get_logger()
 
 LONGEST_RETRY_SECONDS = 15.0
+GROUP_AWAITED_SECONDS = 30.0
 GangName = tuple[str, str]
 V = TypeVar("V")
 
@@ -56,10 +57,13 @@ class _Deriver:
         self._dirty: set[GangName] = set()
         self._busy: set[GangName] = set()
         self._just_deleted: set[GangName] = set()
+        self._groupless: dict[GangName, Pod] = {}
 
     def changed(self, old: object, new: object) -> None:
         value = new or old
         if isinstance(value, Pod):
+            if not old and value.gated and value.gang:
+                self._expect_group(value)
             if self._adoptions.pod_changed(_as(Pod, old), _as(Pod, new)):
                 self._touch((value.namespace, value.gang))
         elif isinstance(value, Workload):
@@ -73,6 +77,23 @@ class _Deriver:
             for workload in self._adopted.values():
                 if isinstance(value, Queue) or workload.namespace == value.name:
                     self._review(workload)
+
+    def _expect_group(self, pod: Pod) -> None:
+        """A pod may come before its PodGroup. If none follows, nothing else would say why it waits."""
+        name = (pod.namespace, pod.gang)
+
+        async def complain() -> None:
+            await asyncio.sleep(GROUP_AWAITED_SECONDS)
+            latest = self._groupless.pop(name)
+            if not self._mirror.groups.get(*name) and self._mirror.pods.get(latest.namespace, latest.name):
+                target = latest.owner or Owner("v1", "Pod", latest.name, latest.uid)
+                message = f"Pods wait for the PodGroup {latest.gang}, which does not exist"
+                self._events.post(latest.namespace, target, "PodGroupNotFound", message, warning=True)
+
+        if not self._mirror.groups.get(*name):
+            if name not in self._groupless:
+                self._tasks.create_task(complain())
+            self._groupless[name] = pod
 
     def _index(self, old: Workload | None, new: Workload | None) -> None:
         if old:
@@ -145,7 +166,7 @@ class _Deriver:
             await self._update(group, *mine)
         holder = f"the {group.owner.kind} {group.owner.name}" if group.owner else "something else"
         for workload in (w for w, _ in due if not _belongs(group, w)):
-            message = f"The PodGroup {group.name} belongs to {holder}, so the pods wait; rename one of them"
+            message = f"The PodGroup {group.name} belongs to {holder}; the pods wait until that name is free"
             self._warn(workload, "NameTaken", message)
 
     async def _create(self, workload: Workload, plan: GangPlan) -> None:

@@ -123,7 +123,8 @@ class Adapter:
     async def write(self, client: Client, raw: Json, change: Json, mark: str | None) -> None:
         """Change it and set or clear Tutti's mark in one write, unless it has changed since it was read."""
         metadata = raw["metadata"]
-        guard = {"resourceVersion": metadata["resourceVersion"], "annotations": {names.STOPPED: mark}}
+        marks = {names.STOPPED: mark} if mark else {names.STOPPED: None, names.OUTCOME: None}
+        guard = {"resourceVersion": metadata["resourceVersion"], "annotations": marks}
         await client.patch(self.path_of(raw), {**change, "metadata": guard})
 
     def path_of(self, raw: Json, subresource: str = "") -> str:

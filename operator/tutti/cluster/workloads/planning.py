@@ -42,14 +42,15 @@ def read_workload(adapter: Adapter, raw: Json) -> Workload | None:
     metadata, annotations = raw["metadata"], annotations_of(raw)
     if names.MIN_MEMBER not in annotations or not own_id(adapter, raw):
         return None
-    outcome = annotations.get(names.OUTCOME, "")
+    suspended = adapter.suspended(raw)
+    resumed = names.STOPPED in annotations and not suspended
+    outcome = "" if resumed else annotations.get(names.OUTCOME, "")
     try:
         gangs, problem = plan_gangs(adapter, raw), ""
     except InvalidWorkload as error:
         gangs, problem = (), str(error)
     if not adapter.single_gang:
         gangs, outcome = tuple(gang for gang in gangs if gang.name not in outcomes_by_gang(outcome)), ""
-    suspended = adapter.suspended(raw)
     return Workload(
         ref=Owner(adapter.resource.api_version, adapter.resource.kind, metadata["name"], metadata["uid"]),
         namespace=metadata["namespace"],
@@ -117,12 +118,10 @@ def parts_of(adapter: Adapter, raw: Json) -> list[Part]:
 
 def gang_spec(adapter: Adapter, raw: Json, parts: list[Part], options: Options) -> PodGroupSpec:
     sizes = {part.role: part.size for part in parts}
-    floors = {part.role: part.size for part in parts if part.essential}
+    own = {part.role: min(part.size, part.size if part.minimum is None else part.minimum) for part in parts}
+    floors = _essential_pods(parts, own)
     wanted = options.min_member
     if wanted is None:
-        own = {
-            part.role: min(part.size, part.size if part.minimum is None else part.minimum) for part in parts
-        }
         wanted = adapter.own_minimum(raw) or sum(own.values())
         if wanted >= sum(own.values()):
             floors |= own
@@ -137,6 +136,17 @@ def gang_spec(adapter: Adapter, raw: Json, parts: list[Part], options: Options) 
     return PodGroupSpec.model_validate(
         {**adapter.gang_defaults(raw), **options.fields, "min_member": minimum, "roles": roles or None}
     )
+
+
+def _essential_pods(parts: list[Part], own_minimums: dict[str, int]) -> dict[str, int]:
+    """By role, the pods without which the others are of no use, however low the minimum is."""
+    floors = {part.role: part.size for part in parts if part.essential}
+    for part in parts:
+        # A later stage never comes while the role that it waits for is short of pods.
+        for role in (own_minimums.keys() & part.after_running) - {part.role} if part.size else ():
+            floors[role] = max(floors.get(role, 0), own_minimums[role])
+            floors.setdefault(part.role, 1)
+    return {part.role: floors[part.role] for part in parts if part.role in floors}
 
 
 def _role_plan(part: Part, parts: list[Part], raw: Json) -> RolePlan:

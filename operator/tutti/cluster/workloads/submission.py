@@ -56,6 +56,7 @@ def describe(manifest: Json, namespace: str = "default") -> Workload:
         edit.remove(("metadata", "ownerReferences"))
         edit.set(("metadata", "uid"), f"manifest-{secrets.token_hex(8)}")
         edit.set(("metadata", "namespace"), dig(raw, "metadata", "namespace") or namespace)
+        _refuse_misplaced(adapter, raw)
         if not settings_of(annotations_of(raw)):
             edit.set((*_ANNOTATIONS, names.MIN_MEMBER), "all")
         submit(adapter, edit)
@@ -112,9 +113,11 @@ def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
     """Check a change to a workload, and keep its labels. Returns warnings."""
     raw, kind = edit.raw, adapter.resource.kind
     settings, before = settings_of(annotations_of(raw)), settings_of(annotations_of(old))
-    if adapter.suspended(old) and not adapter.suspended(raw) and "spec" in raw and raw["spec"] != old["spec"]:
-        # Whoever resumed it, a later suspension is not Tutti's.
+    if adapter.suspended(old) and not adapter.suspended(raw):
+        # Whoever resumed it, a later suspension is not Tutti's, and its new pods need a gang.
         edit.remove((*_ANNOTATIONS, names.STOPPED))
+        if adapter.single_gang:
+            edit.remove((*_ANNOTATIONS, names.OUTCOME))
     workload_id = own_id(adapter, old) if names.MIN_MEMBER in before else ""
     if not workload_id:
         if settings == before or not settings:
@@ -130,7 +133,8 @@ def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
         _leave(adapter, edit, old, workload_id)
         return []
     _stamp(adapter, edit, workload_id)
-    if settings == before and raw.get("spec") == old.get("spec"):
+    stops = adapter.suspended(raw) and not adapter.suspended(old)
+    if settings == before and (stops or raw.get("spec") == old.get("spec")):
         return []
     return _check(adapter, raw, before)
 

@@ -18,12 +18,8 @@ class MpiJob(KubeflowAdapter):
         parts = super().parts(raw)
         if dig(raw, "spec", "launcherCreationPolicy") != "WaitForWorkersReady":
             return parts
-        # The launcher comes only once every worker is ready, so none of them is optional.
         return [
-            replace(part, upfront=0, after_running=("worker",))
-            if part.role == "launcher"
-            else replace(part, essential=True)
-            for part in parts
+            replace(p, upfront=0, after_running=("worker",)) if p.role == "launcher" else p for p in parts
         ]
 
 

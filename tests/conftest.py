@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.tapped"]
 
 LOG_LINES = 80
 _operators = pytest.StashKey[list]()

@@ -39,7 +39,8 @@ class Operator(LocalOperator):
 
     async def start(self, *flags, env=None, wait=True):
         self.ordinary = not flags and not env
-        await super().start(*flags, env=env, wait=wait)
+        # One operator serves many tests, whose retries must not queue behind one another.
+        await super().start("--restarts-per-minute=1000", *flags, env=env, wait=wait)
 
     async def restart(self, *flags, env=None):
         """SIGKILL, then start again."""

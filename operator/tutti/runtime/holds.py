@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
+import structlog
 
+from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.mirror import Mirror
 from tutti.model import names
 from tutti.model.claims import Allocation, Claim, Consumer
@@ -15,6 +17,8 @@ from tutti.model.raw import Json
 from tutti.model.resources import CLAIMS, PODS
 from tutti.policy.world import claim_names
 from tutti.runtime.tasks import for_each, past_conflicts
+
+log = structlog.get_logger()
 
 
 async def hold_devices(mirror: Mirror, placement: Placement, manager: str) -> None:
@@ -68,7 +72,7 @@ async def undo_holds(mirror: Mirror, pods: Iterable[Pod]) -> None:
 
     Everything is read afresh, because the API would let a stale view clear a running pod's allocation.
     """
-    users: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    users: defaultdict[tuple[str, str], dict[str, Pod]] = defaultdict(dict)
 
     async def undo_pod(known: Pod) -> None:
         raw = await mirror.client.get(PODS.path(known.namespace, known.name))
@@ -77,56 +81,70 @@ async def undo_holds(mirror: Mirror, pods: Iterable[Pod]) -> None:
         pod = Pod.from_json(raw)
         if pod.gated:
             for name in claim_names(pod):
-                users[pod.namespace, name].add(pod.uid)
+                users[pod.namespace, name][pod.uid] = pod
             if pod.placement or pod.pinned or pod.nominated:
                 raw = await _withdraw_nomination(mirror, pod)
         mirror.pods.observe(raw)
 
     async def undo_claim(key: tuple[str, str]) -> None:
-        await give_back(mirror, *key, users[key])
+        await _give_back(mirror, *key, users[key])
 
     await for_each(pods, lambda pod: past_conflicts(undo_pod, pod), persist=True)
     await for_each(users, lambda key: past_conflicts(undo_claim, key), persist=True)
 
 
-async def give_back(mirror: Mirror, namespace: str, name: str, pod_uids: set[str]) -> None:
+async def _give_back(mirror: Mirror, namespace: str, name: str, pods: dict[str, Pod]) -> None:
     """Remove these pods' reservations from a claim, and its allocation if none remain."""
     raw = await mirror.client.get(CLAIMS.path(namespace, name))
     if raw is None:
         return
     mirror.claims.observe(raw)
     claim = Claim.from_json(raw)
-    others = [user.to_json() for user in claim.reserved_for if user.uid not in pod_uids]
+    others = [user.to_json() for user in claim.reserved_for if user.uid not in pods]
     if len(others) == len(claim.reserved_for):
         return
     if others or claim.allocation is None or names.CLAIM_FINALIZER not in claim.finalizers:
         await _patch_claim(mirror, claim, status={"reservedFor": others})
         return
-    claim = await _retire(
-        mirror, claim, claim.allocation, made_for_pod=bool(claim.owner and claim.owner.uid in pod_uids)
-    )
-    claim = await _patch_claim(
-        mirror, claim, status={"reservedFor": None, "allocation": None, "devices": None}
-    )
-    if not claim.deleting:
-        finalizers = [finalizer for finalizer in claim.finalizers if finalizer != names.CLAIM_FINALIZER]
-        await _patch_claim(mirror, claim, {"finalizers": finalizers})
+    # The scheduler can miss a claim going from one device to another, so for a while this one must not.
+    undone = msgspec.json.encode({"at": time.time(), "devices": claim.allocation.devices}).decode()
+    claim = await _patch_claim(mirror, claim, {"annotations": {names.UNDONE: undone}})
+    claim = await _patch_claim(mirror, claim, status=dict.fromkeys(("reservedFor", "allocation", "devices")))
+    finalizers = [finalizer for finalizer in claim.finalizers if finalizer != names.CLAIM_FINALIZER]
+    await _patch_claim(mirror, claim, {"finalizers": finalizers})
+    if claim.owner and claim.owner.uid in pods:
+        try:
+            await _replace_claim(mirror, pods[claim.owner.uid], raw)
+        except ApiError as error:
+            log.info("undone claim is kept", claim=f"{namespace}/{name}", cause=error.message)
 
 
-async def _retire(mirror: Mirror, claim: Claim, allocation: Allocation, *, made_for_pod: bool) -> Claim:
-    """The scheduler can miss a claim going from one device to another, so this one must not.
+async def _replace_claim(mirror: Mirror, pod: Pod, old: Json) -> None:
+    """Give the pod a copy of the claim that its template made, so that it need not wait for other devices.
 
-    A claim from a template is deleted, and Kubernetes makes the pod a new one. A user's own is marked with
-    its devices, and for a while is held again only with those.
+    Deleting the claim alone would not do: Kubernetes' controller remembers what it made for an hour, and
+    hands the pod the deleted claim again.
     """
-    if not made_for_pod:
-        undone = msgspec.json.encode({"at": time.time(), "devices": allocation.devices}).decode()
-        return await _patch_claim(mirror, claim, {"annotations": {names.UNDONE: undone}})
-    preconditions = {"uid": claim.uid, "resourceVersion": str(claim.version)}
-    raw = await mirror.client.call(
-        "DELETE", CLAIMS.path(claim.namespace, claim.name), {"preconditions": preconditions}
-    )
-    return Claim.from_json(raw)
+    client, metadata = mirror.client, old["metadata"]
+    entry = next((entry for entry, name in pod.claim_names if name == metadata["name"]), None)
+    if entry is None:
+        return
+    notes = {k: v for k, v in metadata.get("annotations", {}).items() if not k.startswith(names.PREFIX)}
+    copy = {
+        "namespace": pod.namespace,
+        "generateName": metadata.get("generateName") or f"{metadata['name']}-",
+        "labels": metadata.get("labels"),
+        "annotations": notes,
+        "ownerReferences": [
+            {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
+        ],
+    }
+    new = await client.create(CLAIMS, {"metadata": copy, "spec": old["spec"]})
+    mirror.claims.observe(new)
+    link = {"resourceClaimStatuses": [{"name": entry, "resourceClaimName": new["metadata"]["name"]}]}
+    path = PODS.path(pod.namespace, pod.name, "status")
+    mirror.pods.observe(await client.patch(path, {"metadata": {"uid": pod.uid}, "status": link}, STRATEGIC))
+    await client.delete(CLAIMS.path(pod.namespace, metadata["name"]), metadata["uid"])
 
 
 async def _withdraw_nomination(mirror: Mirror, pod: Pod) -> Json:

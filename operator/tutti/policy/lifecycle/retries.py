@@ -24,25 +24,24 @@ def backoff(gang: Gang, retries: int) -> float:
 
 
 class RestartCalendar:
-    """Time is cut into short windows, each with room for so many retries."""
+    """Time is cut into short windows, each with room for the retries of so many gangs."""
 
     def __init__(self, per_minute: float) -> None:
         self._room = max(1, math.floor(per_minute * _BURST_SECONDS / 60))
         self._window = 60 * self._room / per_minute
-        self._booked: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
+        self._booked: defaultdict[int, set[str]] = defaultdict(set)
 
     def book(self, gang: Gang, earliest: float, now: float) -> float:
         """The first time from `earliest` on at which the gang's next attempt may begin."""
         for past in [window for window in self._booked if (window + 1) * self._window < now]:
             del self._booked[past]
-        entry = (gang.uid, gang.status.attempt)
         first = window = int(earliest // self._window)
-        while entry not in self._booked[window] and len(self._booked[window]) >= self._room:
+        while gang.uid not in self._booked[window] and len(self._booked[window]) >= self._room:
             window += 1
-        self._booked[window].add(entry)
-        return earliest if window == first else (window + jitter(entry)) * self._window
+        self._booked[window].add(gang.uid)
+        return earliest if window == first else (window + jitter(gang.uid, window)) * self._window
 
     def recall(self, gang: Gang) -> None:
         """Count a retry that an earlier leader booked."""
         if gang.status.retry_at is not None:
-            self._booked[int(gang.status.retry_at // self._window)].add((gang.uid, gang.status.attempt))
+            self._booked[int(gang.status.retry_at // self._window)].add(gang.uid)

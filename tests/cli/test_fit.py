@@ -120,6 +120,14 @@ def test_a_required_topology(last):
     assert answer["by"]["MoreNodes"]["within"].startswith(f"{RACK}=h100-rack-")
 
 
+def test_a_taint_and_a_selector(last):
+    spot = pool(name="spot", taints=[{"key": "spot", "value": "true", "effect": "NoSchedule"}])
+    tolerate = last(workers("train", 12), pools=[pool(), spot])["by"]["Tolerate"]
+    assert (tolerate["taints"], tolerate["starts"]) == (["spot=true:NoSchedule"], True)
+    choosy = gang_job("train", 2, template="gpu", nodeSelector={"zone": "b", "kubernetes.io/os": "linux"})
+    assert [(each["label"], each["starts"]) for each in last(choosy)["suggestions"]] == [("zone", True)]
+
+
 def test_a_cordoned_node(last):
     cordoned = [node(name, gpus=4) | {"spec": {"unschedulable": True}} for name in ("a", "b")]
     answer = last(*cordoned, gang_job("train", 3, gpus=4), pools=[pool(driver="plugin")])
@@ -177,6 +185,12 @@ def test_other_ways_to_write_a_gang(fit, last):
     assert last(gang_job("train", 1, template="nosuch"))["reason"] == "WaitingForClaims"
 
 
+def test_quantities_may_be_numbers_and_fields_null(last):
+    train = job("train", 3, nodeSelector=None)
+    train["spec"]["template"]["spec"]["containers"][0]["resources"] = {"limits": {GPU: 4, "cpu": 0.5}}
+    assert last(train, pools=[pool(driver="plugin")])["fitting"] == 2
+
+
 def test_what_a_fleet_cannot_have_is_assumed_and_said(fit):
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     train = gang_job("train", 2, {"queue": "ml"}, template="gpu", priorityClassName="high", volumes=volumes)
@@ -194,7 +208,14 @@ def test_what_a_fleet_cannot_have_is_assumed_and_said(fit):
         ([workers("t", 2), workers("t", 2)], "twice"),
         ([workers("t", 0)], "makes no pods"),
         ([workers("t", 10**9)], "at most 20000"),
-        ([workers("t", "8")], "not a valid Job"),
+        ([workers("t", "8")], "spec.completions must be a whole number"),
+        ([workers("My Job", 2)], "metadata.name may hold only"),
+        ([job("t", 2, resourceClaim=[])], "spec.template.spec.resourceClaim is not a field"),
+        ([claim_template("gpu", request(device_class=7)), workers("t", 2)], "deviceClassName must be text"),
+        ([job("t", 2, nodeSelector={"gpu": True})], "nodeSelector.gpu must be text; quote it"),
+        ([claim_template("gpu", request(device_class=None)), workers("t", 2)], "deviceClassName is missing"),
+        ([priority_class("p", "high"), workers("t", 2)], "PriorityClass p: value must be a whole number"),
+        ([workers("t", 2) | {"apiVersion": "v1"}], "only v1 Job"),
         ([pod("p", group="g")], "PodGroup g, which does not exist"),
         ([pod_group("g", 0), pod("p", group="g")], "spec.minMember"),
         ([pod("p") | {"spec": []}], "Pod p"),

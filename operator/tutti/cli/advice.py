@@ -1,17 +1,18 @@
 """What the simulator found about a gang that waits, for `explain` and `fit`."""
 
-from tutti.cli.output import Piece, age, heading, plural, say, some, table
+from tutti.cli.output import Piece, age, cut, heading, plural, say, some, table
 from tutti.fit.funnel import RoleFunnel
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.raw import Json, format_time
 from tutti.policy.explaining.analysis import Analysis
 from tutti.policy.explaining.holders import Holder
-from tutti.policy.explaining.suggestions import Suggestion
+from tutti.policy.explaining.trials import Suggestion
 from tutti.policy.scheduling.amounts import label
 from tutti.policy.world import World
 
 HOLDERS_SHOWN = 8
+LONGEST_CONSTRAINT = 96
 
 
 def show_analysis(world: World, analysis: Analysis, now: float) -> None:
@@ -39,13 +40,24 @@ def show_analysis(world: World, analysis: Analysis, now: float) -> None:
 
 def _show_funnel(role: RoleFunnel) -> None:
     who = f"Role {role.role}" if role.role else "Its pods"
-    heading(f"{who}: room for {min(role.fitting, role.pods)} of {role.pods}")
+    heading(f"{who}: room for {_room(role)} of {role.pods}")
     rows: list[list[Piece]] = []
     for noun, steps in (("nodes", role.nodes), ("devices", role.devices)):
         for step in steps:
             removed: Piece = (str(step.removed), "yellow") if step.removed else "-"
-            rows.append([noun if step is steps[0] else "", step.constraint, removed, str(step.left)])
+            rows.append(
+                [
+                    noun if step is steps[0] else "",
+                    cut(step.constraint, LONGEST_CONSTRAINT),
+                    removed,
+                    str(step.left),
+                ]
+            )
     table(("", "CONSTRAINT", "REMOVED", "LEFT"), rows, right="REMOVED LEFT", indent=2)
+
+
+def _room(role: RoleFunnel) -> int:
+    return min(role.fitting, role.pods) if role.nodes[-1].left else 0
 
 
 def _holder_row(holder: Holder, now: float) -> list[Piece]:
@@ -82,7 +94,7 @@ def _show_suggestions(analysis: Analysis, now: float) -> None:
         )
     if analysis.fitting is not None and not analysis.suggestions:
         say()
-        say("No change to its minimum, its queue, the running jobs or the number of nodes starts it.")
+        say("No single change was found that would start it.")
 
 
 def _sentence(suggestion: Suggestion, gang: Gang, now: float) -> str:
@@ -111,6 +123,10 @@ def _sentence(suggestion: Suggestion, gang: Gang, now: float) -> str:
         case "HigherLimit":
             limits = " and ".join(f"{amount} {label(name)}" for name, amount in facts["limit"].items())
             return f"Queue {facts['queue']} has a limit of {limits}."
+        case "Tolerate":
+            return f"Its pods tolerate {' and '.join(facts['taints'])}."
+        case "DropNodeSelector":
+            return f"Its pods have no nodeSelector on {facts['label']}."
         case "Uncordon":
             return f"{some(facts['nodes'])} {'is' if len(facts['nodes']) == 1 else 'are'} uncordoned."
         case "LooserTopology":
@@ -148,7 +164,7 @@ def analysis_data(world: World, analysis: Analysis) -> Json:
             {
                 "role": r.role,
                 "pods": r.pods,
-                "fitting": r.fitting,
+                "fitting": _room(r),
                 "nodes": steps(r, "nodes"),
                 "devices": steps(r, "devices"),
             }

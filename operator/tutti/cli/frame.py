@@ -26,11 +26,9 @@ class Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except Problem as problem:
-            from tutti.cli.output import note
+            from tutti.cli.output import cut, note
 
-            text = " ".join(str(problem).split())
-            half = LONGEST_ERROR // 2
-            note("error: " + (text if len(text) <= LONGEST_ERROR else f"{text[:half]} ... {text[-half:]}"))
+            note("error: " + cut(" ".join(str(problem).split()), LONGEST_ERROR))
             raise typer.Exit(CANNOT_ANSWER) from problem
         except BrokenPipeError as error:
             # The reader has what it wanted. Without this, Python would complain as it flushes at exit.

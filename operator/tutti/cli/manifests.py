@@ -1,6 +1,6 @@
 """A user's manifest file, read as the values that the cluster would hold once it was applied."""
 
-import copy
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from typing import Any, cast
 from pydantic import ValidationError
 
 from tutti.cli.common import Problem
+from tutti.cli.validation import check_fields, without_nulls
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
 from tutti.cluster.mirror import Mirror
@@ -29,7 +30,7 @@ GangName = tuple[str, str]
 
 
 _READERS: dict[tuple[str, str], tuple[Resource, Callable[[Json], Any]]] = {
-    (table.resource.group, table.resource.kind): (table.resource, table._parse)
+    (table.resource.group, table.resource.kind): (table.resource, table.parse)
     for table in Mirror(cast(Client, None)).tables
 }
 
@@ -76,7 +77,7 @@ def interpret(source: str, documents: list[Json], namespace: str, *, insist: boo
             seen.add(identity)
             _add(found, raw)
     if not (found.workloads or found.members):
-        has = f"only {', '.join(sorted({str(each['kind']) for each in documents})[:6])}"
+        has = f"only {', '.join(sorted({each['apiVersion'] + ' ' + each['kind'] for each in documents})[:6])}"
         raise Problem(
             f"{found.source} has no workload or pod that Tutti knows, {has}", "see docs/workloads.md"
         )
@@ -117,7 +118,7 @@ def _blaming(source: str, number: int, document: Json) -> Iterator[None]:
 
 
 def _placed(document: Json, namespace: str, insist: bool) -> Json:
-    raw = copy.deepcopy(document)
+    raw: Json = without_nulls(document)
     for key, kind in (("apiVersion", str), ("kind", str), ("metadata", dict)):
         if not isinstance(raw.get(key), kind):
             raise ValueError(f"it has no {key}, so it is not a Kubernetes object")
@@ -135,10 +136,15 @@ def _placed(document: Json, namespace: str, insist: bool) -> Json:
 
 def _add(found: Manifests, raw: Json) -> None:
     metadata, kind = raw["metadata"], (raw["apiVersion"].rpartition("/")[0], raw["kind"])
-    if kind == ("batch", "CronJob") or adapter_for(raw["apiVersion"], raw["kind"]):
-        _add_workload(found, raw)
-    elif kind not in _READERS:
+    adapter = adapter_for(raw["apiVersion"], raw["kind"])
+    if not adapter and kind != ("batch", "CronJob") and kind not in _READERS:
         found.ignored.append(f"{raw['kind']} {metadata.get('name', '')}".strip())
+        return
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", metadata.get("name") or "generated"):
+        raise ValueError("metadata.name may hold only a-z, 0-9, - and ., and at most 253 of them")
+    check_fields(raw, adapter.template_paths(raw) if adapter else [])
+    if kind not in _READERS:
+        _add_workload(found, raw)
     else:
         metadata["name"] = metadata.get("name") or f"{metadata['generateName']}{len(found.pods)}"
         if raw["kind"] != "Node":

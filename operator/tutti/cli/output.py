@@ -129,3 +129,9 @@ def age(seconds: float) -> str:
 
 def can_print(characters: str) -> bool:
     return bool(characters.encode(sys.stdout.encoding or "utf-8", "ignore"))
+
+
+def cut(text: str, length: int) -> str:
+    """With its middle left out, if it is too long."""
+    half = (length - 5) // 2
+    return text if len(text) <= length else f"{text[:half]} ... {text[-half:]}"

@@ -69,9 +69,9 @@ class Submitter:
         made = []
         for ref in pod.needs.claims:
             if template := self.templates.get((pod.namespace, ref.template_name)):
-                name = f"{pod.uid}/{ref.name}"
+                name = f"{pod.name}-{ref.name} (new)"
                 made.append((ref.name, name))
-                yield Claim(name, pod.namespace, name, template.spec)
+                yield Claim(f"{pod.uid}/{ref.name}", pod.namespace, name, template.spec)
         ranked = self.priority_classes.get(pod.needs.priority_class)
         # Ephemeral volumes get their claims only once the pod exists.
         volumes = tuple(volume for volume in pod.needs.volumes if not volume.ephemeral)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 
 from tutti.fit.demand import Demand
@@ -13,30 +13,19 @@ from tutti.model.gang_spec import Role
 from tutti.model.phases import Phase
 from tutti.model.quantity import format_quantity
 from tutti.model.queue import NamespaceSelector, Queue, QueueState
-from tutti.model.raw import Json
 from tutti.policy.explaining.census import Census
 from tutti.policy.explaining.growth import Pattern, patterns
 from tutti.policy.explaining.holders import Holder, ending
-from tutti.policy.explaining.trials import Change, Trials, changed, fewest
+from tutti.policy.explaining.loosening import drop_selector, tolerate
+from tutti.policy.explaining.trials import Change, Suggestion, Trials, changed, fewest, with_plan
 from tutti.policy.scheduling.amounts import amounts_of
 from tutti.policy.scheduling.seating import least_usage
-from tutti.policy.verdicts import Wait
 
 # Bounds on the search, which keep `explain` quick in a large cluster.
 MOST_SINGLE_ENDS, MOST_PRUNED, MOST_PATTERNS, MOST_NEW_NODES = 8, 32, 16, 1024
 ALTERNATIVES = 2
 
 _CORDON = "node.kubernetes.io/unschedulable"
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    kind: str
-    facts: Json
-    change: Change = field(repr=False, compare=False)
-    starts: bool = False
-    then: Wait | None = None
-    """What it would still wait for, if the change only makes room."""
 
 
 def suggest(
@@ -46,7 +35,7 @@ def suggest(
     ideas = list(_open_queue(trials))
     if demand:
         ideas += [*_ends(trials, holders), *_lower_minimum(trials), *_looser_spec(trials)]
-        ideas += _higher_limit(trials, demand)
+        ideas += [*_higher_limit(trials, demand), *tolerate(trials, demand), *drop_selector(trials, demand)]
         ideas += [*_uncordon(trials), *_more_nodes(trials, demand, slices)]
     outcomes = ((idea, trials.outcome(idea.change)) for idea in ideas)
     judged = [replace(idea, starts=seen.admission is not None, then=seen.wait) for idea, seen in outcomes]
@@ -80,7 +69,8 @@ def _ends(trials: Trials, holders: Sequence[Holder]) -> Iterator[Suggestion]:
 
 def _with_spec(trials: Trials, **changes: object) -> Change:
     group = trials.gang.group
-    return [(group, replace(group, spec=group.spec.model_copy(update=changes)))]
+    spec = group.spec.model_copy(update=changes)
+    return [(group, replace(group, spec=spec)), *with_plan(trials.gang, spec=spec)]
 
 
 def _lower_minimum(trials: Trials) -> Iterator[Suggestion]:

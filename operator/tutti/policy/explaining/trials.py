@@ -2,17 +2,30 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tutti.model.gang import Gang
+from tutti.model.raw import Json
 from tutti.policy.scheduling.forecast import Forecast, forecast
 from tutti.policy.scheduling.request import Request, request_of
 from tutti.policy.scheduling.rules import Rules
 from tutti.policy.scheduling.seating import fits
+from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
 Change = Sequence[tuple[object | None, object | None]]
 """Pairs of an old and a new value, as `World.update` takes them."""
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    kind: str
+    facts: Json
+    change: Change = field(repr=False, compare=False)
+    starts: bool = False
+    then: Wait | None = None
+    """What it would still wait for, if the change only makes room."""
 
 
 @contextmanager
@@ -52,6 +65,14 @@ class Trials:
     def _fits(self) -> bool:
         request = request_of(self.world, Rules(self.world), self.world.gangs[self.gang.uid])
         return isinstance(request, Request) and fits(self.world.simulator, request)
+
+
+def with_plan(gang: Gang, **changes: Any) -> Change:
+    """The workload that the gang is derived from, if any, says this of it."""
+    if (workload := gang.workload) is None:
+        return []
+    plans = (replace(plan, **changes) if plan.name == gang.group.name else plan for plan in workload.gangs)
+    return [(workload, replace(workload, gangs=tuple(plans)))]
 
 
 def fewest(most: int, suffices: Callable[[int], bool]) -> int | None:

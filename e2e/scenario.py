@@ -160,7 +160,9 @@ class Scenario:
 
     async def helm(self, verb, *args):
         target = ("--kubeconfig", self.kubeconfig, "--namespace", HOME)
-        return await run(self.programs / "helm", verb, "tutti", *args, "--wait", *target)
+        return await run(
+            self.programs / "helm", verb, "tutti", *args, "--wait", f"--timeout={PATIENCE}s", *target
+        )
 
     async def kubectl(self, *args):
         cache = self.kubeconfig.with_name("kubectl-cache")
@@ -206,7 +208,9 @@ class Scenario:
 
     async def show_state(self):
         with suppress(ApiError, SandboxError):
-            print(await self.kubectl("get", "nodes,pods,jobs,events", "--all-namespaces"))
+            print(await self.kubectl("get", "nodes,pods,jobs,gangs", "--all-namespaces"))
+            warnings = "--field-selector=type=Warning,reason!=MissingClusterDNS"
+            print(await self.kubectl("get", "events", warnings, "--all-namespaces"))
             for pod in await self.client.items(PODS):
                 name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
                 with suppress(SandboxError):

@@ -17,6 +17,8 @@ async def test_kopf_starts_again_after_it_gave_up(plane, monkeypatch):
     monkeypatch.setattr(handlers, "RESTART_SECONDS", 0.1)
     # Kopf would take the test run's Ctrl-C.
     monkeypatch.setattr(asyncio.get_running_loop(), "add_signal_handler", lambda *_: None)
+    # As in a container whose UID has no name.
+    monkeypatch.setattr("getpass.getuser", lambda: {}["uid"])
     changed = asyncio.Event()
     async with await Client.connect(str(plane.sandbox.user_kubeconfig("kopf"))) as client:
         host = handlers.Host(client, changed.set)

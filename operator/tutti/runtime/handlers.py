@@ -17,6 +17,8 @@ from tutti.runtime.hooks import Refusal
 
 log = structlog.get_logger()
 
+# Kopf would make one from the user's name, and fails where the UID has none, as in a container.
+IDENTITY: Any = "tutti"
 RESTART_SECONDS = 2
 # After the last of these Kopf gives up. Short ones, so that it is back soon after an outage.
 REQUEST_BACKOFFS = (1, 2, 4, 4, 4, 4)
@@ -36,7 +38,9 @@ class Host:
     async def run(self, restore_signals: Callable[[], None]) -> None:
         """`kopf.operator` is of no use here: when it ends, it cancels every task in the loop."""
         while True:
-            tasks = await kopf.spawn_tasks(registry=registry, memo=self, clusterwide=True, standalone=True)
+            tasks = await kopf.spawn_tasks(
+                registry=registry, memo=self, clusterwide=True, standalone=True, identity=IDENTITY
+            )
             restore_signals()
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

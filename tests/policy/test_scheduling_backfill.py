@@ -55,6 +55,17 @@ def test_harmless_work_passes_a_gang_that_waits_for_a_job_of_unknown_length():
     assert cluster.running("big")
 
 
+@pytest.mark.parametrize("end", [VirtualCluster.delete, VirtualCluster.finish])
+def test_protection_holds_while_ended_pods_still_have_their_devices(end):
+    cluster = VirtualCluster(*gpu_nodes(8, dra=True), claim_lag=5)
+    cluster.submit("other", 4, template="gpu1")
+    cluster.submit("big", 8, template="gpu1")
+    cluster.submit("small", 2, template="gpu1")
+    end(cluster, "other")
+    cluster.advance(10)
+    assert cluster.running("big") and not cluster.running("small")
+
+
 def test_those_behind_a_deleted_gang_start():
     cluster = VirtualCluster(*gpu_nodes(8))
     cluster.submit("other", 4, gpus=1)

@@ -144,7 +144,7 @@ def test_no_other_gang_gets_the_freed_room_and_no_second_victim_is_taken(restart
 
 
 def test_nothing_is_evicted_for_room_that_is_coming_free_anyway():
-    cluster = VirtualCluster(*gpu_nodes(4, 4, dra=True), termination=30, claim_lag=0.5)
+    cluster = VirtualCluster(*gpu_nodes(4, 4, dra=True), termination=30, claim_lag=10)
     cluster.submit("ending", 4, template="gpu1")
     cluster.submit("low", 4, template="gpu1", preemptible=True)
     cluster.delete("ending")

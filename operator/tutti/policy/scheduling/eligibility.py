@@ -206,8 +206,15 @@ def surplus_of(gang: Gang) -> list[Pod]:
 
 def _gpus(simulator: Simulator, pods: Sequence[Pod]) -> float:
     """One pod speaks for all where they ask for the same and share nothing."""
-    asks = {(pod.needs.requests, pod.needs.claims) for pod in pods}
-    if len(asks) == 1 and not any(ref.claim_name for ref in pods[0].needs.claims):
+    first = pods[0].needs if pods else None
+    if (
+        first
+        and not any(ref.claim_name for ref in first.claims)
+        and all(
+            p.needs is first or (p.needs.requests, p.needs.claims) == (first.requests, first.claims)
+            for p in pods
+        )
+    ):
         return simulator.gpus(pods[:1]) * len(pods)
     return simulator.gpus(pods)
 

@@ -182,6 +182,8 @@ class Evictions:
                 )
         if strays := self._not_stuck(scene, [pod for pod in pods if pod.deleting and pod.uid not in seen]):
             holders.append(ledger.part(strays))
+        if ended := self._not_stuck(scene, scene.lingering.pods):
+            holders.append(Holder(tuple(ended), {}))
         return holders
 
     def _not_stuck(self, scene: Scene, pods: Sequence[Pod]) -> list[Pod]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Self
 
 from tutti.model.gang import Gang
+from tutti.model.needs import Needs
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.placement import Seat
 from tutti.model.pods import Pod
@@ -205,6 +206,19 @@ class Absence:
             self._open[holder] = ExitStack()
             self._open[holder].enter_context(self._ledger.without([holder]))
         return sum(len(holder.pods) for holder in (*back, *gone))
+
+
+def lingering_claims(world: World) -> Holder:
+    """Stands for the pods that have ended or gone, and whose claims Kubernetes has yet to deallocate."""
+    ended: set[str] = set()
+    for claim in world.claims.values():
+        if claim.allocation:
+            for user in claim.reserved_for:
+                if user.uid not in world.unfinished and user.resource == "pods":
+                    ended.add(user.uid)
+            if not claim.reserved_for and claim.owner and claim.owner.uid not in world.unfinished:
+                ended.update([claim.owner.uid] if claim.owner.kind == "Pod" else ())
+    return Holder(tuple(Pod(uid, "", "", {}, Needs(), deleting=True) for uid in sorted(ended)), {})
 
 
 def is_ending(gang: Gang) -> bool:

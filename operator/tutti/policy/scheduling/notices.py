@@ -17,10 +17,10 @@ from tutti.policy.scheduling.rules import mention
 from tutti.policy.scheduling.scene import Scene
 from tutti.policy.verdicts import Wait
 
-# A finished pod's devices come free a moment after it. Nobody is evicted sooner than this after a notice, so
-# that the second proof sees them.
+# Watches lag behind each other. Nobody is evicted sooner than this after a notice, so that the second proof
+# rests on a later view than the first.
 LEAST_NOTICE_SECONDS = 1.0
-# The same lag follows an eviction. For this long after the victims have gone, no further ones are chosen.
+# For the same reason, no further victims are chosen for this long after the first have gone.
 SETTLING_SECONDS = 10.0
 
 

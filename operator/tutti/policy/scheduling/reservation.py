@@ -93,7 +93,8 @@ def reserve(scene: Scene, entry: Entry) -> Reservation:
     lifetime = _SECONDS_PER_POD * sum(len(holder.pods) for holder in holders)
     reservation = Reservation(entry, epoch=scene.epoch, lasts_until=scene.now + lifetime)
 
-    with Absence(scene.ledger) as absence:
+    lingering = [] if entry.excess else [scene.lingering]
+    with scene.ledger.without(lingering), Absence(scene.ledger) as absence:
         awaited = _awaited(scene, entry, holders, absence, {h for h in holders if ends[h] == math.inf})
         if awaited is None:
             reservation.possible = False
@@ -105,7 +106,7 @@ def reserve(scene: Scene, entry: Entry) -> Reservation:
             reservation.seating = scene.seat_minimum(entry.request)
     reservation.starts = starts if starts > scene.now else None
     reservation.gangs = {holder.gang.uid for holder in awaited if holder.gang}
-    reservation.others = [holder for holder in awaited if not holder.gang]
+    reservation.others = [*lingering, *(holder for holder in awaited if not holder.gang)]
     return reservation
 
 

@@ -10,7 +10,7 @@ from tutti.model.phases import Reason
 from tutti.policy.scheduling import seating
 from tutti.policy.scheduling.amounts import Amounts, beyond
 from tutti.policy.scheduling.kept import KeptSeats
-from tutti.policy.scheduling.ledger import Ledger
+from tutti.policy.scheduling.ledger import Holder, Ledger, lingering_claims
 from tutti.policy.scheduling.pools import PromisedPools
 from tutti.policy.scheduling.quota import Excess, Quota
 from tutti.policy.scheduling.request import Request, rank_of
@@ -93,6 +93,10 @@ class Scene:
                     holder.priority, lowest.get(holder.queue.name, holder.priority)
                 )
         return lowest
+
+    @cached_property
+    def lingering(self) -> Holder:
+        return lingering_claims(self.world)
 
     def wake(self, at: float) -> None:
         """Ask for another round, at the latest then."""

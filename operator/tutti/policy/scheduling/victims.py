@@ -5,11 +5,11 @@ exactly and gives up on large ones when its budget ends. Either way no victim of
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from tutti.policy.scheduling.amounts import Amounts, add, beyond, main_resources
+from tutti.policy.scheduling.clearing import Clearing
 from tutti.policy.scheduling.eligibility import Allowance, Victim
 from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
@@ -51,8 +51,12 @@ class VictimSearch:
             return None
         if self._surplus and self._suffices([]):
             return self._least_surplus([])
-        for order in (self._node_by_node(), self._largest_first()):
-            self._offer(self._greedy(order))
+        largest_first = self._largest_first()
+        if self._suffices(by_count := largest_first[: max(1, self._fewest_by_count(largest_first))]):
+            self._offer(pruned(by_count, self._suffices))
+        else:
+            self._clear_nodes()
+            self._offer(self._greedy(largest_first))
         if self._best is None and not self._works(self._whole):
             return None
         greedy = self._best
@@ -69,17 +73,13 @@ class VictimSearch:
             self._whole, key=lambda v: -sum(min(1, v.holder.frees.get(n, 0) / aim[n]) for n in names)
         )
 
-    def _node_by_node(self) -> list[Victim]:
-        """For pods that need much of one node: empty the nodes that are cheapest to empty."""
-        by_node = defaultdict[str, list[Victim]](list)
-        for victim in self._whole:
-            for node in victim.holder.nodes:
-                by_node[node].append(victim)
-        costs = {node: sum(1 / len(v.holder.nodes) for v in victims) for node, victims in by_node.items()}
-        nodes = sorted(
-            by_node, key=lambda node: (len(by_node[node]), costs[node], _cost(by_node[node][-1]), node)
-        )
-        return list(dict.fromkeys(victim for node in nodes for victim in by_node[node]))
+    def _clear_nodes(self) -> None:
+        clearing = Clearing(self._whole)
+        self._offer(self._greedy(clearing.order()))
+        if self._best and len(self._best) > 1:
+            nodes = self._trials.nodes_used(self._with_surplus(self._best)) or frozenset()
+            if (fewer := clearing.emptying(len(nodes), len(self._best))) and self._suffices(fewer):
+                self._offer(pruned(fewer, self._suffices))
 
     def _greedy(self, order: Sequence[Victim]) -> list[Victim] | None:
         allowance = self._allowance()
@@ -87,7 +87,9 @@ class VictimSearch:
         start = self._fewest_by_count(order)
         if self._best is not None:
             # Pruning seldom removes more than this, and long prefixes are costly to try.
-            order = order[: 2 * len(self._best) + 8]
+            order = order[: len(self._best) + 8]
+            if not self._suffices(order):
+                return None
         chosen = shortest_prefix(order, self._suffices, start)
         if not chosen or len(chosen) == 1:
             return chosen

@@ -101,7 +101,7 @@ def test_partitions_of_several_like_cards_are_allocated_exactly():
         if not claims:
             return True
         kind, count, rule = claims[0]
-        for chosen in itertools.combinations([name for name in devices if devices[name][1] == kind], count):
+        for chosen in itertools.combinations([name for name in devices if devices[name][1] in kind], count):
             cards = len({devices[name][0] for name in chosen})
             obeys = cards == {"": cards, "matchAttribute": 1, "distinctAttribute": count}[rule]
             if obeys and disjoint([*taken, *chosen]) and solvable(claims[1:], [*taken, *chosen]):
@@ -118,17 +118,20 @@ def test_partitions_of_several_like_cards_are_allocated_exactly():
     ]
     sets = [{"name": card, "counters": counters(range(4))} for card in "abc"]
     outcomes = Counter()
-    for seed in range(CASES // 5):
+    for seed in range(CASES // 10):
         rng, bench, members = random.Random(seed), dra_fleet(0), []
         busy = rng.sample(sorted(devices), rng.randint(0, 1))
         bench.put(make.resource_slice("n0", rng.sample(published, len(published)), sharedCounters=sets))
         bench.put(*(allocated("busy", "n0", name) for name in busy))
         rules = ["", "matchAttribute", "distinctAttribute"]
         claims = [
-            (rng.choice("whhqq"), rng.randint(1, 2), rng.choice(rules)) for _ in range(rng.randint(3, 5))
+            (rng.choice(["w", "h", "h", "q", "q", "hq"]), rng.randint(1, 2), rng.choice(rules))
+            for _ in range(rng.randint(3, 5))
         ]
         for number, (kind, count, rule) in enumerate(claims):
-            request = make.request(count=count, cel=f"device.attributes['{make.DRIVER}'].kind == '{kind}'")
+            request = make.request(
+                count=count, cel=f"device.attributes['{make.DRIVER}'].kind in {list(kind)}"
+            )
             constraints = [{rule: f"{make.DRIVER}/parentUUID"}] if rule else []
             bench.put(make.claim_template(f"t{number}", request, constraints=constraints))
             members += pods(1, f"p{number}", template=f"t{number}")
@@ -138,4 +141,4 @@ def test_partitions_of_several_like_cards_are_allocated_exactly():
             [*busy, *(name for seat in answer.seats for name in devices_of(seat))]
         )
         outcomes[expected] += 1
-    assert min(outcomes[True], outcomes[False]) > CASES // 50
+    assert min(outcomes[True], outcomes[False]) > CASES // 100

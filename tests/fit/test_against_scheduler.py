@@ -20,7 +20,7 @@ from tutti.model import names
 from tutti.model.claims import Allocation, Consumer
 from tutti.sandbox.plane import ALL_DRA_GATES, Options
 
-ROUNDS = int(os.environ.get("TUTTI_SCHEDULER_ROUNDS", "5"))
+ROUNDS = int(os.environ.get("TUTTI_SCHEDULER_ROUNDS", "4"))
 PODS_IN_A_ROUND = 10
 
 

@@ -132,6 +132,18 @@ def test_without_frees_a_claim_only_with_its_last_pod():
     assert (bench.room_version, bench.taken_version) == versions
 
 
+def test_without_can_be_left_in_any_order():
+    bench = plugin_fleet(3)
+    first, second = (bench.without([bench.put(make.pod(n, gpus=1, nodeName="n0"))]) for n in "ab")
+    first.__enter__()
+    second.__enter__()
+    bench.remove("Pod", "a")
+    first.__exit__(None, None, None)
+    assert room(bench, gpus=1) == 3
+    second.__exit__(None, None, None)
+    assert room(bench, gpus=1) == 2
+
+
 def test_a_foreign_allocation_counts_until_it_is_forgotten():
     bench = dra_fleet(2)
     bench.assume_allocation("ResourceClaim-x", parse(allocated("x", "n0", "gpu-0")).allocation)

@@ -5,7 +5,7 @@ from tests.fit.selector_cases import DEVICE, SELECTORS
 from tests.support import objects as make
 from tutti.fit.budget import Budget
 from tutti.fit.cel import Selector
-from tutti.fit.demand import Invalid, Placed, Unknown
+from tutti.fit.demand import Invalid, NoFit, Unknown
 
 (GPU,) = parse(make.resource_slice("n0", [DEVICE])).devices
 FURTHER = {
@@ -54,9 +54,9 @@ def test_a_selector_for_each_of_many_devices_is_finished_over_several_tries():
     bench = dra_fleet(*[8] * 100)
     cel = "['GPU-n7-3'].exists(id, id == device.attributes['gpu.nvidia.com'].uuid)"
     bench.put(make.claim_template("one", make.request(cel=cel)))
-    answers = [bench.ask(pods(1, template="one")) for _ in range(4)]
-    assert isinstance(answers[0], Unknown) and isinstance(answers[-1], Placed)
-    assert answers[-1].seats[0].node == "n7"
+    answers = [bench.ask(pods(2, template="one")) for _ in range(6)]
+    assert isinstance(answers[0], Unknown) and isinstance(answers[-1], NoFit)
+    assert bench.where(pods(1, template="one")) == ["n7"]
 
 
 def test_bad_syntax_is_invalid():

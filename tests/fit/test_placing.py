@@ -307,3 +307,13 @@ def test_nodes_that_are_kept_for_others_do_not_make_the_cluster_too_small():
 def test_too_many_different_pods_are_refused():
     answer = plugin_fleet(8).ask([pods(1, f"p{n}", cpu=f"{n + 1}m")[0] for n in range(2049)])
     assert isinstance(answer, Invalid) and "2048" in answer.message
+
+
+def test_waste_is_proof_enough_for_a_large_gang_of_two_shapes():
+    refusal = plugin_fleet(*[7, 8] * 250).refusal(pods(300, "four", gpus=4) + pods(351, "five", gpus=5))
+    assert refusal.reason is Reason.FRAGMENTED
+
+
+def test_followers_of_one_launcher_are_refused_by_counting():
+    members = pods(81, gpus=1, affinity=near("rack", "launcher")) + pods(1, "launcher", cpu=1)
+    assert racks(**dict.fromkeys("abcdefghijklmnopqrstuvwxyz", 10)).refusal(members).fitting == 81

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from tutti.fit.allocator import UNLIMITED
 from tutti.fit.bounds import is_divisible
+from tutti.fit.counting import UNLIMITED
 from tutti.fit.forms import ANYWHERE, Rules, Sources
 from tutti.fit.index import Spot
 from tutti.fit.room import Room

@@ -7,6 +7,7 @@ from functools import reduce
 from operator import or_
 
 from tutti.fit.budget import Budget
+from tutti.fit.counting import at_most
 from tutti.fit.shelf import Shelf, Use, bits
 from tutti.fit.symmetry import Symmetry
 from tutti.fit.wants import Match, Pick, Want
@@ -15,56 +16,7 @@ from tutti.model.claims import MAX_DEVICES
 Picked = list[tuple[Pick, int]]
 """For one claim: each option that was chosen, with a position on the shelf."""
 
-UNLIMITED = 1 << 30
 _MOST_MASKS = 24
-
-
-def at_most(shelf: Shelf, use: Use, wants: Sequence[Want], budget: Budget) -> tuple[int, bool]:
-    """An upper bound on how often all these claims can be allocated, and whether it is surely reached."""
-    layout, free = shelf.layout, use.free
-    most, exact, seen = UNLIMITED, True, 0
-    for want in wants:
-        if any(pick.match(shelf, budget).failed for pick in want.picks):
-            return 0, True
-        plain: dict[Pick, tuple[int, int]] = {}
-        for options in want.requests:
-            pick, count = options[0], options[0].option.count
-            mask = pick.match(shelf, budget).usable & free
-            if len(options) > 1 or count is None or pick.option.admin:
-                exact = False
-                if not any(other.match(shelf, budget).usable for other in options):
-                    return 0, True
-                continue
-            if shareable := mask & layout.shareable:
-                exact = exact and count == 1 and not want.spec.constraints
-            else:
-                plain[pick] = (mask, count)
-            units = (mask ^ shareable).bit_count() + sum(_shares(use, pick, p) for p in bits(shareable))
-            most = min(most, units // count if count <= MAX_DEVICES else 0)
-            exact = exact and not mask & (seen | layout.countered)
-            seen |= mask
-        for number, rule in enumerate(want.spec.constraints):
-            bound = [entry for pick, entry in plain.items() if (number, rule) in pick.constraints]
-            exact = exact and not rule.distinct and len(want.spec.constraints) == 1
-            if bound and not rule.distinct:
-                most = min(most, _matching_sets(layout.values(rule.attribute), bound))
-    return most, exact or not most
-
-
-def _shares(use: Use, pick: Pick, position: int) -> int:
-    kind = use.layout.slots[position].kind
-    left = {
-        name: capacity.value - use.consumed.get((position, name), 0)
-        for name, capacity in kind.capacity.items()
-    }
-    if any(amount < 0 for amount in left.values()):
-        return 0
-    return min((left[name] // amount for name, amount in pick.share(kind) or () if amount), default=UNLIMITED)
-
-
-def _matching_sets(values: list[Hashable], requests: list[tuple[int, int]]) -> int:
-    tallies = [(Counter(values[position] for position in bits(mask)), count) for mask, count in requests]
-    return sum(min(tally[value] // count for tally, count in tallies) for value in tallies[0][0])
 
 
 def allocate(

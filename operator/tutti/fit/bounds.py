@@ -8,10 +8,12 @@ from tutti.fit.forms import ANYWHERE, Form, Rules
 from tutti.fit.index import Spot
 from tutti.fit.problem import Capacities, Problem
 from tutti.fit.room import Room
-from tutti.fit.ties import Attraction, Balance, Bond, Repulsion, Rule, domain
+from tutti.fit.ties import Attraction, Balance, Repulsion, Rule, domain
 from tutti.fit.wants import Pick
 from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT
+
+_MOST_GROUPS = 16
 
 
 def limits(problem: Problem, capacities: Capacities, counts: Sequence[int]) -> list[int]:
@@ -27,25 +29,18 @@ def hopeless(problem: Problem, capacities: Capacities, counts: Sequence[int] | N
     if not goal.met([count + extra for count, extra in zip(counts, more, strict=True)]):
         return True
     for rule, concerned in problem.rules.items():
-        bound = [number for number, bond in concerned if bond.owns and bond.matches]
-        for group in [bound, *([number] for number in bound if len(bound) > 1)] if bound else ():
+        followers = isinstance(rule, Attraction)
+        bound = [number for number, bond in concerned if bond.owns and (bond.matches or followers)]
+        for group in [bound, *([number] for number in bound if 1 < len(bound) <= _MOST_GROUPS)]:
             needed = goal.cheapest(counts, more, [number in group for number in range(len(more))])
-            if needed is None or (
-                needed and needed > _most(problem, rule, concerned, group, capacities, needed)
-            ):
+            if needed is None or (needed and needed > _most(problem, rule, group, capacities, more)):
                 return True
     return False
 
 
-def _most(
-    problem: Problem,
-    rule: Rule,
-    concerned: list[tuple[int, Bond]],
-    group: list[int],
-    room: Capacities,
-    needed: int,
-) -> int:
-    """How many more pods, of shapes that both own and match the rule, it could allow."""
+def _most(problem: Problem, rule: Rule, group: list[int], room: Capacities, more: list[int]) -> int:
+    """How many more pods, of these shapes that own the rule, it could allow."""
+    concerned = problem.rules[rule]
 
     def by_domain(shapes: list[int], key: str) -> Counter[str | None]:
         total: Counter[str | None] = Counter()
@@ -64,9 +59,11 @@ def _most(
         top = lowest + rule.spread.max_skew
         return sum(min(count, max(0, top - rule.counts.get(value or "", 0))) for value, count in own.items())
     assert isinstance(rule, Attraction)
-    if rule.total or any(bond.matches and not bond.owns for _, bond in concerned):
-        return needed
-    return min(max(by_domain(group, key).values(), default=0) for key in rule.keys)
+    # A new domain is opened by a pod that is followed and does not follow, or by the first of its kind.
+    openers = sum(more[number] for number, bond in concerned if bond.matches and not bond.owns)
+    openers = max(openers, not rule.total and any(bond.matches and bond.owns for _, bond in concerned))
+    opened = sum(own.pop(value) for value in list(own) if rule.matched.get((rule.keys[0], value or "")))
+    return opened + sum(count for _, count in own.most_common(openers))
 
 
 @dataclass(frozen=True)

@@ -248,8 +248,8 @@ def _holders(claim: Claim) -> list[str]:
 def _footprint(occupant: Occupant) -> tuple[object, ...]:
     """All that the index reads of an occupant."""
     pod = occupant.pod
-    awaits_claim = not pod.node or bool(pod.extended_claim)
-    return occupant.node, occupant.nominee, pod.needs, pod.labels, awaits_claim, pod.deleting
+    stage = (pod.node, pod.extended_claim, pod.deleting)
+    return occupant.node, occupant.nominee, pod.namespace, pod.needs, pod.labels, stage
 
 
 def _covers(larger: Occupant, smaller: Occupant) -> bool:

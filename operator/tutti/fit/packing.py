@@ -5,7 +5,9 @@ many pods of each shape are seated, so a count that failed once is never tried a
 """
 
 from collections.abc import Hashable, Iterator
-from itertools import accumulate
+from itertools import accumulate, product
+from math import gcd
+from operator import mul
 
 from tutti.fit.bounds import supplies
 from tutti.fit.budget import OutOfBudget
@@ -14,6 +16,9 @@ from tutti.fit.problem import Capacities, Problem
 
 Counts = tuple[int, ...]
 _MOST_SHAPES_ON_A_NODE = 300
+_WEIGHTS = {2: range(9), 3: range(4)}
+"""By the number of shapes."""
+_MOST_WEIGHED_CLASSES = 64
 
 
 def node_classes(problem: Problem, capacities: Capacities, rank: Ranking | None) -> list[list[str]]:
@@ -57,6 +62,8 @@ class _Packing:
                 free = [min(supply.by_node.get(name, 0), usable[like]) for name, like in self.nodes]
                 self.supplies.append((supply.prices, self._from_each(free)))
         self._more: dict[tuple[str, int, Counts], int] = {}
+        if len(capacities) in _WEIGHTS and len(classes) <= _MOST_WEIGHED_CLASSES:
+            self.supplies += self._weighings(classes)
 
     def run(self) -> dict[str, Counts] | None:
         failed_at: dict[Counts, int] = {}
@@ -79,6 +86,26 @@ class _Packing:
     @staticmethod
     def _from_each(amounts: list[int]) -> list[int]:
         return list(accumulate(reversed(amounts)))[::-1]
+
+    def _weighings(self, classes: list[list[str]]) -> list[tuple[list[int], list[int]]]:
+        """Made-up resources that also count waste: give each shape a weight, and each node its heaviest load.
+
+        The scarcest few are kept. They show, say, that no node holds both a pod of four GPUs and one of five.
+        """
+        nothing = (0,) * len(self.order)
+        loads = {names[0]: list(self._loads(names[0], nothing)) for names in classes}
+        found = []
+        for weights in product(_WEIGHTS[len(nothing)], repeat=len(nothing)):
+            if gcd(*weights) == 1:
+                heaviest = {n: max(sum(map(mul, weights, load)) for load in loads[n]) for n in loads}
+                offered = sum(heaviest[names[0]] * len(names) for names in classes)
+                needed = self.goal.cheapest(nothing, self.goal.sizes, weights) or 0
+                found.append((needed / (offered or 0.5), weights, heaviest))
+        found.sort(key=lambda entry: -entry[0])
+        return [
+            (list(weights), self._from_each([heaviest[like] for _, like in self.nodes]))
+            for _, weights, heaviest in found[:3]
+        ]
 
     def _promising(self, depth: int, seated: Counts) -> bool:
         self.problem.budget.spend(1 + len(seated) * len(self.supplies) // 6)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
@@ -174,11 +175,12 @@ def _roster(room: Room, pod: Pod) -> Roster:
 
 def _landing(room: Room, pod: Pod, roster: Roster, nodes: frozenset[str]) -> list[str]:
     """Those of the nodes on which the scheduler might put the pod now."""
-    try:
+    with suppress(OutOfBudget):
         problem = Problem(room, Demand((pod,), 1, only_nodes=nodes), roster)
-        return [name for name in problem.capacities()[0] if problem.shapes[0].allows(room.index.nodes[name])]
-    except OutOfBudget:
-        return [name for name in nodes if name in room.index.nodes]
+        (fitting,) = problem.capacities()
+        if not room.budget.doubt:
+            return [name for name in fitting if problem.shapes[0].allows(room.index.nodes[name])]
+    return [name for name in nodes if name in room.index.nodes]
 
 
 def crowded(room: Room, name: str, forms: Iterable[Form]) -> bool:

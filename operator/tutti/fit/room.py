@@ -4,8 +4,9 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tutti.fit.allocator import UNLIMITED, Picked, allocate, at_most
+from tutti.fit.allocator import Picked, allocate
 from tutti.fit.budget import Budget, OutOfBudget
+from tutti.fit.counting import UNLIMITED, at_most
 from tutti.fit.forms import Form, Rules, Sources
 from tutti.fit.index import Spot
 from tutti.fit.shelf import Use
@@ -80,7 +81,7 @@ class Room:
         """By node, where it is not zero. The caller must not change the result."""
         if only is None:
             wide = any(map(self.is_wide, form.all_wants))
-            return self.tally(form, form.rules, lambda spot, node: self.more(spot, node, form), wide=wide)
+            return self.tally(form, form.rules, lambda spot, node: self._alone(spot, node, form), wide=wide)
         nodes = (node for name in only if (node := self.index.nodes.get(name)))
         found = (
             (n.name, self.more(self.index.spots[n.name], n, form))
@@ -219,6 +220,15 @@ class Room:
             if form.wants or form.shared or form.served:
                 traits += (self.use(spot), tuple(self.promised(spot, node)))
         return tuple(traits)
+
+    def _alone(self, spot: Spot, node: Node, form: Form) -> int:
+        """A node that there is no time to judge counts as full for now, and is judged the next time."""
+        try:
+            return self.more(spot, node, form)
+        except OutOfBudget:
+            self._doubts += 1
+            self.budget.doubt = True
+            return 0
 
     def _devices(
         self, spot: Spot, node: Node, form: Form, wants: tuple[Want, ...], load: Load, most: int

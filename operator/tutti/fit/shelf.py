@@ -46,6 +46,7 @@ class Layout:
         self.countered = mask_of(slot.kind.counters for slot in slots)
         self.draws = [[((slot.pool, key), amount) for key, amount in slot.kind.counters] for slot in slots]
         self.matches: dict[Any, Any] = {}
+        self.cards: dict[Hashable, int | None] = {}
         self.idle = Use(self, counters=counters)
         self._values: dict[str, list[Hashable]] = {}
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from tutti.fit import accounting, recheck
-from tutti.fit.allocator import UNLIMITED
 from tutti.fit.bounds import shortage
 from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
+from tutti.fit.counting import UNLIMITED
 from tutti.fit.demand import Answer, Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.explain import explain
 from tutti.fit.forms import Roster, Sources

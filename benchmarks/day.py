@@ -1,6 +1,6 @@
 """A seeded day of mixed jobs through the real planner, in virtual time, with and without backfill.
 
-    python -m benchmarks.day [--seed 1] [--nodes 16]
+    python -m benchmarks.day [--seed 1] [--nodes 16] [--load 1.2]
 
 Both runs get the same jobs. Without backfill no job states its duration, so only harmless ones pass.
 Pods start the moment they are placed. One in twenty jobs of several pods loses a member for good, is
@@ -16,7 +16,6 @@ from tests.support.virtual import START, VirtualCluster, gpu_nodes
 
 HOUR = 3600
 DAY = 24 * HOUR
-LOAD = 0.9
 # Pods, GPUs for each, typical minutes, and how often it occurs.
 KINDS = {
     "small": [(1, 1, 15, 50), (2, 1, 40, 20)],
@@ -25,7 +24,7 @@ KINDS = {
 }
 
 
-def arrivals(seed, gpus):
+def arrivals(seed, gpus, load):
     rng = random.Random(seed)
     kinds = [(size, *kind) for size, each in KINDS.items() for kind in each]
     weights = [kind[-1] for kind in kinds]
@@ -33,7 +32,7 @@ def arrivals(seed, gpus):
         weights
     )
     at, jobs = 0.0, []
-    while (at := at + rng.expovariate(LOAD * gpus / mean_work)) < DAY:
+    while (at := at + rng.expovariate(load * gpus / mean_work)) < DAY:
         size, pods, each, minutes, _ = rng.choices(kinds, weights)[0]
         runs = minutes * 60 * rng.uniform(0.5, 1.5)
         jobs.append(
@@ -92,8 +91,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--nodes", type=int, default=16, help="with 8 GPUs each; at least 11")
+    parser.add_argument(
+        "--load", type=float, default=1.2, help="work that arrives, over what the GPUs can do"
+    )
     options = parser.parse_args()
-    jobs = arrivals(options.seed, options.nodes * 8)
+    jobs = arrivals(options.seed, options.nodes * 8, options.load)
     without, with_backfill = (simulate(jobs, options.nodes, backfill) for backfill in (False, True))
     print(f"{'':36}{'without':>10}{'backfill':>10}")
     for name in without:

@@ -14,7 +14,7 @@ from tests.support.objects import (
     queue,
     request,
 )
-from tests.support.virtual import DRA_GPU, VirtualCluster, gpu_nodes
+from tests.support.virtual import DRA_GPU, VirtualCluster, gpu_nodes, role
 from tutti.model import names
 
 LOW = {"gpus": 1, "preemptible": True}
@@ -141,6 +141,35 @@ def test_no_other_gang_gets_the_freed_room_and_no_second_victim_is_taken(restart
         cluster.restart()
     cluster.advance(120)
     assert len(cluster.evicted()) == 2 and cluster.running("urgent") and not cluster.running("rival")
+
+
+def test_the_freed_room_stays_with_a_gang_whose_placement_is_undone():
+    cluster, undone = contested(), iter([True, True, False])
+    cluster.admission_seconds, cluster.is_undone = 2, lambda _: next(undone)
+    cluster.submit("rival", 1, gpus=1, priority=200, preemptionPolicy="Never")
+    cluster.advance(120)
+    assert cluster.evicted() == {"new"} and cluster.running("urgent") and not cluster.running("rival")
+
+
+def test_victims_are_chosen_so_that_one_rack_has_room():
+    racks = [node(f"n{index}", gpus=4, labels={"rack": rack}) for index, rack in enumerate("aabb")]
+    cluster = VirtualCluster(*racks)
+    for index in (0, 2, 3, 1):
+        on_node = {"nodeSelector": {"kubernetes.io/hostname": f"n{index}"}}
+        cluster.submit(f"on{index}", 4, gpus=1, preemptible=index != 0, **on_node)
+        cluster.advance(100)
+    cluster.submit("urgent", 8, topology={"required": "rack"}, **HIGH)
+    cluster.advance(5)
+    assert cluster.evicted() == {"on2", "on3"} and cluster.nodes("urgent") == {"n2", "n3"}
+
+
+def test_a_victims_later_stage_is_freed_with_it():
+    cluster = VirtualCluster(*gpu_nodes(4))
+    roles = [role("init", 1, gpus=1), role("worker", 4, after_completed=["init"], gpus=1)]
+    cluster.submit("staged", roles=roles, preemptible=True)
+    cluster.submit("urgent", 4, **HIGH)
+    cluster.advance(5)
+    assert cluster.running("urgent")
 
 
 def test_nothing_is_evicted_for_room_that_is_coming_free_anyway():
@@ -288,6 +317,19 @@ def test_what_is_beyond_a_fair_share_is_reclaimed(reclaimable, running):
     cluster.advance(3600)
     assert [cluster.queue_status(name).running * 2 for name in ("light", "heavy")] == running
     assert sum(len(job.evictions) for job in cluster.jobs.values()) == running[1] // 2
+
+
+@pytest.mark.parametrize(("priority", "victims"), [(0, 0), (100, 3)])
+def test_a_queue_preempts_its_own_work_to_reclaim_for_an_urgent_gang(priority, victims):
+    terms = {"guaranteed": {GPU: "8"}, "noticeSeconds": 5}
+    cluster = VirtualCluster(*gpu_nodes(8, 8), queue("a", **terms), queue("b", **terms))
+    cluster.submit("own", 4, queue="a", **LOW)
+    for index in range(6):
+        cluster.submit(f"b{index}", 2, queue="b", **LOW)
+    cluster.submit("urgent", 8, gpus=1, queue="a", priority=priority)
+    cluster.advance(600)
+    assert len(cluster.evicted()) == victims
+    assert ("own" in cluster.evicted()) == bool(cluster.running("urgent")) == bool(victims)
 
 
 def test_two_gangs_never_evict_each_other_in_turn():

@@ -67,7 +67,7 @@ def test_victims_are_the_exhaustive_minimum(dra):
 
 
 def random_day(seed, dra):
-    """Arrivals, overruns and restarts. Checks after each pass that nothing is overcommitted or partial."""
+    """Arrivals, overruns, undone placements and restarts. No pass may overcommit or start a gang in part."""
     rng, resource = random.Random(seed), DRA_GPU if dra else GPU
     limits = {"a": 16, "b": 24, "c": 32}
     cluster = VirtualCluster(
@@ -78,6 +78,7 @@ def random_day(seed, dra):
         termination=rng.choice([0, 20]),
         claim_lag=rng.choice([0, 0.5]),
     )
+    cluster.admission_seconds, cluster.is_undone = rng.choice([0, 3]), lambda _: rng.random() < 0.15
     gpus_of, unfinished = {}, {}
 
     def check():

@@ -25,7 +25,7 @@ from tutti.model.queue import Queue
 from tutti.model.raw import Owner
 from tutti.model.workload import GangPlan, RolePlan, Workload
 from tutti.policy.lifecycle import steps
-from tutti.policy.lifecycle.lifecycle import Lifecycle, commit
+from tutti.policy.lifecycle.lifecycle import Lifecycle, commit, may_commit
 from tutti.policy.scheduling.scheduler import Scheduler
 from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
@@ -91,6 +91,8 @@ class VirtualCluster:
         self.jobs = {}
         self.status_writes = 0
         self.after_each_pass = lambda: None
+        self.admission_seconds = 0.0
+        self.is_undone = lambda admission: False
         self._termination, self._claim_lag = termination, claim_lag
         self._stored, self._agenda, self._numbers = {}, [], itertools.count(1)
         self._unsynced = set()
@@ -207,22 +209,27 @@ class VirtualCluster:
         self._verdicts |= plan.verdicts
         for name, status in plan.queues.items():
             self.put(("Queue", name), replace(self._stored["Queue", name], status=status))
-        admitted = {admission.placement.gang_uid for admission in plan.admissions}
+        admitted = set(self.world.in_flight)
         for admission in plan.admissions:
-            self._carry_through(admission)
+            attempt = self.world.gangs[admission.placement.gang_uid].status.attempt
+            self._later(self.admission_seconds, self._carry_through, admission, attempt)
         due = {uid for uid, at in self._step_at.items() if at <= self.now}
-        for uid in sorted({*changed, *plan.verdicts, *due} - admitted):
+        for uid in sorted({*changed, *plan.verdicts, *due}):
             self._step_at.pop(uid, None)
-            if gang := self.world.gangs.get(uid):
+            if uid not in admitted and (gang := self.world.gangs.get(uid)):
                 self._take(
                     gang, self._lifecycle.step(self.world, gang, self._verdicts.get(uid, Verdict()), self.now)
                 )
         self.after_each_pass()
         return bool(changed or plan.admissions or plan.verdicts or plan.queues or due or self._unsynced)
 
-    def _carry_through(self, admission):
+    def _carry_through(self, admission, attempt):
         placement = admission.placement
-        gang, job = self.world.gangs[placement.gang_uid], self.jobs[placement.gang_uid]
+        gang, job = self.world.gangs.get(placement.gang_uid), self.jobs.get(placement.gang_uid)
+        intact = job and all(seat.pod.uid in job.pods for seat in placement.seats)
+        if not (intact and may_commit(gang, attempt)) or self.is_undone(admission):
+            self.world.end(placement)
+            return
         if gang.status.phase is Phase.PENDING:
             job.starts.append(self.now)
             if job.loses_member_after is not None and len(job.starts) == 1:

@@ -29,7 +29,9 @@ class Ground:
     cause: Cause
     rule: str
     above: Amounts = field(default_factory=dict)
-    """For a reclaim: its queue must be using more than one of these amounts."""
+    """For a reclaim: the victim's queue must be above at least one of these amounts."""
+    after_preempting: bool = False
+    """The gang that gains is within its queue's guarantee only once some of that queue's own gangs go too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +123,9 @@ class Eligibility:
         scene, need, own = self._scene, self._entry.need, self._entry.request.queue
         if overlap(own.pool, other.pool) is None:
             return None
-        if scene.quota.is_guaranteed(own, need):
+        guaranteed = scene.quota.is_guaranteed(own, need)
+        after_preempting = not guaranteed and not self._shares and self._is_guaranteed_after_preempting
+        if guaranteed or after_preempting:
             what = "guarantee"
             bounds = {n: other.guaranteed.get(n, 0) for n in main_resources(need) if n in own.guaranteed}
         elif self._shares:
@@ -138,7 +142,18 @@ class Eligibility:
             f"Queue {other.name} uses {describe(name, used[name])}, beyond its {what} of "
             f"{describe(name, above[name])}, and queue {own.name} stays within its own."
         )
-        return Ground(Cause.RECLAIMED, rule, above)
+        return Ground(Cause.RECLAIMED, rule, above, after_preempting)
+
+    @cached_property
+    def _is_guaranteed_after_preempting(self) -> bool:
+        ledger, request = self._scene.ledger, self._entry.request
+        if not request.queue.guaranteed:
+            return False
+        own = ledger.by_queue[request.queue.name].items()
+        with ledger.uncharged(
+            [h for uid, h in own if uid in ledger.preemptible and h.priority < request.priority]
+        ):
+            return self._scene.quota.is_guaranteed(request.queue, self._entry.need)
 
     @cached_property
     def _shares(self) -> dict[str, dict[str, int]]:

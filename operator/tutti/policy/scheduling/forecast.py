@@ -1,5 +1,6 @@
 """Answers for commands, which have a world of their own and carry nothing out."""
 
+import math
 from dataclasses import dataclass
 
 from tutti.fit.demand import Demand
@@ -14,7 +15,9 @@ from tutti.policy.world import World
 
 __all__ = ["Forecast", "demands_of", "expected_end", "forecast"]
 
+# The operator spreads a long line, and costly searches, over several passes.
 _MOST_PASSES = 1000
+_HORIZON_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,14 @@ def demands_of(world: World, gang: Gang) -> list[Demand]:
 def forecast(world: World, uid: str, now: float) -> Forecast:
     """What the operator would do next with this gang. The world is left as it was."""
     scheduler, verdicts, admissions = Scheduler("forecast"), dict[str, Verdict](), list[Admission]()
+    at = now
     try:
         for _ in range(_MOST_PASSES):
-            plan = scheduler.plan(world, set(), now)
+            plan = scheduler.plan(world, set(), at)
             verdicts |= plan.verdicts
             admissions += plan.admissions
-            # The operator spreads a long line over several passes.
-            if (
-                plan.wake_at is None
-                or plan.wake_at > now
-                or any(a.placement.gang_uid == uid for a in admissions)
-            ):
+            at = max(at, math.inf if plan.wake_at is None else plan.wake_at)
+            if at > now + _HORIZON_SECONDS or any(each.placement.gang_uid == uid for each in admissions):
                 break
     finally:
         for admission in admissions:

@@ -114,7 +114,7 @@ def _used_ahead_of(scene: Scene, entry: Entry) -> Amounts:
     if (
         entry.request.purpose is Purpose.START
         and not entry.hopeless
-        and not entry.request.gang.status.attempt > 1
+        and entry.request.gang.status.attempt == 1
     ):
         for holder in scene.ledger.by_queue[name].values():
             admitted_at = holder.gang and holder.gang.status.admitted_at

@@ -94,7 +94,7 @@ class Preemption:
     def works(self, victims: Sequence[Victim]) -> bool:
         if self._mind_others:
             return self._proof(victims) is not None
-        return self._fits_without([victim.holder for victim in victims])
+        return self._fits_without([victim.holder for victim in victims]) and self._is_entitled(victims)
 
     def holds_enough(self, victims: Sequence[Victim]) -> bool:
         return all(
@@ -115,10 +115,15 @@ class Preemption:
         scene, request = self._scene, self._entry.request
         self._begin_trial([victim.holder for victim in victims])
         seating = scene.seat_minimum(request)
-        if seating is None or scene.excess(request, seating.usage):
+        if seating is None or scene.excess(request, seating.usage) or not self._is_entitled(victims):
             return None
         delays = self._mind_others and self._ahead.passage(request, seating, evicting=True).blocker
         return None if delays else seating
+
+    def _is_entitled(self, victims: Sequence[Victim]) -> bool:
+        """Asked in the trial without them."""
+        on_condition = any(victim.ground.after_preempting for victim in victims)
+        return not on_condition or self._scene.quota.is_guaranteed(self._entry.request.queue, self.need)
 
     def _begin_trial(self, holders: Sequence[Holder]) -> None:
         size = (

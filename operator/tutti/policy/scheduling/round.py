@@ -183,8 +183,7 @@ def why_it_waits(entry: Entry) -> Wait:
         return Wait(
             Reason.SEARCH_BUDGET_EXCEEDED if refusal.out_of_budget else Reason.INVALID_SPEC, refusal.message
         )
-    more = "Its minimum is placed; for its further pods: " if entry.request.purpose is Purpose.GROW else ""
-    return Wait(refusal.reason, more + refusal.message, blocked_by=entry.blocked_by)
+    return Wait(refusal.reason, refusal.message, blocked_by=entry.blocked_by)
 
 
 def fault(error: Exception) -> Wait:

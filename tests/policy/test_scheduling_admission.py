@@ -198,6 +198,8 @@ def test_a_refused_pod_that_would_now_fit_goes_first_for_a_while(binds):
     cluster.submit("train", 2, gpus=1)
     reason, message = waits(cluster, "train")
     assert reason == "BehindOtherGang" and "solo" in message
+    cluster.submit("later", 1, gpus=1)
+    assert not cluster.running("later")
     if binds:
         cluster.put(("Pod", "solo"), replace(solo, node="n0", refusal=None))
     cluster.advance(13)

@@ -33,7 +33,7 @@ class Admitter:
         """If it is not admitted, the entry says why. `harder` allows a longer search than the last."""
         scene, request = self.scene, entry.request
         entry.least = least_usage(scene.world.simulator, request.demand)
-        entry.judged, entry.stale_since, entry.held_back = scene.epoch, None, None
+        entry.judged, entry.stale_since, entry.held_back, entry.paused = scene.epoch, None, None, False
         if harder or not isinstance(entry.refusal, Unknown):
             entry.retry_at = None
         budget = DEFAULT_BUDGET * (min(_MOST_BUDGETS, 2**entry.undecided) if harder else 1)
@@ -58,7 +58,7 @@ class Admitter:
         if pause := undone_claim_pause(seating, scene.now) or self.pending_pods.pause(
             request, seating, scene.now
         ):
-            entry.held_back, entry.retry_at = pause
+            entry.held_back, entry.retry_at, entry.paused = pause.wait, pause.until, True
             return None
         return self._admit(request, seating, passage, owed)
 

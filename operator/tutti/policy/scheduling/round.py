@@ -77,12 +77,8 @@ class Round:
             scene.wake(max(entry.retry_at, scene.now + 0.05))
         entry.excess = scene.excess(request, entry.need) if scene.world.queues else None
         wait = self._make_room(entry)
-        if (
-            wait is None
-            and request.purpose is not Purpose.GROW
-            and not entry.hopeless
-            and not entry.held_back
-        ):
+        has_turn = not entry.hopeless and (entry.paused or not entry.held_back)
+        if wait is None and has_turn and request.purpose is not Purpose.GROW:
             self._ahead.add(entry)
         self._post(entry, wait, place, position)
         return True

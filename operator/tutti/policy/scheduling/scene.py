@@ -54,6 +54,8 @@ class Entry:
         """None if it fitted when it was last judged."""
         self.held_back: Wait | None = None
         """Why it was not admitted although it fitted and its queue had room."""
+        self.paused = False
+        """It is held back only for a moment, and keeps its turn."""
         self.excess: Excess | None = None
         self.blocked_by: tuple[str, ...] = ()
         self.stale_since: float | None = None

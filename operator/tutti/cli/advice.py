@@ -34,7 +34,7 @@ def show_analysis(world: World, analysis: Analysis, now: float) -> None:
         rows = [_holder_row(holder, now) for holder in analysis.holders[:HOLDERS_SHOWN]]
         table(("JOB", "PODS", "GPUS", "QUEUE", "EXPECTED END"), rows, right="PODS GPUS", indent=2)
         if len(analysis.holders) > HOLDERS_SHOWN:
-            say(f"  ... and {len(analysis.holders) - HOLDERS_SHOWN} smaller ones")
+            say(f"  ... and {len(analysis.holders) - HOLDERS_SHOWN} more; -o json lists them all.")
     _show_suggestions(analysis, now)
 
 

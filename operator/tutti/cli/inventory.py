@@ -37,7 +37,7 @@ async def run(client: Client, labels: list[str], output: Format | None) -> None:
 
 def _with_withdrawn_devices(raw_nodes: list[Json]) -> tuple[list[Node], dict[tuple[str, str], int]]:
     """A device plugin reports an unhealthy device by leaving it in `capacity` and out of `allocatable`."""
-    nodes, withdrawn = [], {}
+    nodes, withdrawn = [], dict[tuple[str, str], int]()
     for raw in raw_nodes:
         node, capacity = Node.from_json(raw), capped_amounts(raw.get("status", {}).get("capacity"))
         gaps = {

@@ -80,7 +80,8 @@ class _Printer:
             for group in groups:
                 self.change(group)
             return
-        rows = [[(title, "dim") for title in HEADER], *(_row(group, time.time()) for group in groups)]
+        header: list[Piece] = [(title, "dim") for title in HEADER]
+        rows = [header, *(_row(group, time.time()) for group in groups)]
         self._widest: list[Piece] = [
             max((cell if isinstance(cell, str) else cell[0] for cell in column), key=len)
             for column in zip(_WIDEST, *rows, strict=True)

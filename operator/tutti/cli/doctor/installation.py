@@ -20,7 +20,7 @@ from tutti.runtime import registration
 from tutti.runtime.approval import ACCESS_REVIEWS
 from tutti.runtime.fence import fence_problem
 from tutti.runtime.permissions import DEPLOYMENTS, cluster_rules, namespace_rules
-from tutti.runtime.readiness import LABEL, webhook_problem
+from tutti.runtime.readiness import webhook_problem
 from tutti.runtime.startup import LOCAL_NAMESPACE
 
 OWN_ACCESS_REVIEWS = Resource(
@@ -145,7 +145,7 @@ async def webhooks(client: Client) -> Findings:
         yield Finding(Level.OK, "The API server reaches Tutti's webhooks")
     elif "has not loaded" in problem:
         yield Finding(Level.FAILED, "The API server calls none of Tutti's webhooks", _START)
-    elif "tutti.dev" not in problem or LABEL in problem:
+    elif ".tutti.dev" not in problem:
         yield Finding(Level.UNKNOWN, f"Not checked: {problem}", "Pass -n with another namespace.")
     else:
         fix = "Check that the operator runs, and that no firewall or NetworkPolicy is in the way."

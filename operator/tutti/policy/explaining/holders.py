@@ -1,5 +1,6 @@
 """Pods that hold something, grouped into the jobs that people know them by."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -46,7 +47,7 @@ def holders_of(world: World, pods: Iterable[Pod], but: Gang) -> list[Holder]:
     for gang in found.values():
         occupying = tuple(pod for pod in gang.pods if pod.occupies)
         holders.append(Holder(gang.key, "gang", occupying, gpus(occupying), gang))
-    return sorted(holders, key=lambda holder: (-holder.gpus, -len(holder.pods), holder.key))
+    return sorted(holders, key=lambda h: (-h.gpus, -len(h.pods), h.ends_at or math.inf, h.key))
 
 
 def ending(world: World, holders: Iterable[Holder]) -> Change:

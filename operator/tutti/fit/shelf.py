@@ -34,6 +34,11 @@ class Slot(Struct, frozen=True):
     twins: tuple[tuple[str, int], ...]
     """For each identifying attribute, the first position that has the same value."""
 
+    def value(self, attribute: str) -> Hashable:
+        value = self.kind.attributes.get(attribute)
+        # In Python, True equals 1.
+        return dict(self.twins).get(attribute) if value is None else (isinstance(value, bool), value)
+
 
 class Layout:
     """What the shelves of like nodes have in common. There is one object for each, so that work is shared."""
@@ -55,11 +60,7 @@ class Layout:
         if attribute not in self._values:
             if len(self._values) > 64:
                 self._values.clear()
-            self._values[attribute] = [
-                dict(slot.twins).get(attribute) if value is None else (type(value), value)
-                for slot in self.slots
-                for value in [slot.kind.attributes.get(attribute)]
-            ]
+            self._values[attribute] = [slot.value(attribute) for slot in self.slots]
         return self._values[attribute]
 
 

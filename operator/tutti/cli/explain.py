@@ -107,7 +107,7 @@ def _eviction(notice: Notice, name: str) -> str:
     what = plural(len(notice.pods), "surplus pod") if notice.pods else "the whole gang"
     if notice.evict_at is not None:
         return f"{what}, by {format_time(notice.evict_at)}"
-    return f"{what}, unless this is a dry run, once approved with `tutti approve {name}`"
+    return f"{what}, after `tutti approve {name}` (or never, if its queue is in DryRun)"
 
 
 def _show_difference(group: PodGroup, analysis: Analysis) -> None:

@@ -27,7 +27,8 @@ PATIENCE = 180
 class Scenario:
     def __init__(self, client, programs, kubeconfig, ctr):
         self.client, self.programs, self.kubeconfig, self.ctr = client, programs, kubeconfig, ctr
-        self.late = []
+        self.faults = []
+        """They fail the run at its end, so that the later steps are still tried."""
 
     async def start_the_driver(self):
         await self.apply(*manifests.driver())
@@ -89,17 +90,21 @@ class Scenario:
         path = CRDS.path(name=f"{POD_GROUPS.plural}.{POD_GROUPS.group}")
         await self.client.patch(path, {"spec": {"names": {"shortNames": None}}})
         upgrading = asyncio.create_task(self.helm("upgrade", *self.chart(), "--set", "backstopSeconds=7"))
-        submissions = 0
+        submissions, refusals = 0, []
         while not upgrading.done():
-            await self.client.create(JOBS, _in_namespace(training("probe", 1, 0)), dryRun="All")
+            try:
+                await self.client.create(JOBS, _in_namespace(training("probe", 1, 0)), dryRun="All")
+            except ApiError as error:
+                refusals.append(f"refused during the upgrade: {error}")
             submissions += 1
             await asyncio.sleep(0.05)
         await upgrading
+        self.faults += refusals
         assert before.isdisjoint(pod["metadata"]["uid"] for pod in await self.replicas())
         assert "gang" in (await self.client.get(path))["spec"]["names"]["shortNames"]
         await self.apply(training("after-upgrade", 2, 0))
         await self.until("after-upgrade", phase="Succeeded")
-        return f"new pods and CRDs; {submissions} submissions meanwhile, none refused"
+        return f"new pods and CRDs; {submissions} submissions meanwhile, {len(refusals)} refused"
 
     async def uninstall(self):
         await self.apply(training("waiting", DEVICES + 1, 0))
@@ -117,7 +122,9 @@ class Scenario:
 
         bystanders = await self.pods("bystander")
         assert [pod["status"]["phase"] for pod in bystanders] == ["Running"] * 2
-        assert len(await self.prepared("bystander")) == 2, "the bystander was restarted"
+        assert len({line["claim"] for line in await self.prepared("bystander")}) == 2, (
+            "the bystander was restarted"
+        )
         await self.kubectl("delete", "jobs", "--all", "--cascade=foreground")
 
         async def no_claims():
@@ -150,7 +157,7 @@ class Scenario:
         assert held == [True] * 2, "the successor admitted the gang without holding its devices"
         await self.until(gang, phase="Succeeded")
         if took > limit:
-            self.late.append(f"{gang} was admitted after {took:.1f} s, not within {limit} s")
+            self.faults.append(f"{gang} was admitted after {took:.1f} s, not within {limit} s")
         return f"the next gang was admitted {took:.1f} s later"
 
     def chart(self):
@@ -246,4 +253,4 @@ async def play(programs: Path, kubeconfig: Path, ctr: tuple[str, ...]) -> None:
                 print(f"FAILED  {title}")
                 await scenario.show_state()
                 raise
-        assert not scenario.late, scenario.late
+        assert not scenario.faults, scenario.faults

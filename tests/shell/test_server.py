@@ -1,5 +1,6 @@
 """The webhook server's answers to what the API server may send, and to what it would not."""
 
+import asyncio
 import socket
 from functools import partial
 
@@ -16,13 +17,18 @@ async def review(request):
 
 
 @pytest.fixture
-async def post():
+def drain():
+    return server.Drain()
+
+
+@pytest.fixture
+async def post(drain):
     contexts, listener = tls.Tls(), socket.create_server(("127.0.0.1", 0))
     pair = tls.issue("127.0.0.1")
     contexts.serve(pair)
     contexts.trust(pair.bundle)
     runner = await server.serve(
-        [web.post("/hook", partial(server.answer, review))], [listener], contexts.server
+        [web.post("/hook", drain.watch(partial(server.answer, review)))], [listener], contexts.server
     )
     async with aiohttp.ClientSession(f"https://127.0.0.1:{listener.getsockname()[1]}") as session:
         yield partial(session.post, "/hook", ssl=contexts.peers)
@@ -50,3 +56,15 @@ async def test_what_is_no_review_is_refused(post, body):
 async def test_a_review_that_breaks_leaves_the_decision_to_the_failure_policy(post):
     async with post(json={"request": {"uid": "1"}}) as response:
         assert response.status == 500
+
+
+async def test_a_replica_that_leaves_tells_its_callers_to_hang_up(post, drain):
+    async def told_to_hang_up(request):
+        async with post(json={"request": request}) as response:
+            return response.headers.get("Connection") == "close"
+
+    assert not await told_to_hang_up({"uid": "1", "object": ""})
+    leaving = asyncio.create_task(drain.wait(quiet=3600, at_most=0.1))
+    assert await told_to_hang_up({"uid": "1", "object": ""})
+    assert await told_to_hang_up({})
+    await leaving

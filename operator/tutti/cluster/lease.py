@@ -25,7 +25,7 @@ class Timing:
     deadline: float = 10
     """How long a renewal entitles the holder to write. The rest is the margin for writes under way."""
     renew: float = 2
-    poll: float = 0.5
+    poll: float = 0.25
 
 
 class Lease:

@@ -34,7 +34,7 @@ CHECK_SECONDS = 30
 # A fence that is tried before the Service leads here would be taken for dead.
 WEBHOOK_WAIT_SECONDS = 15
 # The Service goes on sending requests to a pod for a moment after it is told to stop.
-DRAIN_SECONDS = 3
+QUIET_SECONDS, DRAIN_SECONDS = 3, 15
 
 
 class Operator:
@@ -54,7 +54,7 @@ class Operator:
         client.may_write = self._lease.held
         self._mirror, self._metrics, self._tls = Mirror(client), Metrics(), tls.Tls()
         self._forwarder = server.Forwarder(self._tls, registration.service_host(settings.namespace))
-        self._crds_changed = asyncio.Event()
+        self._drain, self._crds_changed = server.Drain(), asyncio.Event()
         self._kopf = Host(own_client, self._crds_changed.set)
         self._engine: Engine | None = None
         self._serving, self._webhooks_called = asyncio.Event(), asyncio.Event()
@@ -130,7 +130,7 @@ class Operator:
                 log.warning("the webhooks stay registered", name=registration.NAME, cause=str(error))
         await self._lease.release()
         if not self._setup.local:
-            await asyncio.sleep(DRAIN_SECONDS)
+            await self._drain.wait(QUIET_SECONDS, DRAIN_SECONDS)
 
     async def _follow_kinds(self, known: asyncio.Event) -> None:
         kinds, changed = Kinds(self._mirror), False
@@ -169,7 +169,7 @@ class Operator:
         endpoints: dict[str, server.Endpoint] = {approval.HOOK.name: self._kopf.answer}
         endpoints |= {name: partial(server.answer, review) for name, review in reviews.items()}
         endpoints |= {hook.name: partial(self._ask_leader, hook.name) for hook in HOOKS if hook.leader_only}
-        return [web.post(f"/{hook.name}", endpoints[hook.name]) for hook in HOOKS]
+        return [web.post(f"/{hook.name}", self._drain.watch(endpoints[hook.name])) for hook in HOOKS]
 
     async def _ask_leader(self, hook: str, call: web.Request) -> web.Response:
         if self._engine and self._lease.held() and (review := self._engine.reviews.get(hook)):

@@ -8,13 +8,14 @@ from tutti.cluster.lease import LEASE_NAME
 from tutti.cluster.mirror import Mirror
 from tutti.cluster.workloads import catalog
 from tutti.cluster.workloads.adapter import rule
+from tutti.cluster.workloads.kinds import deployment
 from tutti.model import resources as kinds
-from tutti.model.raw import Json, Resource
+from tutti.model.raw import Json
 from tutti.runtime.approval import ACCESS_REVIEWS
 from tutti.runtime.certificates import SECRET_NAME
 from tutti.runtime.registration import KINDS, NAME
 
-DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
+DEPLOYMENTS = deployment.ADAPTER.resource
 READ = ("get", "list", "watch")
 
 

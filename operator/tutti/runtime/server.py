@@ -1,8 +1,10 @@
 """The HTTPS server that answers the API server's admission reviews."""
 
+import asyncio
 import base64
 import socket
 import ssl
+import time
 from collections.abc import Awaitable, Callable, Iterable
 
 import aiohttp
@@ -94,6 +96,39 @@ class Forwarder:
 
     async def close(self) -> None:
         await self._http.close()
+
+
+class Drain:
+    """Lets a replica leave without failing a call.
+
+    The API server keeps using a connection after the Service has dropped the pod, and does not repeat a call
+    whose connection was closed under it. So each last answer tells it to hang up.
+    """
+
+    def __init__(self) -> None:
+        self._last_call: float | None = None
+
+    def watch(self, endpoint: Endpoint) -> Endpoint:
+        async def watched(call: web.Request) -> web.Response:
+            try:
+                return self._note(await endpoint(call))
+            except web.HTTPException as response:
+                self._note(response)
+                raise
+
+        return watched
+
+    async def wait(self, quiet: float, at_most: float) -> None:
+        """Until no call has come for `quiet` seconds."""
+        self._last_call = began = time.monotonic()
+        while (left := min(self._last_call + quiet, began + at_most) - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+
+    def _note(self, response: web.Response) -> web.Response:
+        if self._last_call is not None:
+            self._last_call = time.monotonic()
+            response.force_close()
+        return response
 
 
 async def serve(

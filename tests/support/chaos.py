@@ -73,12 +73,12 @@ class Chaos:
                 for name, s in states.items()
                 if not s.get("finishedAt")
             }
-            assert not open_
+            assert not open_, open_
             assert not [job["metadata"]["name"] for job in jobs if job["spec"].get("suspend")]
             assert not recorder.gated() and not holds(recorder) and not recorder.devices_held()
             return states
 
-        for name, status in (await eventually(at_rest, timeout=240)).items():
+        for name, status in (await eventually(at_rest, timeout=90)).items():
             assert status["phase"] == "Succeeded", (name, status)
             if name.startswith("healthy"):
                 assert status["attempt"] == 1 and not recorder.deleted(name), (name, status)
@@ -138,11 +138,15 @@ class Chaos:
         await insisting(lambda: self.cluster.apply(*machine))
 
     async def reuse_name(self):
-        made = _flaky_job("reused", template="gpu")
+        made = gang_job("reused", 2, pod_annotations=BRIEFLY, template="gpu", nodeSelector={"pool": "steady"})
         for _ in range(2):
             await insisting(lambda: self.cluster.delete(made))
             await insisting(lambda: self.cluster.apply(made))
-            await asyncio.sleep(self.rng.uniform(0, 0.4))
+            # The Job controller stalls for minutes if a name is reused before it has seen the pods it made.
+            await self.cluster.kubectl(
+                "wait", "--for=jsonpath={.status.startTime}", "job/reused", "--timeout=2m"
+            )
+            await asyncio.sleep(self.rng.uniform(0.3, 0.6))
 
     async def kill_operator(self):
         await self.cluster.operator.start()

@@ -21,4 +21,4 @@ async def tapped(tapped_stage):
         cluster.proxy = proxy
         yield cluster
         proxy.reset()
-        print(stage.operator.log()[-8000:])
+        print(stage.operator.log())

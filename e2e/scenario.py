@@ -63,7 +63,9 @@ class Scenario:
         await self.apply(training("next", DEVICES, 0))
         await self.until("next", reason="InsufficientCapacity")
         await self.until("stuck", phase="Cancelled")
-        assert (await self.job("stuck"))["spec"]["suspend"] and not await self.pods("stuck")
+        assert (await self.job("stuck"))["spec"]["suspend"]
+        # The kubelet removes a pod's object a moment after the pod has ended.
+        assert all(pod["status"]["phase"] in ("Failed", "Succeeded") for pod in await self.pods("stuck"))
         await self.until("next", phase="Succeeded")
         devices = [{line["device"] for line in await self.prepared(job)} for job in ("stuck", "next")]
         assert devices[0] == devices[1] and len(devices[0]) == DEVICES, devices

@@ -190,6 +190,7 @@ VOLUMES = {
         (changed("statefulset", VOLUMES), "whenScaled to Retain"),
         (changed("rayjob", {"spec.shutdownAfterJobFinishes": False}), "set spec.shutdownAfterJobFinishes"),
         (changed("rayjob", {"spec.clusterSelector": {"a": "b"}}), "spec.clusterSelector"),
+        (changed("rayjob", {"spec.submissionMode": "InteractiveMode"}), "change spec.submissionMode"),
         (changed("volcano-job", {"spec.maxRetry": 1}), "set spec.maxRetry"),
         (changed("trainjob"), "give the JobSet"),
         (manifest("apps/v1", "DaemonSet", "agent"), "not a workload that Tutti knows"),

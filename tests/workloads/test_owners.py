@@ -3,10 +3,11 @@
 import asyncio
 from dataclasses import replace
 
-from tests.support.objects import job, node, pod, pod_group
+from tests.support.objects import RBAC, cluster_role, job, node, pod, pod_group
 from tests.support.waiting import eventually
 from tests.support.workloads import example, owned_by
 from tutti.cluster import owners
+from tutti.cluster.client import Client
 from tutti.cluster.events import Events
 from tutti.cluster.mirror import Mirror
 from tutti.model import names
@@ -14,7 +15,7 @@ from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
 from tutti.model.resources import PODS
-from tutti.runtime import deriving, deriving_adopted
+from tutti.runtime import deriving, deriving_adopted, kinds
 
 
 def in_gang(workload, name="train"):
@@ -107,3 +108,21 @@ async def test_pods_without_a_pod_group_are_not_left_waiting_in_silence(plane, m
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, mirror.close(), return_exceptions=True)
+
+
+async def test_a_kind_that_cannot_be_listed_does_not_keep_the_others_waiting(plane, monkeypatch):
+    monkeypatch.setattr(kinds, "PATIENCE_SECONDS", 0.5)
+    user = {"apiGroup": RBAC.partition("/")[0], "kind": "User", "name": "without-jobs"}
+    groups = ["", "apps", "policy", "tutti.dev", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io"]
+    rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["list", "watch"]}]
+    await plane.apply(*cluster_role("without-jobs", user, rules))
+    async with await Client.connect(str(plane.sandbox.user_kubeconfig("without-jobs"))) as client:
+        mirror = Mirror(client)
+        await kinds.Kinds(mirror).refresh()
+        mirror.start()
+        try:
+            await eventually(lambda: mirror.complete)
+            (jobs,) = [table for table in mirror.tables if table.resource.api_version == "batch/v1"]
+            assert "forbidden" in jobs.problem
+        finally:
+            await mirror.close()

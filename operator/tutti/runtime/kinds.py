@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+import structlog
+
 from tutti.cluster.mirror import Mirror
 from tutti.cluster.table import Table
 from tutti.cluster.workloads.adapter import Adapter
@@ -13,6 +15,11 @@ from tutti.cluster.workloads.planning import read_workload
 from tutti.model import names
 from tutti.model.raw import Resource
 from tutti.model.workload import Workload
+
+log = structlog.get_logger()
+
+PATIENCE_SECONDS = 20.0
+_POLL_SECONDS = 0.5
 
 
 class Kinds:
@@ -34,6 +41,19 @@ class Kinds:
             for resource in wanted.keys() - self._tables.keys():
                 self._tables[resource] = wanted[resource]()
                 self._mirror.add(self._tables[resource])
+                self._await_listing(self._tables[resource], PATIENCE_SECONDS)
+
+    def _await_listing(self, table: Table[Workload], seconds_left: float) -> None:
+        """Another project's broken CRD, as when its conversion webhook is down, must not stop all gangs."""
+        if table.synced.is_set() or self._tables.get(table.resource) is not table:
+            return
+        if seconds_left <= 0:
+            log.error("going on without a kind", kind=table.resource.kind, cause=table.problem)
+            table.synced.set()
+            return
+        fails_alone = table.problem and self._mirror.pods.connected
+        left = seconds_left - _POLL_SECONDS if fails_alone else PATIENCE_SECONDS
+        asyncio.get_running_loop().call_later(_POLL_SECONDS, self._await_listing, table, left)
 
     def _makers(self, served: set[Resource]) -> dict[Resource, Callable[[], Table[Workload]]]:
         makers: dict[Resource, Callable[[], Table[Workload]]] = {

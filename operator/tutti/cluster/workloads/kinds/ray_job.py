@@ -45,6 +45,8 @@ class RayJob(RayCluster):
             return "KubeRay does not suspend a job that borrows a cluster; replace spec.clusterSelector"
         if not dig(raw, "spec", "shutdownAfterJobFinishes"):
             return "KubeRay would leave its pods running; set spec.shutdownAfterJobFinishes to true"
+        if dig(raw, "spec", "submissionMode") == "InteractiveMode" and not dig(raw, "spec", "jobId"):
+            return "KubeRay ignores a suspend while it waits for a job; change spec.submissionMode"
         return ""
 
 

@@ -10,7 +10,7 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --genera
 LACKING := $(if $(shell command -v promtool),,prometheus) $(if $(shell command -v chromium),,browser)
 SELECT := $(if $(strip $(LACKING)),-m "$(subst @,not ,$(subst $() , and ,$(addprefix @,$(strip $(LACKING)))))")
 
-.PHONY: help demo test lint generate lock e2e
+.PHONY: help demo test lint generate lock e2e bench soak
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -53,3 +53,12 @@ lock: ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer v
 
 e2e: $(INSTALLED) ## Build the image and try the chart on a real kubelet (needs Docker and kind, or root)
 	$(BIN)/python -m e2e
+
+bench: $(INSTALLED) ## Measure speed and scale, on an otherwise idle machine
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m benchmarks.fit_scale
+	$(BIN)/python -m benchmarks.policy_scale
+	$(BIN)/python -m benchmarks.day
+
+soak: $(INSTALLED) ## Run every fault, the races and the churn, for about an hour
+	$(BIN)/python -m pytest -s benchmarks/soak.py $(ARGS)

@@ -198,13 +198,21 @@ rules:
   - get
   - list
   - patch
+  - update
   - watch
 - apiGroups:
   - resource.k8s.io
   resources:
   - resourceclaims/binding
+  verbs:
+  - patch
+  - update
+- apiGroups:
+  - resource.k8s.io
+  resources:
   - resourceclaims/status
   verbs:
+  - get
   - patch
   - update
 - apiGroups:

@@ -126,7 +126,7 @@ class Client:
             async with self._http.request(
                 method,
                 self.server + path,
-                data=None if body is None else msgspec.json.encode(body),
+                data=body if body is None or isinstance(body, bytes) else msgspec.json.encode(body),
                 params=params,
                 headers={"Content-Type": content_type, **await self.authorization(), **(headers or {})},
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import msgspec
 import structlog
 
+from tutti.cluster.claim_bytes import update_claim
 from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.mirror import Mirror
 from tutti.model import names
@@ -164,7 +165,14 @@ async def _patch_claim(
     """Change the metadata or the status of exactly this version of the claim."""
     patch: Json = {"metadata": {"uid": claim.uid, "resourceVersion": str(claim.version), **(metadata or {})}}
     path = CLAIMS.path(claim.namespace, claim.name, "status" if status else "")
-    raw = await mirror.client.patch(path, patch | {"status": status} if status else patch, **params)
+    try:
+        raw = await mirror.client.patch(path, patch | {"status": status} if status else patch, **params)
+    except ApiError as error:
+        respelled = error.status == 422 and "field is immutable" in error.message
+        if not respelled or "allocation" in (status or {}):
+            raise
+        users = status["reservedFor"] if status else None
+        raw = await update_claim(mirror.client, path, patch["metadata"], users, **params)
     if status:
         mirror.claims.observe(raw)
     return Claim.from_json(raw)

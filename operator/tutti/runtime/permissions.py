@@ -27,8 +27,8 @@ def cluster_rules() -> list[Json]:
             rule(kinds.CRDS, "list", "watch"),
             rule(kinds.PODS, "patch", "delete"),
             rule(kinds.PODS, "patch", subresource="status"),
-            rule(kinds.CLAIMS, "create", "patch", "delete"),
-            rule(kinds.CLAIMS, "update", "patch", subresource="status"),
+            rule(kinds.CLAIMS, "create", "update", "patch", "delete"),
+            rule(kinds.CLAIMS, "get", "update", "patch", subresource="status"),
             # Kubernetes 1.36 and later ask for this before they let anybody write an allocation.
             rule(kinds.CLAIMS, "update", "patch", subresource="binding"),
             rule(kinds.POD_GROUPS, "create", "patch", "delete"),

@@ -505,6 +505,9 @@ spec:
                   gpuSeconds:
                     description: GPU time held during it, up to usage.countedAt, that is not yet counted as stranded.
                     type: number
+                  gpusBefore:
+                    description: GPUs that the gang held just before it.
+                    type: number
                   missing:
                     description: Which members are missing, once it is stranded.
                     items:
@@ -639,6 +642,9 @@ spec:
         x-kubernetes-validations:
         - message: 'the name is a label value: at most 63 characters'
           rule: size(self.metadata.name) <= 63
+        - message: an admitted gang cannot change its queue or stop being preemptible; suspend or cancel it first
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Admitted'',
+            ''Running'']) || self.spec.queue == oldSelf.spec.queue && (self.spec.preemptible || !oldSelf.spec.preemptible)'
     served: true
     storage: true
     subresources:

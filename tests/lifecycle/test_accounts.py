@@ -119,3 +119,15 @@ def test_a_gang_at_rest_is_not_written_again():
     cluster.advance(86400)
 
     assert cluster.status_writes == before
+
+
+def test_members_that_are_unready_lose_their_work_only_once():
+    cluster = FaultyCluster(*gpu_nodes(4))
+    cluster.submit("train", 4, gpus=1, membership="Ready", on_partial_start="Cancel")
+    cluster.advance(30 * MINUTE)
+    for pod in cluster.running("train"):
+        cluster.change("train", pod, ready=False)
+
+    cluster.advance(60 * MINUTE)
+
+    assert gpu_minutes(cluster) == [4 * 10, 4 * 40, 4 * 30]

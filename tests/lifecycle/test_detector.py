@@ -1,5 +1,6 @@
 """The grace period, the diagnosis, retries and release, in virtual time."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -221,3 +222,104 @@ def test_cancel_and_retry_requests_work_while_waiting_running_and_cancelled():
         cluster.advance(1)
         status = cluster.status("runs")
         assert (status.phase, status.attempt, status.retries) == (Phase.RUNNING, attempt, 0)
+
+
+def running_job(size=4, **spec):
+    """Its controller makes no further pods."""
+    cluster = FaultyCluster(*gpu_nodes(4, 4))
+    job = cluster.submit("train", size, gpus=1, **spec)
+    job.frozen = True
+    return cluster, job
+
+
+def test_a_worker_that_exits_cleanly_when_it_is_deleted_is_a_lost_member():
+    cluster, job = running_job(on_partial_start="Cancel")
+    pod = cluster.running("train")[0]
+    cluster.change("train", pod, deleting=True)
+    cluster.change("train", job.pods[pod.uid], phase=PodPhase.SUCCEEDED)
+
+    cluster.advance(601)
+
+    assert (cluster.status("train").phase, cluster.status("train").reason) == (Phase.CANCELLED, "MemberLost")
+
+
+@pytest.mark.parametrize(("seconds_up", "phase"), [(2, Phase.CANCELLED), (120, Phase.RUNNING)])
+def test_a_crash_loop_is_caught_although_the_member_runs_for_moments(seconds_up, phase):
+    cluster, job = running_job(on_partial_start="Cancel")
+    uid = cluster.running("train")[0].uid
+
+    for _ in range(3):
+        for crashing, seconds in ((True, 300), (False, seconds_up)):
+            if uid in job.pods:
+                cluster.change(
+                    "train", job.pods[uid], crashing=crashing, recovering=True, started_at=cluster.now
+                )
+            cluster.advance(seconds)
+
+    assert cluster.status("train").phase is phase
+
+
+def test_a_later_wave_that_never_starts_is_caught():
+    cluster = FaultyCluster(*gpu_nodes(4))
+    cluster.submit("train", 4, gpus=1, on_partial_start="Cancel")
+    cluster.stuck = lambda job, number: IMAGE_PULL
+    for pod in cluster.running("train"):
+        cluster.change("train", pod, phase=PodPhase.SUCCEEDED)
+
+    cluster.advance(601)
+
+    assert "4 at image pull" in cluster.status("train").message
+    assert cluster.status("train").phase is Phase.CANCELLED
+
+
+def test_pods_that_a_job_no_longer_counts_do_not_excuse_lost_ones():
+    cluster, job = running_job(8, on_partial_start="Cancel")
+    pods = cluster.running("train")
+    for pod in pods[:3]:
+        cluster.change("train", pod, phase=PodPhase.SUCCEEDED)
+    job.roles = (replace(job.roles[0], count=5, upfront=5, counts_down=True),)
+    cluster._put_workload(job)
+    cluster.advance(10)
+
+    for pod in pods[:6]:
+        cluster.delete_pod(job, job.pods[pod.uid])
+    cluster.advance(601)
+
+    assert cluster.status("train").phase is Phase.CANCELLED
+
+
+def test_a_node_that_rejects_every_member_ends_the_attempt_and_is_avoided():
+    rejected = {"phase": PodPhase.FAILED, "progress": Progress(rejected=Trouble("OutOfcpu", ""))}
+    cluster = FaultyCluster(*gpu_nodes(4, 4))
+    cluster.stuck = lambda job, number: rejected
+    job = cluster.submit("train", 4, gpus=1, on_partial_start="Cancel", settle=False)
+    cluster._control(job)
+    job.frozen = True
+
+    cluster.advance(11)
+
+    status = cluster.status("train")
+    assert (status.phase, status.reason, len(status.avoid_nodes)) == (Phase.CANCELLED, "MemberRefused", 1)
+
+
+def test_a_job_that_is_scaled_to_zero_waits_again():
+    cluster, job = running_job()
+    job.roles = (replace(job.roles[0], count=0, upfront=0),)
+    cluster._put_workload(job)
+    for pod in cluster.running("train"):
+        cluster.delete_pod(job, pod)
+
+    cluster.advance(1)
+
+    assert (cluster.status("train").phase, cluster.status("train").retries) == (Phase.PENDING, 0)
+
+
+def test_a_missing_claim_becomes_a_warning_once_the_gang_is_no_longer_young():
+    cluster = FaultyCluster(*gpu_nodes(4, dra=True))
+    job = cluster.submit("train", 2, claim="absent")
+    cluster.advance(590)
+    assert not [event for event in job.events if event.warning]
+
+    cluster.advance(86400)
+
+    assert [event.reason for event in job.events if event.warning] == ["WaitingForClaims"]

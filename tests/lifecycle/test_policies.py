@@ -1,5 +1,7 @@
 """`spec.policies`, in virtual time."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.faulty import FaultyCluster
@@ -74,3 +76,25 @@ def test_another_roles_completion_does_nothing(cluster):
     cluster.advance(3600)
 
     assert (cluster.status("train").phase, len(cluster.running("train"))) == (Phase.RUNNING, 1)
+
+
+def test_an_eviction_counts_although_the_pod_is_gone_before_anybody_looks(cluster):
+    pod = first(cluster, "worker")
+    cluster.change("train", pod, evicted=True)
+    cluster.delete_pod(cluster.jobs["train"], pod)
+
+    cluster.advance(3600)
+
+    assert (cluster.status("train").attempt, cluster.status("train").retries) == (2, 1)
+
+
+def test_a_job_between_two_waves_has_not_completed():
+    cluster = FaultyCluster(*gpu_nodes(4))
+    waves = replace(role("launcher", 4, gpus=1), counts_down=True)
+    cluster.submit("train", roles=[waves], policies=POLICIES).frozen = True
+    for pod in cluster.running("train"):
+        cluster.change("train", pod, phase=PodPhase.SUCCEEDED)
+
+    cluster.advance(1)
+
+    assert cluster.status("train").phase is Phase.RUNNING

@@ -1,7 +1,10 @@
-"""A job that runs only in part is caught, cancelled whole, released and retried, by the real Job controller."""
+"""A job that runs only in part is caught, cancelled whole, released and retried."""
+
+import pytest
 
 from tests.support.objects import dra_nodes, gang_job, job, manifest, node, pod, pod_group
 from tests.support.waiting import consistently, eventually
+from tutti.cluster.client import ApiError
 from tutti.model.resources import CONFIG_MAPS, POD_GROUPS
 from tutti.sandbox.behaviour import Behaviour, index_of
 from tutti.sandbox.pod_status import Stage
@@ -189,3 +192,22 @@ async def test_a_group_that_is_deleted_under_a_running_job_comes_back_running(cl
 
     assert (await cluster.until("train", phase="Running"))["admittedAt"] != before
     assert not cluster.recorder.deleted()
+
+
+async def test_a_running_gang_stays_preemptible_until_its_attempt_ends(cluster):
+    train, group = gang_job("train", 1, {"preemptible": "yes"}), pod_group("train", 1)
+    await cluster.apply(node("n"), train)
+    await cluster.until("train", phase="Running")
+
+    async def is_preemptible():
+        return (await cluster.get(group))["spec"]["preemptible"]
+
+    async def is_no_longer():
+        return not await is_preemptible()
+
+    with pytest.raises(ApiError, match="stop being preemptible"):
+        await cluster.patch(group, {"spec": {"preemptible": False}})
+    await cluster.patch(train, {"metadata": {"annotations": {"tutti.dev/preemptible": "no"}}})
+    await consistently(is_preemptible, seconds=0.5)
+    await cluster.patch(train, {"spec": {"suspend": True}})
+    await eventually(is_no_longer)

@@ -263,3 +263,31 @@ async def test_an_idle_cluster_costs_no_writes(tapped):
 
     await eventually(stays_quiet)
     assert len(await tapped.items(CLAIMS)) == 4
+
+
+async def test_a_minimum_that_is_raised_during_the_hold_starts_nothing(tapped):
+    pause = pause_at(tapped, "nominate")
+    await tapped.apply(
+        node("n", gpus=2), pod_group("g", 2), *(pod(f"w{i}", group="g", gpus=1) for i in range(2))
+    )
+    await pause.wait()
+    await tapped.patch(pod_group("g", 2), {"spec": {"minMember": 3}})
+
+    pause.go()
+
+    await tapped.until("g", reason="WaitingForMembers", message="2 of 3 pods exist.")
+    assert not tapped.recorder.ever_bound()
+
+
+async def test_a_job_that_may_not_be_suspended_is_released_all_the_same(tapped):
+    async def refuse(write):
+        return failure(403) if write.kind == "suspend" else await write.send()
+
+    tapped.proxy.intercept = refuse
+    await tapped.apply(*dra_nodes(1, 2), gang_job("train", 2, template="gpu"))
+    await tapped.until("train", phase="Running")
+
+    await tapped.patch(pod_group("train", 2), {"metadata": {"annotations": {"tutti.dev/cancel": "now"}}})
+
+    await tapped.until("train", phase="Cancelled")
+    await eventually(lambda: not tapped.recorder.devices_held())

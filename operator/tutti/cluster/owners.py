@@ -59,11 +59,11 @@ async def resume(client: Client, namespace: str, owner: StoppedOwner) -> None:
     await _update(client, namespace, owner, change)
 
 
-async def has_failed(client: Client, namespace: str, owner: StoppedOwner) -> bool:
-    """Whether it will never make pods again, resumed or not."""
+async def ending_of(client: Client, namespace: str, owner: StoppedOwner) -> Phase | None:
+    """Succeeded or Failed, if it will never make pods again."""
     adapter = adapter_for(owner.api_version, owner.kind)
     raw = await fetch(client, namespace, owner)
-    return bool(adapter and raw and adapter.finished(raw) is Phase.FAILED)
+    return adapter.finished(raw) if adapter and raw else None
 
 
 async def resume_all(client: Client) -> None:

@@ -28,7 +28,15 @@ def _pod_groups() -> Json:
         {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
     ]
     schema = _object_schema("A set of pods that start together or not at all.", PodGroupSpec, PodGroupStatus)
-    schema |= rules(("size(self.metadata.name) <= 63", "the name is a label value: at most 63 characters"))
+    schema |= rules(
+        ("size(self.metadata.name) <= 63", "the name is a label value: at most 63 characters"),
+        (
+            "!has(oldSelf.status) || !has(oldSelf.status.phase) || "
+            "!(oldSelf.status.phase in ['Admitted', 'Running']) || "
+            "self.spec.queue == oldSelf.spec.queue && (self.spec.preemptible || !oldSelf.spec.preemptible)",
+            "an admitted gang cannot change its queue or stop being preemptible; suspend or cancel it first",
+        ),
+    )
     return _definition(POD_GROUPS, schema, columns, shortNames=["gang", "gangs"])
 
 

@@ -21,6 +21,8 @@ class Gang:
     workload: Workload | None = None
     roles: tuple[RolePlan, ...] = ()
     """What the workload will create for this gang, if it says."""
+    incidents: tuple[Pod, ...] = ()
+    """Pods as they were when they failed or were evicted. They may be gone a moment later."""
 
     @property
     def uid(self) -> str:

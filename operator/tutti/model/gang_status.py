@@ -56,6 +56,8 @@ class Shortfall(ApiType):
     """It has outlasted the grace period."""
     missing: tuple[MissingMembers, ...] = ()
     """Which members are missing, once it is stranded."""
+    gpus_before: float = 0
+    """GPUs that the gang held just before it."""
     gpu_seconds: float = 0
     """GPU time held during it, up to usage.countedAt, that is not yet counted as stranded."""
 

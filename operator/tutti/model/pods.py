@@ -48,6 +48,8 @@ class Progress:
     """Why a container is not running."""
     crashing: bool = False
     """A container has exited badly and is not running again."""
+    recovering: bool = False
+    """A container has exited badly before, and was started again."""
     exit_codes: tuple[int, ...] = ()
     """Those other than zero, of containers that are not running now."""
     evicted: bool = False
@@ -110,6 +112,11 @@ class Pod:
     @property
     def finished(self) -> bool:
         return self.phase is PodPhase.SUCCEEDED or self.phase is PodPhase.FAILED
+
+    @property
+    def was_evicted(self) -> bool:
+        """Kubernetes marks a pod as disrupted just before it acts, and may yet take the mark back."""
+        return self.progress.evicted and (self.deleting or self.finished)
 
     @property
     def occupies(self) -> str:
@@ -178,13 +185,14 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
     def holds(kind: str) -> bool:
         return kind in conditions and conditions[kind].get("status") == "True"
 
-    waiting, exit_codes, starts = None, [], []
+    waiting, exit_codes, starts, recovering = None, [], [], False
     for container in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
-        state = container.get("state") or {}
+        state, earlier = container.get("state") or {}, container.get("lastState") or {}
+        recovering = recovering or bool((earlier.get("terminated") or {}).get("exitCode"))
         if "waiting" in state:
             if waiting is None or waiting.reason == "PodInitializing":
                 waiting = _trouble(state["waiting"])
-            state = container.get("lastState") or {}
+            state = earlier
         if code := (state.get("terminated") or {}).get("exitCode"):
             exit_codes.append(code)
         if started := _time((state.get("running") or state.get("terminated") or {}).get("startedAt")):
@@ -199,6 +207,7 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
         sandbox_ready=holds(sandbox) if sandbox in conditions else None,
         waiting=waiting,
         crashing=bool(exit_codes) and waiting is not None and waiting.reason == "CrashLoopBackOff",
+        recovering=recovering,
         exit_codes=tuple(exit_codes),
         evicted=holds("DisruptionTarget") or reason == "Evicted",
         rejected=_trouble(status) if reason.startswith(_KUBELET_REFUSALS) else None,

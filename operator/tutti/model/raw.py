@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 Json = dict[str, Any]
 
+_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
 
 @dataclass(frozen=True, slots=True)
 class Resource:
@@ -67,5 +69,7 @@ def parse_time(text: str) -> float:
 
 def format_time(seconds: float, *, precise: bool = False) -> str:
     """RFC 3339 in UTC, to the second, or to the microsecond (Kubernetes' MicroTime) if `precise`."""
-    text = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds" if precise else "seconds")
+    text = datetime.fromtimestamp(min(seconds, _LAST_TIME), UTC).isoformat(
+        timespec="microseconds" if precise else "seconds"
+    )
     return text.removesuffix("+00:00") + "Z"

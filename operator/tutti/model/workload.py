@@ -28,6 +28,8 @@ class RolePlan:
     """Each pod is created once the one before it runs."""
     keeps_succeeded: bool = False
     """A pod that succeeded is not made again in a later attempt, though `count` may still include it."""
+    counts_down: bool = False
+    """`count` leaves out every pod that has succeeded, and reaches zero only when the role has ended."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,10 +80,16 @@ def due_quorum(gang: Gang) -> Quorum:
 
 
 def missing_members(gang: Gang) -> Quorum:
-    """What an admitted gang lacks. A pod that succeeded stays a member, also once it is deleted."""
-    lacking = due_quorum(gang).less((*gang.running, *gang.succeeded))
+    """What an admitted gang lacks."""
+    lacking = less_forgotten(due_quorum(gang).less((*gang.running, *gang.succeeded)), gang)
+    # Members that have succeeded do not excuse a whole later wave that holds devices and never starts.
+    return Quorum(1, {}) if not lacking.size and gang.placed and not gang.running else lacking
+
+
+def less_forgotten(lacking: Quorum, gang: Gang) -> Quorum:
+    """A pod that succeeded stays a member, also once it is deleted."""
     forgotten = gang.status.members.succeeded - len(gang.succeeded)
-    if forgotten <= 0 or not lacking.size:
+    if forgotten <= 0 or (gang.roles and all(role.counts_down for role in gang.roles)):
         return lacking
     # The roles of deleted pods are unknown, so they get the benefit of the doubt.
     roles = {role: need - forgotten for role, need in lacking.roles.items() if need > forgotten}

@@ -12,14 +12,17 @@ from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
 from tutti.model.placement import Placement
-from tutti.model.pods import Pod
+from tutti.model.pods import Pod, PodPhase
 from tutti.model.priorities import DisruptionBudget, PriorityClass
 from tutti.model.queue import Queue
+from tutti.model.volumes import VolumeClaim
 from tutti.model.workload import Workload
 
 GangName = tuple[str, str]
 K = TypeVar("K")
 V = TypeVar("V")
+
+_REMEMBERED_INCIDENTS = 64
 
 
 class World:
@@ -36,6 +39,8 @@ class World:
         self.rules_version = 0
         """Rises whenever one of the four above changes."""
         self.claims: dict[tuple[str, str], Claim] = {}
+        self.unbound_volumes: set[tuple[str, str]] = set()
+        """The namespace and name of each PersistentVolumeClaim that has no volume yet."""
         self.in_flight: dict[str, Placement] = {}
         """By gang UID: the placement that the admission protocol is working on."""
         self.pending_pods: dict[str, Pod] = {}
@@ -47,6 +52,7 @@ class World:
         self._workloads: dict[str, Workload] = {}
         self._claim_users: defaultdict[tuple[str, str], set[GangName]] = defaultdict(set)
         self._claims_used: defaultdict[GangName, set[str]] = defaultdict(set)
+        self._incidents: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
         self._stale: set[GangName] = set()
         self._changed: set[str] = set()
 
@@ -60,6 +66,10 @@ class World:
 
     def update(self, old: object | None, new: object | None) -> None:
         """One model value was added (`old` is None), changed, or removed (`new` is None)."""
+        if isinstance(old, PodGroup) and new is None:
+            self._incidents.pop((old.namespace, old.name), None)
+        if isinstance(old, Pod) and old.gang:
+            new = self._witness(old, new if isinstance(new, Pod) else None)
         if old is not None:
             self._index(old, present=False)
         if new is not None:
@@ -120,12 +130,34 @@ class World:
             if name not in self._groups or not _belongs(pod, self._groups[name])
         ]
 
+    def _witness(self, old: Pod, new: Pod | None) -> Pod | None:
+        """Keep what only the order of a member's changes tells. Returns the pod for the policy to see."""
+        name = (old.namespace, old.gang)
+        old = self._pods.get(name, {}).get(old.uid, old)
+        if new and new.phase is PodPhase.SUCCEEDED and old.phase is not PodPhase.SUCCEEDED:
+            # A worker that exits cleanly on SIGTERM has not finished its work.
+            interrupted = old.deleting or new.progress.evicted
+            new = replace(new, phase=PodPhase.FAILED) if interrupted else new
+        last = new or replace(old, deleting=True)
+        if name in self._groups and (
+            last.was_evicted or (last.phase is PodPhase.FAILED and not last.deleting)
+        ):
+            incidents = self._incidents[name]
+            incidents.setdefault(last.uid, last)
+            if len(incidents) > _REMEMBERED_INCIDENTS:
+                del incidents[next(iter(incidents))]
+        return new
+
     def _index(self, value: object, *, present: bool) -> None:
         match value:
             case Pod():
                 self._index_pod(value, present)
             case Claim():
                 self._index_claim(value, present)
+            case VolumeClaim() if not value.bound:
+                (self.unbound_volumes.add if present else self.unbound_volumes.discard)(
+                    (value.namespace, value.name)
+                )
             case PodGroup():
                 _set(self._groups, (value.namespace, value.name), value, present)
                 self._stale.add((value.namespace, value.name))
@@ -192,6 +224,7 @@ class World:
         for claim in named - self._claims_used.get(name, set()):
             self._note_use(name, claim)
         self._forget_unused_claims(name, named)
+        incidents = tuple(pod for pod in self._incidents.get(name, {}).values() if _belongs(pod, group))
         workload = self._workloads.get(group.owner.uid) if group.owner else None
         plans = workload.gangs if workload else ()
         plan = next((plan for plan in plans if plan.name == group.name), None)
@@ -202,7 +235,7 @@ class World:
         ):
             # A resized workload's new pods may come before its PodGroup has been rewritten.
             group = replace(group, spec=plan.spec)
-        return Gang(group, tuple(pods), workload, plan.roles if plan else ())
+        return Gang(group, tuple(pods), workload, plan.roles if plan else (), incidents)
 
 
 def claim_names(pod: Pod) -> list[str]:

@@ -15,6 +15,7 @@ from tutti.model.phases import Reason
 from tutti.model.placement import Placement, Seat, attempt_of
 from tutti.model.pods import Pod
 from tutti.model.raw import Json, version_of
+from tutti.policy.fencing import REQUEST_TIMEOUT_SECONDS
 from tutti.policy.lifecycle.lifecycle import commit, may_commit
 from tutti.policy.lifecycle.steps import Step
 from tutti.policy.verdicts import Admission, Wait
@@ -51,7 +52,8 @@ class Admissions:
         self._settler = Settler(mirror, mailbox)
         self._failures: Counter[str] = Counter()
 
-    async def admit(self, admission: Admission) -> None:
+    async def admit(self, admission: Admission, generation: int) -> None:
+        """`generation` is that of the spec which the placement was made for."""
         placement = admission.placement
         committed, devices_held, failure = False, False, None
         self._records.hold_back(placement.gang_uid)
@@ -61,7 +63,7 @@ class Admissions:
             stored = await holds.nominate(self._mirror, placement)
             version = max((version_of(pod["metadata"]) for pod in stored.values()), default=0)
             gang = await self._settler.settle(placement, version, devices_held=devices_held)
-            await self._commit(gang, admission)
+            await self._commit(gang, admission, generation)
             committed = True
             await self._release(placement, stored, devices_held)
         except Exception as error:
@@ -105,25 +107,27 @@ class Admissions:
         await holds.hold_devices(self._mirror, placement, self._fence.manager)
         return True
 
-    async def _commit(self, gang: Gang, admission: Admission) -> None:
+    async def _commit(self, gang: Gang, admission: Admission, generation: int) -> None:
         """Store the placement's ID. Returns or raises only once it is certain whether that happened."""
         placement, checked = admission.placement, gang.group
         await self._records.quiesce(gang.uid)
         group, step = self._records.latest(checked), None
+        unsure_until = 0.0
         while group is not None and placement.id not in group.status.placements:
             current = dataclasses.replace(gang, group=group)
             # A write whose answer was lost cannot land once the group has moved past its version.
-            if group.generation != checked.generation or not may_commit(current, attempt_of(placement.id)):
+            if group.generation != generation or not may_commit(current, attempt_of(placement.id)):
                 raise Lost("the gang changed")
-            unsure = step is not None
             step = commit(current, admission, time.time(), self._records.draft(group))
             try:
                 await self._records.write(group, step)
                 return
             except ApiError as error:
-                if not (error.transient or error.status in (404, 409) or unsure):
+                if error.transient:
+                    unsure_until = time.monotonic() + REQUEST_TIMEOUT_SECONDS
+                elif error.status not in (404, 409) and time.monotonic() > unsure_until:
                     raise
-                await asyncio.sleep(0.2 if unsure else 0)
+                await asyncio.sleep(0 if error.status == 409 else 0.2)
             group = await self._reread(gang)
         if group is None:
             raise Lost("the gang is gone")
@@ -162,7 +166,9 @@ class Admissions:
         committed = group.status.placements if group else ()
         seats = [Seat(pod, pod.pinned) for pod in gang.placed if pod.gated and pod.placement in committed]
         log.info("carrying a committed placement through", gang=gang.key, pods=len(seats))
-        await release(self._mirror, seats, {})
+        await release(self._mirror, [seat for seat in seats if seat.node], {})
+        if lost := [seat.pod.name for seat in seats if not seat.node]:
+            raise Lost(f"pod {lost[0]} no longer says which node it was placed on")
 
     async def _abandon(self, gang: Gang) -> None:
         # Moving the group's version on proves that the view is current, and voids a commit still under way.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from dataclasses import replace
 from typing import TypeVar
 
 import structlog
@@ -16,6 +17,7 @@ from tutti.cluster.workloads.planning import read_workload
 from tutti.model import names
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
+from tutti.model.phases import ACTIVE
 from tutti.model.pods import Pod
 from tutti.model.queue import Queue
 from tutti.model.raw import Json, Owner
@@ -178,6 +180,13 @@ class _Deriver:
         self._mirror.groups.observe(await self._client.create(POD_GROUPS, _manifest(workload, plan)))
 
     async def _update(self, group: PodGroup, workload: Workload, plan: GangPlan) -> None:
+        if group.status.phase in ACTIVE:
+            # It was admitted on these terms, and keeps them until the attempt ends.
+            terms = {
+                "queue": group.spec.queue,
+                "preemptible": group.spec.preemptible or plan.spec.preemptible,
+            }
+            plan = replace(plan, spec=plan.spec.model_copy(update=terms))
         labelled = group.labels.get(names.WORKLOAD_ID) == workload.id
         if not workload.deleting and not (labelled and group.spec.to_json() == plan.spec.to_json()):
             values = {
@@ -238,7 +247,14 @@ def _as(kind: type[V], value: object) -> V | None:
 
 
 def _essence(group: PodGroup) -> object:
-    return group.uid, group.generation, group.owner, group.labels, group.deleting
+    return (
+        group.uid,
+        group.generation,
+        group.owner,
+        group.labels,
+        group.deleting,
+        group.status.phase in ACTIVE,
+    )
 
 
 def _is_open(workload: Workload) -> bool:

@@ -12,10 +12,21 @@ from tutti.cluster.evidence import save_evidence
 from tutti.cluster.mirror import Mirror
 from tutti.model import names
 from tutti.model.gang import Gang
+from tutti.model.gang_status import StoppedOwner
+from tutti.model.phases import Phase
 from tutti.model.pods import Pod
 from tutti.model.raw import version_of
 from tutti.model.resources import POD_GROUPS, PODS
-from tutti.policy.lifecycle.steps import DeletePods, Effect, Expire, ResumeOwners, Step, StopOwners, WarnPods
+from tutti.policy.lifecycle.steps import (
+    Announcement,
+    DeletePods,
+    Effect,
+    Expire,
+    ResumeOwners,
+    Step,
+    StopOwners,
+    WarnPods,
+)
 from tutti.policy.world import claim_names
 from tutti.runtime.records import Records
 from tutti.runtime.settings import Settings
@@ -70,7 +81,7 @@ class Effects:
             stopped = tuple({owner.uid: owner for owner in (*step.status.stopped, *found)}.values())
             step.status = step.status.model_copy(update={"stopped": stopped})
         for effect in effects:
-            await self._apply(gang, effect)
+            await self._apply(gang, effect, step)
             # A user who resumes a stopped workload is not overruled.
             again = float("inf") if isinstance(effect, StopOwners) else time.monotonic() + REPEAT_SECONDS
             self._done[gang.uid].update(dict.fromkeys(_keys(gang, effect), again))
@@ -108,16 +119,16 @@ class Effects:
         settings = dataclasses.asdict(self._settings)
         await save_evidence(self._client, decided, claims, settings, supersede=step.stops_owners)
 
-    async def _apply(self, gang: Gang, effect: Effect) -> None:
+    async def _apply(self, gang: Gang, effect: Effect, step: Step) -> None:
         client, group = self._client, gang.group
         match effect:
             case StopOwners(stopped):
                 for owner in stopped:
-                    await owners.stop(client, group.namespace, owner)
+                    await self._stop(gang, owner, step)
                 await for_each(owners.pods_to_delete(gang), self._delete, persist=True)
             case ResumeOwners(stopped):
                 for owner in () if gang.roles else stopped:
-                    if await owners.has_failed(client, group.namespace, owner):
+                    if await owners.ending_of(client, group.namespace, owner) is Phase.FAILED:
                         raise OwnerFailed(f"{owner.kind} {owner.name}")
                 for owner in stopped:
                     await owners.resume(client, group.namespace, owner)
@@ -125,10 +136,29 @@ class Effects:
                 await for_each(pods, self._delete, persist=True)
             case WarnPods(pods, deadline):
                 await for_each(pods, lambda pod: self._warn(pod, deadline), persist=True)
-            case Expire():
+            case Expire() if not await self._has_more_to_run(gang):
                 if gang.workload:
                     await owners.record_outcome(client, gang.workload, group.name, gang.status.phase)
                 await client.delete(POD_GROUPS.path(group.namespace, group.name), group.uid)
+
+    async def _stop(self, gang: Gang, owner: StoppedOwner, step: Step) -> None:
+        """An owner that may not be stopped is treated like one that cannot: its pods are deleted instead."""
+        try:
+            await owners.stop(self._client, gang.group.namespace, owner)
+        except ApiError as error:
+            if error.transient or error.status in (404, 409):
+                raise
+            others = tuple(other for other in step.status.stopped if other != owner)
+            step.status, step.write_within = step.status.model_copy(update={"stopped": others}), 0.0
+            message = f"{owner.kind} {owner.name} cannot be stopped, so its pods are deleted: {error.message}"
+            step.announcements.append(Announcement("StopRefused", message, warning=True))
+
+    async def _has_more_to_run(self, gang: Gang) -> bool:
+        """A gang that ends with its pods looks finished between two waves of a Job."""
+        if gang.roles or gang.status.reason:
+            return False
+        found = await owners.find_owners(self._client, gang)
+        return not all([await owners.ending_of(self._client, gang.group.namespace, owner) for owner in found])
 
     async def _delete(self, pod: Pod) -> None:
         await owners.delete_pod(self._client, pod)

@@ -126,8 +126,8 @@ class Engine:
         return self._planner.run(inbox, busy, time.time()), time.thread_time() - began
 
     def _dispatch(self, outcome: Outcome, decided_at: float) -> None:
-        for admission in outcome.plan.admissions:
-            self._tasks.start(self._admissions.admit(admission))
+        for admission, gang in outcome.admissions:
+            self._tasks.start(self._admissions.admit(admission, gang.group.generation))
         for repair in outcome.repairs:
             self._tasks.start(self._admissions.repair(*repair))
         for gang, step in outcome.steps:

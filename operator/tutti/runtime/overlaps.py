@@ -9,7 +9,7 @@ from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.mirror import Mirror
 from tutti.model import names
-from tutti.model.claims import Allocation, Claim, Grant
+from tutti.model.claims import Allocation, Claim, DeviceId, Grant
 from tutti.model.pods import Pod
 from tutti.model.resources import CLAIMS, PODS
 from tutti.policy.fencing import is_tuttis
@@ -20,6 +20,7 @@ from tutti.runtime.tasks import Background, insist
 
 log = structlog.get_logger()
 
+_LETTING_GO_SECONDS = 900.0
 _PLACEHOLDER = "tutti-placeholder-"
 
 
@@ -46,6 +47,9 @@ class Overlaps:
             self._retire_needless()
         elif not (isinstance(old, Claim) and old.allocation == claim.allocation):
             for other in self._fence.books.overlapping(claim):
+                # A driver may lower a counter under allocations that were valid when they were made.
+                if old is None and not _exclusive(claim) & _exclusive(other):
+                    continue
                 ours, theirs = (claim, other) if is_tuttis(claim) else (other, claim)
                 if is_tuttis(ours) and not self._is_placeholder(ours) and ours.uid not in self._repairing:
                     self._repairing.add(ours.uid)
@@ -74,8 +78,11 @@ class Overlaps:
             self._metrics.count_overlap()
             log.error("a device is in two claims", ours=_key(ours), theirs=_key(theirs))
             await insist(lambda: self._withdraw(ours))
+            deadline = time.monotonic() + _LETTING_GO_SECONDS
             while (seen := self._mirror.claims.get(ours.namespace, ours.name)) and _same_devices(seen, ours):
-                await asyncio.sleep(0.02)
+                if time.monotonic() > deadline:
+                    return
+                await asyncio.sleep(0.05)
             if await self._still_holds(theirs):
                 await insist(lambda: self._stand_in(theirs, ours))
         finally:
@@ -103,9 +110,7 @@ class Overlaps:
 
     async def _stand_in(self, theirs: Claim, ours: Claim) -> None:
         """When ours let go, the scheduler took the device for free. A further claim makes it count again."""
-        if theirs.allocation is None or ours.allocation is None:
-            return
-        devices = sorted(set(theirs.allocation.devices) & set(ours.allocation.devices))
+        devices = sorted(_exclusive(theirs) & _exclusive(ours))
         if not devices:
             return
         client, name = self._mirror.client, _PLACEHOLDER + ours.uid
@@ -128,6 +133,11 @@ class Overlaps:
         await client.patch(
             CLAIMS.path(self._namespace, name, "status"), status, fieldManager=self._fence.manager
         )
+
+
+def _exclusive(claim: Claim) -> set[DeviceId]:
+    grants = claim.allocation.grants if claim.allocation else ()
+    return {grant.device for grant in grants if not grant.admin and not grant.share_id}
 
 
 def _same_devices(claim: Claim, earlier: Claim) -> bool:

@@ -17,7 +17,7 @@ from tutti.model.pods import Pod
 from tutti.policy.lifecycle.lifecycle import Lifecycle
 from tutti.policy.lifecycle.steps import Step
 from tutti.policy.scheduling.scheduler import Scheduler
-from tutti.policy.verdicts import Plan, Verdict, Wait
+from tutti.policy.verdicts import Admission, Plan, Verdict, Wait
 from tutti.policy.world import World
 from tutti.runtime.settings import Settings
 
@@ -47,6 +47,8 @@ class Inbox:
 @dataclass
 class Outcome:
     plan: Plan = field(default_factory=Plan)
+    admissions: list[tuple[Admission, Gang]] = field(default_factory=list)
+    """Each with the gang as it was planned for."""
     steps: list[tuple[Gang, Step]] = field(default_factory=list)
     repairs: list[tuple[Repair, Gang, Placement]] = field(default_factory=list)
     """Each with the empty placement that keeps the scheduler off the gang meanwhile."""
@@ -100,6 +102,7 @@ class Planner:
         except Exception:
             log.exception("scheduling pass failed")
             outcome.plan.wake_at = now + _AFTER_FAILURE_SECONDS
+        outcome.admissions = [(a, self.world.gangs[a.placement.gang_uid]) for a in outcome.plan.admissions]
         for key, error in outcome.plan.errors:
             log.error("gang cannot be planned", gang=key, exc_info=error)
         self._verdicts.update((u, v) for u, v in outcome.plan.verdicts.items() if u in self.world.gangs)

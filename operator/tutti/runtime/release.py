@@ -1,5 +1,6 @@
 """Pins each pod of a committed placement to its node and lifts its gate, in one patch."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 from tutti.cluster.client import MERGE, STRATEGIC, ApiError
@@ -10,11 +11,14 @@ from tutti.model.raw import Json
 from tutti.model.resources import PODS
 from tutti.runtime.tasks import for_each, insist
 
+_PATIENCE_SECONDS = 20.0
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 async def release(mirror: Mirror, seats: Sequence[Seat], stored: Mapping[str, Json]) -> None:
     """`stored` has the pods that need not be read again. One pod's refusal does not keep back the others."""
+    # After this the gang gets its turns again, and the release is taken up anew between them.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
 
     async def release_one(seat: Seat) -> None:
         if raw := stored.get(seat.pod.uid):
@@ -22,7 +26,7 @@ async def release(mirror: Mirror, seats: Sequence[Seat], stored: Mapping[str, Js
                 return await _patch(mirror, seat, raw["spec"])
             except ApiError:
                 pass  # The pod changed or went, or the answer was lost: look at it.
-        return await insist(lambda: _release_afresh(mirror, seat))
+        return await insist(lambda: _release_afresh(mirror, seat), until=deadline)
 
     for wave in _waves(seats):
         await for_each(wave, release_one, persist=True)

@@ -1,6 +1,8 @@
 """Small tools for running many API calls at once."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
@@ -41,14 +43,14 @@ async def for_each(
         raise failures[0]
 
 
-async def insist(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try until the API server gives a definite answer. The attempt must be safe to repeat."""
+async def insist(attempt: Callable[[], Awaitable[T]], until: float = math.inf) -> T:
+    """Try until there is a definite answer, or until this monotonic time. It must be safe to repeat."""
     pause = 0.05
     while True:
         try:
             return await attempt()
         except ApiError as error:
-            if not error.transient:
+            if not error.transient or time.monotonic() > until:
                 raise
         await asyncio.sleep(pause)
         pause = min(pause * 2, LONGEST_PAUSE_SECONDS)

@@ -388,6 +388,9 @@ spec:
                       - count
                       type: object
                     type: array
+                  gpusBefore:
+                    description: GPUs that the gang held just before it.
+                    type: number
                   gpuSeconds:
                     description: GPU time held during it, up to usage.countedAt, that is not yet counted as stranded.
                     type: number
@@ -640,3 +643,6 @@ spec:
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63
           message: 'the name is a label value: at most 63 characters'
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Admitted'',
+            ''Running'']) || self.spec.queue == oldSelf.spec.queue && (self.spec.preemptible || !oldSelf.spec.preemptible)'
+          message: an admitted gang cannot change its queue or stop being preemptible; suspend or cancel it first

@@ -14,6 +14,7 @@ from tutti.policy.world import World
 
 # Long enough for a controller to replace the pods, or to say that the job has ended.
 _EMPTY_SECONDS = 5.0
+_STEADY_SECONDS = 60.0
 
 
 def end_if_over(turn: Turn) -> bool:
@@ -32,6 +33,8 @@ def end_if_over(turn: Turn) -> bool:
         endings.finish(turn, Phase.SUCCEEDED, "Its pods succeeded.")
     elif ends_with_pods and failed:
         endings.finish(turn, Phase.FAILED, f"All its pods have ended, and {failed[0].name} failed.")
+    elif _is_scaled_to_nothing(turn):
+        endings.begin_release(turn, Cause.SUSPENDED, "Its workload was scaled to zero.", Phase.PENDING)
     elif _has_been_empty(turn):
         endings.begin_release(turn, Cause.MEMBER_LOST, "None of its pods is left.", Phase.PENDING)
         turn.set(shortfall=None)
@@ -45,13 +48,15 @@ def track_membership(turn: Turn, wait: Wait | None) -> None:
     minimum = due_quorum(gang).size
     if turn.missing.size:
         if status.shortfall is None:
-            turn.set(shortfall=Shortfall(since=turn.now))
+            turn.set(shortfall=Shortfall(since=turn.now, gpus_before=turn.gpus_before))
         if not (status.shortfall and status.shortfall.stranded):
             sentence = f"{max(0, minimum - turn.missing.size)} of {minimum} members are up"
             turn.say(wait.reason if wait else None, _with_wait(sentence, wait))
         return
     if status.phase is Phase.ADMITTED:
         turn.move(Trigger.ASSEMBLE)
+    elif status.shortfall and _is_recovering(turn):
+        return
     elif status.shortfall and status.interrupted_at is None and _all_upfront(turn):
         turn.set(interrupted_at=status.shortfall.since)
     if status.shortfall and status.shortfall.stranded:
@@ -64,7 +69,9 @@ def track_membership(turn: Turn, wait: Wait | None) -> None:
 
 def enforce_grace_period(turn: Turn, world: World) -> None:
     shortfall = turn.status.shortfall
-    if shortfall is None or not turn.is_past(max(shortfall.since, turn.memory.grace_from) + turn.grace):
+    if shortfall is None or not turn.missing.size:
+        return
+    if not turn.is_past(max(shortfall.since, turn.memory.grace_from) + turn.grace):
         return
     gang = turn.gang
     missing, minimum = diagnose(gang, world), due_quorum(gang).size
@@ -95,10 +102,34 @@ def act_on_partial_start(turn: Turn, cause: Cause, message: str) -> None:
             turn.say(cause, f"{message}; onPartialStart is Alert, so it is left as it is.", warning=True)
 
 
+def _is_scaled_to_nothing(turn: Turn) -> bool:
+    roles = turn.gang.roles
+    return bool(roles) and not (
+        any(role.count for role in roles) or turn.gang.succeeded or turn.status.members.succeeded
+    )
+
+
+def _is_recovering(turn: Turn) -> bool:
+    """A member in a crash loop runs for a moment after each restart, which must not restart the clock."""
+    gang = turn.gang
+    starts = {pod.uid: pod.progress.started_at or 0 for pod in gang.running if pod.progress.recovering}
+    steady = [
+        pod
+        for pod in gang.running
+        if pod.uid not in starts or turn.is_past(starts[pod.uid] + _STEADY_SECONDS)
+    ]
+    return len(steady) < len(gang.running) and bool(due_quorum(gang).less((*steady, *gang.succeeded)).size)
+
+
 def _has_been_empty(turn: Turn) -> bool:
-    shortfall = turn.status.shortfall
-    if not turn.missing.size or turn.gang.succeeded or shortfall is None:
+    gang, shortfall = turn.gang, turn.status.shortfall
+    if not turn.missing.size or gang.succeeded or shortfall is None:
         return False
+    rejected = any(
+        pod.progress.rejected and gang.of_this_attempt(pod) for pod in (*gang.incidents, *gang.pods)
+    )
+    if rejected and turn.status.phase is Phase.ADMITTED:
+        return False  # Starting over for free would go on for ever; the backstop spends a retry.
     return turn.is_past(shortfall.since + min(_EMPTY_SECONDS, turn.grace))
 
 

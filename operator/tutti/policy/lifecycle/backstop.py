@@ -1,6 +1,7 @@
 """Members that the scheduler or the kubelet turns away. They are pinned, so waiting will not move them."""
 
 from tutti.model.gang_spec import OnPartialStart
+from tutti.model.gang_status import MAX_NAMED
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import endings
@@ -9,11 +10,13 @@ from tutti.policy.lifecycle.diagnosis import trouble_of
 from tutti.policy.lifecycle.steps import DeletePods
 from tutti.policy.lifecycle.turn import Turn
 from tutti.policy.quorum import due_quorum
+from tutti.policy.world import World
 
 
-def handle_refusals(turn: Turn, seconds: float) -> None:
+def handle_refusals(turn: Turn, world: World, seconds: float) -> None:
     gang, memory = turn.gang, turn.memory
-    refused = [pod for pod in gang.placed if pod.refusal and pod.pinned and not pod.node]
+    unbound = (pod for pod in gang.placed if pod.refusal and pod.pinned and not pod.node)
+    refused = [pod for pod in unbound if not _binds_slowly(pod, world)]
     rejected = _unreplaced_rejections(turn)
     # Brief refusals are normal, and a scheduler that still binds members may just not be back to this one.
     bound = sum(bool(pod.node) for pod in gang.placed)
@@ -38,11 +41,32 @@ def handle_refusals(turn: Turn, seconds: float) -> None:
         act_on_partial_start(turn, Cause.MEMBER_REFUSED, message)
 
 
+def avoid_rejecting_nodes(turn: Turn) -> None:
+    """At once, since a controller may replace a rejected pod long before the backstop acts."""
+    pods = (*turn.gang.incidents, *turn.gang.pods)
+    nodes = {pod.node for pod in pods if pod.progress.rejected and turn.gang.of_this_attempt(pod)}
+    if len(turn.status.avoid_nodes) < MAX_NAMED or nodes.isdisjoint(turn.status.avoid_nodes):
+        endings.avoid(turn, nodes.difference(turn.status.avoid_nodes))
+
+
+def _binds_slowly(pod: Pod, world: World) -> bool:
+    """An old refusal stays on a pod while the scheduler waits for its volume or its device to be attached."""
+    volumes = (f"{pod.name}-{ref.name}" if ref.ephemeral else ref.name for ref in pod.needs.volumes)
+    grants = (
+        grant for claim in world.claims_of(pod) if claim.allocation for grant in claim.allocation.grants
+    )
+    return any((pod.namespace, name) in world.unbound_volumes for name in volumes) or any(
+        grant.binding_conditions for grant in grants
+    )
+
+
 def _unreplaced_rejections(turn: Turn) -> list[Pod]:
     gang = turn.gang
     if turn.status.phase is not Phase.ADMITTED:
         return []
-    rejected = [pod for pod in gang.pods if pod.progress.rejected and gang.of_this_attempt(pod)]
+    rejected = [
+        pod for pod in (*gang.incidents, *gang.pods) if pod.progress.rejected and gang.of_this_attempt(pod)
+    ]
     return rejected if rejected and due_quorum(gang).less((*gang.placed, *gang.succeeded)).size else []
 
 

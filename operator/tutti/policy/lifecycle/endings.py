@@ -16,7 +16,7 @@ def stop(turn: Turn, cause: Cause, message: str, then: Phase) -> float:
     """Stop the whole job. Returns the GPU time that this loses."""
     was_running = turn.status.phase is Phase.RUNNING
     # Members that have already gone worked until then, too.
-    gpus = turn.status.usage.gpus * (1 + turn.missing.size / max(len(turn.gang.placed), 1))
+    gpus = turn.status.shortfall.gpus_before if turn.status.shortfall else turn.gpus_before
     lost = usage.lose_work(turn, gpus) if was_running and then is not Phase.SUCCEEDED else 0.0
     if cause in _PARTIAL:
         usage.strand(turn)
@@ -59,6 +59,7 @@ def begin_release(turn: Turn, cause: Cause, message: str, then: Phase) -> None:
 
 def finish(turn: Turn, phase: Phase, message: str, reason: str | None = None) -> None:
     turn.move(_ENDINGS[phase])
+    turn.memory.failed_owner = ""
     turn.set(finished_at=turn.now, placements=(), reserved=(), retry_at=None, interrupted_at=None)
     turn.set(shortfall=None, release=None, notice=None, backfill=None, reason=reason, message=message)
     turn.mark(Stage.FINISHED, detail=str(phase))
@@ -82,5 +83,9 @@ def avoid_nodes_of(turn: Turn, pods: Iterable[Pod]) -> None:
     nodes = {pod.node or pod.pinned for pod in pods} - {""}
     # A fault on every node of a gang says nothing about the nodes.
     if len(nodes) == 1 or not nodes >= {pod.node or pod.pinned for pod in turn.gang.placed}:
-        earlier = [node for node in turn.status.avoid_nodes if node not in nodes]
-        turn.set(avoid_nodes=(*earlier, *sorted(nodes))[-MAX_NAMED:])
+        avoid(turn, nodes)
+
+
+def avoid(turn: Turn, nodes: set[str]) -> None:
+    earlier = [node for node in turn.status.avoid_nodes if node not in nodes]
+    turn.set(avoid_nodes=(*earlier, *sorted(nodes))[-MAX_NAMED:])

@@ -50,7 +50,7 @@ class Lifecycle:
         self._memory(gang, now).grace_from = now
 
     def note_failed_owner(self, gang: Gang, owner: str, now: float) -> None:
-        """Only a derived gang's workload is watched. Of other owners the runtime learns as it resumes them."""
+        """Only a derived gang's workload is watched; other owners are read when they are resumed."""
         self._memory(gang, now).failed_owner = owner
 
     def forget(self, uid: str) -> None:
@@ -75,6 +75,8 @@ class Lifecycle:
         elif status.phase is Phase.PENDING and turn.memory.failed_owner:
             message = f"{turn.memory.failed_owner} has failed for good, so the gang cannot run again."
             endings.finish(turn, Phase.FAILED, message)
+            # The other owners stay suspended, and are their user's again.
+            turn.set(stopped=())
         elif status.phase is Phase.PENDING:
             pending.step_pending(turn, verdict.wait)
         else:
@@ -84,13 +86,14 @@ class Lifecycle:
         gated = {pod.placement for pod in turn.gang.live if pod.gated}
         turn.set(placements=tuple(id for id in turn.status.placements if id in gated))
         timeline.record_stages(turn, world)
+        backstop.avoid_rejecting_nodes(turn)
         # Each of these may end the attempt; the first that does has the last word.
         for check in (
             lambda: None if turn.suspended_by_user else apply_policies(turn),
             lambda: active.end_if_over(turn),
             lambda: active.track_membership(turn, verdict.wait if turn.gang.waiting else None),
             lambda: eviction.follow_verdict(turn, verdict, world),
-            lambda: backstop.handle_refusals(turn, self._backstop_seconds),
+            lambda: backstop.handle_refusals(turn, world, self._backstop_seconds),
             lambda: active.enforce_grace_period(turn, world),
         ):
             if turn.status.phase in ACTIVE:

@@ -1,5 +1,7 @@
 """A Pending gang: why it waits, the end of its backoff, and its admission."""
 
+import math
+
 from tutti.model.duration import format_duration
 from tutti.model.gang_status import Shortfall, StoppedOwner
 from tutti.model.phases import BEING_CREATED, Cause, Phase, Reason, Stage, Trigger
@@ -15,6 +17,8 @@ _ORDINARY = BEING_CREATED | {Reason.BEHIND_OTHER_GANG, Reason.WAITING_FOR_PREEMP
 # While Tutti was away no member could be created, and controllers take a while to try again.
 _CREATION_RETRY_SECONDS = 60.0
 _NOTICING_SECONDS = 5.0
+_YOUNG_SECONDS = 60.0
+_OVERDUE = ", after more than its grace period."
 
 
 def step_pending(turn: Turn, wait: Wait | None) -> None:
@@ -28,6 +32,7 @@ def step_pending(turn: Turn, wait: Wait | None) -> None:
     if status.stopped or status.retry_at is not None:
         turn.do(ResumeOwners(status.stopped))
         turn.set(stopped=(), retry_at=None)
+        turn.memory.expected_from = turn.now
         wait = None
     elif workload and workload.stopped_by_tutti and not workload.outcome and workload.stoppable:
         # The PodGroup that stopped it was deleted, and this one was derived in its place.
@@ -37,6 +42,7 @@ def step_pending(turn: Turn, wait: Wait | None) -> None:
     if workload and turn.suspended_by_user:
         turn.say(Reason.SUSPENDED, f"Its {workload.ref.kind} is suspended, and Tutti did not suspend it.")
         turn.set(queue_position=None, blocked_by=())
+        turn.memory.expected_from = math.inf
     elif _has_stopped_growing(turn):
         have, need = len(turn.gang.live), due_quorum(turn.gang).size
         message = (
@@ -45,10 +51,23 @@ def step_pending(turn: Turn, wait: Wait | None) -> None:
         )
         endings.stop(turn, Cause.YIELDED, message, Phase.PENDING)
     elif wait:
-        turn.say(wait.reason, wait.message, warning=wait.reason not in _ORDINARY)
+        _say_why(turn, wait)
         turn.set(queue_position=wait.position, blocked_by=wait.blocked_by)
     elif turn.status.reason in (None, Reason.BACKOFF, Reason.SUSPENDED):
         turn.set(reason=Reason.WAITING_FOR_MEMBERS, message="Its pods are being created.")
+
+
+def _say_why(turn: Turn, wait: Wait) -> None:
+    turn.memory.expected_from = min(turn.memory.expected_from, turn.now)
+    # A backoff or a suspension may lie between the submission and the making of the pods.
+    submitted = max((pod.created for pod in turn.gang.live), default=turn.memory.expected_from)
+    if wait.reason not in BEING_CREATED or not turn.is_past(submitted + max(turn.grace, _YOUNG_SECONDS)):
+        turn.say(wait.reason, wait.message, warning=wait.reason not in _ORDINARY)
+        return
+    message = wait.message.removesuffix(".") + _OVERDUE
+    turn.say(wait.reason, message, warning=True)
+    if not (turn.gang.status.message or "").endswith(_OVERDUE):
+        turn.announce(wait.reason, message, warning=True)
 
 
 def resumed_by_user(turn: Turn) -> bool:

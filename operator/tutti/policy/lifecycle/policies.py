@@ -27,12 +27,14 @@ def apply_policies(turn: Turn) -> None:
 def _match(policy: LifecyclePolicy, gang: Gang) -> tuple[str, list[Pod]]:
     """What happened, if the policy's event has, and the pods at fault."""
     role = policy.role.lower() if policy.role else None
-    pods = [pod for pod in gang.pods if gang.of_this_attempt(pod) and role in (None, pod.role)]
+    pods = [
+        pod for pod in (*gang.incidents, *gang.pods) if gang.of_this_attempt(pod) and role in (None, pod.role)
+    ]
     if policy.event is PolicyEvent.ROLE_COMPLETED:
         done = next((name for name in sorted({pod.role for pod in pods}) if _has_completed(name, gang)), None)
         return ("" if done is None else f"Role {done} completed" if done else "Its pods completed"), []
     if policy.event is PolicyEvent.POD_EVICTED:
-        evicted = [pod for pod in pods if pod.progress.evicted and (pod.deleting or pod.finished)]
+        evicted = [pod for pod in pods if pod.was_evicted]
         return (f"{evicted[0].name} was evicted" if evicted else ""), evicted
     for pod in pods:
         codes = [
@@ -51,6 +53,6 @@ def _has_completed(role: str, gang: Gang) -> bool:
         return False
     plan = next((plan for plan in gang.roles if plan.name == role), None)
     if plan:
-        return succeeded >= plan.count
+        return plan.count == 0 if plan.counts_down else succeeded >= plan.count
     failed = any(p.role == role and p.phase is PodPhase.FAILED and gang.of_this_attempt(p) for p in gang.pods)
     return succeeded >= gang.role_minimums[role] if role in gang.role_minimums else not failed

@@ -50,7 +50,8 @@ def _remaining_pods(turn: Turn, release: Release) -> list[Pod]:
     return [
         pod
         for pod in gang.pods
-        if not pod.finished and (not pod.gated or (gated_too and pod.created + 1 <= release.since))
+        if not pod.finished
+        and (not pod.gated or (gated_too and pod.created + bool(pod.owner) <= release.since))
     ]
 
 

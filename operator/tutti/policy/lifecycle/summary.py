@@ -11,6 +11,7 @@ _DECISIONS = (
     "attempt",
     "retries",
     "reserved",
+    "avoid_nodes",
     "release",
     "stopped",
     "retry_at",
@@ -33,7 +34,7 @@ def count_members(turn: Turn) -> None:
         created=len(gang.live) + succeeded,
         placed=len(gang.placed),
         running=len(gang.running),
-        succeeded=max(succeeded, status.members.succeeded),
+        succeeded=succeeded if status.phase is Phase.PENDING else max(succeeded, status.members.succeeded),
     )
     turn.set(members=members)
 

@@ -24,6 +24,8 @@ class Memory:
     bound: int = 0
     grace_from: float = 0.0
     """Set if Tutti's own absence kept members from starting."""
+    expected_from: float = float("inf")
+    """Since when its pods have been expected."""
     failed_owner: str = ""
     """An owner that was to be resumed, and has failed for good."""
 
@@ -32,6 +34,7 @@ class Turn:
     def __init__(self, gang: Gang, status: PodGroupStatus, memory: Memory, now: float) -> None:
         self.gang, self.spec, self.memory, self.now = gang, gang.spec, memory, now
         self.step = Step(status)
+        self.gpus_before = status.usage.gpus
 
     @property
     def status(self) -> PodGroupStatus:

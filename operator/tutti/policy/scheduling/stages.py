@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.pods import Pod
-from tutti.policy.quorum import Quorum, due_counts, due_quorum, full_quorum
+from tutti.policy.quorum import Quorum, due_counts, due_quorum, full_quorum, less_forgotten
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,7 @@ def lacking_now(gang: Gang) -> Quorum:
         to_come = size - sum(due[name] for name in current)
         here = sum(pod.role in current for pod in counted)
         lacking = Quorum(max(lacking.total, min(gang.spec.min_member, size) - to_come - here), lacking.roles)
-    forgotten = gang.status.members.succeeded - len(gang.succeeded)
-    if forgotten <= 0:
-        return lacking
-    roles = {role: need - forgotten for role, need in lacking.roles.items() if need > forgotten}
-    return Quorum(max(0, lacking.total - forgotten), roles)
+    return less_forgotten(lacking, gang)
 
 
 def counts_to_come(gang: Gang, now: Quorum) -> dict[str, int]:

@@ -205,9 +205,11 @@ async def test_a_volcano_group_and_a_plain_job_run_unchanged_under_replace(clust
 
     assert await has(queue="default", preemptible=True)
     await c.apply(queue("research"))
-    await eventually(lambda: has(queue="research"))
+    # A running gang keeps the queue that admitted it.
+    await consistently(lambda: has(queue="default"), seconds=0.3)
     await cancel(c, "adopted")
     await eventually(lambda: is_stopped(c, members))
+    await eventually(lambda: has(queue="research"))
 
 
 async def test_nothing_is_adopted_without_the_label(cluster):

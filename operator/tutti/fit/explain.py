@@ -222,7 +222,7 @@ def _shape_trouble(search: Search, idle: Problem) -> tuple[Reason, str]:
             Reason.FRAGMENTED,
             f"{enough} each pod needs a node with room and with host port {ports[0]} free",
         )
-    if disks := [name for form in forms for name, _ in form.disks]:
+    if disks := [disk.storage_class for form in forms for disk in form.disks]:
         return Reason.FRAGMENTED, f"{enough} too few nodes with room have an available {disks[0]} volume"
     if tied := [rule for form in forms for want in form.all_wants for rule in want.spec.constraints]:
         sets = f"{'differ in' if tied[0].distinct else 'share one'} {tied[0].attribute}"

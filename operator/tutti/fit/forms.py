@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from tutti.fit.demand import Invalid, NoFit
 from tutti.fit.holdings import Holdings
-from tutti.fit.storage import Storage
+from tutti.fit.storage import Disk, Storage
 from tutti.fit.wants import Catalog, Unanswerable, Want
 from tutti.model.claims import MAX_RESERVATIONS, Allocation, Claim, ClaimTemplate
 from tutti.model.interning import FrozenMap
@@ -68,9 +68,10 @@ class Form(Struct, frozen=True, cache_hash=True):
     """By UID: unallocated claims that several pods name."""
     served: FrozenMap[str, Want] = FrozenMap()
     """Requests that a DRA class serves, on nodes that do not offer the resource themselves."""
-    disks: tuple[tuple[str, tuple[NodeSelector, ...]], ...] = ()
-    """For each existing volume that it must take: the class, and where the candidates are."""
+    disks: tuple[Disk, ...] = ()
     preferred: tuple[tuple[int, NodeSelector], ...] = ()
+    shared_volumes: tuple[str, ...] = ()
+    """Unbound claims that several pods mount, and that will serve only one node."""
 
     @property
     def all_wants(self) -> list[Want]:
@@ -131,6 +132,15 @@ class Roster:
         }
 
 
+class _Mounts(NamedTuple):
+    anchors: tuple[NodeSelector, ...] = ()
+    disks: tuple[Disk, ...] = ()
+    shared: tuple[str, ...] = ()
+
+
+_NO_MOUNTS = _Mounts()
+
+
 class _Absent(Exception):
     def __init__(self, answer: NoFit | Invalid) -> None:
         self.answer = answer
@@ -186,6 +196,7 @@ class _Enrolment:
         self.mounted = Counter(volume.name for pod in pods for volume in pod.needs.volumes)
         self.consumers: dict[str, set[str]] = {}
         self.single_pod_volumes: set[str] = set()
+        self.takers: dict[Disk, set[str]] = {}
         forms: dict[Hashable, Form] = {}
         for order, pod in enumerate(pods):
             needs = pod.needs
@@ -193,25 +204,19 @@ class _Enrolment:
                 raise Unanswerable(Invalid(f"Pod {pod.name} cannot be placed: {needs.problem}."))
             try:
                 links = self._links(pod) if needs.claims else ()
-                anchors, disks = self._volumes(pod) if needs.volumes else ((), ())
+                mounts = self._volumes(pod) if needs.volumes else _NO_MOUNTS
             except _Absent as absent:
                 self.roster.absent.append((pod, absent.answer))
                 continue
-            key = (needs, anchors, disks, tuple([_essence(link) for link in links]))
-            form = forms.get(key) or forms.setdefault(key, self._form(pod, links, anchors, disks))
+            key = (needs, mounts, tuple([_essence(link) for link in links]))
+            form = forms.get(key) or forms.setdefault(key, self._form(pod, links, mounts))
             self.roster.groups.setdefault((form, pod.role), []).append(Member(order, pod, links))
             if len(self.roster.groups) > MAX_SHAPES:
                 raise Unanswerable(Invalid(f"Its pods have more than {MAX_SHAPES} different sets of needs."))
 
-    def _form(
-        self,
-        pod: Pod,
-        links: tuple[Link, ...],
-        volume_anchors: tuple[NodeSelector, ...],
-        disks: tuple[tuple[str, tuple[NodeSelector, ...]], ...],
-    ) -> Form:
+    def _form(self, pod: Pod, links: tuple[Link, ...], mounts: _Mounts) -> Form:
         needs = pod.needs
-        anchors = [("volume", anchor) for anchor in volume_anchors]
+        anchors = [("volume", anchor) for anchor in mounts.anchors]
         anchors += [("claim", a.node_selector) for _, a, _, _ in links if a and a.node_selector]
         return Form(
             rules=Rules(
@@ -225,7 +230,8 @@ class _Enrolment:
                 (link.claim.uid, link.want) for link in links if link.shared and link.claim and link.want
             ),
             served=self.sources.served(needs.requests),
-            disks=disks,
+            disks=mounts.disks,
+            shared_volumes=mounts.shared,
             preferred=needs.preferred_nodes,
         )
 
@@ -267,11 +273,9 @@ class _Enrolment:
             return Link(claim, allocation)
         return Link(claim, None, self.sources.catalog.want(claim.spec, subject), shared=sharers > 1)
 
-    def _volumes(
-        self, pod: Pod
-    ) -> tuple[tuple[NodeSelector, ...], tuple[tuple[str, tuple[NodeSelector, ...]], ...]]:
+    def _volumes(self, pod: Pod) -> _Mounts:
         anchors: list[NodeSelector] = []
-        disks = []
+        disks, together = [], []
         for volume in dict.fromkeys(pod.needs.volumes):
             name = f"{pod.name}-{volume.name}" if volume.ephemeral else volume.name
             if pod.planned and volume.ephemeral:
@@ -289,11 +293,24 @@ class _Enrolment:
                     raise _waiting(Reason.WAITING_FOR_VOLUMES, message)
                 self.single_pod_volumes.add(name)
             anchors += mount.where
-            if mount.choices and not volume.ephemeral and self.mounted[name] > 1:
-                anchors.append(mount.choices[0])  # Pods that share it must agree on one volume.
-            elif mount.choices:
-                disks.append((mount.storage_class, mount.choices))
-        return tuple(dict.fromkeys(anchors)), tuple(disks)
+            shared = not volume.ephemeral and self.mounted[name] > 1
+            if shared and mount.follows_pod:
+                together.append(name)
+            if disk := mount.disk:
+                self._count_taker(name, disk)
+                if not shared or mount.follows_pod:
+                    disks.append(disk._replace(shared=name) if shared else disk)
+                elif all(places := [at for _, at in disk.choices]) and places[0]:
+                    anchors.append(places[0])  # Pods on several nodes must agree on one volume.
+        return _Mounts(tuple(dict.fromkeys(anchors)), tuple(disks), tuple(together))
+
+    def _count_taker(self, name: str, disk: Disk) -> None:
+        """A volume that several nodes can reach still serves only one claim."""
+        takers = self.takers.setdefault(disk, set())
+        if name not in takers and len(takers) >= len(disk.choices) and not disk.is_local:
+            lack = f"no available volume of class {disk.storage_class} that the gang's other claims leave it"
+            raise _waiting(Reason.WAITING_FOR_VOLUMES, f"PersistentVolumeClaim {name} has {lack}.")
+        takers.add(name)
 
 
 def _essence(link: Link) -> Hashable:

@@ -47,12 +47,7 @@ def funnel(problem: Problem) -> list[RoleFunnel]:
             shape.role,
             len(shape.members),
             tuple(_node_steps(problem, shape)),
-            tuple(
-                step
-                for want in shape.form.all_wants
-                for p in want.picks
-                for step in _device_steps(problem, shape, p)
-            ),
+            tuple(_all_device_steps(problem, shape)),
             sum(fitting.values()),
         )
         for shape, fitting in zip(problem.shapes[:_MOST_SHAPES], capacities, strict=False)
@@ -126,7 +121,13 @@ def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[
     yield "free devices for its claims", takes(form)
 
 
-def _device_steps(problem: Problem, shape: Shape, pick: Pick) -> Iterator[Step]:
+def _all_device_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
+    picks = [pick for want in shape.form.all_wants for pick in want.picks]
+    for pick in picks:
+        yield from _device_steps(problem, shape, pick, named=len(picks) > 1)
+
+
+def _device_steps(problem: Problem, shape: Shape, pick: Pick, *, named: bool) -> Iterator[Step]:
     room, option = problem.room, pick.option
     spots = [room.index.spots[n.name] for n in problem.nodes.values() if not shape.form.rules.objection(n)]
 
@@ -146,7 +147,7 @@ def _device_steps(problem: Problem, shape: Shape, pick: Pick) -> Iterator[Step]:
         return count(lambda spot: match(partial, spot).selected)
 
     left = selected(())
-    yield Step(f"class {option.device_class}", 0, left)
+    yield Step(f"class {option.device_class}" + (f", for request {option.name}" if named else ""), 0, left)
     stages = [
         (f"the selector {quoted(s)}", selected(option.selectors[: n + 1]))
         for n, s in enumerate(option.selectors)

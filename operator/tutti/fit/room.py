@@ -10,6 +10,7 @@ from tutti.fit.counting import UNLIMITED, at_most
 from tutti.fit.forms import Form, Rules, Sources
 from tutti.fit.index import Spot
 from tutti.fit.shelf import Use
+from tutti.fit.storage import assign
 from tutti.fit.wants import Unanswerable, Want
 from tutti.model.needs import HostPort
 from tutti.model.nodes import Node
@@ -145,7 +146,7 @@ class Room:
             taken = [*self.ports(spot, form.priority), *(port for other, _ in load for port in other.ports)]
             most = 0 if any(port.clashes(other) for port in form.ports for other in taken) else min(most, 1)
         if form.disks:
-            most = min(most, _disks_left(node, form, load))
+            most = _disks_left(node, form, load, most)
         if most and (wants or form.shared):
             return self._devices(spot, node, form, wants, load, min(most, _MOST_PODS_WITH_DEVICES))
         return most
@@ -294,10 +295,16 @@ def wants_of(node: Node, load: Load) -> list[Want]:
     return [*shared.values(), *(want for form, count in load for want in own_wants(node, form) * count)]
 
 
-def _disks_left(node: Node, form: Form, load: Load) -> int:
-    most = UNLIMITED
-    for storage_class, choices in form.disks:
-        here = sum(choice.matches(node.name, node.labels) for choice in choices)
-        taken = sum(count for other, count in load for name, _ in other.disks if name == storage_class)
-        most = min(most, max(0, here - taken) // sum(name == storage_class for name, _ in form.disks))
+def _disks_left(node: Node, form: Form, load: Load, most: int) -> int:
+    """How many more such pods can each have volumes of their own, beside those that pods share."""
+    reach = {disk: disk.within_reach(node) for each, _ in (*load, (form, 0)) for disk in each.disks}
+    taken = [disk for disk in reach if disk.shared]
+    taken += [disk for other, count in load for disk in other.disks * count if not disk.shared]
+    owners: dict[str, Sequence[str]] = {}
+    if not all(assign(reach[disk], owners) for disk in taken):
+        return 0
+    own = [reach[disk] for disk in form.disks if not disk.shared]
+    for count in range(most) if own else ():
+        if not all(assign(each, owners) for each in own):
+            return count
     return most

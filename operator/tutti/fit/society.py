@@ -39,6 +39,9 @@ class Society:
         for (form, role), members in roster.groups.items():
             local = [uid for uid, want in form.shared if want.requests and not room.is_wide(want)]
             shared = [sharing.setdefault(uid, Bond(Sharing(index), True, True)) for uid in local]
+            for name in form.shared_volumes:
+                what = f"the shared ReadWriteOnce volume {name}"
+                shared.append(sharing.setdefault(what, Bond(Sharing(index, what), True, True)))
             self.parts += [
                 Part(form, role, part, bonds + shared) for part, bonds in self._split(form, members)
             ]

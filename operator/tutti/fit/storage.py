@@ -1,7 +1,10 @@
 """Where a pod's volumes let it run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from tutti.model.nodes import Node
 from tutti.model.selectors import NodeSelector, NodeTerm, Requirement
 from tutti.model.volumes import StorageClass, Volume, VolumeClaim
 
@@ -11,6 +14,28 @@ _ZONE_LABELS = tuple(
     for name in ("zone", "region")
 )
 _UNZONED = NodeTerm(tuple(Requirement(key, "DoesNotExist") for key in _ZONE_LABELS))
+_MANY_NODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
+
+
+class Disk(NamedTuple):
+    """A claim that must take one of the existing volumes."""
+
+    storage_class: str
+    choices: tuple[tuple[str, NodeSelector | None], ...]
+    """Each volume, and where it can be used."""
+    shared: str = ""
+    """The claim's name, if several pods mount it."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether each volume is on one node, so that counting node by node is exact."""
+        return all(
+            at and len(at.terms) == 1 and any(map(_names_one_host, at.terms[0].labels))
+            for _, at in self.choices
+        )
+
+    def within_reach(self, node: Node) -> list[str]:
+        return [name for name, at in self.choices if at is None or at.matches(node.name, node.labels)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +45,10 @@ class Mount:
     missing: str = ""
     """Why the pod must wait."""
     where: tuple[NodeSelector, ...] = ()
-    choices: tuple[NodeSelector, ...] | None = None
-    """If it must take one of the existing volumes: where each of them can be used."""
-    storage_class: str = ""
+    disk: Disk | None = None
     single_pod: bool = False
+    follows_pod: bool = False
+    """Its volume will be wherever the first pod goes, and serves only that node."""
 
 
 class Storage:
@@ -66,18 +91,15 @@ class Storage:
         volumes = self._matching(claim)
         if promised := [volume for volume in volumes if volume.claim == (namespace, name)]:
             return Mount(where=_where(promised[0]), single_pod=single_pod)
-        choices = tuple(volume.node_affinity for volume in volumes if volume.claim is None)
-        if storage_class.provisions:
-            choices = (storage_class.topology, *choices)
-        elif not choices:
-            return Mount(f"{subject} has no available volume of class {claim.storage_class}.")
-        limited = tuple(choice for choice in choices if choice is not None)
-        if len(limited) < len(choices):
-            return Mount(single_pod=single_pod)
-        if storage_class.provisions:
-            anywhere = NodeSelector(tuple(term for choice in limited for term in choice.terms))
-            return Mount(where=(anywhere,), single_pod=single_pod)
-        return Mount(choices=limited, storage_class=claim.storage_class, single_pod=single_pod)
+        choices = tuple((volume.name, volume.node_affinity) for volume in volumes if volume.claim is None)
+        follows = not claim.access_modes & _MANY_NODES
+        if not storage_class.provisions:
+            if not choices:
+                return Mount(f"{subject} has no available volume of class {claim.storage_class}.")
+            return Mount(disk=Disk(claim.storage_class, choices), single_pod=single_pod, follows_pod=follows)
+        places = (storage_class.topology, *(at for _, at in choices))
+        anywhere = NodeSelector(tuple(term for at in places if at for term in at.terms))
+        return Mount(where=() if None in places else (anywhere,), single_pod=single_pod, follows_pod=follows)
 
     def _matching(self, claim: VolumeClaim) -> list[Volume]:
         key = (claim.storage_class, claim.size, claim.access_modes, claim.block, claim.selector)
@@ -94,6 +116,26 @@ class Storage:
                 and (claim.selector is None or claim.selector.matches(volume.labels))
             ]
         return self._candidates[key]
+
+
+def assign(reach: Sequence[str], owners: dict[str, Sequence[str]]) -> bool:
+    """Give a claim one of the volumes in its reach, moving earlier claims to others of theirs if need be."""
+    before: dict[str, str | None] = dict.fromkeys(reach)
+    queue = list(before)
+    for name in queue:
+        if name not in owners:
+            while (previous := before[name]) is not None:
+                owners[name], name = owners[previous], previous
+            owners[name] = reach
+            return True
+        fresh = [other for other in owners[name] if other not in before]
+        before.update(dict.fromkeys(fresh, name))
+        queue += fresh
+    return False
+
+
+def _names_one_host(requirement: Requirement) -> bool:
+    return requirement[:2] == ("kubernetes.io/hostname", "In") and len(requirement.values) == 1
 
 
 def _where(volume: Volume) -> tuple[NodeSelector, ...]:

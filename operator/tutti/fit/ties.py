@@ -161,13 +161,11 @@ class Attraction(Rule):
 
 
 class Sharing(Attraction):
-    """Pods that share a claim for a node's own devices must all be on that node."""
+    """Pods that share a claim for a node's own devices or volume must all be on that node."""
 
-    what = "a shared claim"
-
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, what: str = "a shared claim") -> None:
         super().__init__(index, "", ())
-        self.keys = (NODE,)
+        self.keys, self.what = (NODE,), what
 
     def matches(self, pod: Pod) -> bool:
         return False

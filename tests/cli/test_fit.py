@@ -1,6 +1,7 @@
 """`tutti fit --fleet`, and through it the analysis that `explain` shares. No cluster is needed."""
 
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -22,6 +23,7 @@ from tests.support.objects import (
 )
 
 RACK = "sandbox.tutti.dev/rack"
+FLEET_MIG = Path(__file__).parents[2] / "examples/fleets/mig.yaml"
 DEVICES = "gpu.nvidia.com.deviceclass.resource.k8s.io/devices"
 
 
@@ -233,3 +235,14 @@ def test_files_that_cannot_be_read(fit, tmp_path):
     assert "nosuch.yaml" in invoke("fit", "-f", tmp_path / "nosuch.yaml", "--fleet", "x", code=2).err
     assert "fleet.yaml" in fit(workers("t", 1), pools=[{"name": "p", "nodez": 1}], code=2).err
     assert "drop -n" in fit(job("t", 1, namespace="a"), args=("-n", "b"), code=2).err
+
+
+def test_mig_advice_names_each_request_and_counts_whole_nodes():
+    small = "device.attributes['gpu.nvidia.com'].profile == '1g.5gb'"
+    slices = [request(name, device_class="mig.nvidia.com", cel=small) for name in ("first", "second")]
+    text = yaml.safe_dump_all(
+        json.loads(json.dumps([claim_template("two", *slices), gang_job("train", 64, {}, template="two")]))
+    )
+    out = invoke("fit", "-f", "-", "--fleet", FLEET_MIG, stdin=text, code=1).out
+    assert "for request first" in out and "for request second" in out
+    assert "The cluster has 31 more nodes like static-0." in out

@@ -12,7 +12,7 @@ import typer.main
 
 from tests.support.commands import invoke
 from tutti.cli.frame import command_first
-from tutti.cli.main import app
+from tutti.cli.main import app, main
 from tutti.cli.output import clean, say
 
 TUTTI = str(Path(sys.executable).with_name("tutti"))
@@ -120,3 +120,51 @@ def test_the_manual_names_every_command_and_option():
         assert f"`tutti {name}" in manual or name == "version" or command.hidden
         for option in command.params if name in ASKING else ():
             assert any(flag in manual for flag in option.opts), f"{name} {option.opts}"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "does not exist"),
+        ("", "is empty"),
+        ("[1]", "not a YAML mapping"),
+        ("a: 1", "no current context"),
+    ],
+)
+def test_a_broken_kubeconfig_names_its_fault(tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "config").write_text(content)
+    assert cause in invoke("list", "--kubeconfig", tmp_path / "config", code=2).err
+
+
+def test_a_failing_credential_plugin_is_named(tmp_path):
+    path = kubeconfig_for(tmp_path, "https://127.0.0.1:1")
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": str(tmp_path / "absent-login")}
+    path.write_text(
+        json.dumps(json.loads(path.read_text()) | {"users": [{"name": "u", "user": {"exec": plugin}}]})
+    )
+    error = invoke("list", "--kubeconfig", path, code=2).err
+    assert "credential plugin" in error and "absent-login" in error
+
+
+def test_an_unforeseen_error_is_not_taken_for_no(monkeypatch, capsys):
+    monkeypatch.setattr("tutti.cli.fit.in_fleet", lambda *_: {}["oops"])
+    monkeypatch.setattr(sys, "argv", ["tutti", "fit", "-f", "job", "--fleet", "fleet"])
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    with pytest.raises(SystemExit) as ended:
+        main()
+    (line,) = capsys.readouterr().err.splitlines()
+    assert ended.value.code == 2 and line.startswith("error: KeyError at test_frame.py:")
+
+
+def test_a_full_disk_is_one_line():
+    command = [TUTTI, "convert", "-f", Path(__file__).parents[2] / "examples/volcano-job.yaml"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert done.stderr.endswith("No space left on device\n")
+
+
+def test_the_version_is_an_option_too():
+    assert invoke("--version").out == invoke("version").out
+    assert "Admit distributed" in invoke("--help").out and "Examples:" in invoke("--help").out

@@ -118,6 +118,8 @@ def _sentence(suggestion: Suggestion, gang: Gang, now: float) -> str:
         case "MoreNodes":
             nodes = f"{plural(facts['nodes'], 'more node')} like {facts['like']}"
             nodes += f", with {facts['within']}" if facts["within"] else ""
+            if any(count % 1 for count in facts["gpus"].values()):
+                return f"The cluster has {nodes}."  # Nobody can add 0.57 of a MIG profile.
             gpus = " and ".join(f"{count:g} more {model}" for model, count in facts["gpus"].items())
             return f"The cluster has {gpus} GPUs ({nodes})." if gpus else f"The cluster has {nodes}."
         case "HigherLimit":

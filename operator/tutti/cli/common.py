@@ -65,10 +65,15 @@ def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[["C
 
     import msgspec
 
+    from tutti.cli.kubeconfig import PLUGIN_FIX, complaints, diagnose
     from tutti.cluster.client import ApiError, Client, CredentialsError
 
     async def connected() -> T:
-        async with await Client.connect(kubeconfig, context) as client:
+        with complaints() as heard:
+            client = await Client.connect(kubeconfig, context)
+        async with client:
+            if heard:
+                raise Problem(f"the kubeconfig's credential plugin failed: {heard[0]}", PLUGIN_FIX)
             try:
                 return await work(client)
             except msgspec.DecodeError as error:
@@ -79,7 +84,8 @@ def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[["C
     try:
         return asyncio.run(connected())
     except CredentialsError as error:
-        raise Problem(str(error), "check --kubeconfig, --context and $KUBECONFIG") from error
+        cause = diagnose(kubeconfig, context) or str(error)
+        raise Problem(cause, "check --kubeconfig, --context and $KUBECONFIG") from error
     except ApiError as error:
         raise as_problem(error) from error
 

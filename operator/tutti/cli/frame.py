@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
@@ -31,9 +31,30 @@ class Commands(TyperGroup):
             note("error: " + cut(" ".join(str(problem).split()), LONGEST_ERROR))
             raise typer.Exit(CANNOT_ANSWER) from problem
         except BrokenPipeError as error:
-            # The reader has what it wanted. Without this, Python would complain as it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard_output()  # The reader has what it wanted.
             raise typer.Exit(BROKEN_PIPE) from error
+
+
+def give_up(error: Exception) -> NoReturn:
+    """Left to Python, an unforeseen error would exit with 1, which from `fit` and `doctor` means no."""
+    import traceback
+
+    from tutti.cli.output import cut, note
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{os.path.basename(place.filename)}:{place.lineno}"
+    cause = f"{type(error).__name__} at {where}: {error}; please report this as a bug"
+    note("error: " + cut(str(error) if isinstance(error, OSError) else cause, LONGEST_ERROR))
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+    sys.exit(CANNOT_ANSWER)
+
+
+def _discard_output() -> None:
+    """Without this, Python would complain as it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def command_first(args: list[str]) -> list[str]:

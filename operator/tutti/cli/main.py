@@ -1,6 +1,8 @@
 """The `tutti` command: the list of its subcommands."""
 
+import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -9,7 +11,7 @@ from tutti.cli import commands
 from tutti.cli.convert import convert
 from tutti.cli.demo import demo
 from tutti.cli.evidence import evidence
-from tutti.cli.frame import Commands, described
+from tutti.cli.frame import Commands, command_first, described, give_up
 from tutti.cli.progress import progress
 from tutti.cli.run import run
 from tutti.cli.sandbox import sandbox
@@ -47,6 +49,21 @@ def version() -> None:
     print(__version__)
 
 
+def _version_and_exit(wanted: bool) -> None:
+    if wanted:
+        version()
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help=version.__doc__, is_eager=True, callback=_version_and_exit)
+    ] = False,
+) -> None:
+    pass
+
+
 register(commands.list_gangs, "list")
 register(commands.explain)
 register(commands.fit)
@@ -69,4 +86,9 @@ app.command(hidden=True)(await_webhooks)
 
 
 def main() -> None:
-    app()
+    try:
+        app()
+    except Exception as error:
+        if command_first(sys.argv[1:])[:1] == ["run"]:
+            raise  # The operator's log is the place for a traceback.
+        give_up(error)

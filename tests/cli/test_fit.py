@@ -246,3 +246,36 @@ def test_mig_advice_names_each_request_and_counts_whole_nodes():
     out = invoke("fit", "-f", "-", "--fleet", FLEET_MIG, stdin=text, code=1).out
     assert "for request first" in out and "for request second" in out
     assert "The cluster has 31 more nodes like static-0." in out
+
+
+def repelling(size, **term):
+    workload = workers("train", size)
+    required = [{"topologyKey": "kubernetes.io/hostname", **term}]
+    rule = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    workload["spec"]["template"]["spec"]["affinity"] = rule
+    return workload
+
+
+@pytest.mark.parametrize("key", ["job-name", "batch.kubernetes.io/job-name"])
+def test_pods_have_the_labels_that_their_controller_adds(last, key):
+    selector = {"matchLabels": {key: "train"}}
+    assert len({seat["node"] for seat in last(repelling(2, labelSelector=selector))["placement"]}) == 2
+    assert last(repelling(3, labelSelector=selector))["fitting"] == 2
+
+
+def test_a_namespace_has_the_label_with_its_name(last):
+    own = {"matchLabels": {"kubernetes.io/metadata.name": "default"}}
+    assert last(repelling(3, labelSelector={}, namespaceSelector=own))["fitting"] == 2
+
+
+@pytest.mark.parametrize("amount", ["1GB", "-1", -1, "lots"])
+def test_a_quantity_that_the_api_server_refuses_is_a_broken_file(fit, amount):
+    workload = workers("train", 1)
+    workload["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"memory": amount}}
+    assert "resources.requests.memory" in fit(workload, code=2).err
+
+
+def test_other_peoples_gates_are_named(fit):
+    workload = workers("train", 1)
+    workload["spec"]["template"]["spec"]["schedulingGates"] = [{"name": "example.com/budget"}]
+    assert "example.com/budget" in fit(workload, code=0).err

@@ -168,3 +168,7 @@ def test_a_full_disk_is_one_line():
 def test_the_version_is_an_option_too():
     assert invoke("--version").out == invoke("version").out
     assert "Admit distributed" in invoke("--help").out and "Examples:" in invoke("--help").out
+
+
+def test_convert_refuses_what_cannot_be_a_namespace():
+    assert "'My Team'" in invoke("convert", "-f", "-", "-n", "My Team", stdin="", code=2).err

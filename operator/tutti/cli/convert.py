@@ -1,5 +1,6 @@
 """`tutti convert`: Volcano manifests in, manifests that need no Volcano out."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -37,6 +38,8 @@ def convert(
     from tutti.cli.volcano.rendering import as_yaml
     from tutti.cluster.files import FileError, read_documents
 
+    if namespace and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        raise Problem(f"{namespace[:80]!r} cannot be a namespace", "use a-z, 0-9 and hyphens")
     try:
         documents = [document for file in files for document in read_documents(file)]
     except FileError as error:

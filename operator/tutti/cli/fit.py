@@ -15,11 +15,13 @@ from tutti.cli.output import emit, heading, note, plural, say, some, table
 from tutti.cli.sandbox import load_fleet
 from tutti.cli.view import PartialView, load_view
 from tutti.cluster.client import Client
+from tutti.model import names
 from tutti.model.claims import ClaimTemplate
 from tutti.model.devices import DeviceClass, Slice
 from tutti.model.fleet import fleet_objects
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.group import PodGroup
+from tutti.model.namespaces import Namespace
 from tutti.model.placement import Seat
 from tutti.model.pods import Pod
 from tutti.model.priorities import PriorityClass
@@ -97,7 +99,9 @@ def _answer(values: list[Any], manifests: Manifests, output: Format | None, imag
     _require_priority_classes(values, manifests)
     if manifests.ignored:
         note(f"Left out, as Tutti does not place them: {some(manifests.ignored)}.")
-    world = World.of(values)
+    if gates := {gate for pod in manifests.pods for gate in pod.gates} - {names.GATE}:
+        note(f"Judged as if these scheduling gates were lifted: {some(sorted(gates))}.")
+    world = World.of(_with_namespaces(values, manifests))
     analyses = judge_in_order(world, [value for value in values if isinstance(value, Slice)], new, now)
     starts = all(analysis.starts for analysis in analyses)
     if output:
@@ -108,6 +112,14 @@ def _answer(values: list[Any], manifests: Manifests, output: Format | None, imag
             say()
         _show(world, analysis, now)
     return starts
+
+
+def _with_namespaces(values: list[Any], manifests: Manifests) -> list[Any]:
+    """The API server labels every namespace with its name, and selectors rely on that."""
+    labels: dict[str, dict[str, str]] = {pod.namespace: {} for pod in manifests.pods}
+    labels |= {value.name: value.labels for value in values if isinstance(value, Namespace)}
+    spaces = [Namespace(name, own | {"kubernetes.io/metadata.name": name}) for name, own in labels.items()]
+    return [*spaces, *(value for value in values if not isinstance(value, Namespace))]
 
 
 def _submitted(values: list[Any], manifests: Manifests, now: float) -> Iterator[object]:

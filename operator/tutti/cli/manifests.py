@@ -10,6 +10,7 @@ from typing import Any, cast
 from pydantic import ValidationError
 
 from tutti.cli.common import Problem
+from tutti.cli.controller_labels import with_controller_labels
 from tutti.cli.validation import check_fields, without_nulls
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
@@ -164,7 +165,7 @@ def _add_workload(found: Manifests, raw: Json) -> None:
     adapter, namespace = adapter_for(raw["apiVersion"], raw["kind"]), raw["metadata"]["namespace"]
     templates = [dig(raw, *path) for path in adapter.template_paths(raw)] if adapter else []
     joined = [] if settings_of(annotations_of(raw)) else list(_take_group_labels(templates))
-    workload = describe(raw, namespace)
+    workload = with_controller_labels(describe(raw, namespace))
     if not any(role.count for gang in workload.gangs for role in gang.roles):
         raise ValueError(workload.problem or "it makes no pods")
     if not joined:

@@ -1,5 +1,6 @@
 """Checks a manifest's fields as the API server would, so that a slip is not read as a different job."""
 
+import re
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ _BUILT_IN = frozenset(
 _QUANTITIES = frozenset(
     {"limits", "requests", "overhead", "capacity", "allocatable", "counters", "sizeLimit", "divisor"}
 )
+_AMOUNT = re.compile(r"(\+?(\d+\.?\d*|\.\d+)|-0)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?")
 
 
 def check_fields(raw: Json, templates: list[tuple[str | int, ...]]) -> None:
@@ -28,6 +30,17 @@ def check_fields(raw: Json, templates: list[tuple[str | int, ...]]) -> None:
         model = getattr(client, f"V1{raw['kind']}", None) or getattr(client, f"ResourceV1{raw['kind']}", None)
         if model:
             _check(model, {key: value for key, value in raw.items() if key != "status"}, (), complete=True)
+    for path in [()] if raw["kind"] == "Pod" else templates:
+        _check_amounts(dig(raw, *path, "spec") or {})
+
+
+def _check_amounts(spec: Json) -> None:
+    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+        for part in ("requests", "limits"):
+            for name, amount in (dig(container, "resources", part) or {}).items():
+                if not _AMOUNT.fullmatch(text := str(amount).strip()):
+                    where = f"container {container.get('name', '')}: resources.{part}.{name}"
+                    raise ValueError(f"{where} is {text[:40]!r}; use a quantity such as 2, 500m or 16Gi")
 
 
 def _check(model: Any, value: object, path: tuple[str | int, ...], *, complete: bool) -> None:

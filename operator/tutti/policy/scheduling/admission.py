@@ -20,6 +20,11 @@ _LONGEST_REST = 300.0
 _INVALID_RETRY_SECONDS = 60.0
 
 
+def budgets_for(entry: Entry) -> int:
+    """How many ordinary searches the entry's next retry may cost."""
+    return min(_MOST_BUDGETS, 1 << entry.undecided)
+
+
 @dataclass
 class Admitter:
     scene: Scene
@@ -36,7 +41,7 @@ class Admitter:
         entry.judged, entry.stale_since, entry.held_back, entry.paused = scene.epoch, None, None, False
         if harder or not isinstance(entry.refusal, Unknown):
             entry.retry_at = None
-        budget = DEFAULT_BUDGET * (min(_MOST_BUDGETS, 2**entry.undecided) if harder else 1)
+        budget = DEFAULT_BUDGET * (budgets_for(entry) if harder else 1)
         modest = request.purpose is Purpose.START and not self.alone
         answer = scene.seat(
             request, budget, maximum=request.demand.minimum if modest else request.demand.maximum

@@ -55,6 +55,10 @@ def to_free(shortage: Amounts) -> Amounts:
     return {name: amount for name, amount in shortage.items() if "/" not in name} | {_ANY_CLASS: max(devices)}
 
 
+def has_devices(amounts: Amounts) -> bool:
+    return any("/" in name and amount > 0 for name, amount in amounts.items())
+
+
 def main_resources(amounts: Amounts) -> tuple[str, ...]:
     """What a gang competes for: its devices if it has any, and otherwise CPU and memory."""
     asked = [name for name, amount in amounts.items() if amount > 0]

@@ -1,5 +1,6 @@
 """Who may be evicted for a gang, under which rule, and at what cost."""
 
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from tutti.model.priorities import DisruptionBudget
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle.usage import last_checkpoint
-from tutti.policy.scheduling.amounts import Amounts, describe, main_resources
+from tutti.policy.scheduling.amounts import Amounts, describe, has_devices, main_resources
 from tutti.policy.scheduling.ledger import Holder, is_ending
 from tutti.policy.scheduling.quota import overlap
 from tutti.policy.scheduling.rules import Terms
@@ -32,6 +33,7 @@ class Ground:
     """For a reclaim: the victim's queue must be above at least one of these amounts."""
     after_preempting: bool = False
     """The gang that gains is within its queue's guarantee only once some of that queue's own gangs go too."""
+    by_share: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Eligibility:
 
     def __init__(self, scene: Scene, entry: Entry) -> None:
         self._scene, self._entry = scene, entry
-        self._reclaims: dict[str, Ground | None] = {}
+        self._reclaims: dict[tuple[str, bool], Ground | None] = {}
 
     def ground(self, holder: Holder) -> Ground | None:
         gang, queue, request = holder.gang, holder.queue, self._entry.request
@@ -68,15 +70,18 @@ class Eligibility:
         if has_overrun(gang, self._entry.uid, self._scene.now) and gang.status.backfill:
             until = format_time(gang.status.backfill.until)
             return Ground(Cause.BACKFILL_OVERRUN, f"It passed that gang by promising to end at {until}.")
-        if not request.may_preempt:
+        if not request.may_preempt or _was_evicted_for(request.gang, gang):
             return None
         if same_queue:
             rule = f"In queue {queue.name}, priority {request.priority} preempts priority {holder.priority}."
             return Ground(Cause.PREEMPTED, rule) if holder.priority < request.priority else None
-        if queue.name not in self._reclaims:
-            self._reclaims[queue.name] = self._reclaim(queue)
-        ground = self._reclaims[queue.name]
-        return ground if ground and any(holder.usage.get(name) for name in ground.above) else None
+        key = (queue.name, not has_devices(holder.usage))
+        if key not in self._reclaims:
+            self._reclaims[key] = self._reclaim(queue, deviceless=key[1])
+        ground = self._reclaims[key]
+        if ground is None or not any(holder.usage.get(name) for name in ground.above):
+            return None
+        return None if ground.by_share and self._is_within_guarantee(holder, queue) else ground
 
     def is_hopeful(self) -> bool:
         """Whether priorities or shares could let any gang be evicted. It looks at queues, not at gangs."""
@@ -84,7 +89,9 @@ class Eligibility:
         if lowest.get(request.queue.name, request.priority) < request.priority:
             return True
         others = (self._scene.rules.queues.get(name) for name in lowest if name != request.queue.name)
-        return any(other and other.spec.reclaimable and self._reclaim(other) for other in others)
+        return any(
+            other and other.spec.reclaimable and self._reclaim(other, deviceless=True) for other in others
+        )
 
     def whole(self, holder: Holder, ground: Ground) -> Victim:
         return self._victim(holder, ground, whole=True)
@@ -119,7 +126,14 @@ class Eligibility:
         budgets = self.budget_use(holder.pods) if self._budgets else {}
         return Victim(gang, queue, holder, ground, whole, loss, budgets)
 
-    def _reclaim(self, other: Terms) -> Ground | None:
+    def _is_within_guarantee(self, holder: Holder, queue: Terms) -> bool:
+        """A share of one resource is no ground against a gang that runs on its guarantee of another."""
+        names, used = main_resources(holder.usage), self._scene.ledger.used[queue.name]
+        promised = [name for name in names if name in queue.guaranteed]
+        return bool(promised) and all(used.get(name, 0) <= queue.guaranteed[name] for name in promised)
+
+    def _reclaim(self, other: Terms, *, deviceless: bool) -> Ground | None:
+        """Gangs without devices also give back the guaranteed CPU and memory that a device gang needs."""
         scene, need, own = self._scene, self._entry.need, self._entry.request.queue
         if overlap(own.pool, other.pool) is None:
             return None
@@ -127,7 +141,8 @@ class Eligibility:
         after_preempting = not guaranteed and not self._shares and self._is_guaranteed_after_preempting
         if guaranteed or after_preempting:
             what = "guarantee"
-            bounds = {n: other.guaranteed.get(n, 0) for n in main_resources(need) if n in own.guaranteed}
+            wanted = need if deviceless else main_resources(need)
+            bounds = {n: other.guaranteed.get(n, 0) for n in wanted if n in own.guaranteed}
         elif self._shares:
             what = "fair share"
             bounds = {name: shares[other.name] for name, shares in self._shares.items()}
@@ -137,12 +152,14 @@ class Eligibility:
         above = {name: bound for name, bound in bounds.items() if used.get(name, 0) > bound}
         if not above:
             return None
-        name = min(above)
+        name = min(above, key=lambda name: (deviceless and "/" in name, name))
         rule = (
             f"Queue {other.name} uses {describe(name, used[name])}, beyond its {what} of "
             f"{describe(name, above[name])}, and queue {own.name} stays within its own."
         )
-        return Ground(Cause.RECLAIMED, rule, above, after_preempting)
+        return Ground(
+            Cause.RECLAIMED, rule, above, after_preempting, by_share=not (guaranteed or after_preempting)
+        )
 
     @cached_property
     def _is_guaranteed_after_preempting(self) -> bool:
@@ -199,6 +216,16 @@ class Allowance:
 def proceeds(queue: Terms | None) -> bool:
     """Whether evictions of the queue's gangs can be carried out."""
     return queue is not None and queue.spec.eviction_mode in (EvictionMode.AUTOMATIC, EvictionMode.APPROVAL)
+
+
+def mark_of(gang: Gang) -> str:
+    """Ends the ID of each notice for this gang. The victim's status keeps that ID, also over a restart."""
+    return f"-{zlib.crc32(gang.uid.encode()):08x}"
+
+
+def _was_evicted_for(gang: Gang, other: Gang) -> bool:
+    last = gang.status.handled_eviction
+    return last is not None and last.endswith(mark_of(other))
 
 
 def has_overrun(gang: Gang, waiting_uid: str, now: float) -> bool:

@@ -1,5 +1,6 @@
 """Making room for a gang that waits, where the rules allow it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,9 @@ from tutti.policy.scheduling.scene import Entry, Scene
 from tutti.policy.scheduling.seating import Seating
 from tutti.policy.verdicts import Wait
 
-# A pod that has been terminating for longer is probably on a dead node, and is no longer waited for.
+# A pod may be saving a large checkpoint as it ends. After this long it is taken to hang, and is given up.
+_TERMINATION_SECONDS = 3600.0
+# How long devices may take to come free, and how long a proof that fails is put down to that.
 PATIENCE_SECONDS = 600.0
 # A pause in proportion to its steps follows each search, so searches take a bounded part of the time.
 _REST_PER_STEP = 5e-6
@@ -34,6 +37,8 @@ class _Failure:
     retry_at: float
     note: str = ""
     """What evictions would achieve, if a queue's mode did not hold them back."""
+    lapses_at: float = math.inf
+    """When a terminating pod that the search counted on is given up."""
 
 
 class Evictions:
@@ -44,6 +49,8 @@ class Evictions:
         self._leaving: set[str] = set()
         self._leaving_since: dict[str, float] = {}
         self._rested_at = 0.0
+        self._patient_until = math.inf
+        """When the first of the latest outlook's terminating pods is given up."""
 
     def follow(self, uid: str, gang: Gang | None) -> None:
         if gang and (is_ending(gang) or any(pod.deleting and pod.occupies for pod in gang.pods)):
@@ -117,7 +124,8 @@ class Evictions:
     def _is_time_to_search(self, scene: Scene, entry: Entry, epoch: object) -> bool:
         failure, at = self._failures.get(entry.uid), self._rested_at
         if failure and failure.entry is entry:
-            if failure.epoch == epoch:
+            if failure.epoch == epoch and scene.now < failure.lapses_at:
+                scene.wake(failure.lapses_at)
                 return False
             at = max(at, failure.retry_at)
         # Short rests add up within a round before they end it.
@@ -146,7 +154,8 @@ class Evictions:
             notices.close(entry.uid)
         count = last.count + 1 if (last := self._failures.get(entry.uid)) else 1
         rest = min(60.0, preemption.spent * _REST_PER_STEP * 2 ** min(count, 8))
-        self._failures[entry.uid] = _Failure(entry, epoch, count, scene.now + rest, _held_back(gang, victims))
+        note = _held_back(gang, victims)
+        self._failures[entry.uid] = _Failure(entry, epoch, count, scene.now + rest, note, self._patient_until)
         return None
 
     @contextmanager
@@ -156,7 +165,9 @@ class Evictions:
         """A trial of the cluster as it will be once the evictions and endings under way are over."""
         ahead.reservations()
         in_the_way = pods_in_the_way(scene, entry.request)
+        self._patient_until = math.inf
         leaving = self._leaving_holders(scene, entry, case, in_the_way)
+        scene.wake(self._patient_until)
         under_notice = self._notices.doomed_pods(scene, apart_from=case)
         with scene.ledger.without(leaving), once_served(scene, ahead.owed):
             yield Preemption(scene, entry, ahead, in_the_way, under_notice), leaving
@@ -182,14 +193,17 @@ class Evictions:
                 )
         if strays := self._not_stuck(scene, [pod for pod in pods if pod.deleting and pod.uid not in seen]):
             holders.append(ledger.part(strays))
-        if ended := self._not_stuck(scene, scene.lingering.pods):
+        if ended := self._not_stuck(scene, scene.lingering.pods, PATIENCE_SECONDS):
             holders.append(Holder(tuple(ended), {}))
         return holders
 
-    def _not_stuck(self, scene: Scene, pods: Sequence[Pod]) -> list[Pod]:
+    def _not_stuck(
+        self, scene: Scene, pods: Sequence[Pod], patience: float = _TERMINATION_SECONDS
+    ) -> list[Pod]:
         if len(self._leaving_since) > 100_000:
             self._leaving_since.clear()
-        ends = [self._leaving_since.setdefault(pod.uid, scene.now) + PATIENCE_SECONDS for pod in pods]
+        ends = [self._leaving_since.setdefault(pod.uid, scene.now) + patience for pod in pods]
+        self._patient_until = min([self._patient_until, *(end for end in ends if scene.now < end)])
         return [pod for pod, end in zip(pods, ends, strict=True) if scene.now < end]
 
 

@@ -11,7 +11,7 @@ from tutti.model.pods import Pod, PodPhase
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.scheduling.bulletin import Bulletin
-from tutti.policy.scheduling.eligibility import Victim
+from tutti.policy.scheduling.eligibility import Victim, mark_of
 from tutti.policy.scheduling.reservation import Reservation
 from tutti.policy.scheduling.rules import mention
 from tutti.policy.scheduling.scene import Scene
@@ -126,7 +126,7 @@ class Notices:
         if old and pods is not None and (old.pods is None or set(pods) < set(old.pods)):
             return old.model_copy(update={"pods": pods})
         return Notice(
-            id=self._new_id(),
+            id=self._new_id() + mark_of(gang),
             cause=victim.ground.cause,
             for_gang=gang.key,
             for_uid=gang.uid,

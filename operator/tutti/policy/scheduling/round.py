@@ -1,24 +1,26 @@
 """One walk through the waiting requests, in order. Most get the answer that they got last time."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from tutti.fit.demand import NoFit, Unknown
 from tutti.model.phases import Reason
-from tutti.policy.scheduling.admission import Admitter
+from tutti.policy.scheduling.admission import Admitter, budgets_for
 from tutti.policy.scheduling.amounts import Amounts
 from tutti.policy.scheduling.blockers import Blockers
 from tutti.policy.scheduling.bulletin import Bulletin
 from tutti.policy.scheduling.evictions import Evictions
 from tutti.policy.scheduling.notices import Notices
 from tutti.policy.scheduling.order import Waiting
+from tutti.policy.scheduling.pacing import Pacing
 from tutti.policy.scheduling.request import Purpose
 from tutti.policy.scheduling.rules import Pool
 from tutti.policy.scheduling.scene import Entry
 from tutti.policy.verdicts import Plan, Wait
 
 # How many searches of each sort one round makes. The rest follow in later rounds, so a round stays short.
-_ALLOWANCES = {"first": 64, "promising": 16, "unpromising": 4, "retry": 8, "harder": 1, "overdue": 16}
+_ALLOWANCES = {"first": 64, "promising": 16, "unpromising": 4, "retry": 8, "overdue": 16}
 # A search that is put off is made after this long for each place from the front of the line.
 _PROMISING_SECONDS_PER_PLACE = 0.05
 _WORDING_SECONDS_PER_PLACE = 1.0
@@ -29,12 +31,21 @@ _ERROR_RETRY_SECONDS = 30.0
 
 class Round:
     def __init__(
-        self, admitter: Admitter, waiting: Waiting, notices: Notices, evictions: Evictions, bulletin: Bulletin
+        self,
+        admitter: Admitter,
+        waiting: Waiting,
+        notices: Notices,
+        evictions: Evictions,
+        bulletin: Bulletin,
+        pacing: Pacing,
     ) -> None:
         self._scene, self._ahead, self._admitter = admitter.scene, admitter.ahead, admitter
         self._waiting, self._notices, self._evictions, self._bulletin = waiting, notices, evictions, bulletin
+        self._pacing = pacing
         self._allowances = dict(_ALLOWANCES)
         self._preemptors: Counter[str] = Counter()
+        self._unserved: defaultdict[str, set[int]] = defaultdict(set)
+        """By queue, the shapes of the entries for which no room is being made."""
         self._blockers = Blockers(self._scene)
         self._free: dict[Pool, Amounts] = {}
 
@@ -66,15 +77,14 @@ class Round:
     def _serve(self, entry: Entry, place: int, position: int | None, owed: bool, plan: Plan) -> bool:
         """Returns whether it still waits."""
         scene, request = self._scene, entry.request
-        retry = entry.retry_at is not None and entry.retry_at <= scene.now
+        retry = self._retry_at(entry) <= scene.now
         if self._needs_search(entry, place, retry) or (owed and entry.judged != scene.epoch):
             if admission := self._admitter.attempt(entry, harder=retry, owed=owed):
                 plan.admissions.append(admission)
                 self._admitted(entry)
                 return False
             entry.blocked_by = self._blockers.of(entry) if place <= _PLACES_WITH_BLOCKERS else ()
-        if entry.retry_at is not None:
-            scene.wake(max(entry.retry_at, scene.now + 0.05))
+        scene.wake(max(self._retry_at(entry), scene.now + 0.05))
         entry.excess = scene.excess(request, entry.need) if scene.world.queues else None
         wait = self._make_room(entry)
         has_turn = not entry.hopeless and (entry.paused or not entry.held_back)
@@ -83,7 +93,13 @@ class Round:
         self._post(entry, wait, place, position)
         return True
 
+    def _retry_at(self, entry: Entry) -> float:
+        if entry.retry_at is None:
+            return math.inf
+        return self._pacing.earliest(entry.retry_at) if entry.undecided else entry.retry_at
+
     def _admitted(self, entry: Entry) -> None:
+        self._pacing.stirred(self._scene.now)
         self._waiting.remove(entry.uid)
         self._bulletin.hold(entry.uid)
         self._evictions.forget(entry.uid)
@@ -99,23 +115,34 @@ class Round:
             self._evictions.forget(entry.uid)
             return None
         needless = entry.refusal is None and entry.excess is None
-        if (
-            needless or self._preemptors[queue] >= _PREEMPTORS_PER_QUEUE
-        ) and entry.uid not in self._notices.cases:
+        if (needless or not self._is_worth_a_search(entry)) and entry.uid not in self._notices.cases:
             return None
         possible = self._evictions.is_possible(self._scene, entry)
         wait = self._evictions.pursue(self._scene, entry, self._ahead) if possible else None
-        self._preemptors[queue] += wait is None
+        if wait is None:
+            self._preemptors[queue] += 1
+            self._unserved[queue].add(entry.shape)
         if wait and entry.held_back and not wait.blocked_by:
             return replace(wait, message=entry.held_back.message)
         return wait
+
+    def _is_worth_a_search(self, entry: Entry) -> bool:
+        """Behind many gangs of its queue that found no victims, only one that asks for something else is."""
+        queue = entry.request.queue.name
+        if self._preemptors[queue] < _PREEMPTORS_PER_QUEUE:
+            return True
+        shapes = self._unserved[queue]
+        return len(shapes) < 2 * _PREEMPTORS_PER_QUEUE and entry.shape not in shapes
 
     def _needs_search(self, entry: Entry, place: int, retry: bool) -> bool:
         scene, judged = self._scene, entry.judged
         if judged is None:
             return True
+        if retry and entry.undecided:
+            self._pacing.searched(scene.now, budgets_for(entry))
+            return True
         if retry:
-            return self._may("harder" if entry.undecided else "retry")
+            return self._may("retry")
         epoch, promising = scene.epoch, False
         if entry.refusal is not None:
             if judged.room == epoch.room and judged.taken == epoch.taken:

@@ -1,5 +1,6 @@
 """What every part of one round works with."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -64,6 +65,21 @@ class Entry:
         """Searches in a row that ran out of budget."""
         self.posted: object = None
 
+    @cached_property
+    def shape(self) -> int:
+        """Equal for entries that the same evictions would probably serve."""
+        request, demand = self.request, self.request.demand
+        needs = frozenset(pod.needs for pod in demand.pods)
+        return hash(
+            (
+                request.gang.group.namespace,
+                request.may_preempt,
+                demand.minimum,
+                demand.required_topology,
+                needs,
+            )
+        )
+
     @property
     def hopeless(self) -> bool:
         """Nothing shows that it could run, even if everything else ended."""
@@ -102,7 +118,7 @@ class Scene:
 
     def wake(self, at: float) -> None:
         """Ask for another round, at the latest then."""
-        if self.wake_at is None or at < self.wake_at:
+        if at < (math.inf if self.wake_at is None else self.wake_at):
             self.wake_at = at
 
     def seat(self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any) -> Seating | Refusal:

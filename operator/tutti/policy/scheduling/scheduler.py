@@ -16,6 +16,7 @@ from tutti.policy.scheduling.kept import KeptSeats
 from tutti.policy.scheduling.ledger import Ledger, is_ending
 from tutti.policy.scheduling.notices import Notices
 from tutti.policy.scheduling.order import Waiting
+from tutti.policy.scheduling.pacing import Pacing
 from tutti.policy.scheduling.pools import PromisedPools
 from tutti.policy.scheduling.queue_status import QueueReporter
 from tutti.policy.scheduling.quota import Quota
@@ -72,6 +73,7 @@ class _Planner:
         self._ledger = Ledger(world, self._rules, self._kept)
         self._notices = Notices(self._bulletin, self._new_id)
         self._evictions = Evictions(self._notices, self._bulletin)
+        self._pacing = Pacing()
         self._pending_pods = PendingPods(world)
         self._reporter = QueueReporter(world, self._rules, self._ledger)
         self._reservations: dict[str, Reservation] = {}
@@ -122,7 +124,9 @@ class _Planner:
             admitter = Admitter(
                 scene, Ahead(scene, self._reservations), self._pending_pods, self._new_id, alone
             )
-            Round(admitter, self._waiting, self._notices, self._evictions, self._bulletin).run(plan)
+            Round(admitter, self._waiting, self._notices, self._evictions, self._bulletin, self._pacing).run(
+                plan
+            )
         self._rested_at = now + (len(self._waiting.entries) - _SHORT_LINE) * _REST_PER_ENTRY
         if plan.admissions:
             self._epoch = self._epoch._replace(taken=self._epoch.taken + 1, turns=self._epoch.turns + 1)
@@ -195,6 +199,7 @@ class _Planner:
             if request.purpose in (Purpose.CONTINUE, Purpose.GROW):
                 self._notices.close(uid)
             self._waiting.add(Entry(request))
+            self._pacing.stirred(now)
             self._advance(now, turns=1)
 
     def _stop_waiting(self, uid: str, wait: Wait | None, now: float) -> None:

@@ -1,0 +1,110 @@
+"""Evictions where two rules meet, and waits that only time can end."""
+
+from itertools import pairwise
+
+import pytest
+
+from tests.support.objects import GPU, node, queue
+from tests.support.virtual import VirtualCluster, gpu_nodes
+from tutti.fit.demand import Unknown
+from tutti.fit.simulator import DEFAULT_BUDGET
+
+LOW = {"gpus": 1, "preemptible": True}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_gang_evicted_for_overrunning_does_not_reclaim_from_the_gang_it_passed(restart):
+    cluster = VirtualCluster(*gpu_nodes(8), *(queue(name, noticeSeconds=5) for name in "abc"), termination=5)
+    cluster.submit("other", 4, gpus=1, queue="c", runs=1200, expected_duration="20m")
+    cluster.submit("big", 8, queue="a", **LOW)
+    cluster.advance(2)
+    cluster.submit("short", 2, queue="b", expected_duration="5m", **LOW)
+    assert cluster.status("short").backfill
+    cluster.advance(1210)
+    if restart:
+        cluster.restart()
+    cluster.advance(3600)
+    assert cluster.evicted() == {"short"} and cluster.running("big")
+    cluster.finish("big")
+    cluster.advance(10)
+    assert cluster.running("short")
+
+
+@pytest.mark.parametrize("evicted_first", [False, True])
+def test_a_pod_that_never_finishes_terminating_is_not_waited_for_for_ever(evicted_first):
+    cluster = VirtualCluster(*gpu_nodes(4, 4), termination=1e9)
+    cluster.submit("low", 4, **LOW)
+    cluster.advance(100)
+    cluster.submit("stuck", 4, **LOW)
+    if not evicted_first:
+        cluster.delete("stuck")
+    cluster.submit("urgent", 4, gpus=1, priority=100)
+    cluster.advance(3590)
+    assert "low" not in cluster.evicted()
+    cluster.advance(30)
+    assert "low" in cluster.evicted()
+
+
+def test_a_share_of_cpu_does_not_evict_a_gang_within_its_gpu_guarantee():
+    queues = [queue("gpu", guaranteed={GPU: "8"}, noticeSeconds=0), queue("cpu")]
+    cluster = VirtualCluster(node("n0", gpus=8, cpu="64"), *queues)
+    cluster.submit("train", 8, queue="gpu", cpu="7", **LOW)
+    cluster.submit("etl", 2, queue="cpu", cpu="8")
+    cluster.advance(600)
+    assert not cluster.evicted() and cluster.running("train")
+
+
+def test_guaranteed_cpu_is_reclaimed_for_a_gpu_gang():
+    queues = [queue("gpu", guaranteed={GPU: "8", "cpu": "48"}), queue("cpu", noticeSeconds=0)]
+    cluster = VirtualCluster(node("n0", gpus=8, cpu="64"), *queues)
+    for index in range(4):
+        cluster.submit(f"etl{index}", 2, queue="cpu", cpu="8", preemptible=True)
+    cluster.submit("train", 8, queue="gpu", gpus=1, cpu="4")
+    cluster.advance(600)
+    assert len(cluster.evicted()) == 2 and cluster.running("train")
+
+
+def test_gangs_that_may_not_preempt_do_not_keep_a_later_one_from_it():
+    cluster = VirtualCluster(*gpu_nodes(4, labels={"model": "a"}), node("b", gpus=4, labels={"model": "b"}))
+    cluster.submit("firm", 4, gpus=1, nodeSelector={"model": "a"})
+    cluster.submit("low", 4, **LOW)
+    for index in range(20):
+        polite = {"priority": 200, "preemptionPolicy": "Never", "nodeSelector": {"model": "a"}}
+        cluster.submit(f"polite{index}", 1, gpus=1, **polite)
+    cluster.submit("urgent", 4, gpus=1, priority=100, nodeSelector={"model": "b"})
+    cluster.advance(60)
+    assert cluster.running("urgent")
+
+
+def test_gangs_with_no_victims_do_not_keep_a_later_one_from_preempting():
+    cluster = VirtualCluster(*gpu_nodes(4, labels={"model": "a"}), node("b", gpus=4, labels={"model": "b"}))
+    cluster.submit("firm", 4, gpus=1, nodeSelector={"model": "a"})
+    cluster.submit("low", 4, **LOW)
+    for index in range(20):
+        cluster.submit(f"blocked{index}", 1, gpus=1, priority=200, nodeSelector={"model": "a"})
+    cluster.submit("urgent", 4, gpus=1, priority=100, nodeSelector={"model": "b"})
+    cluster.advance(60)
+    assert cluster.running("urgent")
+
+
+def test_longer_searches_are_spaced_out_and_give_way_to_a_new_gang(monkeypatch):
+    cluster = VirtualCluster(*gpu_nodes(8))
+    place, longer = cluster.world.simulator.place, []
+
+    def hard_for_some(demand, budget=DEFAULT_BUDGET):
+        if not demand.pods[0].name.startswith("hard"):
+            return place(demand, budget)
+        if budget > DEFAULT_BUDGET:
+            longer.append((cluster.now, budget // DEFAULT_BUDGET))
+        return Unknown("Undecided.")
+
+    monkeypatch.setattr(cluster.world.simulator, "place", hard_for_some)
+    for index in range(5):
+        cluster.submit(f"hard{index}", 1, gpus=1, settle=False)
+    cluster.advance(1.5)
+    cluster.now += 1
+    cluster.submit("easy", 1, gpus=1)
+    assert cluster.running("easy") and not longer
+    cluster.advance(600)
+    assert max(size for _, size in longer) == 16
+    assert all(later - at >= size / 2 for (at, size), (later, _) in pairwise(longer))

@@ -10,6 +10,7 @@ from tutti.cluster import owners
 from tutti.cluster.client import Client
 from tutti.cluster.events import Events
 from tutti.cluster.mirror import Mirror
+from tutti.cluster.rush import Rush
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
@@ -97,7 +98,7 @@ async def test_pods_without_a_pod_group_are_not_left_waiting_in_silence(plane, m
     monkeypatch.setattr(deriving, "GROUP_AWAITED_SECONDS", 0.1)
     await c.apply(pod("alone", **gate), pod("member", group="train", **gate))
     await eventually(lambda: len(c.recorder.gated()) == 2)
-    mirror, events = Mirror(c.client), Events(c.client)
+    mirror, events = Mirror(c.client), Events(c.client, Rush())
     mirror.start()
     tasks = [asyncio.create_task(work) for work in (deriving.derive_groups(mirror, events), events.run())]
     try:

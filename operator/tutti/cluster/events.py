@@ -7,6 +7,7 @@ import time
 import structlog
 
 from tutti.cluster.client import ApiError, Client
+from tutti.cluster.rush import Rush
 from tutti.model.raw import Json, Owner, format_time
 from tutti.model.resources import EVENTS
 from tutti.model.schema import MAX_MESSAGE
@@ -14,15 +15,14 @@ from tutti.model.schema import MAX_MESSAGE
 log = structlog.get_logger()
 
 BACKLOG = 10_000
-# One at a time and paced, so that in a burst the API server's time goes to starting pods.
 PAUSE_SECONDS = 0.02
 TRIES = 5
 
 
 class Events:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._backlog: asyncio.Queue[Json] = asyncio.Queue(BACKLOG)
+    def __init__(self, client: Client, rush: Rush) -> None:
+        self._client, self._rush = client, rush
+        self._backlog: asyncio.Queue[tuple[float, Json]] = asyncio.Queue(BACKLOG)
 
     def post(self, namespace: str, target: Owner, reason: str, message: str, warning: bool = False) -> None:
         now = format_time(time.time())
@@ -45,13 +45,15 @@ class Events:
             "count": 1,
         }
         try:
-            self._backlog.put_nowait(event)
+            self._backlog.put_nowait((time.monotonic(), event))
         except asyncio.QueueFull:
             log.warning("event dropped: too many are waiting", reason=reason, name=target.name)
 
     async def run(self) -> None:
         while True:
-            await self._send(await self._backlog.get())
+            posted, event = await self._backlog.get()
+            await self._rush.give_way(posted)
+            await self._send(event)
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def _send(self, event: Json) -> None:

@@ -11,6 +11,7 @@ from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.events import Events
 from tutti.cluster.mirror import Mirror
+from tutti.cluster.rush import Rush
 from tutti.model.claims import Allocation
 from tutti.model.gang import Gang
 from tutti.model.phases import FINISHED
@@ -35,7 +36,7 @@ log = structlog.get_logger()
 
 # In a burst, changes are left to gather for a few times as long as the last pass took.
 REST_PER_WORK = 3.0
-SHORTEST_REST_SECONDS = 0.003
+SHORTEST_REST_SECONDS = 0.03
 LONGEST_REST_SECONDS = 0.25
 STALLED_SECONDS = 120.0
 ORPHAN_SWEEP_SECONDS = 60.0
@@ -44,10 +45,11 @@ ORPHAN_SWEEP_SECONDS = 60.0
 class Engine:
     def __init__(self, mirror: Mirror, metrics: Metrics, settings: Settings, term: str) -> None:
         self._mirror, self._metrics = mirror, metrics
-        self._tasks, self._mailbox, self._events = Background(), Mailbox(), Events(mirror.client)
+        self._tasks, self._mailbox, self._rush = Background(), Mailbox(), Rush()
+        self._events = Events(mirror.client, self._rush)
         self._fence = Fence(mirror.client, metrics, settings, term, self._count_unseen)
         self._overlaps = Overlaps(mirror, self._fence, metrics, settings.namespace, self._tasks)
-        self._records = Records(mirror, self._events, metrics)
+        self._records = Records(mirror, self._events, metrics, self._rush)
         self._effects = Effects(mirror, self._records, settings)
         self._admissions = Admissions(mirror, self._mailbox, self._fence, self._records, metrics, self._tasks)
         self._queues = QueueStatuses(mirror)
@@ -94,6 +96,8 @@ class Engine:
 
     def _on_change(self, old: object, new: object) -> None:
         self._mailbox.change(old, new)
+        if isinstance(new, Pod) and new.gang and not (new.deleting or (isinstance(old, Pod) and old.node)):
+            self._rush.note()
         self._fence.books.update(old, new)
         self._overlaps.check(old, new)
 
@@ -118,7 +122,7 @@ class Engine:
             self._pass_began, self._planned = None, True
             self._metrics.observe_pass(time.monotonic() - began)
             self._dispatch(outcome, began)
-            await asyncio.sleep(min(max(work * REST_PER_WORK, SHORTEST_REST_SECONDS), LONGEST_REST_SECONDS))
+            await self._mailbox.rest(min(max(work * REST_PER_WORK, SHORTEST_REST_SECONDS), LONGEST_REST_SECONDS))
             await self._mailbox.wait(None if outcome.wake_at is None else outcome.wake_at - time.time())
 
     def _timed_pass(self, inbox: Inbox, busy: frozenset[str]) -> tuple[Outcome, float]:

@@ -8,7 +8,7 @@ from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, adapter_of_id
 from tutti.cluster.workloads.paths import Edit, annotations_of, labels_of
 from tutti.model import names, resources
-from tutti.model.raw import Json
+from tutti.model.raw import Json, controller_of
 from tutti.runtime.hooks import Consent, Refusal
 
 REPLACE = "replace"
@@ -31,6 +31,7 @@ async def review_pod(request: Json) -> Consent:
         for key, value in adapter.pod_labels(edit.raw).items():
             edit.set((*_LABELS, key), value)
     _gate(edit)
+    _stop_field_tracking(edit)
     return Consent(edit.patch)
 
 
@@ -86,6 +87,17 @@ def _gate(edit: Edit) -> None:
     if spec.get("topologySpreadConstraints") or names.SPREAD in annotations:
         # With the gate already there, this is a second call for the same pod and the annotation is Tutti's.
         _move_spread(edit, _moved_before(annotations) if gated else [])
+
+
+def _stop_field_tracking(edit: Edit) -> None:
+    """The API server tracks no field managers on an object that has none, which makes each write cheaper.
+
+    Nothing depends on them where a controller creates the pod whole. Server-side apply starts them again.
+    """
+    metadata = edit.raw["metadata"]
+    managers = metadata.get("managedFields")
+    if managers and controller_of(metadata) and all(each.get("operation") == "Update" for each in managers):
+        edit.remove(("metadata", "managedFields"))
 
 
 def _move_spread(edit: Edit, moved: list[Json]) -> None:

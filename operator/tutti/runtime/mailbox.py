@@ -13,7 +13,7 @@ T = TypeVar("T")
 class Mailbox:
     def __init__(self) -> None:
         self._inbox = Inbox()
-        self._posted = asyncio.Event()
+        self._posted, self._asked = asyncio.Event(), asyncio.Event()
         self._loop = asyncio.get_running_loop()
 
     def change(self, old: object, new: object) -> None:
@@ -43,21 +43,30 @@ class Mailbox:
 
         self._inbox.questions.append(answer_it)
         self._posted.set()
+        self._asked.set()
         return await answer
 
     def nudge(self) -> None:
         self._posted.set()
 
+    async def rest(self, seconds: float) -> None:
+        """Let changes gather, unless somebody is waiting for an answer."""
+        await self._until(self._asked, seconds)
+
     async def wait(self, seconds: float | None) -> None:
         """Until there is mail, or for this long."""
-        timer = None if seconds is None else self._loop.call_later(max(seconds, 0), self._posted.set)
-        try:
-            await self._posted.wait()
-        finally:
-            if timer:
-                timer.cancel()
+        await self._until(self._posted, seconds)
 
     def collect(self) -> Inbox:
         inbox, self._inbox = self._inbox, Inbox()
         self._posted.clear()
+        self._asked.clear()
         return inbox
+
+    async def _until(self, event: asyncio.Event, seconds: float | None) -> None:
+        timer = None if seconds is None else self._loop.call_later(max(seconds, 0), event.set)
+        try:
+            await event.wait()
+        finally:
+            if timer:
+                timer.cancel()

@@ -9,6 +9,7 @@ import structlog
 from tutti.cluster.client import ApiError
 from tutti.cluster.events import Events
 from tutti.cluster.mirror import Mirror
+from tutti.cluster.rush import Rush
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
 from tutti.model.raw import Owner
@@ -20,7 +21,7 @@ log = structlog.get_logger()
 
 # Statuses that only inform are written one at a time, and no faster than this.
 DRAFT_PAUSE_SECONDS = 0.02
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,9 @@ class _Draft:
 
 
 class Records:
-    def __init__(self, mirror: Mirror, events: Events, metrics: Metrics) -> None:
+    def __init__(self, mirror: Mirror, events: Events, metrics: Metrics, rush: Rush) -> None:
         self._mirror, self._events, self._metrics = mirror, events, metrics
+        self._rush = rush
         self._drafts: dict[str, _Draft] = {}
         self._flushing: dict[str, asyncio.Task[None]] = {}
 
@@ -101,7 +103,8 @@ class Records:
             now = time.monotonic()
             due = sorted((draft.due, uid) for uid, draft in self._drafts.items() if draft.due <= now)
             # A few at a time, so that a backlog of old drafts is sorted again with the new ones.
-            for _, uid in due[:50]:
+            for at, uid in due[:50]:
+                await self._rush.give_way(at)
                 if (draft := self._drafts.get(uid)) and draft.due <= now:
                     self._flushing[uid] = asyncio.create_task(self._flush(draft))
                     try:

@@ -93,6 +93,8 @@ def _own_settings(source: Source, manifest: Json) -> dict[str, str]:
             (each["schedulingPolicy"] for each in mappings(manifest) if "schedulingPolicy" in each), None
         )
         policy = policy if isinstance(policy, dict) else {}
+        for key in sorted(policy.keys() - {"minAvailable", "queue", "priorityClass"}):
+            source.remark(f"Tutti does not read schedulingPolicy.{key}")
         settings = {
             "min-member": settings["min-member"] or "all",
             "queue": settings["queue"] or policy.get("queue"),

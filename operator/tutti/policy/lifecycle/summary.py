@@ -7,7 +7,6 @@ from tutti.policy.lifecycle.turn import Turn
 from tutti.policy.quorum import full_quorum
 
 _DECISIONS = (
-    "phase",
     "attempt",
     "retries",
     "reserved",
@@ -20,6 +19,7 @@ _DECISIONS = (
     "handled_request",
     "handled_eviction",
 )
+_SOON_SECONDS = 0.001
 _PROGRESS_SECONDS = 1.0
 _WORDING_SECONDS = 5.0
 # One admission moves every gang behind it up by one.
@@ -72,7 +72,12 @@ def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
     def shortfall(status: PodGroupStatus) -> object:
         return status.shortfall and (status.shortfall.since, status.shortfall.stranded)
 
-    if shortfall(stored) != shortfall(new) or any(getattr(stored, f) != getattr(new, f) for f in _DECISIONS):
+    if any(getattr(stored, field) != getattr(new, field) for field in _DECISIONS):
+        return 0.0
+    if (stored.phase, new.phase, new.shortfall) == (Phase.ADMITTED, Phase.RUNNING, None):
+        # The pods show this too, so nothing is lost if it has to be found out again.
+        return _SOON_SECONDS
+    if stored.phase != new.phase or shortfall(stored) != shortfall(new):
         return 0.0
     if stored.reason != new.reason:
         return _PROGRESS_SECONDS if new.reason in BEING_CREATED or new.phase in ACTIVE else 0.0

@@ -13,8 +13,8 @@ INTRODUCTION = """\
 <!-- Generated from operator/tutti/model by `make generate`. Do not edit. -->
 # API
 
-The fields of `tutti.dev/v1alpha1`. `kubectl explain gang.spec` shows the same text. Durations are Go's (`90s`,
-`1h30m`). In a resource list, a DRA class is `<class>.deviceclass.resource.k8s.io/devices`.
+The fields of `tutti.dev/v1alpha1`. `kubectl explain gang.spec` shows the same text. Durations are Go's
+(`90s`, `1h30m`). In a resource list, a DRA class is `<class>.deviceclass.resource.k8s.io/devices`.
 [Concepts](concepts.md) explains how the fields work together.
 
 ## Annotations

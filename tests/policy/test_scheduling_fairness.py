@@ -1,5 +1,6 @@
 """Evictions where two rules meet, and waits that only time can end."""
 
+import random
 from itertools import pairwise
 
 import pytest
@@ -108,3 +109,41 @@ def test_longer_searches_are_spaced_out_and_give_way_to_a_new_gang(monkeypatch):
     cluster.advance(600)
     assert max(size for _, size in longer) == 16
     assert all(later - at >= size / 2 for (at, size), (later, _) in pairwise(longer))
+
+
+@pytest.mark.parametrize("seed", [45, 58, 59, 113, 134, 213, 231, 260])
+def test_a_restart_changes_no_decision_after_gangs_have_outrun_their_durations(seed):
+    rng, queues = random.Random(seed), []
+    for name in "abc":
+        terms = {"noticeSeconds": rng.choice([0, 20]), "weight": rng.choice([1, 1, 3])}
+        if rng.random() < 0.5:
+            terms["guaranteed"] = {GPU: str(rng.choice([4, 6]))}
+        if rng.random() < 0.3:
+            terms["limit"] = {GPU: str(rng.choice([8, 12]))}
+        queues.append(queue(name, **terms))
+    cluster = VirtualCluster(*gpu_nodes(8, 8, 4), *queues, termination=rng.choice([0, 5]))
+
+    def state():
+        return {name: (len(cluster.running(name)), len(job.evictions)) for name, job in cluster.jobs.items()}
+
+    for index in range(12):
+        size, spec = rng.choice([1, 2, 3, 4]), {}
+        if rng.random() < 0.25:
+            spec["min_member"] = max(1, size // 2)
+        if rng.random() < 0.4:
+            spec["expected_duration"] = rng.choice(["5m", "1h"])
+        spec |= {
+            "gpus": rng.choice([1, 2, 4]),
+            "queue": rng.choice("abc"),
+            "preemptible": rng.random() < 0.75,
+        }
+        cluster.submit(f"j{index}", size, priority=rng.choice([0, 0, 10, 20]), **spec)
+        cluster.advance(rng.choice([1, 10, 200]))
+        if rng.random() < 0.25 and (running := [name for name in cluster.jobs if cluster.running(name)]):
+            cluster.finish(rng.choice(running))
+        if index % 3 == 2:
+            cluster.advance(4800)
+            before = state()
+            cluster.restart()
+            cluster.advance(100)
+            assert state() == before

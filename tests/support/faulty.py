@@ -12,7 +12,7 @@ IMAGE_PULL = {"progress": Progress(waiting=Trouble("ImagePullBackOff", "no such 
 class FaultyCluster(VirtualCluster):
     def __init__(self, *manifests, **options):
         self.stuck = lambda job, number: None
-        """For the job's `number`-th pod to start in this attempt: None, or the fields that it gets instead."""
+        """For the `number`-th pod of a job's attempt: None to start it, or the fields to set instead."""
         super().__init__(*manifests, **options)
 
     def placed(self, name):

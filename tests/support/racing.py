@@ -26,7 +26,7 @@ class Tally:
 
 
 async def run_races(cluster, races, *, lanes, seed, **rival):
-    """Lanes race side by side on nodes of their own, half of them for DRA devices and half for plugin GPUs."""
+    """Lanes race side by side on nodes of their own, half for DRA devices and half for plugin GPUs."""
     tally, numbers = Tally(), iter(range(races))
     await cluster.apply(device_class(), claim_template())
 

@@ -47,7 +47,7 @@ async def collect_evidence(client: Client, gang: Gang, claims: Iterable[Named], 
 async def save_evidence(
     client: Client, gang: Gang, claims: Iterable[Named], settings: Json, *, supersede: bool = False
 ) -> bool:
-    """Store the current attempt's record, unless there is one and not `supersede`. Returns whether one exists.
+    """Store the current attempt's record; over an earlier one only if `supersede`. Returns if one exists.
 
     Raises `ApiError` only if trying again may help. A lasting refusal, such as a full quota, must not keep
     the gang's devices from being released.

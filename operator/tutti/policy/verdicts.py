@@ -54,4 +54,4 @@ class Plan:
     wake_at: float | None = None
     """When to plan again even if nothing changes."""
     errors: list[tuple[str, Exception]] = field(default_factory=list)
-    """For the log: the gangs that could not be planned, by namespace and name. Each has a Wait that says so."""
+    """For the log: the gangs that could not be planned, by key. Each has a Wait that says so."""

@@ -122,7 +122,9 @@ class Engine:
             self._pass_began, self._planned = None, True
             self._metrics.observe_pass(time.monotonic() - began)
             self._dispatch(outcome, began)
-            await self._mailbox.rest(min(max(work * REST_PER_WORK, SHORTEST_REST_SECONDS), LONGEST_REST_SECONDS))
+            await self._mailbox.rest(
+                min(max(work * REST_PER_WORK, SHORTEST_REST_SECONDS), LONGEST_REST_SECONDS)
+            )
             await self._mailbox.wait(None if outcome.wake_at is None else outcome.wake_at - time.time())
 
     def _timed_pass(self, inbox: Inbox, busy: frozenset[str]) -> tuple[Outcome, float]:

@@ -42,6 +42,8 @@ class Reservation:
     """Gangs that are owed room before this one."""
     epoch: Epoch = field(default_factory=Epoch)
     lasts_until: float = 0.0
+    outdated_at: float = math.inf
+    """When the next holder outruns its expected duration, which changes whose room is the earliest."""
 
     def holders(self, scene: Scene) -> list[Holder]:
         known = scene.ledger.holders
@@ -92,6 +94,7 @@ def reserve(scene: Scene, entry: Entry) -> Reservation:
     holders.sort(key=lambda holder: (ends[holder], _precedence(holder, entry)))
     lifetime = _SECONDS_PER_POD * sum(len(holder.pods) for holder in holders)
     reservation = Reservation(entry, epoch=scene.epoch, lasts_until=scene.now + lifetime)
+    reservation.outdated_at = min((end + 1 for end in ends.values() if end > scene.now), default=math.inf)
 
     lingering = [] if entry.excess else [scene.lingering]
     with scene.ledger.without(lingering), Absence(scene.ledger) as absence:

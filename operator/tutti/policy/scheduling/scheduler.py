@@ -1,5 +1,6 @@
 """The scheduler: it follows the gangs that changed, and plans a round when that could alter a decision."""
 
+import math
 from dataclasses import dataclass
 from itertools import count
 
@@ -80,7 +81,7 @@ class _Planner:
         self._standings: dict[str, object] = {}
         self._seen, self._epoch = _Seen(), Epoch()
         self._round_at: float | None = None
-        self._rested_at = now
+        self._rested_at, self._outdated_at = now, math.inf
         for gang in world.gangs.values():
             dry = self._rules.queue_of(gang).spec.eviction_mode is EvictionMode.DRY_RUN
             self._notices.recall(gang, dry, now)
@@ -105,8 +106,8 @@ class _Planner:
             self._bulletin.drop(uid)
         plan.verdicts = self._bulletin.publish(now)
         plan.queues = self._reporter.report(now, self._epoch.room)
-        times = (self._round_at, self._bulletin.next_due(), self._reporter.next_due())
-        plan.wake_at = min((at for at in times if at is not None), default=None)
+        times = (self._round_at, self._bulletin.next_due(), self._reporter.next_due(), self._outdated_at)
+        plan.wake_at = min((at for at in times if at is not None and at < math.inf), default=None)
         return plan
 
     def _round(self, plan: Plan, now: float) -> float | None:
@@ -134,6 +135,8 @@ class _Planner:
                 scene.wake(now + _REWORDING_SECONDS)
         for uid in self._reservations.keys() - self._waiting.entries.keys():
             del self._reservations[uid]
+        ends = (each.outdated_at for each in self._reservations.values())
+        self._outdated_at = min((at for at in ends if at > now), default=math.inf)
         return scene.wake_at
 
     def _advance(self, at: float, *, room: int = 0, taken: int = 0, turns: int = 0) -> None:
@@ -148,6 +151,9 @@ class _Planner:
             self._advance(max(now, self._rested_at), room=1)
         if world.simulator.taken_version != seen.taken and self._waiting.entries:
             self._advance(now + _REWORDING_SECONDS, taken=1)
+        if self._outdated_at <= now:
+            self._outdated_at = math.inf
+            self._advance(now, turns=1)
         if self._pending_pods.have_moved():
             self._advance(now, turns=1)
         if world.rules_version != seen.rules_version:

@@ -147,3 +147,20 @@ def test_a_restart_changes_no_decision_after_gangs_have_outrun_their_durations(s
             cluster.restart()
             cluster.advance(100)
             assert state() == before
+
+
+@pytest.mark.parametrize("restart_after", [None, 12, 17])
+def test_a_later_preemptor_of_higher_priority_does_not_take_the_room_freed_for_an_earlier_one(restart_after):
+    cluster = VirtualCluster(
+        *gpu_nodes(4, 4, dra=True), queue("default", noticeSeconds=20), termination=5, claim_lag=4
+    )
+    for name in ("a", "b"):
+        cluster.submit(name, 4, template="gpu1", preemptible=True)
+    first = cluster.submit("first", 1, template="gpu4", priority=50)
+    cluster.advance(10)
+    cluster.submit("second", 1, template="gpu2", priority=100)
+    if restart_after is not None:
+        cluster.advance(restart_after)
+        cluster.restart()
+    cluster.advance(120)
+    assert first.starts[0] - first.submitted < 30 and cluster.running("second")

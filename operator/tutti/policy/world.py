@@ -88,8 +88,7 @@ class World:
                 self._forget_unused_claims(name, set())
         for uid in changed:
             gang = self.gangs.get(uid)
-            group = gang and self._groups.get((gang.group.namespace, gang.group.name))
-            if gang and (group is None or group.uid != uid):
+            if gang and self._groups.get((gang.group.namespace, gang.group.name)) is not gang.group:
                 del self.gangs[uid]
         self._stale.clear()
         return changed

@@ -116,11 +116,9 @@ async def crd_changed(memo: Any, **_: Any) -> None:
 @kopf.on.mutate(
     POD_GROUPS.group, POD_GROUPS.version, POD_GROUPS.plural, id=approval.HOOK.name, registry=registry
 )
-async def stamp_approval(
-    body: kopf.Body, old: Any, userinfo: Any, patch: kopf.Patch, memo: Any, **_: Any
-) -> None:
+async def stamp_approval(body: kopf.Body, userinfo: Any, patch: kopf.Patch, memo: Any, **more: Any) -> None:
     try:
-        approver = await approval.approver(cast(Host, memo).client, old or {}, body, userinfo)
+        approver = await approval.approver(cast(Host, memo).client, more.get("old") or {}, body, userinfo)
     except Refusal as refusal:
         raise kopf.AdmissionError(str(refusal), code=refusal.code) from refusal
     if approver != body.metadata.annotations.get(names.APPROVED_BY):

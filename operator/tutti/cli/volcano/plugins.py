@@ -125,7 +125,7 @@ class Plugins:
         return [f"{host}.{spec.get('subdomain') or self._name}" for host in dict.fromkeys(hosts)]
 
     def _host_variables(self) -> dict[str, str]:
-        variables = {}
+        variables: dict[str, str] = {}
         for name in self._tasks:
             stem, hosts = variable_stem(name).upper(), self._hosts(name)
             variables |= {f"VC_{stem}_HOSTS": ",".join(hosts), f"VC_{stem}_NUM": str(len(hosts))}

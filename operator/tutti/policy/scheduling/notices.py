@@ -1,5 +1,6 @@
 """The evictions under way for each waiting gang, from proposal to the victims' departure."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -36,6 +37,13 @@ class Case:
     """Its notices only report what would be done."""
     settles_at: float = 0.0
     reservation: Reservation | None = None
+    evicted_at: float = math.inf
+    """When its first victim was told to go."""
+
+    @property
+    def turn(self) -> tuple[bool, float]:
+        """Gangs whose victims have gone choose first, or another would take that room and spare its own."""
+        return (bool(self.notices), self.evicted_at)
 
 
 class Notices:
@@ -57,6 +65,7 @@ class Notices:
         self.warned[gang.uid] = notice.for_uid
         if status.phase is Phase.RELEASING or status.handled_eviction == notice.id:
             case.departing[gang.uid] = notice
+            case.evicted_at = min(case.evicted_at, notice.evict_at or now, now)
         else:
             case.notices[gang.uid] = notice
             case.dry |= dry and notice.evict_at is None
@@ -112,6 +121,7 @@ class Notices:
             victim = by_gang[uid][0]
             notice = _with_deadline(notice, victim.queue.spec.notice_seconds if armed else None, scene.now)
             evict = armed and _is_over(scene, victim.gang, notice)
+            case.evicted_at = min(case.evicted_at, scene.now) if evict else case.evicted_at
             case.notices.pop(uid, None)
             (case.departing if evict else case.notices)[uid] = notice
             self.warned[uid] = gang.uid

@@ -3,7 +3,7 @@
 import heapq
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 
 from tutti.fit.simulator import Simulator
 from tutti.policy.scheduling.amounts import Amounts, add
@@ -45,13 +45,13 @@ class Waiting:
                 add(wanted[entry.request.queue.name], _need_of(simulator, entry))
         return wanted
 
-    def in_order(self, scene: Scene, owed: Collection[str]) -> Iterator[Turn]:
+    def in_order(self, scene: Scene, owed: Mapping[str, tuple[bool, float]]) -> Iterator[Turn]:
         """Lazy, so that each admission counts towards its queue's share before the next gang is chosen."""
         lines = {key: list(line) for key, line in self._lines.items()}
         yield from ((entry, None) for entry in lines.get((Purpose.MEND, ""), ()))
         starting = {name: line for (purpose, name), line in lines.items() if purpose is Purpose.START}
         first = [e for uid in owed if (e := self.entries.get(uid)) and e.request.purpose is Purpose.START]
-        for entry in sorted(first, key=_place):
+        for entry in sorted(first, key=lambda each: (owed[each.uid], _place(each))):
             yield entry, bisect_left(starting[entry.request.queue.name], _place(entry), key=_place) + 1
         yield from ((entry, None) for entry in lines.get((Purpose.CONTINUE, ""), ()))
         served = set(first)

@@ -51,8 +51,8 @@ class Round:
 
     def run(self, plan: Plan) -> None:
         scene, place = self._scene, 1
-        owed = {uid for uid, case in self._notices.cases.items() if not case.dry}
-        self._protect_absent(owed)
+        owed = {uid: case.turn for uid, case in self._notices.cases.items() if not case.dry}
+        self._protect_absent(set(owed))
         for entry, position in self._waiting.in_order(scene, owed):
             if entry.judged is None and entry.uid not in owed and not self._may("first"):
                 scene.wake(scene.now)

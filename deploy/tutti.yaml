@@ -1026,6 +1026,43 @@ webhooks:
     service:
       name: tutti
       namespace: tutti-system
+      path: /rollback
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: '!(object.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')
+      || (oldObject != null && oldObject.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'')
+      && k != ''tutti.dev/stopped'')) || (request.kind.kind == ''CronJob'' && object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).exists(k,
+      k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
+    name: not-opted-in
+  - expression: object.?metadata.?annotations.orValue({})[?'tutti.dev/stopped'] != oldObject.?metadata.?annotations.orValue({})[?'tutti.dev/stopped']
+      && object.spec.template != oldObject.spec.template
+    name: rolls-mark-back
+  name: rollback.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - deployments
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 2
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
       path: /delegates
   failurePolicy: Ignore
   matchConditions:
@@ -1441,6 +1478,12 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
     resourceRules:
     - apiGroups:
       - ''
@@ -1451,9 +1494,9 @@ spec:
       resources:
       - pods
   matchConditions:
-  - name: has-only-the-progress-role
-    expression: "!(request.userInfo.username.startsWith('system:serviceaccount:kube-system:')\n  && !request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].hasValue())\n\
-      && authorizer.requestResource.check('report-progress').allowed() && !authorizer.requestResource.check('update').allowed()"
+  - name: changes-itself-with-only-the-progress-role
+    expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) == [dyn(oldObject.metadata).uid]
+      && authorizer.requestResource.check('report-progress').allowed() && !authorizer.requestResource.check('update').allowed()
   variables:
   - name: own
     expression: '[''tutti.dev/progress'', ''tutti.dev/checkpointed-at'']'
@@ -1462,9 +1505,6 @@ spec:
   - name: after
     expression: object.metadata.?annotations.orValue({})
   validations:
-  - expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) == [dyn(oldObject.metadata).uid]
-    message: the role tutti-progress lets a pod change only itself, with the token that is mounted in it
-    reason: Forbidden
   - expression: "object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels && dyn(object.metadata).?finalizers\
       \ == dyn(oldObject.metadata).?finalizers && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences\
       \ && object.metadata.?generateName == oldObject.metadata.?generateName && variables.before.all(key, key in\
@@ -1479,6 +1519,36 @@ spec:
       \ || !('tutti.dev/checkpointed-at' in variables.after) || variables.after['tutti.dev/checkpointed-at'].matches(\n\
       \  '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})$')"
     message: tutti.dev/checkpointed-at must be a time such as 2026-01-31T12:00:00Z
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-progress-own-pod
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pods
+  matchConditions:
+  - name: has-only-the-progress-role
+    expression: "!(request.userInfo.username.startsWith('system:serviceaccount:kube-system:')\n  && !request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].hasValue())\n\
+      && authorizer.requestResource.check('report-progress').allowed() && !authorizer.requestResource.check('update').allowed()"
+  validations:
+  - expression: request.namespace != 'kube-system' && request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([])
+      == [dyn(oldObject.metadata).uid]
+    message: the role tutti-progress lets a pod outside kube-system change only itself, with the token that is mounted
+      in it
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1595,15 +1665,16 @@ spec:
       - jobs
   validations:
   - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-      || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.kind in [''Deployment'', ''Job'', ''JobSet'', ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'',
-      ''RayJob'', ''StatefulSet'', ''TFJob'', ''TrainJob'']) || variables.trusted'
+      || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || (oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && (owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind) in variables.slugs)
+      && !variables.oldLabels[?''tutti.dev/workload-id''].orValue('''').startsWith(variables.slugs[request.kind.group
+      + ''/'' + request.kind.kind])) || variables.trusted'
     message: 'only Tutti writes these annotations here: tutti.dev/stopped'
     reason: Forbidden
   - expression: '[''tutti.dev/outcome''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-      || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Deployment'', ''Job'', ''JobSet'',
-      ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'', ''RayJob'', ''StatefulSet'', ''TFJob'', ''TrainJob''])
-      || variables.trusted'
+      || (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && (owner.apiVersion.split(''/'')[0]
+      + ''/'' + owner.kind) in variables.slugs) && !variables.oldLabels[?''tutti.dev/workload-id''].orValue('''').startsWith(variables.slugs[request.kind.group
+      + ''/'' + request.kind.kind])) || variables.trusted'
     message: 'only Tutti writes these annotations here: tutti.dev/outcome'
     reason: Forbidden
   variables:
@@ -1617,6 +1688,12 @@ spec:
     name: oldLabels
   - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
     name: oldAnnotations
+  - expression: '{''apps/Deployment'': ''deployment-'', ''batch/Job'': ''job-'', ''jobset.x-k8s.io/JobSet'': ''jobset-'',
+      ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''lws-'', ''kubeflow.org/MPIJob'': ''mpijob-'', ''kubeflow.org/PyTorchJob'':
+      ''pytorchjob-'', ''ray.io/RayCluster'': ''raycluster-'', ''ray.io/RayJob'': ''rayjob-'', ''apps/StatefulSet'':
+      ''statefulset-'', ''kubeflow.org/TFJob'': ''tfjob-'', ''trainer.kubeflow.org/TrainJob'': ''trainjob-'', ''batch.volcano.sh/Job'':
+      ''vcjob-''}'
+    name: slugs
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1701,6 +1778,18 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: tutti-progress
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-progress-own-pod
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: tutti-progress-own-pod
   validationActions:
   - Deny
 ---

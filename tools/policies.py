@@ -67,16 +67,22 @@ def _claims() -> list[Json]:
 
 
 def _workloads() -> list[Json]:
-    kinds = sorted({resource.kind for resource in _WORKLOADS})
     # Some controllers copy their workload's annotations to its children, where they mean nothing.
-    child = f"oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in {kinds})"
+    slugs = {f"{a.resource.group}/{a.resource.kind}": f"{a.slug}-" for a in ADAPTERS}
+    child = (
+        "oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && "
+        "(owner.apiVersion.split('/')[0] + '/' + owner.kind) in variables.slugs) && "
+        f"!variables.oldLabels[?'{names.WORKLOAD_ID}'].orValue('')"
+        ".startsWith(variables.slugs[request.kind.group + '/' + request.kind.kind])"
+    )
     # Tutti's webhook takes the mark off a workload that its user resumes.
     resumed = f"!('{names.STOPPED}' in variables.annotations) && object.spec != oldObject.spec"
     checks = {
-        f"{_same('annotations', [names.STOPPED])} || ({resumed}) || {child}": _only_tutti([names.STOPPED]),
-        f"{_same('annotations', [names.OUTCOME])} || {child}": _only_tutti([names.OUTCOME]),
+        f"{_same('annotations', [names.STOPPED])} || ({resumed}) || ({child})": _only_tutti([names.STOPPED]),
+        f"{_same('annotations', [names.OUTCOME])} || ({child})": _only_tutti([names.OUTCOME]),
     }
-    return _bound("workloads", [_rule(resource, "UPDATE") for resource in _WORKLOADS], checks)
+    rules = [_rule(resource, "UPDATE") for resource in _WORKLOADS]
+    return _bound("workloads", rules, checks, {"slugs": str(slugs)})
 
 
 def _pod_groups() -> list[Json]:

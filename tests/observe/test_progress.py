@@ -81,7 +81,7 @@ async def installed(plane):
         *("-s", "templates/progress.yaml", "--set", value),
     )
     objects = list(yaml.safe_load_all(rendered.stdout))
-    assert len(objects) == 4, rendered.stderr
+    assert len(objects) == 6, rendered.stderr
     await plane.apply(*objects)
     yield objects
     await plane.delete(*objects)
@@ -137,6 +137,30 @@ async def test_a_pod_may_change_only_its_own_two_annotations(plane, inside):
     await eventually(may_bind)
     async with await Client.connect(str(alex)) as client:
         assert await status_of(client, path, {"metadata": {"labels": {"a": "b"}}}) == 200
+
+
+async def test_only_a_pods_own_report_fails_closed_and_the_role_is_useless_in_kube_system(
+    plane, installed, inside
+):
+    policies = [each["spec"] for each in installed if each["kind"] == "ValidatingAdmissionPolicy"]
+    (closed,) = [spec for spec in policies if spec["failurePolicy"] == "Fail"]
+    assert closed["matchConstraints"]["namespaceSelector"]["matchExpressions"][0]["values"] == ["kube-system"]
+
+    system, grant = pod("system"), binding("mistake", "tutti-progress", "sam")
+    for each in (system, grant):
+        each["metadata"]["namespace"] = "kube-system"
+    await plane.apply(system, grant)
+    try:
+        async with await Client.connect(str(plane.sandbox.user_kubeconfig("sam"))) as client:
+
+            async def refused_by_policy():
+                with pytest.raises(ApiError) as refusal:
+                    await client.patch(await plane.path(system), annotations(progress="computing"))
+                return "change only itself" in refusal.value.message
+
+            await eventually(refused_by_policy)
+    finally:
+        await plane.delete(system, grant)
 
 
 async def test_python_the_command_and_curl_all_report(plane, installed, inside):

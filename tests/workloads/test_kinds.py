@@ -212,6 +212,37 @@ async def test_a_volcano_group_and_a_plain_job_run_unchanged_under_replace(clust
     await eventually(lambda: has(queue="research"))
 
 
+async def test_an_adopted_group_that_has_expired_comes_back_for_new_pods(cluster):
+    c = cluster
+    c.namespace = await c.new_namespace({names.ADOPT: "replace"})
+    group = manifest(
+        VOLCANO, "PodGroup", "again", annotations={names.OUTCOME: "Succeeded"}, spec={"minMember": 1}
+    )
+    await c.apply(*dra_nodes(1, 1), group)
+
+    async def not_derived():
+        return not await c.items(POD_GROUPS)
+
+    await consistently(not_derived, seconds=0.5)
+    await c.apply(pod("second-run", annotations={"scheduling.k8s.io/group-name": "again"}))
+    await c.until("again", phase="Running")
+
+
+async def test_a_cancelled_group_outlives_its_time_to_live_while_pods_wait(cluster):
+    c, name = cluster, "leaderworkerset"
+    labels = {"leaderworkerset.sigs.k8s.io/name": name, "leaderworkerset.sigs.k8s.io/group-index": "0"}
+    (workload,) = await c.apply(*example(name, ttl_seconds_after_finished=0))
+    await c.until(f"{name}-0", phase="Pending")
+    await cancel(c, f"{name}-0")
+    await c.until(f"{name}-0", phase="Cancelled")
+    await c.apply(*pods_of(workload, "worker", 2, labels=labels))
+
+    async def kept():
+        return (await c.status(f"{name}-0"))["phase"] == "Cancelled"
+
+    await consistently(kept, seconds=1)
+
+
 async def test_nothing_is_adopted_without_the_label(cluster):
     c = cluster
     await c.apply(*example("adopted-pod-group"))

@@ -258,17 +258,24 @@ items:
       expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
     - name: oldAnnotations
       expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    - name: slugs
+      expression: '{''apps/Deployment'': ''deployment-'', ''batch/Job'': ''job-'', ''jobset.x-k8s.io/JobSet'': ''jobset-'',
+        ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''lws-'', ''kubeflow.org/MPIJob'': ''mpijob-'', ''kubeflow.org/PyTorchJob'':
+        ''pytorchjob-'', ''ray.io/RayCluster'': ''raycluster-'', ''ray.io/RayJob'': ''rayjob-'', ''apps/StatefulSet'':
+        ''statefulset-'', ''kubeflow.org/TFJob'': ''tfjob-'', ''trainer.kubeflow.org/TrainJob'': ''trainjob-'',
+        ''batch.volcano.sh/Job'': ''vcjob-''}'
     validations:
     - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-        || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.kind in [''Deployment'', ''Job'', ''JobSet'', ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'',
-        ''RayJob'', ''StatefulSet'', ''TFJob'', ''TrainJob'']) || variables.trusted'
+        || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || (oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.?controller.orValue(false) && (owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind) in variables.slugs)
+        && !variables.oldLabels[?''tutti.dev/workload-id''].orValue('''').startsWith(variables.slugs[request.kind.group
+        + ''/'' + request.kind.kind])) || variables.trusted'
       message: 'only Tutti writes these annotations here: tutti.dev/stopped'
       reason: Forbidden
     - expression: '[''tutti.dev/outcome''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
-        || oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in [''Deployment'', ''Job'',
-        ''JobSet'', ''LeaderWorkerSet'', ''MPIJob'', ''PyTorchJob'', ''RayCluster'', ''RayJob'', ''StatefulSet'',
-        ''TFJob'', ''TrainJob'']) || variables.trusted'
+        || (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && (owner.apiVersion.split(''/'')[0]
+        + ''/'' + owner.kind) in variables.slugs) && !variables.oldLabels[?''tutti.dev/workload-id''].orValue('''').startsWith(variables.slugs[request.kind.group
+        + ''/'' + request.kind.kind])) || variables.trusted'
       message: 'only Tutti writes these annotations here: tutti.dev/outcome'
       reason: Forbidden
 - apiVersion: admissionregistration.k8s.io/v1

@@ -256,6 +256,42 @@ items:
         in object.?spec.?template.?metadata.?annotations.orValue({}) || object.?spec.?tfReplicaSpecs.orValue({}).exists(key,
         ''tutti.dev/min-member'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
         || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))'
+  - name: rollback.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /rollback
+    rules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      resources:
+      - deployments
+      operations:
+      - UPDATE
+      scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+    - name: not-opted-in
+      expression: '!(object.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')
+        || (oldObject != null && oldObject.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'')
+        && k != ''tutti.dev/stopped'')) || (request.kind.kind == ''CronJob'' && object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).exists(k,
+        k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
+    - name: rolls-mark-back
+      expression: object.?metadata.?annotations.orValue({})[?'tutti.dev/stopped'] != oldObject.?metadata.?annotations.orValue({})[?'tutti.dev/stopped']
+        && object.spec.template != oldObject.spec.template
   - name: delegates.tutti.dev
     admissionReviewVersions:
     - v1

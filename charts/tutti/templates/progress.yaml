@@ -1,5 +1,5 @@
-# RBAC cannot say "only its own pod", so the role is wide and the policy below narrows it.
-# The verb report-progress means nothing to Kubernetes: it marks those to whom the policy applies.
+# RBAC cannot say "only its own pod", so the role is wide and the policies below narrow it.
+# The verb report-progress means nothing to Kubernetes: it marks those to whom the policies apply.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,12 +10,14 @@ rules:
     resources: [pods]
     verbs: [get, patch, report-progress]
 ---
+# This one sees every pod, because the role may be bound anywhere, so it fails open. Keep it free of
+# anything whose cost or success depends on what the writer sends.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  {{- include "tutti.clusterMetadata" (list $ "tutti-progress") | nindent 2 }}
+  {{- include "tutti.clusterMetadata" (list $ "tutti-progress-own-pod") | nindent 2 }}
 spec:
-  failurePolicy: Fail
+  failurePolicy: Ignore
   matchConstraints:
     resourceRules:
       - apiGroups: [""]
@@ -31,6 +33,44 @@ spec:
           && !request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].hasValue())
         && authorizer.requestResource.check('report-progress').allowed()
         && !authorizer.requestResource.check('update').allowed()
+  validations:
+    - expression: >-
+        request.namespace != 'kube-system'
+        && request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([])
+        == [dyn(oldObject.metadata).uid]
+      message: the role tutti-progress lets a pod outside kube-system change only itself, with the token that is mounted in it
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "tutti.clusterMetadata" (list $ "tutti-progress-own-pod") | nindent 2 }}
+spec:
+  policyName: tutti-progress-own-pod
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "tutti.clusterMetadata" (list $ "tutti-progress") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods]
+  matchConditions:
+    - name: changes-itself-with-only-the-progress-role
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([])
+        == [dyn(oldObject.metadata).uid]
+        && authorizer.requestResource.check('report-progress').allowed()
+        && !authorizer.requestResource.check('update').allowed()
   variables:
     - name: own
       expression: "['tutti.dev/progress', 'tutti.dev/checkpointed-at']"
@@ -39,11 +79,6 @@ spec:
     - name: after
       expression: object.metadata.?annotations.orValue({})
   validations:
-    - expression: >-
-        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([])
-        == [dyn(oldObject.metadata).uid]
-      message: the role tutti-progress lets a pod change only itself, with the token that is mounted in it
-      reason: Forbidden
     - expression: >-
         object.spec == oldObject.spec
         && object.metadata.?labels == oldObject.metadata.?labels

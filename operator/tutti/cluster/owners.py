@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from tutti.cluster.client import STRATEGIC, ApiError, Client
 from tutti.cluster.workloads.adapter import Adapter, label_safe
@@ -59,6 +60,37 @@ async def resume(client: Client, namespace: str, owner: StoppedOwner) -> None:
     await _update(client, namespace, owner, change)
 
 
+async def give_up(client: Client, namespace: str, owner: StoppedOwner) -> None:
+    """Its gang is cancelled: end it, if Tutti stopped it and leaving it so would do harm."""
+
+    async def change(adapter: Adapter, raw: Json) -> None:
+        if names.STOPPED in annotations_of(raw):
+            await adapter.give_up(client, raw)
+
+    await _update(client, namespace, owner, change)
+
+
+async def stopped_in(client: Client, namespace: str) -> list[tuple[tuple[str, str | None], StoppedOwner]]:
+    """What Tutti has stopped there, each with the name and workload-id of the gang that it makes pods for."""
+    found = []
+    for adapter in ADAPTERS:
+        with suppress(ApiError):  # Most kinds are not installed, and a broken one must not hide the others.
+            for raw in await _marked(client, adapter, namespace):
+                if len(named := _gangs_named_by(adapter, raw)) == 1:
+                    found.append((named.pop(), _as_stopped(adapter, raw)))
+    return found
+
+
+async def _marked(client: Client, adapter: Adapter, namespace: str = "") -> list[Json]:
+    pages = client.pages(adapter.resource.path(namespace))
+    return [raw async for page in pages for raw in page.items if names.STOPPED in annotations_of(raw)]
+
+
+def _as_stopped(adapter: Adapter, raw: Json) -> StoppedOwner:
+    resource, metadata = adapter.resource, raw["metadata"]
+    return _stopped_owner(Owner(resource.api_version, resource.kind, metadata["name"], metadata["uid"]))
+
+
 async def ending_of(client: Client, namespace: str, owner: StoppedOwner) -> Phase | None:
     """Succeeded or Failed, if it will never make pods again."""
     adapter = adapter_for(owner.api_version, owner.kind)
@@ -71,21 +103,13 @@ async def resume_all(client: Client) -> None:
     failures = []
     for adapter in ADAPTERS:
         try:
-            marked = [
-                raw["metadata"]
-                async for page in client.pages(adapter.resource.path())
-                for raw in page.items
-                if names.STOPPED in annotations_of(raw)
-            ]
+            marked = await _marked(client, adapter)
         except ApiError as error:
             failures += [] if error.status == 404 else [error]
             continue
-        for metadata in marked:
-            ref = Owner(
-                adapter.resource.api_version, adapter.resource.kind, metadata["name"], metadata["uid"]
-            )
+        for raw in marked:
             try:
-                await resume(client, metadata["namespace"], _stopped_owner(ref))
+                await resume(client, raw["metadata"]["namespace"], _as_stopped(adapter, raw))
             except ApiError as error:
                 failures.append(error)
     if failures:
@@ -187,9 +211,11 @@ async def _top_owner(client: Client, gang: Gang, controller: Owner) -> Owner | N
 
 def _names_only(adapter: Adapter, raw: Json, gang: Gang) -> bool:
     """Whether it puts its pods in this gang, and none in another, which stopping it would kill."""
-    workload_id = gang.group.labels.get(names.WORKLOAD_ID)
-    named = {_gang_named_by(dig(raw, *path)) for path in adapter.template_paths(raw)} - {None}
-    return named == {(gang.group.name, workload_id)}
+    return _gangs_named_by(adapter, raw) == {(gang.group.name, gang.group.labels.get(names.WORKLOAD_ID))}
+
+
+def _gangs_named_by(adapter: Adapter, raw: Json) -> set[tuple[str, str | None]]:
+    return {named for path in adapter.template_paths(raw) if (named := _gang_named_by(dig(raw, *path)))}
 
 
 def _gang_named_by(template: Json) -> tuple[str, str | None] | None:

@@ -13,7 +13,7 @@ from tutti.cluster.events import Events
 from tutti.cluster.mirror import Mirror
 from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import adapter_for, group_adapter_for
-from tutti.cluster.workloads.planning import read_workload
+from tutti.cluster.workloads.planning import outcomes_by_gang, read_workload
 from tutti.model import names
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
@@ -24,6 +24,7 @@ from tutti.model.raw import Json, Owner
 from tutti.model.resources import POD_GROUPS
 from tutti.model.workload import GangPlan, Workload
 from tutti.runtime.deriving_adopted import Adoptions
+from tutti.runtime.deriving_gaps import Gaps
 from tutti.runtime.gating_pods import ADOPT_MODES
 
 log = structlog.get_logger()
@@ -60,10 +61,14 @@ class _Deriver:
         self._busy: set[GangName] = set()
         self._just_deleted: set[GangName] = set()
         self._groupless: dict[GangName, Pod] = {}
+        self._gated: dict[GangName, dict[str, str]] = {}
+        """For each name, the workload-id of each live pod behind the gate, by the pod's UID."""
+        self._gaps = Gaps(mirror, events, tasks, lambda group: (group.namespace, group.name) in self._gated)
 
     def changed(self, old: object, new: object) -> None:
         value = new or old
         if isinstance(value, Pod):
+            self._count_gated(_as(Pod, old), _as(Pod, new))
             if not old and value.gated and value.gang:
                 self._expect_group(value)
             if self._adoptions.pod_changed(_as(Pod, old), _as(Pod, new)):
@@ -71,6 +76,8 @@ class _Deriver:
         elif isinstance(value, Workload):
             self._index(_as(Workload, old), _as(Workload, new))
         elif isinstance(value, PodGroup):
+            if not old:
+                self._gaps.expect_pods(value)
             if not new:
                 self._just_deleted.add((value.namespace, value.name))
             if not (isinstance(old, PodGroup) and new and _essence(old) == _essence(value)):
@@ -79,6 +86,28 @@ class _Deriver:
             for workload in self._adopted.values():
                 if isinstance(value, Queue) or workload.namespace == value.name:
                     self._review(workload)
+
+    def _count_gated(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.gated and (name := (old.namespace, old.gang)) in self._gated:
+            self._gated[name].pop(old.uid, None)
+            if not self._gated[name]:
+                del self._gated[name]
+        if new and new.gated and new.gang and not (new.deleting or new.finished):
+            name = (new.namespace, new.gang)
+            self._gated.setdefault(name, {})[new.uid] = new.labels.get(names.WORKLOAD_ID, "")
+            if name in self._wanted and not self._mirror.groups.get(*name):
+                self._touch(name)
+
+    def _is_open(self, workload: Workload, name: str) -> bool:
+        """An outcome keeps an expired gang from coming back, but not once pods wait for it again."""
+        if workload.deleting or workload.finished:
+            return False
+        by_gang = outcomes_by_gang(workload.outcome)
+        if not workload.outcome or (by_gang and name not in by_gang):
+            return True
+        return (
+            not workload.suspended and workload.id in self._gated.get((workload.namespace, name), {}).values()
+        )
 
     def _expect_group(self, pod: Pod) -> None:
         """A pod may come before its PodGroup. If none follows, nothing else would say why it waits."""
@@ -114,6 +143,7 @@ class _Deriver:
                 self._wanted[new.namespace, plan.name][new.uid] = plan
             self._review(new)
         if new and not old and not new.adopted:
+            self._gaps.expect_delegate(new, lambda: self._workloads.get(new.uid))
             for child in [each for each in self._adopted.values() if each.parent_uid == new.uid]:
                 self._review(child)
 
@@ -151,7 +181,7 @@ class _Deriver:
         group = self._mirror.groups.get(*name)
         wanted = [(self._workloads[uid], plan) for uid, plan in self._wanted.get(name, {}).items()]
         wanted = [(w, self._adoptions.resolve(w, plan) if w.adopted else plan) for w, plan in wanted]
-        due = [(w, plan) for w, plan in wanted if self._is_welcome(w) and _is_open(w)]
+        due = [(w, plan) for w, plan in wanted if self._is_welcome(w) and self._is_open(w, plan.name)]
         if group is None:
             if due:
                 await self._create(*due[0])
@@ -175,7 +205,7 @@ class _Deriver:
         if (workload.namespace, plan.name) in self._just_deleted:
             # Its outcome, or its own deletion, may be on the way through another watch.
             fresh = await self._read(workload.namespace, workload.ref)
-            if not fresh or not _is_open(fresh) or not _has_gang(fresh, plan.name):
+            if not fresh or not self._is_open(fresh, plan.name) or not _has_gang(fresh, plan.name):
                 return
         self._mirror.groups.observe(await self._client.create(POD_GROUPS, _manifest(workload, plan)))
 
@@ -255,10 +285,6 @@ def _essence(group: PodGroup) -> object:
         group.deleting,
         group.status.phase in ACTIVE,
     )
-
-
-def _is_open(workload: Workload) -> bool:
-    return not (workload.deleting or workload.outcome or workload.finished)
 
 
 def _has_gang(workload: Workload, name: str) -> bool:

@@ -85,6 +85,8 @@ class Effects:
             # A user who resumes a stopped workload is not overruled.
             again = float("inf") if isinstance(effect, StopOwners) else time.monotonic() + REPEAT_SECONDS
             self._done[gang.uid].update(dict.fromkeys(_keys(gang, effect), again))
+        if step.status.phase is Phase.CANCELLED and gang.status.phase is not Phase.CANCELLED:
+            await self._give_up(gang, step)
         if step.write_within == 0:
             await self._records.write(gang.group, step)
         return False
@@ -152,6 +154,16 @@ class Effects:
             step.status, step.write_within = step.status.model_copy(update={"stopped": others}), 0.0
             message = f"{owner.kind} {owner.name} cannot be stopped, so its pods are deleted: {error.message}"
             step.announcements.append(Announcement("StopRefused", message, warning=True))
+
+    async def _give_up(self, gang: Gang, step: Step) -> None:
+        for owner in step.status.stopped:
+            try:
+                await owners.give_up(self._client, gang.group.namespace, owner)
+            except ApiError as error:
+                if error.transient or error.status in (404, 409):
+                    raise
+                message = f"{owner.kind} {owner.name} cannot be ended, so it stays suspended: {error.message}"
+                step.announcements.append(Announcement("StopRefused", message, warning=True))
 
     async def _has_more_to_run(self, gang: Gang) -> bool:
         """A gang that ends with its pods looks finished between two waves of a Job."""

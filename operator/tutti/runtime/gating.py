@@ -5,6 +5,7 @@ from functools import partial
 
 from tutti.cluster.mirror import Mirror
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
+from tutti.cluster.workloads.kinds import deployment
 from tutti.cluster.workloads.paths import EACH, EACH_VALUE, Path
 from tutti.model import names
 from tutti.model.raw import Json, Resource
@@ -78,6 +79,11 @@ _IS_DELEGATE = (
     f"object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in {sorted(_DELEGATING)}) && "
     "(oldObject == null || object.?spec != oldObject.?spec)"
 )
+_ROLLS_MARK_BACK = (
+    f"{_map('object', 'annotations')}[?'{names.STOPPED}'] != "
+    f"{_map('oldObject', 'annotations')}[?'{names.STOPPED}'] && "
+    "object.spec.template != oldObject.spec.template"
+)
 _NEW_OR_UNGROUPED = (
     f"oldObject == null || (!('{names.POD_GROUP}' in {_map('oldObject', 'labels')}) && "
     f"object.spec.?schedulingGates.orValue([]).exists(g, g.name == '{names.GATE}') && "
@@ -129,6 +135,14 @@ HOOKS: tuple[Hook, ...] = (
         failurePolicy="Ignore",
         timeoutSeconds=2,
     ),
+    # `kubectl rollout undo` of a Deployment in a hand-written or adopted group that Tutti once stopped.
+    _hook(
+        "rollback",
+        _rules([deployment.ADAPTER.resource], "UPDATE"),
+        {"not-opted-in": f"!({_OPTED_IN})", "rolls-mark-back": _ROLLS_MARK_BACK},
+        failurePolicy="Ignore",
+        timeoutSeconds=2,
+    ),
     # Nothing on such an object says whether its owner has opted in, so it cannot depend on Tutti either.
     _hook(
         "delegates",
@@ -157,6 +171,7 @@ def reviews(mirror: Mirror) -> dict[str, Review]:
     return {
         "workloads": partial(review_workload, mirror),
         "misplaced": partial(review_workload, mirror),
+        "rollback": partial(review_workload, mirror),
         "delegates": partial(review_delegate, mirror),
         "pods": review_pod,
         "adoption": partial(review_adopted_pod, mirror),

@@ -28,6 +28,10 @@ async def review_pod(request: Json) -> Consent:
             "use lower-case letters, digits, '-' and '.'"
         )
     if adapter := adapter_of_id(labels.get(names.WORKLOAD_ID, "")):
+        if adapter.disowns(edit.raw):
+            for key in (names.POD_GROUP, names.ROLE, names.WORKLOAD_ID):
+                edit.remove((*_LABELS, key))
+            return Consent(edit.patch)
         for key, value in adapter.pod_labels(edit.raw).items():
             edit.set((*_LABELS, key), value)
     _gate(edit)

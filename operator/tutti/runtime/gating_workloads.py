@@ -13,6 +13,7 @@ from tutti.cluster.workloads.submission import (
     job_of_cron_job,
     label_templates,
     revise,
+    strip_gate,
     submit,
 )
 from tutti.model import names
@@ -27,16 +28,22 @@ async def review_workload(mirror: Mirror, request: Json) -> Consent:
     raw, old = request["object"], request.get("oldObject")
     raw["metadata"].setdefault("namespace", request["namespace"])
     adapter = adapter_for(raw["apiVersion"], raw["kind"])
+    edit = Edit(raw)
     try:
         if adapter is None:
             _check_cron_job(raw, old)
-            return Consent()
+            strip_gate(edit, ("spec", "jobTemplate", "spec", "template"))
+            return Consent(edit.patch)
         with readable(adapter):
-            if "deletionTimestamp" in raw["metadata"] or is_child(adapter, old or raw):
+            if "deletionTimestamp" in raw["metadata"]:
                 return Consent()
+            if is_child(adapter, old or raw):
+                if own_id(adapter, raw):
+                    # It has not been checked, so it must not pass for a workload that has joined.
+                    edit.remove(("metadata", "labels", names.WORKLOAD_ID))
+                return Consent(edit.patch)
             if adapter.delegate:
                 raw[DELEGATE] = await _preview(mirror, adapter, raw)
-            edit = Edit(raw)
             warnings = revise(adapter, edit, old) if old else submit(adapter, edit)
             return Consent(edit.patch, warnings + ([] if old else _names_taken(mirror, adapter, raw)))
     except InvalidWorkload as error:

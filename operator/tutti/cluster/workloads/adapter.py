@@ -79,6 +79,10 @@ class Adapter:
         """Labels that differ between the pods of one template."""
         return {}
 
+    def disowns(self, pod: Json) -> bool:
+        """Whether a pod that was made from one of its templates is no part of the job."""
+        return False
+
     def check(self, raw: Json, spec: PodGroupSpec) -> list[str]:
         """Raise InvalidWorkload if it cannot run as a gang with this spec. Returns warnings."""
         return []
@@ -119,6 +123,9 @@ class Adapter:
     async def resume(self, client: Client, raw: Json) -> None:
         """Called only while it has Tutti's mark. Ray needs an explicit false."""
         await self.write(client, raw, nest(self.suspend_path, False), mark=None)
+
+    async def give_up(self, client: Client, raw: Json) -> None:
+        """Called once its gang is cancelled, while it has Tutti's mark. Most kinds just stay stopped."""
 
     async def write(self, client: Client, raw: Json, change: Json, mark: str | None) -> None:
         """Change it and set or clear Tutti's mark in one write, unless it has changed since it was read."""

@@ -49,8 +49,6 @@ def read_workload(adapter: Adapter, raw: Json) -> Workload | None:
         gangs, problem = plan_gangs(adapter, raw), ""
     except InvalidWorkload as error:
         gangs, problem = (), str(error)
-    if not adapter.single_gang:
-        gangs, outcome = tuple(gang for gang in gangs if gang.name not in outcomes_by_gang(outcome)), ""
     return Workload(
         ref=Owner(adapter.resource.api_version, adapter.resource.kind, metadata["name"], metadata["uid"]),
         namespace=metadata["namespace"],

@@ -5,7 +5,7 @@ import secrets
 
 from tutti.cluster.workloads.adapter import Adapter, Part, label_safe
 from tutti.cluster.workloads.catalog import ADAPTERS, adapter_for, adapter_of_id
-from tutti.cluster.workloads.paths import Edit, annotations_of, dig, dotted, labels_of
+from tutti.cluster.workloads.paths import Edit, Path, annotations_of, dig, dotted, labels_of
 from tutti.cluster.workloads.planning import (
     gang_spec,
     managed_by_kueue,
@@ -85,7 +85,24 @@ def is_child(adapter: Adapter, raw: Json) -> bool:
     """Whether a workload that has joined made it, and passed its own labels on to it."""
     ids = (labels_of(dig(raw, *path)).get(names.WORKLOAD_ID, "") for path in adapter.template_paths(raw))
     inherited = any(adapter_of_id(found) not in (None, adapter) for found in ids)
-    return inherited and controller_of(raw["metadata"]) is not None
+    owner = controller_of(raw["metadata"])
+    if not inherited or owner is None:
+        return False
+    # A LeaderWorkerSet's workers belong to their leader pod.
+    return (owner.api_version, owner.kind) == ("v1", "Pod") or bool(
+        adapter_for(owner.api_version, owner.kind)
+    )
+
+
+def strip_gate(edit: Edit, template: Path) -> None:
+    """Each pod gets the gate as it is created. In a template, it would outlast Tutti."""
+    path = (*template, "spec", "schedulingGates")
+    gates = dig(edit.raw, *path, default=[])
+    others = [gate for gate in gates if gate.get("name") != names.GATE]
+    if others:
+        edit.set(path, others)
+    elif gates:
+        edit.remove(path)
 
 
 def submit(adapter: Adapter, edit: Edit) -> list[str]:
@@ -113,6 +130,7 @@ def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
     """Check a change to a workload, and keep its labels. Returns warnings."""
     raw, kind = edit.raw, adapter.resource.kind
     settings, before = settings_of(annotations_of(raw)), settings_of(annotations_of(old))
+    _keep_marks(adapter, edit, old)
     if adapter.suspended(old) and not adapter.suspended(raw):
         # Whoever resumed it, a later suspension is not Tutti's, and its new pods need a gang.
         edit.remove((*_ANNOTATIONS, names.STOPPED))
@@ -137,6 +155,18 @@ def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
     if settings == before and (stops or raw.get("spec") == old.get("spec")):
         return []
     return _check(adapter, raw, before)
+
+
+def _keep_marks(adapter: Adapter, edit: Edit, old: Json) -> None:
+    """`kubectl rollout undo` brings back an old template's annotations. Tutti never changes a template."""
+    # Another webhook may change one in the very write by which Tutti stops the workload.
+    stops = adapter.suspended(edit.raw) and not adapter.suspended(old)
+    if not stops and any(dig(edit.raw, *path) != dig(old, *path) for path in adapter.template_paths(old)):
+        for key in (names.STOPPED, names.OUTCOME):
+            if key in annotations_of(old):
+                edit.set((*_ANNOTATIONS, key), annotations_of(old)[key])
+            else:
+                edit.remove((*_ANNOTATIONS, key))
 
 
 def _join(adapter: Adapter, edit: Edit) -> list[str]:
@@ -185,6 +215,7 @@ def _stamp(adapter: Adapter, edit: Edit, workload_id: str) -> None:
 
 def label_templates(adapter: Adapter, edit: Edit, gang_name: str, workload_id: str) -> None:
     for path in adapter.template_paths(edit.raw):
+        strip_gate(edit, path)
         edit.set((*path, *_LABELS, names.ROLE), adapter.role_at(edit.raw, path))
         edit.set((*path, *_LABELS, names.POD_GROUP), gang_name)
         edit.set((*path, *_LABELS, names.WORKLOAD_ID), workload_id)

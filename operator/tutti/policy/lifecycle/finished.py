@@ -6,6 +6,8 @@ from tutti.policy.lifecycle.pending import resumed_by_user
 from tutti.policy.lifecycle.steps import Expire
 from tutti.policy.lifecycle.turn import Turn
 
+_REMAKING_SECONDS = 30
+
 
 def step_finished(turn: Turn) -> None:
     gang, status = turn.gang, turn.status
@@ -20,9 +22,21 @@ def step_finished(turn: Turn) -> None:
             if status.phase is not Phase.CANCELLED and not status.stopped:
                 turn.set(first_attempt_of_run=turn.status.attempt)
         return
-    time_to_live = turn.spec.ttl_seconds_after_finished
+    time_to_live = _time_to_live(turn)
     if time_to_live is not None and turn.is_past((status.finished_at or turn.now) + time_to_live):
         turn.do(Expire())
+
+
+def _time_to_live(turn: Turn) -> int | None:
+    """Pods behind the gate need their PodGroup: it says why they wait, and `tutti retry` starts them."""
+    seconds, workload = turn.spec.ttl_seconds_after_finished, turn.gang.workload
+    if seconds is None or (workload and workload.finished):
+        return seconds
+    if turn.gang.waiting:
+        return None
+    # Tutti ended it and could not stop its controller, so such pods may be about to come.
+    unstopped = workload and not workload.stoppable and turn.status.reason and not turn.status.stopped
+    return max(seconds, _REMAKING_SECONDS) if unstopped else seconds
 
 
 def start_afresh(turn: Turn) -> None:

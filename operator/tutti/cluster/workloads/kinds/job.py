@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import ClassVar
 
+from tutti.cluster.client import Client
 from tutti.cluster.workloads.adapter import Adapter, Part
 from tutti.cluster.workloads.paths import dig
 from tutti.model.phases import Phase
-from tutti.model.raw import Json, Resource
+from tutti.model.raw import Json, Resource, controller_of
 
 
 def pods_at_once(spec: Json, done: int = 0) -> int:
@@ -41,6 +42,13 @@ class Job(Adapter):
 
     def may_relabel(self, raw: Json) -> bool:
         return self.suspended(raw) and not dig(raw, "status", "startTime")
+
+    async def give_up(self, client: Client, raw: Json) -> None:
+        """To a CronJob a suspended Job is still active, so it would hold up later runs or pile up."""
+        owner = controller_of(raw["metadata"])
+        if owner and (owner.api_version, owner.kind) == ("batch/v1", "CronJob"):
+            # The controller looks at the deadline before it makes pods, but not while it is suspended.
+            await self.write(client, raw, {"spec": {"suspend": False, "activeDeadlineSeconds": 0}}, mark=None)
 
 
 ADAPTER = Job()

@@ -6,6 +6,7 @@ from typing import ClassVar
 from tutti.cluster.workloads.adapter import Adapter, Part
 from tutti.cluster.workloads.kinds.job import pods_at_once
 from tutti.cluster.workloads.paths import EACH, Path, annotations_of, dig
+from tutti.model.annotations import InvalidWorkload
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.phases import Phase
 from tutti.model.raw import Json, Resource
@@ -53,6 +54,14 @@ class JobSet(Adapter):
         return {"topology": {"required": keys[0]}} if len(keys) == 1 and keys[0] else {}
 
     def check(self, raw: Json, spec: PodGroupSpec) -> list[str]:
+        for entry, part in zip(dig(raw, "spec", "replicatedJobs", default=()), self.parts(raw), strict=False):
+            has_followers = _exclusive_key(raw, entry) and pods_at_once(entry["template"]["spec"]) > 1
+            if has_followers and part.size and part.upfront == 0:
+                raise InvalidWorkload(
+                    f"the replicated job {entry['name']} waits for another one and has {EXCLUSIVE}, and "
+                    "Tutti cannot follow both kinds of stage; remove its dependsOn or the InOrder "
+                    f"startupPolicy, or use {BY_NODE_SELECTOR}"
+                )
         keys = _exclusive_keys(raw)
         if len(keys) > 1 and any(keys):
             return [

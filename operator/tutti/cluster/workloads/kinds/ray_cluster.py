@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from tutti.cluster.workloads.adapter import Adapter, Part
-from tutti.cluster.workloads.paths import EACH, Path, dig
+from tutti.cluster.workloads.paths import EACH, Path, dig, labels_of
 from tutti.model.raw import Json, Resource
 
 
@@ -17,6 +17,11 @@ class RayCluster(Adapter):
     slug = "raycluster"
     root: ClassVar[Path] = ("spec",)
     template_patterns = cluster_templates(root)
+    starts_at_min_replicas: ClassVar[bool] = True
+
+    def disowns(self, pod: Json) -> bool:
+        # KubeRay makes it from the head's template once the cluster is deleted, and waits for it.
+        return labels_of(pod).get("ray.io/node-type") == "redis-cleanup"
 
     def role_at(self, raw: Json, path: Path) -> str:
         return "head" if "headGroupSpec" in path else str(dig(raw, *path[:-1])["groupName"]).lower()
@@ -24,7 +29,7 @@ class RayCluster(Adapter):
     def parts(self, raw: Json) -> list[Part]:
         head = replace(self.part(raw, (*self.root, "headGroupSpec", "template"), 1), essential=True)
         # Without the autoscaler, minReplicas is only a bound on replicas, and the cluster needs them all.
-        elastic = dig(raw, *self.root, "enableInTreeAutoscaling")
+        elastic = self.starts_at_min_replicas and dig(raw, *self.root, "enableInTreeAutoscaling")
         parts = [head]
         for index, group in enumerate(dig(raw, *self.root, "workerGroupSpecs", default=())):
             hosts = 0 if group.get("suspend") else dig(group, "numOfHosts", default=1)

@@ -18,6 +18,8 @@ class RayJob(RayCluster):
     slug = "rayjob"
     root = ("spec", "rayClusterSpec")
     template_patterns = (*cluster_templates(root), _SUBMITTER)
+    # KubeRay submits the job only once every desired pod runs, with or without the autoscaler.
+    starts_at_min_replicas = False
     phase_path = ("status", "jobDeploymentStatus")
     endings: ClassVar = {
         "Complete": Phase.SUCCEEDED,

@@ -6,6 +6,7 @@ from tutti.cluster.client import Client
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, Part, rule
 from tutti.cluster.workloads.kinds import job_set
 from tutti.cluster.workloads.paths import dig, labels_of
+from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.phases import Phase
 from tutti.model.raw import Json, Resource
 
@@ -25,6 +26,9 @@ class TrainJob(Adapter):
 
     def parts(self, raw: Json) -> list[Part]:
         return job_set.ADAPTER.parts(raw[DELEGATE]) if raw.get(DELEGATE) else []
+
+    def check(self, raw: Json, spec: PodGroupSpec) -> list[str]:
+        return job_set.ADAPTER.check(raw[DELEGATE], spec) if raw.get(DELEGATE) else []
 
     def may_relabel(self, raw: Json) -> bool:
         return False

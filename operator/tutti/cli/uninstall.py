@@ -31,7 +31,7 @@ def uninstall(
     `helm uninstall` does this by itself.
 
     Examples:
-      tutti uninstall --yes && kubectl delete -f deploy/tutti.yaml
+      tutti uninstall --yes && kubectl delete --ignore-not-found -f deploy/tutti.yaml
     """
     if not yes:
         raise Problem(

@@ -88,7 +88,8 @@ class World:
                 self._forget_unused_claims(name, set())
         for uid in changed:
             gang = self.gangs.get(uid)
-            if gang and self._groups.get((gang.group.namespace, gang.group.name)) is not gang.group:
+            stored = self._groups.get((gang.group.namespace, gang.group.name)) if gang else None
+            if gang and (stored is None or stored.uid != uid):
                 del self.gangs[uid]
         self._stale.clear()
         return changed

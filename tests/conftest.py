@@ -1,11 +1,15 @@
 """Fixtures that give a test a real control plane. Each pytest process starts one, when first asked."""
 
+import signal
 from contextlib import AsyncExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.tapped"]
+
+# A shell ignores SIGINT in background jobs, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 LOG_LINES = 80
 _operators = pytest.StashKey[list]()

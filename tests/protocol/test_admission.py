@@ -1,5 +1,7 @@
 """Gangs start whole or not at all, and say why they wait."""
 
+import json
+
 from tests.support.invariants import allocation_of, holds
 from tests.support.objects import (
     claim,
@@ -9,6 +11,7 @@ from tests.support.objects import (
     dra_nodes,
     gang_job,
     job,
+    manifest,
     node,
     pod,
     pod_group,
@@ -185,3 +188,14 @@ async def test_bad_input_blocks_only_its_own_gang(cluster):
 
         await eventually(names_the_cause)
     await consistently(lambda: len(cluster.recorder.ever_bound()) == 4, seconds=0.5)
+
+
+async def test_only_pods_that_a_controller_makes_lose_their_field_managers(cluster):
+    await cluster.apply(gang_job("train", 1), pod("bare", group="g"))
+    (made,) = await eventually(lambda: cluster.recorder.pods("train"))
+
+    assert "managedFields" not in (await cluster.get(pod(made["metadata"]["name"])))["metadata"]
+    assert (await cluster.get(pod("bare")))["metadata"]["managedFields"]
+    labelled = manifest("v1", "Pod", made["metadata"]["name"], labels={"team": "a"})
+    await cluster.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(labelled))
+    assert (await cluster.get(pod(made["metadata"]["name"])))["metadata"]["managedFields"]

@@ -156,7 +156,15 @@ class Proxy:
     async def _watch(self, request, resource):
         if resource in self.expired:
             self.expired.discard(resource)
-            return failure(410)
+            gone = {
+                "kind": "Status",
+                "status": "Failure",
+                "code": 410,
+                "reason": "Expired",
+                "message": "too old",
+            }
+            line = json.dumps({"type": "ERROR", "object": gone}) + "\n"
+            return web.Response(text=line, content_type="application/json")
         try:
             answer = await self._forward(request, b"")
         except aiohttp.ClientError:

@@ -8,6 +8,9 @@ from urllib.parse import quote
 
 Json = dict[str, Any]
 
+NO_FIELD_MANAGERS: Json = {"managedFields": [{}]}
+"""The metadata patch that clears them; an empty list would be ignored."""
+
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -53,6 +56,16 @@ def controller_of(metadata: Json) -> Owner | None:
         if reference.get("controller"):
             return Owner(reference["apiVersion"], reference["kind"], reference["name"], reference["uid"])
     return None
+
+
+def needs_no_field_managers(metadata: Json) -> bool:
+    """Whether it has field managers that nothing depends on: a controller made it, and nobody applied to it.
+
+    The API server tracks none on an object that has none, which makes each write to it cheaper.
+    """
+    managers = metadata.get("managedFields") or ()
+    applied = any(each.get("operation") == "Apply" and not each.get("subresource") for each in managers)
+    return bool(managers) and not applied and controller_of(metadata) is not None
 
 
 def version_of(metadata: Json) -> int:

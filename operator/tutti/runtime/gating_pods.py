@@ -8,7 +8,7 @@ from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, adapter_of_id
 from tutti.cluster.workloads.paths import Edit, annotations_of, labels_of
 from tutti.model import names, resources
-from tutti.model.raw import Json, controller_of
+from tutti.model.raw import Json, needs_no_field_managers
 from tutti.runtime.hooks import Consent, Refusal
 
 REPLACE = "replace"
@@ -94,13 +94,8 @@ def _gate(edit: Edit) -> None:
 
 
 def _stop_field_tracking(edit: Edit) -> None:
-    """The API server tracks no field managers on an object that has none, which makes each write cheaper.
-
-    Nothing depends on them where a controller creates the pod whole. Server-side apply starts them again.
-    """
-    metadata = edit.raw["metadata"]
-    managers = metadata.get("managedFields")
-    if managers and controller_of(metadata) and all(each.get("operation") == "Update" for each in managers):
+    # The claim controller applies to a pod's status, which starts the tracking again. Release ends it then.
+    if needs_no_field_managers(edit.raw["metadata"]) and not edit.raw["spec"].get("resourceClaims"):
         edit.remove(("metadata", "managedFields"))
 
 

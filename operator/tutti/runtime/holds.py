@@ -14,7 +14,7 @@ from tutti.model import names
 from tutti.model.claims import Allocation, Claim, Consumer
 from tutti.model.placement import Placement, Seat
 from tutti.model.pods import Pod
-from tutti.model.raw import Json
+from tutti.model.raw import NO_FIELD_MANAGERS, Json, needs_no_field_managers
 from tutti.model.resources import CLAIMS, PODS
 from tutti.policy.world import claim_names
 from tutti.runtime.tasks import for_each, past_conflicts
@@ -38,7 +38,10 @@ async def hold_devices(mirror: Mirror, placement: Placement, manager: str) -> No
             # Kubernetes frees only a claim that has this finalizer when its last pod ends.
             finalizers = list(dict.fromkeys((*claim.finalizers, names.CLAIM_FINALIZER)))
             notes = {names.PLACEMENT: placement.id, names.POD_GROUP: pods[0].gang, names.UNDONE: None}
-            claim = await _patch_claim(mirror, claim, {"finalizers": finalizers, "annotations": notes})
+            metadata: Json = {"finalizers": finalizers, "annotations": notes}
+            if claim.owner and claim.owner.uid == pods[0].uid:
+                metadata |= NO_FIELD_MANAGERS
+            claim = await _patch_claim(mirror, claim, metadata)
             status["allocation"] = allocation.to_json(time.time())
         await _patch_claim(mirror, claim, status=status, fieldManager=manager)
 
@@ -60,6 +63,7 @@ async def nominate(mirror: Mirror, placement: Placement) -> dict[str, Json]:
         }
         raw = await mirror.client.patch(PODS.path(pod.namespace, pod.name, "status"), patch)
         stored[pod.uid] = {
+            "untrack": needs_no_field_managers(raw["metadata"]),
             "metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]},
             "spec": {key: raw["spec"].get(key) for key in ("affinity", "schedulingGates")},
         }

@@ -7,7 +7,7 @@ from tutti.cluster.client import MERGE, STRATEGIC, ApiError
 from tutti.cluster.mirror import Mirror
 from tutti.model import names
 from tutti.model.placement import Seat
-from tutti.model.raw import Json
+from tutti.model.raw import NO_FIELD_MANAGERS, Json
 from tutti.model.resources import PODS
 from tutti.runtime.tasks import for_each, insist
 
@@ -23,7 +23,7 @@ async def release(mirror: Mirror, seats: Sequence[Seat], stored: Mapping[str, Js
     async def release_one(seat: Seat) -> None:
         if raw := stored.get(seat.pod.uid):
             try:
-                return await _patch(mirror, seat, raw["spec"])
+                return await _patch(mirror, seat, raw["spec"], untrack=raw["untrack"])
             except ApiError:
                 pass  # The pod changed or went, or the answer was lost: look at it.
         return await insist(lambda: _release_afresh(mirror, seat), until=deadline)
@@ -50,8 +50,10 @@ def release_patch(uid: str, node: str, spec: Json) -> tuple[Json, str]:
     return patch, MERGE if alone else STRATEGIC
 
 
-async def _patch(mirror: Mirror, seat: Seat, spec: Json) -> None:
+async def _patch(mirror: Mirror, seat: Seat, spec: Json, *, untrack: bool = False) -> None:
     patch, kind = release_patch(seat.pod.uid, seat.node, spec)
+    if untrack and kind == MERGE:
+        patch["metadata"] |= NO_FIELD_MANAGERS
     mirror.pods.observe(await mirror.client.patch(PODS.path(seat.pod.namespace, seat.pod.name), patch, kind))
 
 

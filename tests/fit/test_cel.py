@@ -15,6 +15,9 @@ FURTHER = {
     "sets.contains([1, 2], [2]) && [1, 2].isSorted() && [1, 2].sum() == 3": True,
     "quantity('many').sign() == 0": "not a quantity",
     "quantity('1').compareTo(semver('1.0.0')) == 0": "expected a quantity",
+    "['a.io', device.driver].all(domain, !has(device.capacity[domain].cores))": True,
+    "cel.bind(all, device.attributes, !has(all['a.io'].model))": True,
+    "device.driver in ['a.io'] || 'a.io' in device.attributes": False,
     "device.driver": "not true or false",
 }
 

@@ -8,8 +8,8 @@ from tutti.fit.budget import Budget
 from tutti.model.devices import Attribute, Device, DeviceKind, Version, is_identifying, qualified
 
 _LITERAL = r"""\[\s*(?:'[^'\\]*'|"[^"\\]*")\s*\]"""
-_DOMAIN_LOOKUP = re.compile(rf"(device\s*\.\s*(?:attributes|capacity)\s*)({_LITERAL})")
-_OTHER_DOMAIN = re.compile(r"""\[\s*['"]([a-z0-9-]+(?:\.[a-z0-9-]+)+)['"]\s*\]""")
+_DOMAIN_LOOKUP = re.compile(rf"(device\s*\.\s*(?:attributes|capacity)\s*)({_LITERAL}|\[[\w.\s]+\])")
+_OTHER_DOMAIN = re.compile(r"""(?:\b(?!in\b)\w+|[)\]])\s*\[\s*['"]([a-z0-9-]+(?:\.[a-z0-9-]+)+)['"]\s*\]""")
 _NAMED_ATTRIBUTE = re.compile(rf"attributes\s*{_LITERAL}\s*(?:\.\??\s*\w+\b(?!\s*\()|{_LITERAL})")
 _LOOP = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter|sortBy)\s*\(")
 _COMPUTED = re.compile(r"""size\s*\(|[+{\\]|\w\s*\[\s*[^'"\s]|\]\s*\[\s*[^'"\s]""")

@@ -109,9 +109,7 @@ class Operator:
 
     async def _lead(self, term: str) -> None:
         if self._setup.local:
-            await registration.register_local(
-                self._own, HOOKS, self._lease.identity, self._address, self._tls.served
-            )
+            await self._register_webhooks()
         await _happens(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
         self._engine = Engine(self._mirror, self._metrics, self._settings, term)
         self._metrics.set_leader(True)
@@ -120,6 +118,18 @@ class Operator:
         finally:
             self._engine = None
             self._metrics.set_leader(False)
+
+    async def _register_webhooks(self) -> None:
+        while True:
+            try:
+                return await registration.register_local(
+                    self._own, HOOKS, self._lease.identity, self._address, self._tls.served
+                )
+            except ApiError as error:
+                if not error.transient and error.status not in (404, 409):
+                    raise
+                log.warning("the webhooks are not registered yet", cause=error.message)
+            await asyncio.sleep(0.2)
 
     async def _hand_over(self) -> None:
         log.info("stopping")

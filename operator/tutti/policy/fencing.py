@@ -172,7 +172,10 @@ class FenceBooks:
         ours = account.assumed or (account.stored and is_tuttis(account.stored))
         guarded = frozenset(pool for allocation in taken for pool in _pools(allocation) if ours)
         self._guarded_pools.update(guarded - account.guarded)
-        self._guarded_pools.subtract(account.guarded - guarded)
+        for pool in account.guarded - guarded:
+            self._guarded_pools[pool] -= 1
+            if not self._guarded_pools[pool]:
+                del self._guarded_pools[pool]
         account.guarded = guarded
         unseen = account.passed[-1] if account.passed and not (stored or account.assumed) else None
         if unseen is not account.unseen:

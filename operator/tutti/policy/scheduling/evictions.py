@@ -177,6 +177,9 @@ class Evictions:
     ) -> list[Holder]:
         ledger, holders, seen = scene.ledger, [], set[str]()
         departing = case.departing if case else {}
+        gone = self._leaving_since.keys() - {pod.uid for pod in scene.lingering.pods}
+        for uid in gone - scene.world.unfinished:
+            del self._leaving_since[uid]
         for uid in sorted({*self._leaving, *departing}):
             if (holder := ledger.holders.get(uid)) is None or holder.gang is None:
                 continue
@@ -200,8 +203,6 @@ class Evictions:
     def _not_stuck(
         self, scene: Scene, pods: Sequence[Pod], patience: float = _TERMINATION_SECONDS
     ) -> list[Pod]:
-        if len(self._leaving_since) > 100_000:
-            self._leaving_since.clear()
         ends = [self._leaving_since.setdefault(pod.uid, scene.now) + patience for pod in pods]
         self._patient_until = min([self._patient_until, *(end for end in ends if scene.now < end)])
         return [pod for pod, end in zip(pods, ends, strict=True) if scene.now < end]

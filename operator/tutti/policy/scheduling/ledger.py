@@ -72,7 +72,16 @@ class Ledger:
         """Rises whenever `used` changes, also in a trial."""
 
     def touch(self, uid: str) -> None:
-        self._stale.add(uid)
+        if uid in self._world.gangs or uid in self.holders:
+            self._stale.add(uid)
+        else:
+            self._stale.discard(uid)
+
+    def forget_deleted_queues(self) -> None:
+        for name in {*self.by_queue, *self.used, *self.firm} - self._rules.queues.keys():
+            if not self.by_queue.get(name):
+                for index in (self.by_queue, self.used, self.firm):
+                    index.pop(name, None)
 
     def settle(self) -> None:
         """Never call this during a trial."""

@@ -33,6 +33,8 @@ class QueueReporter:
         self._unsettled = True
         if old := self._entries.pop(uid, None):
             self._counts[old] -= 1
+            if not self._counts[old]:
+                del self._counts[old]
         if gang and (gang.status.phase is Phase.PENDING or gang.status.phase in ACTIVE):
             self._entries[uid] = (self._rules.queue_of(gang).name, gang.status.phase in ACTIVE)
             self._counts[self._entries[uid]] += 1

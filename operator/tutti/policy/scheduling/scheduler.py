@@ -121,6 +121,7 @@ class _Planner:
             for uid in reseated:
                 ledger.touch(uid)
             ledger.settle()
+            ledger.forget_deleted_queues()
             alone = len(self._waiting.entries) == 1
             admitter = Admitter(
                 scene, Ahead(scene, self._reservations), self._pending_pods, self._new_id, alone

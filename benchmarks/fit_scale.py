@@ -4,10 +4,13 @@
 
 Each node has 8 DRA GPUs, 8 more under a device plugin, and 10 pods. Between none and all of its GPUs are
 busy, three on average. The large gang has one pod for every five nodes. Times are CPU milliseconds, the
-median of five runs, each after an event that makes an earlier answer useless.
+median of five runs, each after an event that makes an earlier answer useless. What the simulator has worked
+out for the other nodes is kept, so a gang that it has never seen costs the "first time" figure.
+Each size has a process of its own.
 """
 
 import gc
+import multiprocessing
 import random
 import resource
 import statistics
@@ -114,19 +117,15 @@ class Measurement:
     def time(self, name: str, work: Callable[[], object]) -> None:
         self.figures[name] = statistics.median(self.event() or milliseconds(work) for _ in range(5))  # type: ignore[func-returns-value]
 
-    def ask(
-        self, name: str, expected: type, pods: tuple[Pod, ...], *, first: bool = False, topology: str = ""
-    ) -> None:
+    def ask(self, name: str, expected: type, pods: tuple[Pod, ...], *, topology: str = "") -> None:
         def place() -> None:
             answer = self.simulator.place(
                 Demand((*pods[:-1], pods[-1]), len(pods), preferred_topology=topology)
             )
             if not isinstance(answer, expected):
-                raise SystemExit(f"{name}: {answer}")
+                raise AssertionError(f"{name}: {answer}")
 
-        took = milliseconds(place)
-        if first:
-            self.figures[f"{name}, first time"] = took
+        self.figures[f"{name}, first time"] = milliseconds(place)
         self.time(name, place)
 
     def run(self) -> dict[str, float]:
@@ -134,14 +133,14 @@ class Measurement:
         selector = {"labelSelector": {"matchLabels": {"job": "train"}}}
         apart = {"podAntiAffinity": {REQUIRED: [{"topologyKey": "kubernetes.io/hostname", **selector}]}}
         spread = [{"topologyKey": "rack", "maxSkew": 1, **selector}]
-        self.ask("place large gang, plugin", Placed, gang(size, gpus=1), first=True)
-        self.ask("place large gang, DRA", Placed, gang(size, template="gpus-1"), first=True)
-        self.ask("place large gang, DRA, 8 GPUs each", Placed, gang(size, template="gpus-8"), first=True)
+        self.ask("place large gang, plugin", Placed, gang(size, gpus=1))
+        self.ask("place large gang, DRA", Placed, gang(size, template="gpus-1"))
+        self.ask("place large gang, DRA, 8 GPUs each", Placed, gang(size, template="gpus-8"))
         self.ask("place large gang, with a launcher", Placed, gang(1, "head") + gang(size, template="gpus-1"))
         self.ask("place large gang, preferred rack", Placed, gang(size, template="gpus-1"), topology="rack")
         self.ask("place large gang, anti-affinity", Placed, gang(size, gpus=1, affinity=apart))
         self.ask("place large gang, spread", Placed, gang(size, gpus=1, topologySpreadConstraints=spread))
-        self.ask("refuse gang twice as large", NoFit, gang(2 * size, template="gpus-8"), first=True)
+        self.ask("refuse gang twice as large", NoFit, gang(2 * size, template="gpus-8"))
         self.ask("place 8 pods, DRA", Placed, gang(8, template="gpus-1"))
         self.ask("refuse 8 pods", NoFit, gang(8, gpus=9))
         self.time("1,000 pod events", lambda: [self.event() for _ in range(500)])
@@ -157,15 +156,23 @@ class Measurement:
         assert isinstance(placed, Placed)
         self.time("assume large gang", lambda: simulator.assume("1-a", placed.seats))
         self.time("verify large gang", lambda: simulator.verify("1-a"))
-        self.figures["peak memory of the process, MiB"] = (
-            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        )
         return self.figures
+
+
+def peak_mib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure(nodes: int) -> dict[str, float]:
+    empty, figures = peak_mib(), Measurement(nodes).run()
+    memory = {"peak memory of the process, MiB": peak_mib(), "  of it since the start": peak_mib() - empty}
+    return figures | memory
 
 
 def main() -> None:
     sizes = sorted(int(argument) for argument in sys.argv[1:]) or [500, 5000]
-    columns = [Measurement(nodes).run() for nodes in sizes]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        columns = pool.map(measure, sizes, chunksize=1)
     print(f"{'nodes':<48}", *(f"{nodes:>9}" for nodes in sizes), f"{'ratio':>7}")
     for name in columns[0]:
         row = [column[name] for column in columns]

@@ -1,46 +1,56 @@
-"""The planner at scale, without a control plane: memory, the cost of an event, and the choice of victims.
+"""The leader at scale, without a control plane: memory, the cost of an event, and the choice of victims.
 
     python -m benchmarks.policy_scale [--nodes 5000]
 
 It runs a tenth of the size and the whole size, each in a process of its own, and prints CPU times.
 For each node there are 8 DRA GPUs, 10 pods, a fifth of a running gang and two fifths of a waiting one.
+Watch events go through the operator's own mirror, fence and planner, and every status is stored at once.
+The gangs have no workload objects, and nothing is sent over a network.
 """
 
 import argparse
-import gc
+import itertools
 import json
 import random
 import resource
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from dataclasses import replace
+import uuid
+
+import msgspec
 
 from tests.support import objects
-from tests.support.virtual import START, value_of
+from tests.support.virtual import START
+from tutti.cluster.mirror import Mirror
 from tutti.model import names
-from tutti.model.gang_spec import PodGroupSpec
-from tutti.model.gang_status import PodGroupStatus
-from tutti.model.group import PodGroup
-from tutti.model.phases import Phase
-from tutti.model.pods import PodPhase
-from tutti.policy.scheduling.scheduler import Scheduler
-from tutti.policy.world import World
+from tutti.model.raw import format_time
+from tutti.policy.fencing import FenceBooks
+from tutti.runtime.operator import _tune_interpreter
+from tutti.runtime.planner import Inbox, Planner
+from tutti.runtime.settings import Settings
 
 QUEUES = 10
 NODES_PER_GANG = 5
 GPUS_PER_POD = 2
 WAITING_SIZES = (4, 8, 12, 16)
+CLUSTER_SCOPED = ("DeviceClass", "Node", "Queue", "ResourceSlice")
+MOST_GROWTH = 12
 
 
 class Bench:
-    """A full cluster. Objects go through the same parsers as the operator's."""
+    """A full cluster."""
 
     def __init__(self, nodes):
-        self.world, self.scheduler, self.now = World(), Scheduler("bench"), START
-        self.rng, self.verdicts, self.writes, self.searches = random.Random(1), {}, 0, 0
-        self.wake_at = None
+        self.mirror, self.books = Mirror(client=None), FenceBooks(lambda uid, allocation: None)
+        self.planner, self.inbox = Planner(Settings("bench"), lambda group: None), Inbox()
+        self.tables = {table.resource.kind: table for table in self.mirror.tables}
+        self.rng, self.versions = random.Random(1), itertools.count(1)
+        self.now, self.wake_at = START, None
+        self.writes = self.searches = self.reading = 0
+        self.written, self.samples = {}, []
         self.add(objects.device_class())
         for count in (GPUS_PER_POD, 8):
             self.add(objects.claim_template(f"gpu{count}", objects.request(count=count)))
@@ -56,20 +66,39 @@ class Bench:
         slots.sort(key=lambda place: place[0] + self.rng.uniform(0, 8))
         size = NODES_PER_GANG * 8 // GPUS_PER_POD
         for index in range(nodes // NODES_PER_GANG):
-            self.add_gang(f"running{index}", size, GPUS_PER_POD, "q0", slots[index * size :][:size])
+            made = self.add_gang(f"running{index}", size, GPUS_PER_POD, "q0", slots[index * size :][:size])
+            self.samples += made[1:2] if index < 21 else []
         for index in range(nodes * 2 // 5):
             self.add_gang(f"waiting{index}", WAITING_SIZES[index % 4], GPUS_PER_POD, f"q{index % QUEUES}")
-        place = self.world.simulator.place
+        place = self.planner.world.simulator.place
 
         def counted(*arguments):
             self.searches += 1
             return place(*arguments)
 
-        self.world.simulator.place = counted
+        self.planner.world.simulator.place = counted
 
-    def add(self, raw):
-        self.world.update(None, value := value_of(raw))
-        return value
+    def lead(self):
+        def on_change(old, new):
+            self.inbox.changes.append((old, new))
+            self.books.update(old, new)
+
+        self.mirror.subscribe(on_change)
+
+    def add(self, raw, change="MODIFIED"):
+        """Send a watch event. It is really decoded, so that equal strings are not shared for free."""
+        kind, metadata = raw["kind"], raw["metadata"]
+        if "uid" not in metadata:
+            metadata["uid"] = str(uuid.UUID(int=self.rng.getrandbits(128)))
+            metadata |= {"generation": 1} | ({} if kind in CLUSTER_SCOPED else {"namespace": "default"})
+            metadata.setdefault("creationTimestamp", format_time(self.now))
+        metadata["resourceVersion"] = str(next(self.versions))
+        line, before = msgspec.json.encode(raw), time.thread_time()
+        self.tables[kind]._handle(change, msgspec.json.decode(line))
+        self.reading += time.thread_time() - before
+        if kind in ("PodGroup", "Queue"):
+            self.written[kind, metadata["name"]] = {**raw, "status": None}
+        return raw
 
     def add_bound(self, raw, node):
         raw["spec"]["nodeName"] = node
@@ -77,12 +106,10 @@ class Bench:
         return self.add(raw)
 
     def add_gang(self, name, size, gpus, queue, slots=None, priority=0):
-        spec = PodGroupSpec(min_member=size, queue=queue, preemptible=True)
-        since = START - self.rng.uniform(60, 86_400)
-        status = PodGroupStatus(phase=Phase.RUNNING, admitted_at=since) if slots else PodGroupStatus()
-        self.world.update(
-            None, PodGroup(name, "default", name, 1, 1, since, False, {}, {}, None, spec, status)
-        )
+        """Returns what it made: the PodGroup alone, and then each pod with its claim."""
+        group = objects.pod_group(name, size, queue=queue, preemptible=True)
+        since = group["metadata"]["creationTimestamp"] = format_time(START - self.rng.uniform(60, 86_400))
+        made = [(self.add(group | ({"status": {"phase": "Running", "admittedAt": since}} if slots else {})),)]
         for index in range(size):
             pod = objects.pod(
                 f"{name}-{index}", group=name, template=f"gpu{gpus}", cpu="4", priority=priority
@@ -93,23 +120,30 @@ class Bench:
             claim = objects.claim(f"{name}-{index}", objects.request(count=gpus))
             if slots:
                 node, slot = f"n{slots[index][0]}", slots[index][1]
+                pod["metadata"]["annotations"] = {names.PLACEMENT: f"1-{name}", names.NODE: node}
+                claim["metadata"]["annotations"] = {names.PLACEMENT: f"1-{name}", names.POD_GROUP: name}
                 claim["status"] = allocated(self.add_bound(pod, node), range(slot * gpus, (slot + 1) * gpus))
             else:
                 pod["spec"]["schedulingGates"] = [{"name": names.GATE}]
                 self.add(pod)
-            self.add(claim)
+            made.append((pod, self.add(claim)))
+        return made
 
     def plan(self):
         """One pass, in milliseconds of CPU."""
-        before = time.process_time()
-        plan = self.scheduler.plan(self.world, self.world.refresh(), self.now)
-        spent = (time.process_time() - before) * 1000
-        assert not plan.errors, plan.errors
-        self.verdicts |= plan.verdicts
-        self.writes += len(plan.verdicts)
-        self.wake_at = plan.wake_at
-        for name, status in plan.queues.items():
-            self.world.update(self.world.queues[name], replace(self.world.queues[name], status=status))
+        inbox, self.inbox, before = self.inbox, Inbox(), time.thread_time()
+        outcome = self.planner.run(inbox, frozenset(), self.now)
+        spent = (time.thread_time() - before) * 1000
+        assert not outcome.plan.errors, outcome.plan.errors
+        assert not outcome.admissions and not outcome.repairs
+        statuses = {("Queue", name): status for name, status in outcome.plan.queues.items()}
+        for gang, step in outcome.steps:
+            if step.write_within is not None:
+                statuses["PodGroup", gang.group.name] = step.status
+        for key, status in statuses.items():
+            self.add(self.written[key] | {"status": status.to_json()})
+        self.writes += len(statuses)
+        self.wake_at = self.now if statuses else outcome.wake_at
         return spent
 
     def run(self, seconds):
@@ -121,64 +155,86 @@ class Bench:
         self.now = end
         return passes
 
-    def pod_event(self, gang, change):
-        pod = self.world.gangs[gang].placed[0]
-        self.now += 0.25
-        before = time.process_time()
-        self.world.update(pod, change(pod))
-        if change(pod).finished:
-            self.world.update(self.world.claims["default", pod.name], None)
-        return (time.process_time() - before) * 1000 + self.plan()
+    def pod_event(self, pod, status, freed=None):
+        """Reading it, and the passes up to the next event."""
+        self.reading = 0
+        self.add(pod | {"status": pod["status"] | status})
+        if freed:
+            self.add(freed, "DELETED")
+        return self.reading * 1000 + sum(self.run(0.25))
 
     def victims_for(self, name, size, gpus):
-        """The pass that finds them, and how many there are. The gang is then withdrawn."""
-        self.add_gang(name, size, gpus, "q0", priority=100)
+        """All passes until they are under notice, and how many there are. The gang is then withdrawn."""
+        made = self.add_gang(name, size, gpus, "q0", priority=100)
         passes = self.run(0.5)
-        victims = sum(bool(verdict.notice) for verdict in self.verdicts.values())
-        self.world.update(self.world.gangs[name].group, None)
-        self.run(0)
-        self.now += 120
-        return max(passes), victims
+        victims = sum(bool(group.status.notice) for group in self.mirror.groups.values())
+        assert victims, f"no victims were chosen for {name}"
+        for raw in itertools.chain(*made):
+            self.add(raw, "DELETED")
+        self.run(120)
+        return sum(passes), victims
+
+
+class Watchdog(threading.Thread):
+    """Stands for the event loop, which answers webhooks and renews the Lease while another thread plans."""
+
+    PERIOD, longest_delay = 0.02, 0.0
+
+    def run(self):
+        planning = time.pthread_getcpuclockid(threading.main_thread().ident)
+        while True:
+            # By the planner's CPU clock, so that other processes on the machine do not count.
+            before = time.clock_gettime(planning)
+            time.sleep(self.PERIOD)
+            self.longest_delay = max(self.longest_delay, time.clock_gettime(planning) - before - self.PERIOD)
 
 
 def allocated(pod, gpus):
-    device = {"request": "gpu", "driver": objects.DRIVER, "pool": pod.node}
+    device = {"request": "gpu", "driver": objects.DRIVER, "pool": pod["spec"]["nodeName"]}
     return {
         "allocation": {"devices": {"results": [{**device, "device": f"gpu-{index}"} for index in gpus]}},
-        "reservedFor": [{"resource": "pods", "name": pod.name, "uid": pod.uid}],
+        "reservedFor": [{"resource": "pods", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]}],
     }
 
 
+def peak_mib():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def measure(nodes):
-    before = time.process_time()
-    bench = Bench(nodes)
-    figures = {"load the cluster, s": time.process_time() - before}
-    gc.freeze()
+    empty, bench = peak_mib(), Bench(nodes)
+    figures = {"read the cluster, s": bench.reading}
+    _tune_interpreter()
+    before = time.thread_time()
+    bench.lead()
+    figures["take over, with the event loop blocked, s"] = time.thread_time() - before
+    (watchdog := Watchdog(daemon=True)).start()
     first = bench.run(5)
-    assert sum(bool(verdict.wait) for verdict in bench.verdicts.values()) == nodes * 2 // 5
-    figures |= {"judge every waiting gang, s": sum(first) / 1000, "longest pass of those, ms": max(first)}
+    reasons = [group.status.reason for group in bench.mirror.groups.values()]
+    assert sum(reason not in (None, "WaitingForMembers") for reason in reasons) == nodes * 2 // 5
+    figures |= {"judge every gang, s": sum(first) / 1000, "longest pass of those, ms": max(first)}
     writes = bench.writes
     figures["passes in an idle hour"] = len(bench.run(3600)) - 1
-    figures["verdicts in an idle hour"] = bench.writes - writes
+    figures["writes in an idle hour"] = bench.writes - writes
     for name, size, gpus in [("small", 8, 2), ("nodes", 8, 8), ("large", nodes // 40, 8)]:
         label = "a fortieth of the nodes" if name == "large" else f"{size} pods of {gpus} GPUs"
         figures[f"choose victims for {label}, ms"], figures[f"  victims for {label}"] = bench.victims_for(
             name, size, gpus
         )
-    ready = lambda pod: replace(pod, progress=replace(pod.progress, ready=True))  # noqa: E731
+    bench.run(3600)
+    ready = {"conditions": [{"type": "Ready", "status": "True"}]}
     figures["a pod becomes ready, ms"] = statistics.median(
-        bench.pod_event(f"running{i}", ready) for i in range(21)
+        bench.pod_event(pod, ready) for pod, _ in bench.samples
     )
     searches, writes = bench.searches, bench.writes
-    ends = [
-        bench.pod_event(f"running{i}", lambda pod: replace(pod, phase=PodPhase.SUCCEEDED)) for i in range(3)
-    ]
-    figures["a pod ends and frees GPUs, ms"] = statistics.median(ends)
+    figures["a pod ends and frees GPUs, ms"] = statistics.median(
+        bench.pod_event(pod, {"phase": "Succeeded"}, claim) for pod, claim in bench.samples[:3]
+    )
     bench.run(10)
     figures["searches in the 10 s after three such"] = bench.searches - searches
-    figures["verdicts in the 10 s after three such"] = bench.writes - writes
-    figures["peak memory, MiB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return figures
+    figures["writes in the 10 s after three such"] = bench.writes - writes
+    figures["longest that a pass held up the event loop, ms"] = watchdog.longest_delay * 1000
+    return figures | {"peak memory, MiB": peak_mib(), "  of it since the start": peak_mib() - empty}
 
 
 def main():
@@ -195,7 +251,8 @@ def main():
     print(f"{'nodes':52}{sizes[0]:>9}{sizes[1]:>9}{'ratio':>7}")
     for name in small:
         ratio = f"{large[name] / small[name]:.1f}" if small[name] else ""
-        print(f"{name:52}{small[name]:>9.4g}{large[name]:>9.4g}{ratio:>7}")
+        mark = f"  above {MOST_GROWTH}" if large[name] > MOST_GROWTH * small[name] else ""
+        print(f"{name:52}{small[name]:>9.4g}{large[name]:>9.4g}{ratio:>7}{mark}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """DRA claims: which devices they get, and why none."""
 
+from collections import Counter
+
 import pytest
 
 from tests.fit.bench import (
@@ -15,7 +17,7 @@ from tests.fit.bench import (
     with_status,
 )
 from tests.support import objects as make
-from tutti.fit.demand import Invalid, Unknown
+from tutti.fit.demand import Demand, Invalid, Unknown
 from tutti.model import names
 from tutti.model.claims import Allocation, DeviceId
 from tutti.model.phases import Reason
@@ -297,3 +299,68 @@ def test_a_released_pod_takes_its_extended_resource_once_at_each_step(served):
     assert room() == 1
     assert served.gpus([pod]) == 3
     assert served.held([pod]) == {"pods": 1000, make.GPU: 3000, make.DRIVER + names.DEVICE_CLASS_SUFFIX: 3000}
+
+
+def test_an_absurd_fallback_does_not_lift_the_budget():
+    twins = [
+        make.device(f"d{n}", attributes={"rail": n // 2}, allowMultipleAllocations=True) for n in range(16)
+    ]
+    options = [
+        {"name": "nine", **make.request(count=9)["exactly"]},
+        {"name": "absurd", **make.request(count=2**62)["exactly"]},
+    ]
+    apart = [{"distinctAttribute": f"{make.DRIVER}/rail"}]
+    bench = dra_fleet(twins)
+    bench.put(make.claim_template("hard", {"name": "gpu", "firstAvailable": options}, constraints=apart))
+    assert bench.fits(Demand(tuple(pods(1, template="hard")), 1), 100) is None
+
+
+def part_of_pool(name, slices, devices=(), **sets):
+    """One slice of n0's pool. `devices` are names that each draw 1 from the counter set `card`."""
+    draws = [{"counterSet": "card", "counters": {"parts": {"value": "1"}}}]
+    raw = make.resource_slice(
+        "n0",
+        [make.device(device, consumesCounters=draws) for device in devices],
+        pool={"name": "n0", "generation": 1, "resourceSliceCount": slices},
+        sharedCounters=[{"name": key, "counters": {"parts": {"value": str(n)}}} for key, n in sets.items()],
+    )
+    return raw | {"metadata": {"name": name}}
+
+
+@pytest.mark.parametrize("sizes", [(1, 3), (3, 1)])
+def test_two_slices_may_each_have_a_counter_set_of_one_name(sizes):
+    bench = dra_fleet(0)
+    for name, size in zip("ab", sizes, strict=True):
+        bench.put(part_of_pool(name, 2, [f"{name}{n}" for n in range(3)], card=size))
+    seats = bench.seats(pods(6, template="gpu"), 1)
+    assert Counter(devices_of(seat)[0][0] for seat in seats) == dict(zip("ab", sizes, strict=True))
+    bench.assume("1-a", seats)
+    assert bench.verify("1-a") is None
+
+
+def test_a_pool_wide_counter_set_that_is_named_twice_spoils_the_pool():
+    bench = dra_fleet(0)
+    bench.put(part_of_pool("x", 3, card=1), part_of_pool("y", 3, card=2), part_of_pool("a", 3, ["a0"]))
+    assert bench.refusal(pods(1, template="gpu")).reason is Reason.NO_MATCHING_DEVICES
+
+
+def test_a_card_is_not_cut_while_a_slice_that_may_draw_on_it_is_missing():
+    bench = dra_fleet(0)
+    bench.put(
+        allocated("other", "n0", "a0"), part_of_pool("sets", 3, card=2), part_of_pool("b", 3, ["b0", "b1"])
+    )
+    assert bench.refusal(pods(2, template="gpu")).fitting == 0
+    bench.put(part_of_pool("a", 3, ["a0"]))
+    assert bench.refusal(pods(2, template="gpu")).fitting == 1
+
+
+def test_a_selector_that_fails_in_a_fallback_spoils_only_the_fallback():
+    options = [
+        {"name": "any", **make.request()["exactly"]},
+        {"name": "broken", **make.request(cel=f"device.attributes['{make.DRIVER}'].nosuch == 1")["exactly"]},
+    ]
+    bench = dra_fleet(1)
+    bench.put(make.claim_template("either", {"name": "gpu", "firstAvailable": options}))
+    (pod,) = pods(1, template="either")
+    assert bench.where([pod]) == ["n0"] and bench.would_bind(pod)
+    assert isinstance(bench.ask(pods(2, template="either")), Invalid)

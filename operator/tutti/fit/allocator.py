@@ -55,11 +55,11 @@ class _Allocator:
         self.order = self._rank(wanted, masks)
         self.symmetry = Symmetry(self.layout, wanted, [*masks, *{reach for _, reach in claims}], columns)
         # One pass without a wrong turn is part of the greedy answer, and free.
-        devices = sum(pick.option.count or 8 for want, _ in claims for pick in want.picks)
+        devices = sum(min(pick.option.count or 8, MAX_DEVICES) for want, _ in claims for pick in want.picks)
         self.allowance = 20 + devices * (4 + (wanted & self.layout.countered).bit_count() // 4)
 
     def run(self) -> list[Picked] | None:
-        if any(self.matches[pick].failed & claim.reach for claim in self.claims for pick in claim.want.picks):
+        if any(self.matches[pick].failed & each.reach for each in self.claims for pick in each.want.tested):
             return None
         queue = sorted(self.claims, key=self._latitude)
         still_needed = self._needs(queue)
@@ -155,6 +155,8 @@ class _Allocator:
             return
         for pick in claim.want.requests[number]:
             match, count = self.matches[pick], pick.option.count
+            if match.failed & claim.reach:
+                return
             mask = match.usable & claim.reach & ~claim.held
             if not pick.option.admin:
                 mask &= self.free & ~self.taken

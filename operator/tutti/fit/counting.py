@@ -17,7 +17,7 @@ def at_most(shelf: Shelf, use: Use, wants: Sequence[Want], budget: Budget) -> tu
     layout, free = shelf.layout, use.free
     most, exact, seen = UNLIMITED, True, 0
     for want in wants:
-        if any(pick.match(shelf, budget).failed for pick in want.picks):
+        if any(pick.match(shelf, budget).failed for pick in want.tested):
             return 0, True
         plain: dict[Pick, tuple[int, int]] = {}
         for options in want.requests:

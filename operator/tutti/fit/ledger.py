@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
 
 from tutti.model.claims import Allocation, DeviceId, Grant
 from tutti.model.devices import CounterKey, Device, Reach, Slice
+from tutti.model.interning import FrozenMap
 
 PoolKey = tuple[str, str]
 
@@ -17,9 +20,11 @@ class Pool:
     devices: dict[str, Device] = field(default_factory=dict)
     counters: dict[CounterKey, int] = field(default_factory=dict)
     by_reach: dict[Reach, list[Device]] = field(default_factory=dict)
-    """Empty if the pool names a device twice, which makes all of it unusable."""
+    """Empty if the pool names a device or a pool-wide counter set twice, which makes all of it unusable."""
     settled: bool = True
     """All of its slices are there, and agree."""
+    unsure: frozenset[CounterKey] = frozenset()
+    """Counters on which devices of a missing slice may have drawn."""
     roaming: tuple[Reach, ...] = ()
     """Those keys of `by_reach` that are not one node."""
 
@@ -28,13 +33,22 @@ class Pool:
         ordered = sorted(slices, key=lambda piece: (-piece.generation, piece.name))
         newest = [piece for piece in ordered if piece.generation == ordered[0].generation]
         pool = cls(settled=not newest or len(newest) == newest[0].slice_count)
+        sets = Counter(name for piece in newest for name in {name for name, _ in piece.counters})
+        repeated = {name for name, count in sets.items() if count > 1}
+        # In 1.34 a counter set serves only its slice. Later it is in a slice apart, and serves the pool.
+        pool_wide = [key for piece in newest if not piece.devices for key in piece.counters]
+        if pool_wide and not pool.settled:
+            pool.unsure = frozenset(pool_wide)
+        if repeated:
+            newest = [_with_own_counters(piece, repeated, number) for number, piece in enumerate(newest)]
         for piece in newest:
             pool.counters.update(piece.counters)
             for device in piece.devices:
                 pool.devices[device.name] = device
                 if device.reach is not None:
                     pool.by_reach.setdefault(device.reach, []).append(device)
-        if len(pool.devices) < sum(len(piece.devices) for piece in newest):
+        ambiguous = any(name in repeated for name, _ in pool_wide)
+        if ambiguous or len(pool.devices) < sum(len(piece.devices) for piece in newest):
             pool.by_reach, pool.settled = {reach: [] for reach in pool.by_reach}, False
         pool.roaming = tuple(reach for reach in pool.by_reach if not reach.node)
         return pool
@@ -43,6 +57,19 @@ class Pool:
         """Whether taking the device changes what more than one node can have."""
         on_one_node = device.reach is not None and bool(device.reach.node)
         return not on_one_node or (bool(device.kind.counters) and len(self.by_reach) > 1)
+
+
+def _with_own_counters(piece: Slice, sets: set[str], number: int) -> Slice:
+    """The slice, with these of its counter sets named apart from those of other slices."""
+
+    def own(counters: Iterable[tuple[CounterKey, int]]) -> tuple[tuple[CounterKey, int], ...]:
+        return tuple(((f"{of}#{number}" if of in sets else of, name), n) for (of, name), n in counters)
+
+    devices = (
+        replace(device, kind=structs.replace(device.kind, counters=own(device.kind.counters)))
+        for device in piece.devices
+    )
+    return replace(piece, devices=tuple(devices), counters=FrozenMap(own(piece.counters.items())))
 
 
 _NO_POOL = Pool()

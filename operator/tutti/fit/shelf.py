@@ -107,6 +107,7 @@ class Shelf:
                 (n, key): amount
                 for n, (_, pool, _) in enumerate(stock)
                 for key, amount in pool.counters.items()
+                if key not in pool.unsure
             }
         )
         key = (tuple(slots), counters, all(pool.settled for _, pool, _ in stock))

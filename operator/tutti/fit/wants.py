@@ -110,6 +110,8 @@ class Want:
     def __init__(self, spec: ClaimSpec, requests: list[list[Pick]]) -> None:
         self.spec, self.requests = spec, requests
         self.picks = [pick for options in requests for pick in options]
+        self.tested = [p for options in requests for p in options if p is options[0] or not p.option.count]
+        """The scheduler runs these selectors in any case, and the others only if it needs the fallback."""
         self.personal = any(pick.personal for pick in self.picks)
         self.first_choice = self
         if len(self.picks) > len(requests):

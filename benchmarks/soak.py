@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.chaos import BRIEFLY, Chaos, for_a_while
+from tests.support.chaos import Chaos, for_a_while
 from tests.support.cluster import Stage
 from tests.support.objects import dra_nodes, gang_job, pod, priority_class
 from tests.support.proxy import proxied_stage
 from tests.support.racing import run_races
+from tests.support.traffic import BRIEFLY
 from tutti.sandbox.plane import Options
 
 SEED = int(os.environ.get("SOAK_SEED", "1"))
@@ -34,8 +35,9 @@ async def test_every_fault():
             await chaos.check()
         finally:
             Path("build").mkdir(exist_ok=True)
-            Path("build/soak-operator.log").write_text(cluster.operator.log())
-        print(f"\njobs: {dict(chaos.jobs)}\nfaults: {dict(chaos.faults)}")
+            Path("build/soak-operator.log").write_text(chaos.log())
+        print(f"\njobs: {dict(chaos.traffic.jobs)}, evictions: {chaos.traffic.evictions}")
+        print(f"faults: {dict(chaos.faults)}")
 
 
 @pytest.mark.parametrize("scheduler_qps", [1000, 50])
@@ -55,7 +57,7 @@ async def test_races_with_a_pod_of_higher_priority():
         await cluster.apply(priority_class("high", 1000, preemptionPolicy="Never"))
         tally = await run_races(cluster, round(300 * SCALE), lanes=8, seed=SEED, priorityClassName="high")
     print(f"\nhigher priority: {tally}")
-    assert max(tally.repairs, default=0) < 15
+    assert tally.repairs and max(tally.repairs) < 15
 
 
 async def test_memory_stays_flat_under_churn():

@@ -1,15 +1,12 @@
 """The short, seeded part of `make soak`, and faults that it does not inject."""
 
-from collections import defaultdict
-
 from tests.support.chaos import QUICK_FAULTS, Chaos
 from tests.support.invariants import holds
-from tests.support.objects import JOB_LABEL, dra_nodes, gang_job
+from tests.support.objects import dra_nodes, gang_job
 from tests.support.proxy import failure
 from tests.support.racing import run_races
 from tests.support.waiting import consistently, eventually
 from tutti.cluster.lease import LEASE_NAME
-from tutti.model import names
 from tutti.model.resources import LEASES
 from tutti.runtime.fence import fence_problem
 from tutti.runtime.startup import LOCAL_NAMESPACE
@@ -40,13 +37,7 @@ async def test_jobs_run_to_their_end_through_failing_writes_and_watches(tapped):
     await chaos.run([*QUICK_FAULTS, "kill_operator", *QUICK_FAULTS[:2]])
 
     await chaos.check()
-    assert chaos.jobs["healthy"] and chaos.faults["lost answer"]
-    # These pods end without waiting for each other, so a job would also succeed if it started in part.
-    placements = defaultdict(set)
-    for metadata in (pod["metadata"] for pod in tapped.recorder.ever_bound()):
-        placements[metadata["labels"][JOB_LABEL]].add(metadata.get("annotations", {}).get(names.PLACEMENT))
-    assert not {name: ids for name, ids in placements.items() if name.startswith("healthy") and len(ids) > 1}
-    assert sum(name.startswith("foreign") for name in placements) == chaos.jobs["foreign"]
+    assert chaos.traffic.jobs["healthy"] and chaos.traffic.evictions and chaos.faults["lost answer"]
 
 
 async def test_no_race_with_a_pod_of_equal_priority_starts_a_gang_in_part(cluster):

@@ -86,13 +86,15 @@ class Proxy:
         self.writes = []
         self.intercept = None
         """`async (Write) -> response`, for each write but those to the Lease."""
+        self.refuse_other = None
+        """`() -> HTTP code or None`, for each request but watches and those that `intercept` gets."""
         self.stalled = set()
         """Resources whose watch events are held back."""
         self.expired = set()
         """Resources whose next watch is answered with 410 Gone."""
 
     def reset(self):
-        self.intercept = None
+        self.intercept = self.refuse_other = None
         for state in (self.writes, self.stalled, self.expired):
             state.clear()
 
@@ -146,7 +148,8 @@ class Proxy:
         if request.query.get("watch"):
             return await self._watch(request, resource)
         if request.method == "GET" or resource == "leases" or "dryRun" in request.query:
-            return await send()
+            code = self.refuse_other() if self.refuse_other else None
+            return failure(code) if code else await send()
         parsed = json.loads(body or "null")
         name = name or parsed.get("metadata", {}).get("name", "")
         write = Write(request.method, resource, name, parsed, send)

@@ -206,6 +206,9 @@ class Admissions:
         self._mailbox.tell(begin_pause)
         await asyncio.sleep(min(0.02 * 2 ** min(failures, 16), LONGEST_PAUSE_SECONDS))
         self._mailbox.tell(lambda planner: _resume(planner, pause, obstacle))
+        # A gang that was deleted during its placement has been forgotten before this failure was counted.
+        if not await self._mailbox.ask(lambda planner: uid in planner.world.gangs):
+            self.forget(uid)
 
 
 def _resume(planner: Planner, placement: Placement, obstacle: Wait | None) -> None:

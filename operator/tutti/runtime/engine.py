@@ -163,6 +163,9 @@ class Engine:
             again_in = REPEAT_SECONDS
             log.exception("step not carried out", gang=gang.key)
         self._busy.discard(gang.uid)
+        stored = self._mirror.groups.get(gang.group.namespace, gang.group.name)
+        if stored is None or stored.uid != gang.uid:
+            self._effects.forget(gang.uid)
         self._mailbox.nudge()
         if again_in is not None:
             at = time.time() + again_in

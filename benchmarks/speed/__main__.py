@@ -10,9 +10,9 @@ import os
 import statistics
 
 from benchmarks.speed.scenarios import SCENARIOS
-from benchmarks.speed.systems import Floor, Kueue, Tutti
+from benchmarks.speed.systems import Floor, GuardedTutti, Kueue, Tutti
 
-SYSTEMS = {system.name: system for system in (Tutti, Floor, Kueue)}
+SYSTEMS = {system.name: system for system in (Tutti, GuardedTutti, Floor, Kueue)}
 
 
 def main():

@@ -17,6 +17,7 @@ from tutti.sandbox.follow import Follower
 
 JOBS = Resource("batch/v1", "Job", "jobs")
 GPUS_PER_NODE = 8
+RESTING_CPU_SECONDS = 0.06
 
 
 class Bench:
@@ -36,14 +37,16 @@ class Bench:
         return max(max(self.bound_at[name].values()) for name in names)
 
     async def timed(self, names, size, **pod_spec):
-        """From submitting these jobs at once until all their pods are bound."""
+        """From submitting these jobs at once until all their pods are bound; `cpu_s` runs on until rest."""
         programs = dict(self.sandbox.plane.programs) | {"own": self.system.program}
         before, began = {name: _cpu(program) for name, program in programs.items()}, time.monotonic()
         await self.sandbox.apply(*(self.system.job(name, size, **pod_spec) for name in names))
         seconds = await self.bound(names, size) - began
         cpu = {name: _cpu(program) - before[name] for name, program in programs.items()}
-        own, api_server = cpu.pop("own"), cpu.pop("kube-apiserver") + cpu.pop("etcd")
-        figures = {"seconds": seconds, "cpu_s": own, "peak_mib": _peak_mib(self.system.program)}
+        api_server = cpu.pop("kube-apiserver") + cpu.pop("etcd")
+        figures = {"seconds": seconds, "cpu_until_bound_s": cpu.pop("own")}
+        figures["cpu_s"] = await _cpu_at_rest(self.system.program) - before["own"]
+        figures["peak_mib"] = _peak_mib(self.system.program)
         return figures | {"api_server_cpu_s": api_server, "controllers_cpu_s": sum(cpu.values())}
 
 
@@ -83,7 +86,9 @@ async def latency(system):
     async with _bench(system, 4) as bench:
         for number in range(5):
             first, second = f"first-{number}", f"second-{number}"
-            submissions.append((await bench.timed([first], 32, gpus=1))["seconds"])
+            began = time.monotonic()
+            await bench.sandbox.apply(system.job(first, 32, gpus=1))
+            submissions.append(await bench.bound([first], 32) - began)
             await bench.sandbox.apply(system.job(second, 32, gpus=1))
             await asyncio.sleep(1.5)
             running = [pod for pod in bench.pods.objects.values() if pod["spec"].get("nodeName")]
@@ -101,6 +106,15 @@ def _cpu(program):
         return 0.0
     fields = Path(f"/proc/{program.process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+async def _cpu_at_rest(program):
+    """Statuses and Events follow the last binding, and are part of the cost."""
+    earlier = -1
+    while program and _cpu(program) - earlier > RESTING_CPU_SECONDS:
+        earlier = _cpu(program)
+        await asyncio.sleep(3)
+    return _cpu(program)
 
 
 def _peak_mib(program):

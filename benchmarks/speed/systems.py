@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.objects import DRIVER, GPU, gang_job, job, manifest
+from tests.support.operator import operator_kubeconfig
 from tests.support.waiting import eventually
 from tutti.model.crds import custom_resource_definitions
 from tutti.sandbox.local_operator import LocalOperator
@@ -35,12 +36,24 @@ class Tutti(Floor):
         return custom_resource_definitions()
 
     async def start(self, sandbox, gpus, dra):
-        operator = LocalOperator(sandbox.workspace, sandbox.kubeconfig)
+        operator = LocalOperator(sandbox.workspace, await self._kubeconfig(sandbox))
         await operator.start()
         self.program = operator.program
 
     def job(self, name, size, **pod_spec):
         return gang_job(name, size, **pod_spec)
+
+    async def _kubeconfig(self, sandbox):
+        return sandbox.kubeconfig
+
+
+class GuardedTutti(Tutti):
+    """Under the chart's ServiceAccount and admission policies, which the API server checks on each write."""
+
+    name = "guarded"
+
+    async def _kubeconfig(self, sandbox):
+        return await operator_kubeconfig(sandbox)
 
 
 class Kueue(Floor):

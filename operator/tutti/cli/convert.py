@@ -11,7 +11,7 @@ Files = Annotated[
     list[str], typer.Option("--filename", "-f", metavar="FILE", help="YAML or JSON, or - for standard input.")
 ]
 TargetNamespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For the gangs that name none.")
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For the objects that name none.")
 ]
 
 

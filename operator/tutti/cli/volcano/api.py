@@ -1,6 +1,6 @@
 """The fields of Volcano's API (as of 1.14) that have an equivalent. All others stay in `model_extra`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -57,13 +57,21 @@ class Container(Part):
     resources: dict[str, Any] = Field(default_factory=dict)
 
 
+class NodeTerm(Part):
+    match_fields: list[Json] = Field(default_factory=list)
+
+
+class NodeSelector(Part):
+    node_selector_terms: list[NodeTerm] = Field(default_factory=list)
+
+
 class PodSpec(Part):
     containers: list[Container] = Field(min_length=1)
     init_containers: list[Container] = Field(default_factory=list)
     volumes: list[Json] = Field(default_factory=list)
     hostname: str = ""
     subdomain: str = ""
-    restart_policy: str = ""
+    restart_policy: Literal["", "Always", "OnFailure", "Never"] = ""
 
 
 class PodTemplate(Part):

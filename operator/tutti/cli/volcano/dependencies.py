@@ -6,6 +6,7 @@ from posixpath import basename
 from tutti.cli.volcano import api
 from tutti.cli.volcano.plugins import HOSTS_PATH, Plugins, Replicas, variable_stem
 from tutti.cli.volcano.source import Source, without_empty
+from tutti.cli.volcano.templates import containers, unused_name
 from tutti.model.raw import Json
 
 # A pod that has already succeeded has no DNS name either, so the wait must end.
@@ -35,7 +36,7 @@ def wait_for_dependencies(source: Source, job: api.JobSpec, plugins: Plugins, po
         return
     lists = (f"$(head -n {tasks[n].minimum} {HOSTS_PATH}/{variable_stem(n)}.host)" for n in depends_on.name)
     waiter = {
-        "name": "wait-for-tasks",
+        "name": unused_name("wait-for-tasks", containers(pods.spec)),
         **{key: copy.deepcopy(main.get(key)) for key in ("image", "imagePullPolicy", "securityContext")},
         "command": [shell, "-c", _SCRIPT.format(seconds=WAIT_SECONDS, hosts=" ".join(lists))],
         "resources": _plain_resources(main.get("resources") or {}),

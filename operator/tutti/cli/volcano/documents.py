@@ -5,38 +5,46 @@ import re
 from collections import defaultdict
 
 from tutti.cli.volcano.groups import convert_pod_group, convert_queue
-from tutti.cli.volcano.jobs import POD_LABELS, convert_job
+from tutti.cli.volcano.jobs import convert_job, labels_in
 from tutti.cli.volcano.source import Source
-from tutti.cli.volcano.workloads import rewrite_workload
+from tutti.cli.volcano.templates import section
+from tutti.cli.volcano.workloads import Rewritten, rewrite_workload
 from tutti.model import names
 from tutti.model.raw import Json
-from tutti.model.resources import POD_GROUPS
+from tutti.model.resources import POD_GROUPS, QUEUES
 
 _JOB = ("batch.volcano.sh", "Job")
 _POD_GROUP = ("scheduling.volcano.sh", "PodGroup")
 _QUEUE = ("scheduling.volcano.sh", "Queue")
 # As in a workflow that holds a Volcano Job as text, or an operator's own field for the scheduler.
 _STILL_VOLCANO = re.compile(
-    r'\w+\.volcano\.sh/v1\w*|(?<=[Ss]cheduler": ")volcano(?=")|(?<=[sS]chedulerName": ")volcano'
+    r'(\w+\.volcano\.sh/v1\w*)|"(volcano)": \{|scheduler[-._]?(?:name)?": "(volcano)', re.IGNORECASE
+)
+# The API server ignores a namespace on any that this misses.
+_CLUSTER_WIDE = re.compile(
+    r"Cluster.+|.+Class|Namespace|Node|PersistentVolume|CustomResourceDefinition|Queue"
 )
 
 
 def convert_documents(documents: list[Json], namespace: str | None) -> tuple[list[Json], list[str]]:
     """The converted objects in the input's order, and remarks. Raises `Problem` for what cannot be read."""
-    text = json.dumps(documents)
-    labels_in_use = {label for label in POD_LABELS if label in text}
     sources = [Source(raw, position, namespace) for position, raw in enumerate(documents, 1)]
-    wanted = [source for source in sources if not _is_derived(source)]
+    given = {(source.kind, source.namespace, source.name) for source in sources}
+    wanted = [source for source in sources if not _is_derived(source, given)]
+    labels_in_use = labels_in(json.dumps([source.raw for source in wanted]))
+    queues = {names.DEFAULT_QUEUE, *(source.name for source in wanted if source.kind == QUEUES.kind)}
     made: dict[Source, list[Json]] = {}
-    members: defaultdict[tuple[str | None, str], dict[Source, bool]] = defaultdict(dict)
+    members: defaultdict[tuple[str | None, str], dict[Source, Rewritten]] = defaultdict(dict)
     for source in wanted:
         if not source.group.endswith("volcano.sh"):
             rewritten = rewrite_workload(source)
             made[source] = [rewritten.manifest]
             if found := _STILL_VOLCANO.search(json.dumps(rewritten.manifest)):
-                source.remark(f"it still mentions {found[0]}, in a place that cannot be converted")
-            for group, preemptable in rewritten.groups.items():
-                members[source.namespace, group][source] = preemptable
+                word = next(filter(None, found.groups()))
+                source.remark(f"it still mentions {word}, in a place that cannot be converted")
+            _check_queue(source, rewritten.queue, queues)
+            for group in rewritten.groups:
+                members[source.namespace, group][source] = rewritten
     for source in wanted:
         kind = (source.group, source.kind)
         if kind == _JOB:
@@ -54,32 +62,56 @@ def convert_documents(documents: list[Json], namespace: str | None) -> tuple[lis
             source.remark(
                 f"its pods wait for the PodGroup {group}, which is not in the input; convert it too"
             )
-    _check_together(made)
+    _check_together(made, queues)
     remarks = [remark for source in sources for remark in source.remarks]
     objects = [each for source in wanted for each in made.get(source, ())]
-    return objects, remarks if objects != documents else [*remarks, "nothing in the input was converted"]
+    if objects == documents:
+        remarks.append("nothing in the input was converted")
+    if namespace:
+        _fill_namespace(objects, namespace)
+    return objects, remarks
 
 
-def _is_derived(source: Source) -> bool:
+def _fill_namespace(objects: list[Json], namespace: str) -> None:
+    """Also on what passes through: a job's pods find their ConfigMaps and claims only beside them."""
+    for each in objects:
+        if not _CLUSTER_WIDE.fullmatch(each["kind"]):
+            metadata = section(each, "metadata")
+            metadata["namespace"] = metadata.get("namespace") or namespace
+
+
+def _is_derived(source: Source, given: set[tuple[str, str | None, str]]) -> bool:
     """A listing of a cluster also holds what controllers made, which they will make again."""
     owners = [owner for owner in source.metadata.owner_references if owner.get("controller")]
     if derived := owners and (
-        source.kind in ("Pod", "PodGroup", "ReplicaSet") or "volcano.sh" in str(owners[0].get("apiVersion"))
+        source.kind in ("Pod", "PodGroup", "ReplicaSet")
+        or "volcano.sh" in str(owners[0].get("apiVersion"))
+        or (str(owners[0].get("kind")), source.namespace, str(owners[0].get("name"))) in given
     ):
         source.remark(f"it is left out, as it was made for {owners[0].get('kind')} {owners[0].get('name')}")
     return bool(derived)
 
 
-def _convert_group(source: Source, preemptable: list[bool]) -> list[Json]:
+def _convert_group(source: Source, workloads: list[Rewritten]) -> list[Json]:
+    joining = [member for workload in workloads for member in workload.groups[source.name]]
+    preemptable = [member.preemptable for member in joining]
     if not preemptable:
         source.remark(f"none of its pods is in the input; label them {names.POD_GROUP}: {source.name}")
     elif any(preemptable) and not all(preemptable):
         source.drop("volcano.sh/preemptable on only some pods", "a gang is preemptible as a whole")
-    return convert_pod_group(source, bool(preemptable) and all(preemptable))
+    made = convert_pod_group(source, bool(preemptable) and all(preemptable))
+    for role in made[0]["spec"].get("roles", ()) if joining else ():
+        if all(member.role != role["name"].lower() for member in joining):
+            source.remark(f"it waits for pods of the role {role['name']}; give them the label {names.ROLE}")
+    return made
 
 
-def _check_together(made: dict[Source, list[Json]]) -> None:
-    queues = {names.DEFAULT_QUEUE, *(source.name for source in made if (source.group, source.kind) == _QUEUE)}
+def _check_queue(source: Source, queue: str | None, queues: set[str]) -> None:
+    if queue and queue not in queues:
+        source.remark(f"it needs Tutti's Queue {queue}, which is not in the input")
+
+
+def _check_together(made: dict[Source, list[Json]], queues: set[str]) -> None:
     converted = [source for source in made if source.group.endswith("volcano.sh")]
     taken = {(s.raw["apiVersion"], s.kind, s.namespace, s.name) for s in made.keys() - converted}
     for source in converted:
@@ -88,5 +120,5 @@ def _check_together(made: dict[Source, list[Json]]) -> None:
             if (key := (each["apiVersion"], kind, source.namespace, name)) in taken:
                 source.refuse(f"the output would have two of {kind} {name}", "rename or remove one")
             taken.add(key)
-            if kind == POD_GROUPS.kind and (queue := each["spec"].get("queue")) and queue not in queues:
-                source.remark(f"it needs Tutti's Queue {queue}, which is not in the input")
+            if kind == POD_GROUPS.kind:
+                _check_queue(source, each["spec"].get("queue"), queues)

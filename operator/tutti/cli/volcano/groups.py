@@ -22,27 +22,29 @@ def convert_queue(source: Source) -> list[Json]:
     status = source.raw.get("status")
     closed = isinstance(status, dict) and status.get("state") in ("Closed", "Closing")
     guaranteed = old.guarantee.resource | old.deserved
+    for name, amounts in (
+        ("capability", old.capability),
+        ("deserved", old.deserved),
+        ("guarantee", old.guarantee.resource),
+    ):
+        _check_amounts(source, amounts, f"spec.{name}")
+    # To Volcano, no CPU or memory means no limit on it.
+    limit = {k: n for k, n in old.capability.items() if parse_quantity(n) or k not in ("cpu", "memory")}
     spec = {
         "namespaceSelector": {},
         **without_empty(
             {
                 "weight": old.weight or 1,
                 "guaranteed": guaranteed,
-                "limit": old.capability,
+                "limit": limit,
                 "reclaimable": old.reclaimable,
                 "state": "Closed" if closed else None,
             }
         ),
     }
-    for name, amounts in (
-        ("capability", old.capability),
-        ("deserved", old.deserved),
-        ("guarantee", guaranteed),
-    ):
-        _check_amounts(source, amounts, f"spec.{name}")
     source.parse(queue.QueueSpec, spec, "spec")
-    for name in guaranteed.keys() & old.capability.keys():
-        if parse_quantity(guaranteed[name]) > parse_quantity(old.capability[name]):
+    for name in guaranteed.keys() & limit.keys():
+        if parse_quantity(guaranteed[name]) > parse_quantity(limit[name]):
             source.refuse(
                 f"it is promised more {name} than its capability", "lower the first or raise the second"
             )

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Collection
+from collections import Counter
 
 from tutti.cli.volcano import api
 from tutti.cli.volcano.dependencies import wait_for_dependencies
@@ -11,35 +11,62 @@ from tutti.cli.volcano.groups import annotated_settings, pod_group, role_minimum
 from tutti.cli.volcano.plugins import INDEX_FIELD, Plugins, Replicas
 from tutti.cli.volcano.policies import convert_policies
 from tutti.cli.volcano.source import Source, without_empty
-from tutti.cli.volcano.templates import TASK_SPEC, add, containers, leave_volcano, mappings, section, tidy
+from tutti.cli.volcano.templates import (
+    TASK_SPEC,
+    add,
+    add_volume,
+    containers,
+    leave_volcano,
+    mappings,
+    section,
+    tidy,
+    unpin,
+)
 from tutti.model import names
 from tutti.model.raw import Json
 from tutti.model.schema import MAX_MEMBERS
 
-JOB_NAME, JOB_NAMESPACE, TASK_INDEX = (
+JOB_NAME, JOB_NAMESPACE, TASK_INDEX, QUEUE_NAME = (
     "volcano.sh/job-name",
     "volcano.sh/job-namespace",
     "volcano.sh/task-index",
+    "volcano.sh/queue-name",
 )
-POD_LABELS = (JOB_NAME, JOB_NAMESPACE, TASK_SPEC, TASK_INDEX)
+POD_LABELS = (JOB_NAME, JOB_NAMESPACE, TASK_SPEC, TASK_INDEX, QUEUE_NAME)
 """What Volcano puts on a job's pods, and other objects may select by."""
 
+_INSTEAD_OF_LABEL = {
+    JOB_NAMESPACE: "give the namespace with -n",
+    TASK_INDEX: "select by batch.kubernetes.io/job-completion-index",
+}
+
 MAX_SINGLE_JOBS = 2000
+MAX_RETRIES = 1000
 # The operator must see the pods succeed before their Job takes them away.
 SHORTEST_JOB_TTL = 60
 _OWN_FIELD = re.compile(r"metadata\.(?:labels|annotations)\['(volcano\.sh/[^']*)'\]")
 
 
-def convert_job(source: Source, labels_in_use: Collection[str]) -> list[Json]:
+def labels_in(text: str) -> dict[str, bool]:
+    """Those of Volcano's pod labels that some JSON mentions, and whether it may select by them."""
+    return {label: f'"{label}"' in text for label in POD_LABELS if label in text}
+
+
+def convert_job(source: Source, labels_in_use: dict[str, bool]) -> list[Json]:
     return _Conversion(source, labels_in_use).objects()
 
 
 class _Conversion:
-    def __init__(self, source: Source, labels_in_use: Collection[str]) -> None:
+    def __init__(self, source: Source, labels_in_use: dict[str, bool]) -> None:
         self.source, self.labels_in_use = source, labels_in_use
         self.job = source.spec(api.JobSpec)
         self.labels = {names.POD_GROUP: source.name}
         self._check_tasks()
+        if self.job.max_retry > MAX_RETRIES:
+            source.remark(
+                f"maxRetry {self.job.max_retry} becomes {MAX_RETRIES}, the most that a gang can have"
+            )
+            self.job.max_retry = MAX_RETRIES
         self.plugins = Plugins(source, self.job)
         self.lifecycle = convert_policies(source, self.job)
 
@@ -48,7 +75,9 @@ class _Conversion:
         preemptable = [leave_volcano(self.source, task.template) for task in tasks]
         if any(preemptable) and not all(preemptable):
             self.source.drop("volcano.sh/preemptable on only some tasks", "a gang is preemptible as a whole")
-        self.lifecycle |= annotated_settings(self.source, all(preemptable))
+        settings = annotated_settings(self.source, all(preemptable))
+        self._check_settings(settings, {task.name: task.replicas for task in tasks})
+        self.lifecycle |= settings
         jobs = [self._job(task, index) for task in tasks for index in self._indexes(task)]
         group = pod_group(self.source, self._group_spec(), self.labels)
         self._expire(jobs)
@@ -60,6 +89,8 @@ class _Conversion:
         for position, task in enumerate(self.job.tasks):
             where, task.name = f"spec.tasks[{position}]", task.name or f"default{position}"
             source.parse(api.PodTemplate, task.template, f"{where}.template")
+            for key in sorted(without_empty(task.template).keys() - {"metadata", "spec"}):
+                source.drop(f"{where}.template.{key}")
             task.template = copy.deepcopy(task.template)
             source.require_dns_label(task.name, f"the role of {where}")
             source.require_dns_label(f"{source.name}-{task.name}-{max(task.replicas - 1, 0)}", "a host name")
@@ -77,6 +108,27 @@ class _Conversion:
             source.refuse(
                 f"spec.minAvailable is {self.job.min_available}, but its tasks have {size} replicas"
             )
+
+    def _check_settings(self, settings: Json, sizes: dict[str, int]) -> None:
+        """No webhook compares a written PodGroup with its Jobs, so one that asks too much waits for ever."""
+        source, roles, size = self.source, settings.get("roles", ()), sum(sizes.values())
+        if settings.get("minMember", 0) > size:
+            source.refuse(
+                f"{names.MIN_MEMBER} is {settings['minMember']}, but its tasks have {size} replicas"
+            )
+        policies = settings.get("policies", ())
+        for name in (*(role["name"] for role in roles), *(each.get("role") for each in policies)):
+            if name and name not in sizes:
+                source.refuse(
+                    f"the job has no role {name}, which its annotations name", f"use {', '.join(sizes)}"
+                )
+        for role in roles:
+            if role["minMember"] > sizes[role["name"]]:
+                source.refuse(
+                    f"the minimum {role['name']}={role['minMember']} is more than that task's replicas"
+                )
+        if policies and self.lifecycle["policies"]:
+            source.remark(f"its policies are left out, as {names.PREFIX}policies takes their place")
 
     def _group_spec(self) -> Json:
         job = self.job
@@ -118,13 +170,15 @@ class _Conversion:
         self._mount_volumes(pods.spec)
         wait_for_dependencies(self.source, self.job, self.plugins, pods)
         self.plugins.apply(pods)
+        self._check_mounts(pods)
+        unpin(self.source, pods.spec)
         tidy(template)
         count = task.replicas if index is None else 1
         spec = {
             "completionMode": "Indexed" if index is None else "NonIndexed",
             "completions": count,
             "parallelism": count,
-            **failure_fields(self.source, pods, self.lifecycle, self.job.max_retry),
+            **failure_fields(self.source, pods, self.lifecycle, self.job),
             # Otherwise a pod and its replacement would share a host name.
             "podReplacementPolicy": "Failed",
             "template": {"metadata": template["metadata"], "spec": pods.spec},
@@ -138,9 +192,13 @@ class _Conversion:
             JOB_NAMESPACE: self.source.namespace,
             TASK_SPEC: pods.task.name,
             TASK_INDEX: None if pods.index is None else str(pods.index),
+            QUEUE_NAME: self.job.queue or names.DEFAULT_QUEUE,
         }
         labels = section(template["metadata"], "labels")
         labels |= without_empty({key: known[key] for key in POD_LABELS if key in self.labels_in_use})
+        for key, instead in _INSTEAD_OF_LABEL.items():
+            if self.labels_in_use.get(key) and key not in labels:
+                self.source.remark(f"its pods will not have the label {key}, which the input uses; {instead}")
         labels |= {**self.labels, names.ROLE: pods.task.name}
         labels.pop(names.WORKLOAD_ID, None)
         template["metadata"].pop("name", None)
@@ -180,18 +238,33 @@ class _Conversion:
                     )
                 name, spec = self._claim_name(position), volume.volume_claim
                 made.append(self.source.manifest("v1", "PersistentVolumeClaim", name, self.labels, spec=spec))
+            elif volume.volume_claim:
+                # Volcano writes the name of the claim that it made into the stored Job.
+                instead = (
+                    f"the pods use {volume.volume_claim_name}, which goes with the Job if Volcano made it"
+                )
+                self.source.drop(f"spec.volumes[{position}].volumeClaim", instead)
         return made
 
     def _mount_volumes(self, spec: Json) -> None:
+        volumes: dict[str, str] = {}
         for position, volume in enumerate(self.job.volumes):
-            name = f"job-volume-{position}"
-            add(
-                spec,
-                "volumes",
-                {"name": name, "persistentVolumeClaim": {"claimName": self._claim_name(position)}},
-            )
+            if (claim := self._claim_name(position)) not in volumes:
+                volumes[claim] = add_volume(
+                    spec, f"job-volume-{position}", persistentVolumeClaim={"claimName": claim}
+                )
             for container in containers(spec, init=False):
-                add(container, "volumeMounts", {"name": name, "mountPath": volume.mount_path})
+                add(container, "volumeMounts", {"name": volumes[claim], "mountPath": volume.mount_path})
+
+    def _check_mounts(self, pods: Replicas) -> None:
+        for container in containers(pods.spec):
+            mounts = container.get("volumeMounts") or ()
+            for path, count in Counter(str(mount.get("mountPath") or "") for mount in mounts).items():
+                if count > 1 or not path:
+                    fault = f"two mounts at {path[:80]}" if path else "a mount with no path"
+                    self.source.refuse(
+                        f"the task {pods.task.name} would have {fault}", "check its plugins and volumes"
+                    )
 
     def _expire(self, jobs: list[Json]) -> None:
         """One of several Jobs must not expire: the pods that it took along would be missed as members."""

@@ -11,13 +11,15 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tutti.cli.volcano import api
 from tutti.cli.volcano.groups import is_true
 from tutti.cli.volcano.source import Source
-from tutti.cli.volcano.templates import add, containers
+from tutti.cli.volcano.templates import add, add_volume, containers
 from tutti.model import names
 from tutti.model.raw import Json
 
 INDEX_FIELD = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
 HOSTS_PATH = "/etc/volcano"
 MAX_OBJECT_BYTES = 1_000_000
+# `kubectl apply` copies an object into one of its annotations, which hold 256 KiB.
+MAX_APPLIED_BYTES = 250_000
 _ROOT_SSH = "/root/.ssh"
 _FLAGS: dict[str, dict[str, str]] = {
     "env": {},
@@ -79,9 +81,13 @@ class Plugins:
         made = self._service_objects() if "svc" in self._flags else []
         made += [self._ssh_secret()] if "ssh" in self._flags else []
         for each in made:
-            if len(json.dumps(each)) > MAX_OBJECT_BYTES:
+            if (size := len(json.dumps(each))) > MAX_OBJECT_BYTES:
                 self._source.refuse(
                     f"the list of its hosts does not fit into a {each['kind']}", "shorten names"
+                )
+            if size > MAX_APPLIED_BYTES:
+                self._source.remark(
+                    f"its {each['kind']} is so large that it needs `kubectl apply --server-side`"
                 )
         return made
 
@@ -175,13 +181,13 @@ class Plugins:
 
     def _svc(self, pods: Replicas, _: dict[str, str]) -> None:
         pods.spec["subdomain"] = pods.spec.get("subdomain") or self._name
-        add(pods.spec, "volumes", {"name": "job-hosts", "configMap": {"name": f"{self._name}-svc"}})
+        volume = add_volume(pods.spec, "job-hosts", configMap={"name": f"{self._name}-svc"})
         keys = [
             f"VC_{variable_stem(task).upper()}_{part}" for task in self._tasks for part in ("HOSTS", "NUM")
         ]
         for container in containers(pods.spec):
             add(container, "env", *(self._from_hosts(key, key) for key in keys))
-            add(container, "volumeMounts", {"name": "job-hosts", "mountPath": HOSTS_PATH})
+            add(container, "volumeMounts", {"name": volume, "mountPath": HOSTS_PATH})
 
     def _ssh(self, pods: Replicas, flags: dict[str, str]) -> None:
         path = flags["ssh-key-file-path"]
@@ -192,9 +198,9 @@ class Plugins:
         ]
         mode = 0o600 if path == _ROOT_SSH else 0o644
         secret = {"secretName": f"{self._name}-ssh", "items": items, "defaultMode": mode}
-        add(pods.spec, "volumes", {"name": "job-ssh", "secret": secret})
+        volume = add_volume(pods.spec, "job-ssh", secret=secret)
         for container in containers(pods.spec):
-            add(container, "volumeMounts", {"name": "job-ssh", "mountPath": path, "subPath": ".ssh"})
+            add(container, "volumeMounts", {"name": volume, "mountPath": path, "subPath": ".ssh"})
 
     def _mpi(self, pods: Replicas, flags: dict[str, str]) -> None:
         _open_port(pods.spec, int(flags["port"]))

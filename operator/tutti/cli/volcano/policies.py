@@ -41,6 +41,8 @@ def _checked_events(source: Source, policy: api.Policy, where: str) -> list[str]
     events = list(dict.fromkeys(filter(None, [*policy.events, policy.event])))
     if not events and policy.exit_code is None:
         source.refuse(f"{where} has neither an event nor an exitCode")
+    if policy.exit_code is not None and not 1 <= policy.exit_code <= 255:
+        source.refuse(f"{where}.exitCode is {policy.exit_code}", "use one from 1 to 255")
     for what, word, known in (
         ("action", policy.action, _ALL_ACTIONS),
         *(("event", e, _ALL_EVENTS) for e in events),
@@ -54,15 +56,18 @@ def _convert(source: Source, policy: api.Policy, where: str, role: str | None, f
     events = _checked_events(source, policy, where)
     action = _ACTIONS.get(policy.action)
     if action is None:
-        instead = "the Job replaces a lost pod, unless another policy matches" * (
-            policy.action == "RestartPod"
-        )
-        source.drop(f"{where}: the action {policy.action}", instead)
+        what = f"{where}: the action {policy.action}"
+        if policy.action == "RestartPod":
+            source.remark(
+                f"{what} is left to the Job, which replaces a lost pod unless another policy matches"
+            )
+        else:
+            source.drop(what)
         return
     if policy.action in ("RestartTask", "RestartPartition"):
         source.remark(f"{where}: {policy.action} becomes a restart of the whole job")
     if "*" in events:
-        events = ["PodFailed", "PodEvicted", "TaskCompleted"]
+        events = [*_EVENTS, *(event for event in events if event not in (*_EVENTS, "*"))]
     made = []
     for event in events:
         if event in _PARTIAL_START and action in _ON_PARTIAL_START:
@@ -74,8 +79,6 @@ def _convert(source: Source, policy: api.Policy, where: str, role: str | None, f
         else:
             made.append(without_empty({"event": _EVENTS[event].value, "role": role, "action": action.value}))
     if policy.exit_code is not None:
-        if not 1 <= policy.exit_code <= 255:
-            source.refuse(f"{where}.exitCode is {policy.exit_code}", "use one from 1 to 255")
         failure = {"event": PolicyEvent.POD_FAILED.value, "role": role, "exitCodes": [policy.exit_code]}
         made.append(without_empty({**failure, "action": action.value}))
     if made and policy.timeout:

@@ -13,6 +13,7 @@ from tutti.model.raw import Json
 M = TypeVar("M", bound=BaseModel)
 
 GROUP_NAME_KEYS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
+STORED_METADATA = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "selfLink")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
@@ -82,8 +83,9 @@ class Source:
         spec = self.parse(model, self.raw.get("spec") or {}, "spec")
         for key in sorted(self.raw.keys() - {"apiVersion", "kind", "metadata", "spec", "status"}):
             self.drop(key)
-        for key in ("ownerReferences", "finalizers"):
-            if self.raw["metadata"].get(key):
+        others = {"ownerReferences": self.metadata.owner_references, **(self.metadata.model_extra or {})}
+        for key in without_empty(others):
+            if key not in STORED_METADATA:
                 self.drop(f"metadata.{key}")
         for path in _unknown(spec, "spec"):
             self.drop(path, _INSTEAD.get(path.rpartition(".")[2], ""))

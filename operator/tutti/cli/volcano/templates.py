@@ -1,8 +1,10 @@
 """Edits to pod templates."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 
+from tutti.cli.volcano import api
 from tutti.cli.volcano.groups import PREEMPTABLE, is_true
 from tutti.cli.volcano.source import Source, is_volcano_key, take
 from tutti.model.raw import Json
@@ -20,6 +22,18 @@ def section(parent: Json, key: str) -> Json:
 
 def add(parent: Json, key: str, *items: Json) -> None:
     parent[key] = [*(parent.get(key) or ()), *items]
+
+
+def unused_name(name: str, taken: Iterable[Json]) -> str:
+    names = [each.get("name") for each in taken]
+    return next(n for n in chain([name], (f"{name}-{number}" for number in count(2))) if n not in names)
+
+
+def add_volume(spec: Json, name: str, **source: Json) -> str:
+    """Returns its name, which is another if the pod has a volume of this one."""
+    name = unused_name(name, spec.get("volumes") or ())
+    add(spec, "volumes", {"name": name, **source})
+    return name
 
 
 def containers(spec: Json, *, init: bool = True) -> list[Json]:
@@ -53,6 +67,21 @@ def leave_volcano(source: Source, template: Json) -> bool:
                 f"its pods ask for {name}, which only Volcano provides; ask for a DRA device instead"
             )
     return preemptable
+
+
+def unpin(source: Source, spec: Json) -> None:
+    """A pod that waits behind a gate cannot have a `nodeName`."""
+    if not (node := spec.pop("nodeName", None)):
+        return
+    affinity = section(section(spec, "affinity"), "nodeAffinity")
+    required = section(affinity, "requiredDuringSchedulingIgnoredDuringExecution")
+    terms = source.parse(api.NodeSelector, required, "its node affinity").node_selector_terms
+    required["nodeSelectorTerms"] = [
+        term.model_dump(by_alias=True, exclude_unset=True)
+        | {"matchFields": [*term.match_fields, {"key": "metadata.name", "operator": "In", "values": [node]}]}
+        for term in terms or [api.NodeTerm()]
+    ]
+    source.remark(f"nodeName {node} becomes node affinity, so the pods must tolerate that node's taints")
 
 
 def tidy(template: Json) -> None:

@@ -1,13 +1,15 @@
 """`tutti doctor`, on a healthy cluster and on broken ones."""
 
 import asyncio
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.support.commands import tenant, tutti
-from tests.support.objects import dra_nodes, node, pod, priority_class, resource_slice
+from tests.support.objects import device, dra_nodes, node, pod, priority_class, queue, resource_slice
 from tests.support.waiting import eventually
 from tutti.cli.common import Problem
 from tutti.cli.doctor import installation
@@ -59,6 +61,44 @@ async def test_a_matrix_that_fails_or_is_interrupted_cleans_up(plane):
     assert await scratch_namespaces_in_use(plane) == []
 
 
+async def test_a_matrix_in_a_shells_background_can_be_terminated(cluster):
+    await cluster.apply(*dra_nodes(1, 1))
+    # Such a process starts with SIGINT ignored.
+    script = "import signal, tutti.cli.main as m; signal.signal(signal.SIGINT, signal.SIG_IGN); m.main()"
+    command = ["-c", script, "doctor", "--matrix", "--kubeconfig", str(cluster.kubeconfig)]
+    process = await asyncio.create_subprocess_exec(sys.executable, *command, stderr=asyncio.subprocess.PIPE)
+    try:
+        assert b"Running four cases" in await process.stderr.readline()
+        process.terminate()
+        assert await asyncio.wait_for(process.wait(), 10) == 128 + signal.SIGTERM
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    assert await scratch_namespaces_in_use(cluster) == []
+
+
+async def test_a_queue_that_keeps_the_matrix_out_is_no_fault_of_tuttis(cluster):
+    await cluster.apply(*dra_nodes(1, 2), queue("default", state="Closed"))
+    with pytest.raises(Problem, match="QueueClosed"):
+        await run_trial(cluster.client, Trial(2, 0.7, None, "pause"))
+
+
+async def test_what_only_looks_sound_or_risky(plane):
+    halves = [
+        resource_slice("a", [device("twin")], pool={"name": "a", "generation": 1, "resourceSliceCount": 2})
+        | {"metadata": {"name": name}}
+        for name in "xy"
+    ]
+    polite = priority_class("usual", 0, preemptionPolicy="Never", globalDefault=True)
+    done = pod("done", schedulerName="gone")
+    await plane.apply(*halves, polite, priority_class("low", -1), done)
+    await plane.patch(done, {"status": {"phase": "Succeeded"}}, "status")
+    said = await tutti(plane, "doctor", "-o", "json", code=1)
+    warnings = [found(said, check, "warning") for check in ("devices", "priorities", "schedulers")]
+    assert ["twice" in warnings[0], "No node offers" in warnings[0], *warnings[1:]] == [True, True, "", ""]
+
+
 async def test_risks_in_the_surroundings(plane):
     half = resource_slice("a", 2, pool={"name": "a", "generation": 1, "resourceSliceCount": 2})
     classes = [priority_class("pushy", 10), priority_class("polite", 10, preemptionPolicy="Never")]
@@ -96,6 +136,11 @@ async def test_an_installation_that_does_not_run(plane, impatient):
     )
     assert found(said, "fence", "failed") and "operator is version" in found(said, "operator", "ok")
     assert "has all" in found(said, "operator-rights", "ok")
+
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    pinning = container | {"args": [*container["args"], "--no-hold-devices"]}
+    await plane.patch(deployment, {"spec": {"template": {"spec": {"containers": [pinning]}}}})
+    assert "holdDevices" in found(await tutti(plane, "doctor", "-o", "json", code=1), "fence", "note")
 
     await plane.patch(deployment, {"spec": {"template": {"spec": {"serviceAccountName": "nobody"}}}})
     text = (await tutti(plane, "doctor", code=1)).out

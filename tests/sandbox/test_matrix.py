@@ -6,7 +6,7 @@ from tests.support import objects as make
 from tests.support.waiting import eventually
 from tutti.cli.common import Problem
 from tutti.cli.matrix.bench import Bench
-from tutti.cli.matrix.cases import run_matrix
+from tutti.cli.matrix.cases import run_matrix, run_side
 from tutti.cli.matrix.manifests import JOBS, Setup, selector_of
 from tutti.model.resources import CLAIM_TEMPLATES
 
@@ -28,6 +28,16 @@ async def test_it_keeps_to_its_devices_in_a_larger_cluster_and_cleans_up(cluster
         == await cluster.client.items(CLAIM_TEMPLATES, namespace)
         == []
     )
+
+
+async def test_a_device_that_other_work_takes_voids_the_experiment(plane):
+    await plane.apply(*make.dra_nodes(1, 2))
+    setup = Setup(await plane.new_namespace(), make.DRIVER, 2, "pause", patience=6, dwell=0.1)
+    async with Bench.open(plane.client, setup) as bench:
+        await plane.apply(make.job("bystander", 1, template="gpu"))
+        await eventually(lambda: plane.recorder.running("bystander"))
+        with pytest.raises(Problem, match="other work has taken"):
+            await run_side(bench, print, tutti=False)
 
 
 async def test_it_says_why_it_cannot_begin(plane):

@@ -13,6 +13,7 @@ from tutti.cli.doctor.surroundings import serves
 from tutti.cli.output import age, some
 from tutti.cluster.client import ApiError, Client
 from tutti.cluster.lease import LEASE_NAME
+from tutti.cluster.workloads.paths import dig
 from tutti.model import resources
 from tutti.model.crds import custom_resource_definitions
 from tutti.model.raw import Json, Resource, parse_time
@@ -158,6 +159,9 @@ async def fence(client: Client) -> Findings:
     if not await _may(client, _action("create", resources.CLAIMS, home.namespace)):
         text = f"Not checked: the test is a dry run of creating a ResourceClaim in {home.namespace}"
         yield Finding(Level.UNKNOWN, text, "Run it as a cluster administrator.")
+    elif await _only_pins(client, home):
+        text = "holdDevices is off, so gangs are only pinned"
+        yield Finding(Level.NOTE, text, "Turn it on, or another pod can take a device as a gang starts.")
     elif problem := await fence_problem(client, home.namespace):
         text = f"Devices cannot be held, so gangs are only pinned: {problem}"
         yield Finding(
@@ -165,6 +169,12 @@ async def fence(client: Client) -> Findings:
         )
     else:
         yield Finding(Level.OK, "The leader's fence answers, so devices can be held")
+
+
+async def _only_pins(client: Client, home: Home) -> bool:
+    deployment = None if home.local else await client.get(DEPLOYMENTS.path(home.namespace, registration.NAME))
+    containers = dig(deployment, "spec", "template", "spec", "containers", default=())
+    return any("--no-hold-devices" in (container.get("args") or ()) for container in containers)
 
 
 async def operator_rights(client: Client) -> Findings:

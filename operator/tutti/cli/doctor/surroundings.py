@@ -8,6 +8,7 @@ from tutti.cli.doctor.findings import Finding, Findings, Level
 from tutti.cli.output import plural, some
 from tutti.cluster.client import Client
 from tutti.cluster.workloads.catalog import ADAPTERS
+from tutti.fit.ledger import Pool
 from tutti.model import names, resources
 from tutti.model.devices import Slice
 from tutti.model.nodes import Node
@@ -59,7 +60,9 @@ async def devices(client: Client) -> Findings:
             found.append(Finding(Level.FAILED, "No DeviceClass exists, so no claim can be allocated", fix))
     found += _plugins([Node.from_json(raw) for raw in await client.items(resources.NODES)])
     fix = "Install a DRA driver or a device plugin. Gangs that need only CPU and memory work without one."
-    for finding in found or [Finding(Level.WARNING, "No node offers any device", fix)]:
+    if all(finding.level is not Level.OK for finding in found):
+        found.append(Finding(Level.WARNING, "No node offers any device", fix))
+    for finding in found:
         yield finding
 
 
@@ -69,16 +72,17 @@ def _drivers(slices: list[Slice]) -> list[Finding]:
         pools[each.driver][each.pool].append(each)
     found = []
     for driver, by_name in sorted(pools.items()):
-        newest = {
-            name: [each for each in parts if each.generation == max(part.generation for part in parts)]
-            for name, parts in by_name.items()
-        }
-        count = sum(len(each.devices) for parts in newest.values() for each in parts)
+        newest = {name: Pool.of(parts) for name, parts in sorted(by_name.items())}
+        usable = {name: sum(map(len, pool.by_reach.values())) for name, pool in newest.items()}
+        count, fix = sum(usable.values()), "Read the driver's log on those nodes."
         text = f"DRA driver {driver}: {plural(count, 'device')} in {plural(len(newest), 'pool')}"
-        found.append(Finding(Level.OK, text))
-        if partial := sorted(name for name, parts in newest.items() if len(parts) != parts[0].slice_count):
+        found.append(Finding(Level.OK, text) if count else Finding(Level.WARNING, text, fix))
+        if spoiled := [name for name, pool in newest.items() if pool.by_reach and not usable[name]]:
+            text = f"DRA driver {driver} names a device or counter set twice, which spoils {some(spoiled)}"
+            found.append(Finding(Level.WARNING, text, fix))
+        if partial := [name for name, pool in newest.items() if not pool.settled and name not in spoiled]:
             text = f"DRA driver {driver} has published only part of its ResourceSlices for {some(partial)}"
-            found.append(Finding(Level.WARNING, text, "Read the driver's log on those nodes."))
+            found.append(Finding(Level.WARNING, text, fix))
     return found
 
 
@@ -90,14 +94,15 @@ def _plugins(nodes: list[Node]) -> list[Finding]:
 
 
 async def priorities(client: Client) -> Findings:
-    classes = [PriorityClass.from_json(raw) for raw in await client.items(resources.PRIORITY_CLASSES)]
+    stored = await client.items(resources.PRIORITY_CLASSES)
+    classes = [PriorityClass.from_json(raw) for raw in stored]
     # A pod with no class has priority 0 and may preempt, which matters once there are classes below that.
     lowest = min((0, *(each.value for each in classes)))
     preempting = [
         each.name
         for each in classes
         if each.may_preempt and each.value > lowest and not each.name.startswith("system-")
-    ] + ["(pods with no class)"] * (lowest < 0)
+    ] + ["(pods with no class)"] * (lowest < 0 and not any(raw.get("globalDefault") for raw in stored))
     if preempting:
         yield Finding(
             Level.WARNING,
@@ -115,7 +120,8 @@ async def other_schedulers(client: Client) -> Findings:
     for name, group, fix in present:
         yield Finding(Level.NOTE, f"{name}'s API is installed ({group})", fix)
     # Some schedulers, such as YuniKorn, have no API of their own.
-    pods = client.pages(resources.PODS.path(), fieldSelector=f"spec.schedulerName!={names.DEFAULT_SCHEDULER}")
+    theirs = f"spec.schedulerName!={names.DEFAULT_SCHEDULER},status.phase!=Succeeded,status.phase!=Failed"
+    pods = client.pages(resources.PODS.path(), fieldSelector=theirs)
     schedulers = Counter([pod["spec"]["schedulerName"] async for page in pods for pod in page.items])
     for name, count in sorted(schedulers.items()):
         yield Finding(

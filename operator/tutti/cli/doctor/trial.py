@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+import typer
+
 from tutti.cli.common import Problem
 from tutti.cli.matrix.cases import Case, run_matrix
 from tutti.cli.matrix.manifests import Setup
@@ -26,8 +28,7 @@ class Trial:
 
 async def run_trial(client: Client, trial: Trial) -> list[Case]:
     device_class, seconds = trial.device_class or await _only_class(client), trial.minutes * 60
-    _interrupt_on_termination()
-    async with _scratch_namespace(client) as namespace:
+    async with _unwinding_on_termination(), _scratch_namespace(client) as namespace:
         note(
             f"Running four cases in namespace {namespace}, on at most {trial.devices} devices of "
             f"{device_class}, for at most {plural(trial.minutes, 'minute')}."
@@ -42,12 +43,30 @@ async def run_trial(client: Client, trial: Trial) -> list[Case]:
             raise Problem(cause, "allow more with --minutes") from None
 
 
-def _interrupt_on_termination() -> None:
-    """So that being terminated cleans up as Ctrl-C does."""
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is signal.SIG_DFL:
-                asyncio.get_running_loop().add_signal_handler(number, signal.raise_signal, signal.SIGINT)
+@asynccontextmanager
+async def _unwinding_on_termination() -> AsyncIterator[None]:
+    """Clean up as on Ctrl-C. Raising SIGINT would not do: a shell's background jobs ignore it."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    received: list[int] = []
+
+    def stop(number: int) -> None:
+        if task and not received:
+            received.append(number)
+            task.cancel()
+
+    signals = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    handled = [number for number in signals if signal.getsignal(number) is signal.SIG_DFL]
+    for number in handled:
+        loop.add_signal_handler(number, stop, number)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if received:
+            raise typer.Exit(128 + received[0]) from None
+        raise
+    finally:
+        for number in handled:
+            loop.remove_signal_handler(number)
 
 
 async def _only_class(client: Client) -> str:

@@ -27,6 +27,7 @@ class Bench:
         """Called after each change of a pod, claim or PodGroup."""
         self._ever_bound: defaultdict[str, set[str]] = defaultdict(set)
         self._submitted: set[str] = set()
+        self._chosen: set[DeviceId] = set()
         self._pods = Follower(client, PODS, self._on_pod, setup.namespace)
         self._claims = Follower(client, CLAIMS, lambda *_: self.on_change(), setup.namespace)
         self._groups = Follower(client, POD_GROUPS, lambda *_: self.on_change(), setup.namespace)
@@ -58,7 +59,8 @@ class Bench:
         setup = self.setup
         await self.client.create(CLAIM_TEMPLATES, manifests.claim_template(setup, ANY_DEVICE))
         probe = await self.start(manifests.job(setup, "probe", setup.devices, ANY_DEVICE))
-        selector = manifests.selector_of(self.devices(probe), await self.client.items(SLICES))
+        self._chosen = self.devices(probe)
+        selector = manifests.selector_of(self._chosen, await self.client.items(SLICES))
         if selector is None:
             raise Problem(
                 f"no attribute tells {setup.devices} devices of {setup.device_class} from the others",
@@ -124,11 +126,19 @@ class Bench:
         claims = list(self._claims.objects.values())
         if job:
             claims = self._claims_of({pod["metadata"]["uid"] for pod in self.pods(job)})
-        allocations = (claim.get("status", {}).get("allocation") or {} for claim in claims)
-        results = (
-            each for allocation in allocations for each in allocation.get("devices", {}).get("results", ())
-        )
-        return {(each["driver"], each["pool"], each["device"]) for each in results}
+        return _devices_of(claims)
+
+    async def lost_devices(self) -> set[DeviceId]:
+        """Those of its devices that claims of other namespaces have taken, if the user may see that."""
+        try:
+            claims = await self.client.items(
+                CLAIMS, fieldSelector=f"metadata.namespace!={self.setup.namespace}"
+            )
+        except ApiError as error:
+            if error.status == 403:
+                return set()
+            raise
+        return self._chosen & _devices_of(claims)
 
     def status(self, job: Json) -> Json:
         """The status of the Job's PodGroup, or nothing."""
@@ -155,6 +165,14 @@ class Bench:
         if pod["spec"].get("nodeName"):
             self._ever_bound[_owner(pod)].add(pod["metadata"]["uid"])
         self.on_change()
+
+
+def _devices_of(claims: list[Json]) -> set[DeviceId]:
+    allocations = (claim.get("status", {}).get("allocation") or {} for claim in claims)
+    results = (
+        each for allocation in allocations for each in allocation.get("devices", {}).get("results", ())
+    )
+    return {(each["driver"], each["pool"], each["device"]) for each in results if not each.get("adminAccess")}
 
 
 def _owner(item: Json) -> str:

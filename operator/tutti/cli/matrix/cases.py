@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tutti.cli.common import Problem
 from tutti.cli.matrix import manifests
 from tutti.cli.matrix.bench import CHOSEN_DEVICE, Bench
 from tutti.cli.matrix.manifests import Setup
@@ -13,6 +14,8 @@ from tutti.model.raw import Json
 
 JOB_NAME = "train"
 WHOLE = {"min-member": "all"}
+
+_KEPT_OUT = (Reason.QUEUE_CLOSED, Reason.QUEUE_FORBIDDEN, Reason.QUOTA_EXCEEDED)
 
 TITLES = {
     "no-cpu-requests": "Without CPU requests",
@@ -89,6 +92,7 @@ async def run_side(bench: Bench, progress: Callable[[str], None], *, tutti: bool
         await bench.until(lambda: _settled(bench, job, free, tutti))
         await asyncio.sleep(setup.dwell)
         outcomes.append(observe(bench, job, free))
+        await _require_fair(bench, outcomes[-1], tutti)
         await bench.remove(job)
 
     busy = await bench.start(others)
@@ -101,6 +105,19 @@ async def run_side(bench: Bench, progress: Callable[[str], None], *, tutti: bool
     await trial(cpu=True)
     await bench.remove(busy)
     return outcomes
+
+
+async def _require_fair(bench: Bench, seen: Outcome, tutti: bool) -> None:
+    """On a cluster in use, a gang may be right to wait for causes that are no part of the experiment."""
+    if not seen.bound and seen.reason in (*_KEPT_OUT, Reason.BEHIND_OTHER_GANG):
+        fix = "let the queue default admit new namespaces" if seen.reason in _KEPT_OUT else "try again later"
+        raise Problem(f"the cases cannot be judged: {seen.reason}: {seen.message}", fix)
+    expected = 0 if tutti and seen.free < seen.workers else seen.free
+    if seen.running < expected and (lost := await bench.lost_devices()):
+        raise Problem(
+            f"the cases cannot be judged: other work has taken {len(lost)} of their devices",
+            "try again when the cluster is quieter",
+        )
 
 
 def observe(bench: Bench, job: Json, free: int) -> Outcome:
@@ -117,6 +134,8 @@ def observe(bench: Bench, job: Json, free: int) -> Outcome:
 
 def _settled(bench: Bench, job: Json, free: int, tutti: bool) -> bool:
     workers, running, status = bench.setup.devices, bench.running(job), bench.status(job)
+    if status.get("reason") in _KEPT_OUT:
+        return True
     if free >= workers:
         return running == workers and (not tutti or status.get("phase") == Phase.RUNNING)
     in_part = running >= free and running + bench.refused(job) == workers

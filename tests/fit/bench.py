@@ -149,3 +149,15 @@ def mig_slice(node, cards=1):
             {"name": f"card-{card}", "counters": {f"slot-{slot}": {"value": "1"} for slot in range(8)}}
         )
     return make.resource_slice(node, devices, sharedCounters=sets)
+
+
+def part_of_pool(name, slices, devices=(), **sets):
+    """One slice of n0's pool. `devices` are names that each draw 1 from the counter set `card`."""
+    draws = [{"counterSet": "card", "counters": {"parts": {"value": "1"}}}]
+    raw = make.resource_slice(
+        "n0",
+        [make.device(device, consumesCounters=draws) for device in devices],
+        pool={"name": "n0", "generation": 1, "resourceSliceCount": slices},
+        sharedCounters=[{"name": key, "counters": {"parts": {"value": str(n)}}} for key, n in sets.items()],
+    )
+    return raw | {"metadata": {"name": name}}

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from tests.fit import oracle
-from tests.fit.bench import BIG
+from tests.fit.bench import BIG, part_of_pool
 from tests.fit.selector_cases import DEVICE, SELECTORS
 from tests.support import objects as make
 from tests.support.cluster import Stage
@@ -230,3 +230,13 @@ async def test_shares_and_extended_resources_run_out_when_the_schedulers_do(opti
             await comparison.check(make.pod(f"p{n}", **w), hold=n % 2 == 0) for n, w in enumerate(wishes)
         ]
     assert [seat and seat.node for seat in seats] == ["n1", "n1", None, "n0", "n0", "n1", None]
+
+
+async def test_a_counter_set_serves_only_its_own_slice(optional_features):
+    slices = [
+        part_of_pool(name, 2, [f"{name}{n}" for n in range(3)], card=n) for name, n in (("a", 1), ("b", 2))
+    ]
+    async with Comparison.on(optional_features) as comparison:
+        await comparison.apply(make.device_class(), make.node("n0"), *slices, make.claim_template())
+        seats = [await comparison.check(make.pod(f"p{n}", template="gpu")) for n in range(4)]
+    assert [bool(seat) for seat in seats] == [True, True, True, False]

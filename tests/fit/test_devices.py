@@ -13,6 +13,7 @@ from tests.fit.bench import (
     dra_fleet,
     mig_slice,
     parse,
+    part_of_pool,
     pods,
     with_status,
 )
@@ -313,18 +314,6 @@ def test_an_absurd_fallback_does_not_lift_the_budget():
     bench = dra_fleet(twins)
     bench.put(make.claim_template("hard", {"name": "gpu", "firstAvailable": options}, constraints=apart))
     assert bench.fits(Demand(tuple(pods(1, template="hard")), 1), 100) is None
-
-
-def part_of_pool(name, slices, devices=(), **sets):
-    """One slice of n0's pool. `devices` are names that each draw 1 from the counter set `card`."""
-    draws = [{"counterSet": "card", "counters": {"parts": {"value": "1"}}}]
-    raw = make.resource_slice(
-        "n0",
-        [make.device(device, consumesCounters=draws) for device in devices],
-        pool={"name": "n0", "generation": 1, "resourceSliceCount": slices},
-        sharedCounters=[{"name": key, "counters": {"parts": {"value": str(n)}}} for key, n in sets.items()],
-    )
-    return raw | {"metadata": {"name": name}}
 
 
 @pytest.mark.parametrize("sizes", [(1, 3), (3, 1)])

@@ -4,13 +4,15 @@
 
 Each node has 8 DRA GPUs, 8 more under a device plugin, and 10 pods. Between none and all of its GPUs are
 busy, three on average. The large gang has one pod for every five nodes. Times are CPU milliseconds, the
-median of five runs, each after an event that makes an earlier answer useless. What the simulator has worked
+median of nine runs, each after an event that makes an earlier answer useless. What the simulator has worked
 out for the other nodes is kept, so a gang that it has never seen costs the "first time" figure.
-Each size has a process of its own.
+Each size has a process of its own. The last column is the growth in Python function calls, which unlike
+time does not depend on the processor's caches.
 """
 
-import gc
+import cProfile
 import multiprocessing
+import pstats
 import random
 import resource
 import statistics
@@ -26,6 +28,7 @@ from tutti.model.devices import DeviceClass, Slice
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod
 from tutti.model.raw import Json
+from tutti.runtime.interpreter import tune_interpreter
 
 DRIVER, GPU = "gpu.nvidia.com", "nvidia.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -102,20 +105,23 @@ class Measurement:
     def __init__(self, nodes: int) -> None:
         self.nodes, self.simulator, self.figures = nodes, Simulator(), dict[str, float]()
         self.values: list[object] = []
+        self.calls: dict[str, int] = {}
         self.figures["parse everything"] = milliseconds(lambda: self.values.extend(cluster(nodes)))
         self.figures["index everything"] = milliseconds(
             lambda: [self.simulator.update(None, v) for v in self.values]
         )
         self.pods = [value for value in self.values if isinstance(value, Pod)]
-        gc.collect()
-        gc.freeze()
+        tune_interpreter()
 
     def event(self) -> None:
         self.simulator.update(self.pods[-1], None)
         self.simulator.update(None, self.pods[-1])
 
     def time(self, name: str, work: Callable[[], object]) -> None:
-        self.figures[name] = statistics.median(self.event() or milliseconds(work) for _ in range(5))  # type: ignore[func-returns-value]
+        self.figures[name] = statistics.median(self.event() or milliseconds(work) for _ in range(9))  # type: ignore[func-returns-value]
+        self.event()
+        (profile := cProfile.Profile()).runcall(work)
+        self.calls[name] = pstats.Stats(profile).total_calls
 
     def ask(self, name: str, expected: type, pods: tuple[Pod, ...], *, topology: str = "") -> None:
         def place() -> None:
@@ -163,20 +169,23 @@ def peak_mib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(nodes: int) -> dict[str, float]:
-    empty, figures = peak_mib(), Measurement(nodes).run()
+def measure(nodes: int) -> tuple[dict[str, float], dict[str, int]]:
+    empty, measurement = peak_mib(), Measurement(nodes)
+    figures = measurement.run()
     memory = {"peak memory of the process, MiB": peak_mib(), "  of it since the start": peak_mib() - empty}
-    return figures | memory
+    return figures | memory, measurement.calls
 
 
 def main() -> None:
     sizes = sorted(int(argument) for argument in sys.argv[1:]) or [500, 5000]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        columns = pool.map(measure, sizes, chunksize=1)
-    print(f"{'nodes':<48}", *(f"{nodes:>9}" for nodes in sizes), f"{'ratio':>7}")
+        columns, calls = zip(*pool.map(measure, sizes, chunksize=1), strict=True)
+    print(f"{'nodes':<48}", *(f"{nodes:>9}" for nodes in sizes), f"{'ratio':>7}", f"{'calls':>7}")
     for name in columns[0]:
         row = [column[name] for column in columns]
-        print(f"{name:<48}", *(f"{figure:>9.2f}" for figure in row), f"{row[-1] / max(row[0], 1e-3):>7.1f}")
+        ratios = [row[-1] / max(row[0], 1e-3)]
+        ratios += [calls[-1][name] / calls[0][name]] if name in calls[0] else []
+        print(f"{name:<48}", *(f"{figure:>9.2f}" for figure in row), *(f"{ratio:>7.1f}" for ratio in ratios))
 
 
 if __name__ == "__main__":

@@ -22,13 +22,14 @@ import uuid
 
 import msgspec
 
+import tutti.runtime.operator  # noqa: F401  Its imports count towards the memory.
 from tests.support import objects
 from tests.support.virtual import START
 from tutti.cluster.mirror import Mirror
 from tutti.model import names
 from tutti.model.raw import format_time
 from tutti.policy.fencing import FenceBooks
-from tutti.runtime.operator import _tune_interpreter
+from tutti.runtime.interpreter import tune_interpreter
 from tutti.runtime.planner import Inbox, Planner
 from tutti.runtime.settings import Settings
 
@@ -204,7 +205,7 @@ def peak_mib():
 def measure(nodes):
     empty, bench = peak_mib(), Bench(nodes)
     figures = {"read the cluster, s": bench.reading}
-    _tune_interpreter()
+    tune_interpreter()
     before = time.thread_time()
     bench.lead()
     figures["take over, with the event loop blocked, s"] = time.thread_time() - before

@@ -1,10 +1,8 @@
 """One replica: its view of the cluster, its webhooks, its probes, and the engine while it leads."""
 
 import asyncio
-import gc
 import signal
 import socket
-import sys
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -20,6 +18,7 @@ from tutti.runtime import approval, fence, gating, readiness, registration, serv
 from tutti.runtime.certificates import Certificates
 from tutti.runtime.engine import Engine
 from tutti.runtime.handlers import Host
+from tutti.runtime.interpreter import tune_interpreter
 from tutti.runtime.kinds import Kinds
 from tutti.runtime.metrics import CONTENT_TYPE, Metrics
 from tutti.runtime.settings import Settings
@@ -103,7 +102,7 @@ class Operator:
         for need in needs:
             await need.wait()
         await self._mirror.synced()
-        _tune_interpreter()
+        tune_interpreter()
         self._serving.set()
         await _race(self._lease.run(self._lead), self._check_webhooks())
 
@@ -252,12 +251,3 @@ async def _race(*coroutines: Coroutine[object, object, object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
-
-
-def _tune_interpreter() -> None:
-    # Modules live for ever, and watch events make no cycles, so frequent collections would find nothing.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
-    # Planning runs on a worker thread, and a webhook must not wait long for it to yield.
-    sys.setswitchinterval(0.001)

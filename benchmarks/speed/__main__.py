@@ -10,16 +10,16 @@ import os
 import statistics
 
 from benchmarks.speed.scenarios import SCENARIOS
-from benchmarks.speed.systems import Floor, GuardedTutti, Kueue, Tutti
+from benchmarks.speed.systems import Floor, GuardedTutti, Kueue, LeanKueue, Tutti
 
-SYSTEMS = {system.name: system for system in (Tutti, GuardedTutti, Floor, Kueue)}
+SYSTEMS = {system.name: system for system in (Floor, Tutti, GuardedTutti, Kueue, LeanKueue)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
-    available = [name for name in SYSTEMS if name != "kueue" or "KUEUE_BIN" in os.environ]
+    available = [name for name in SYSTEMS if "kueue" not in name or "KUEUE_BIN" in os.environ]
     parser.add_argument("--systems", nargs="+", choices=available, default=available)
     arguments = parser.parse_args()
     for scenario in arguments.scenarios:

@@ -60,6 +60,8 @@ class Kueue(Floor):
     """One quota as large as the fleet, with node-level placement for plugin GPUs; it has none for DRA."""
 
     name = "kueue"
+    # Two of its default integrations, each with its API group.
+    integrations = (("batch", "batch/job"), ("", "pod"))
 
     def __init__(self):
         self._components = Path(os.environ["KUEUE_SRC"], "config/components")
@@ -69,7 +71,9 @@ class Kueue(Floor):
 
     async def start(self, sandbox, gpus, dra):
         folder, (webhook_port, health_port) = sandbox.workspace.folder, free_ports(2)
-        (folder / "kueue.json").write_text(json.dumps(_configuration(folder, webhook_port, health_port)))
+        frameworks = [framework for _, framework in self.integrations]
+        configuration = _configuration(frameworks, folder, webhook_port, health_port)
+        (folder / "kueue.json").write_text(json.dumps(configuration))
         environment = loopback_environment(KUBECONFIG=str(sandbox.kubeconfig))
         command = [os.environ["KUEUE_BIN"], "--config=kueue.json", "--zap-log-level=error"]
         self.program = sandbox.workspace.spawn("kueue", *command, env=environment)
@@ -90,11 +94,10 @@ class Kueue(Floor):
         return made
 
     def _webhooks(self, port, authority):
+        groups = {"kueue.x-k8s.io", *(group for group, _ in self.integrations)}
         for configuration in yaml.safe_load_all((self._components / "webhook/manifests.yaml").read_text()):
             served = [
-                hook
-                for hook in configuration["webhooks"]
-                if {"batch", "kueue.x-k8s.io"} & set(hook["rules"][0]["apiGroups"])
+                hook for hook in configuration["webhooks"] if groups & set(hook["rules"][0]["apiGroups"])
             ]
             for hook in served:
                 url = f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}"
@@ -102,12 +105,19 @@ class Kueue(Floor):
             yield configuration | {"webhooks": served}
 
 
-def _configuration(certificates, webhook_port, health_port):
+class LeanKueue(Kueue):
+    """Without the integration for plain pods, whose webhooks the API server calls for every pod."""
+
+    name = "lean-kueue"
+    integrations = (("batch", "batch/job"),)
+
+
+def _configuration(frameworks, certificates, webhook_port, health_port):
     return {
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",
         "namespace": "kube-system",
-        "integrations": {"frameworks": ["batch/job"]},
+        "integrations": {"frameworks": frameworks},
         "resources": {"deviceClassMappings": [{"name": "example.com/gpu", "deviceClassNames": [DRIVER]}]},
         # Limits that never bind.
         "clientConnection": {"qps": 1000, "burst": 2000},

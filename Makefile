@@ -61,4 +61,4 @@ bench: $(INSTALLED) ## Measure speed and scale, on an otherwise idle machine
 	$(BIN)/python -m benchmarks.day
 
 soak: $(INSTALLED) ## Run every fault, the races and the churn, for about an hour
-	$(BIN)/python -m pytest -s tests/faults tests/protocol/test_crashes.py tests/shell/test_installation.py benchmarks/soak.py $(ARGS)
+	$(BIN)/python -m pytest -s tests/integration/test_faults.py tests/integration/test_start.py tests/integration/test_crashes*.py tests/chart/test_installation.py benchmarks/soak.py $(ARGS)

@@ -25,7 +25,7 @@ import msgspec
 import tutti.runtime.operator  # noqa: F401  Its imports count towards the memory.
 from tests.support import objects
 from tests.support.virtual import START
-from tutti.cluster.mirror import Mirror
+from tutti.cluster.informers import Mirror
 from tutti.model import names
 from tutti.model.raw import format_time
 from tutti.policy.fencing import FenceBooks

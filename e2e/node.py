@@ -11,7 +11,7 @@ from pathlib import Path
 from e2e import buildah, scenario
 from e2e.shell import ROOT, run
 from tests.support.relay import Relay
-from tutti.runtime import tls
+from tutti.runtime.webhooks import tls
 from tutti.sandbox.binaries import find_or_fetch
 from tutti.sandbox.errors import SandboxError
 from tutti.sandbox.plane import ControlPlane, Options

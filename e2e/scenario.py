@@ -16,7 +16,7 @@ from tutti.cluster.lease import LEASE_NAME
 from tutti.model import names
 from tutti.model.raw import Resource
 from tutti.model.resources import CLAIMS, CRDS, LEASES, POD_GROUPS, PODS, QUEUES, SLICES
-from tutti.runtime import registration
+from tutti.runtime.webhooks import registration
 from tutti.sandbox.errors import SandboxError
 
 HOME = "tutti-system"

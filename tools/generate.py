@@ -16,8 +16,9 @@ from tools.policies import policies
 from tutti import __version__
 from tutti.model.crds import custom_resource_definitions
 from tutti.model.raw import Json
-from tutti.runtime import permissions, registration
+from tutti.runtime.install import permissions
 from tutti.runtime.operator import HOOKS
+from tutti.runtime.webhooks import registration
 from tutti.sandbox.binaries import find_or_fetch
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -64,7 +65,7 @@ def definitions() -> dict[Path, str]:
     ]
     files = {
         **{f"crds/{path.name}": text for path, text in crds.items()},
-        "rules.yaml": _yaml("operator/tutti/runtime/permissions.py", [rules]),
+        "rules.yaml": _yaml("operator/tutti/runtime/install/permissions.py", [rules]),
         "webhooks.yaml": _yaml("the hooks in operator/tutti/runtime", [{"items": webhooks}]),
         "policies.yaml": _yaml("tools/policies.py", [{"items": policies()}]),
         "alerts.yaml": HEADER.format("deploy/prometheus") + _read("deploy/prometheus/rules.yaml"),

@@ -14,7 +14,7 @@ import pytest
 from tests.support.commands import recorded_group
 from tutti.cli.report.page import as_html
 from tutti.cli.report.tables import as_csv
-from tutti.policy.explaining.ledger import Account, Ledger
+from tutti.policy.explaining.gpu_time import Account, Ledger
 
 HOUR = 3600
 HOSTILE = '<img src=x onerror="document.title=1"></th>'

@@ -13,7 +13,7 @@ from tests.fit.selector_cases import DEVICE, SELECTORS
 from tests.support import objects as make
 from tests.support.cluster import Stage
 from tests.support.waiting import eventually
-from tutti.cluster.mirror import Mirror
+from tutti.cluster.informers import Mirror
 from tutti.fit.demand import Demand, Placed
 from tutti.fit.simulator import Simulator
 from tutti.model import names

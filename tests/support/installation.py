@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 from tutti.cluster.client import STRATEGIC
 from tutti.cluster.lease import LEASE_NAME
 from tutti.model.resources import LEASES
-from tutti.runtime import registration
+from tutti.runtime.webhooks import registration
 from tutti.sandbox.processes import free_ports, loopback_environment
 
 LOOPBACK = "127.0.0.1"

@@ -8,7 +8,7 @@ import yaml
 from tests.support.objects import cluster_role
 from tutti.cluster.workloads.adapter import rule
 from tutti.model.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
-from tutti.runtime.permissions import namespace_rules
+from tutti.runtime.install.permissions import namespace_rules
 from tutti.sandbox.local_operator import LocalOperator
 
 HOME = "tutti-system"

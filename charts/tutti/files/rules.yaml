@@ -1,4 +1,4 @@
-# Generated from operator/tutti/runtime/permissions.py by `make generate`. Do not edit.
+# Generated from operator/tutti/runtime/install/permissions.py by `make generate`. Do not edit.
 cluster:
 - apiGroups:
   - ''

@@ -1,7 +1,7 @@
 """What the simulator found about a gang that waits, for `explain` and `fit`."""
 
 from tutti.cli.output import Piece, age, cut, heading, plural, say, some, table
-from tutti.fit.funnel import RoleFunnel
+from tutti.fit.reports.funnel import RoleFunnel
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.raw import Json, format_time

@@ -178,7 +178,7 @@ def report(
     from tutti.cli import output as terminal
     from tutti.cli.common import list_groups
     from tutti.cli.report import page, tables
-    from tutti.policy.explaining.ledger import Ledger
+    from tutti.policy.explaining.gpu_time import Ledger
 
     if rate is not None and not (math.isfinite(rate) and 0 <= rate <= 1e9):
         raise Problem(f"{rate} cannot be a price", "give --rate as a number such as 2.50")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tutti.cli.common import Format, list_groups
 from tutti.cli.output import PHASE_STYLES, Piece, age, columns, emit, note, show, table, write
 from tutti.cluster.client import Client
-from tutti.cluster.table import Table
+from tutti.cluster.informer import Table
 from tutti.model.group import PodGroup
 from tutti.model.phases import FINISHED, Phase
 from tutti.model.raw import Json, Resource, format_time

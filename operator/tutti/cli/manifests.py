@@ -14,7 +14,7 @@ from tutti.cli.controller_labels import with_controller_labels
 from tutti.cli.validation import check_fields, without_nulls
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
-from tutti.cluster.mirror import Mirror
+from tutti.cluster.informers import Mirror
 from tutti.cluster.workloads.catalog import adapter_for
 from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
 from tutti.cluster.workloads.submission import describe

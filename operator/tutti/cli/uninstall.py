@@ -38,7 +38,7 @@ def uninstall(
             "this stops Tutti for the whole cluster, and lets waiting gangs start in part", "add --yes"
         )
     from tutti.cli.output import say
-    from tutti.runtime import uninstall as removal
+    from tutti.runtime.install import uninstall as removal
 
     try:
         with_cluster(kubeconfig, context, lambda client: removal.uninstall(client, namespace, say))
@@ -48,7 +48,7 @@ def uninstall(
 
 def await_webhooks(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
     """Wait until the API server calls Tutti's webhooks."""
-    from tutti.runtime import readiness
+    from tutti.runtime.webhooks import readiness
 
     async def problem_of(client: "Client") -> str:
         return await readiness.await_webhooks(client, client.namespace, WEBHOOK_SECONDS, WEBHOOK_STREAK)

@@ -8,13 +8,13 @@ from typing import Any
 from tutti.cli.common import NOT_INSTALLED, Problem
 from tutti.cli.output import some
 from tutti.cluster.client import ApiError, Client
-from tutti.cluster.mirror import Mirror
-from tutti.cluster.table import Table
+from tutti.cluster.informer import Table
+from tutti.cluster.informers import Mirror
 from tutti.model import resources
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
 from tutti.model.raw import Resource
-from tutti.runtime.kinds import Kinds
+from tutti.runtime.discovery import Kinds
 
 DEVICE_KINDS = frozenset(
     {

@@ -7,7 +7,7 @@ import time
 import structlog
 
 from tutti.cluster.client import ApiError, Client
-from tutti.cluster.rush import Rush
+from tutti.cluster.write_throttle import Rush
 from tutti.model.raw import Json, Owner, format_time
 from tutti.model.resources import EVENTS
 from tutti.model.schema import MAX_MESSAGE

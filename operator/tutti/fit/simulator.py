@@ -5,22 +5,22 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
-from tutti.fit import accounting, recheck
-from tutti.fit.bounds import shortage
 from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
-from tutti.fit.counting import UNLIMITED
+from tutti.fit.cache.assumed import Holdings
+from tutti.fit.cache.nodes import Index
 from tutti.fit.demand import Answer, Demand, Invalid, NoFit, Placed, Unknown
-from tutti.fit.explain import explain
-from tutti.fit.forms import Roster, Sources
-from tutti.fit.funnel import RoleFunnel, funnel, holders
-from tutti.fit.holdings import Holdings
-from tutti.fit.index import Index
-from tutti.fit.inventory import Stock, describe, inventory
-from tutti.fit.problem import Goal, Problem
-from tutti.fit.room import Memory, Room
-from tutti.fit.search import Search
-from tutti.fit.trial import Trial, counted
-from tutti.fit.wants import Unanswerable
+from tutti.fit.devices.claims import Unanswerable
+from tutti.fit.devices.counting import UNLIMITED
+from tutti.fit.filters.node_fit import Memory, Room
+from tutti.fit.filters.pod_class import Roster, Sources
+from tutti.fit.reports import accounting, verify
+from tutti.fit.reports.funnel import RoleFunnel, funnel, holders
+from tutti.fit.reports.inventory import Stock, describe, inventory
+from tutti.fit.reports.no_fit import explain
+from tutti.fit.search.bounds import shortage
+from tutti.fit.search.partial import Trial, counted
+from tutti.fit.search.problem import Goal, Problem
+from tutti.fit.search.strategy import Search
 from tutti.model.claims import Allocation, Claim, ClaimTemplate, DeviceId
 from tutti.model.devices import DeviceClass, Slice
 from tutti.model.namespaces import Namespace
@@ -140,7 +140,7 @@ class Simulator:
         pods = self._holdings.pods
         unbound = {key: seat for key, seat in seats.items() if key not in pods or not pods[key].node}
         with self._holdings.lifting(unbound):
-            return recheck.verify(self._room(_REPORT_BUDGET), unbound)
+            return verify.verify(self._room(_REPORT_BUDGET), unbound)
 
     def contends(self, placement_id: str, pods: Iterable[Pod]) -> list[Pod]:
         """Those pending pods that the scheduler may be placing where they would break the placement."""
@@ -149,10 +149,10 @@ class Simulator:
             return []
         with self._holdings.lifting(pod.uid for pod in pods):
             with self.without_assumed(placement_id):
-                rivals, landings = recheck.approaches(self._room(), seats, pods)
+                rivals, landings = verify.approaches(self._room(), seats, pods)
             room = self._room()
             for name, arrivals in landings.items():
-                if recheck.crowded(room, name, [form for _, form in arrivals]):
+                if verify.crowded(room, name, [form for _, form in arrivals]):
                     rivals.update(pod.uid for pod, _ in arrivals)
         return [pod for pod in pods if pod.uid in rivals]
 

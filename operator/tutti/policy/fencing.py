@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from tutti.fit.ledger import DeviceLedger
+from tutti.fit.devices.allocations import DeviceLedger
 from tutti.model import names
 from tutti.model.claims import Allocation, Claim
 from tutti.model.devices import Slice

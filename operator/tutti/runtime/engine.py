@@ -10,27 +10,27 @@ import structlog
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.events import Events
-from tutti.cluster.mirror import Mirror
-from tutti.cluster.rush import Rush
+from tutti.cluster.informers import Mirror
+from tutti.cluster.write_throttle import Rush
 from tutti.model.claims import Allocation
 from tutti.model.gang import Gang
 from tutti.model.phases import FINISHED
 from tutti.model.placement import Seat
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle.steps import Effect, Step
-from tutti.runtime.admission import Admissions
-from tutti.runtime.deriving import derive_groups
-from tutti.runtime.effects import REPEAT_SECONDS, Effects, OwnerFailed
-from tutti.runtime.fence import Fence
-from tutti.runtime.hooks import Review
 from tutti.runtime.mailbox import Mailbox
-from tutti.runtime.metrics import Metrics
-from tutti.runtime.overlaps import Overlaps
+from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.planner import Inbox, Outcome, Planner
-from tutti.runtime.queue_status import QueueStatuses
-from tutti.runtime.records import Records
+from tutti.runtime.podgroups.controller import derive_groups
+from tutti.runtime.protocol.admit import Admissions
+from tutti.runtime.protocol.fence import Fence
+from tutti.runtime.protocol.overlaps import Overlaps
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import Background, insist
+from tutti.runtime.webhooks.hooks import Review
+from tutti.runtime.writers.effects import REPEAT_SECONDS, Effects, OwnerFailed
+from tutti.runtime.writers.podgroup_status import Records
+from tutti.runtime.writers.queue_status import QueueStatuses
 
 log = structlog.get_logger()
 

@@ -12,16 +12,18 @@ from aiohttp import web
 
 from tutti import __version__
 from tutti.cluster.client import ApiError, Client
+from tutti.cluster.informers import Mirror
 from tutti.cluster.lease import Lease
-from tutti.cluster.mirror import Mirror
-from tutti.runtime import approval, fence, gating, readiness, registration, server, startup, tls
-from tutti.runtime.certificates import Certificates
+from tutti.runtime import startup
+from tutti.runtime.discovery import Kinds
 from tutti.runtime.engine import Engine
-from tutti.runtime.handlers import Host
 from tutti.runtime.interpreter import tune_interpreter
-from tutti.runtime.kinds import Kinds
-from tutti.runtime.metrics import CONTENT_TYPE, Metrics
+from tutti.runtime.kopf_host import Host
+from tutti.runtime.metrics.registry import CONTENT_TYPE, Metrics
+from tutti.runtime.protocol import fence
 from tutti.runtime.settings import Settings
+from tutti.runtime.webhooks import approval, gating, readiness, registration, server, tls
+from tutti.runtime.webhooks.certificates import Certificates
 
 log = structlog.get_logger()
 

@@ -17,12 +17,12 @@ from tutti.cluster.workloads.paths import dig
 from tutti.model import resources
 from tutti.model.crds import custom_resource_definitions
 from tutti.model.raw import Json, Resource, parse_time
-from tutti.runtime import registration
-from tutti.runtime.approval import ACCESS_REVIEWS
-from tutti.runtime.fence import fence_problem
-from tutti.runtime.permissions import DEPLOYMENTS, cluster_rules, namespace_rules
-from tutti.runtime.readiness import webhook_problem
+from tutti.runtime.install.permissions import DEPLOYMENTS, cluster_rules, namespace_rules
+from tutti.runtime.protocol.fence import fence_problem
 from tutti.runtime.startup import LOCAL_NAMESPACE
+from tutti.runtime.webhooks import registration
+from tutti.runtime.webhooks.approval import ACCESS_REVIEWS
+from tutti.runtime.webhooks.readiness import webhook_problem
 
 OWN_ACCESS_REVIEWS = Resource(
     ACCESS_REVIEWS.api_version, "SelfSubjectAccessReview", "selfsubjectaccessreviews", namespaced=False

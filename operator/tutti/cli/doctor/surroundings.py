@@ -8,7 +8,7 @@ from tutti.cli.doctor.findings import Finding, Findings, Level
 from tutti.cli.output import plural, some
 from tutti.cluster.client import Client
 from tutti.cluster.workloads.catalog import ADAPTERS
-from tutti.fit.ledger import Pool
+from tutti.fit.devices.allocations import Pool
 from tutti.model import names, resources
 from tutti.model.devices import Slice
 from tutti.model.nodes import Node

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from tutti.cli.output import age, clean, plural
 from tutti.cli.report.tables import LEFT_OUT, NO_COST_CENTER, cells, coverage, hours, titles
-from tutti.policy.explaining.ledger import Ledger, Total
+from tutti.policy.explaining.gpu_time import Ledger, Total
 
 JOBS_SHOWN = 200
 _MEANINGS = {

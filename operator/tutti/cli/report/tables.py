@@ -5,7 +5,7 @@ import io
 
 from tutti.cli.output import age, clean, heading, plural, say, table
 from tutti.model.raw import Json, format_time
-from tutti.policy.explaining.ledger import Ledger, Total
+from tutti.policy.explaining.gpu_time import Ledger, Total
 
 JOBS_SHOWN = 20
 NO_COST_CENTER = "(none)"

@@ -3,7 +3,7 @@
 import asyncio
 
 from tutti.cluster.client import Client
-from tutti.cluster.table import Table
+from tutti.cluster.informer import Table
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter
 from tutti.cluster.workloads.paths import labels_of
 from tutti.cluster.workloads.planning import own_id, read_workload

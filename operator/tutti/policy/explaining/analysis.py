@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tutti.fit.demand import NoFit, Placed
-from tutti.fit.funnel import RoleFunnel
+from tutti.fit.reports.funnel import RoleFunnel
 from tutti.model.devices import Slice
 from tutti.model.gang import Gang
 from tutti.policy.explaining.holders import Holder, holders_of
 from tutti.policy.explaining.suggestions import suggest
 from tutti.policy.explaining.trials import Suggestion, Trials
 from tutti.policy.scheduling.forecast import Forecast, demands_of, forecast
-from tutti.policy.scheduling.request import is_in_play
+from tutti.policy.scheduling.requests.request import is_in_play
 from tutti.policy.world import World
 
 

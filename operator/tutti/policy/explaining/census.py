@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tutti.fit.inventory import Stock
+from tutti.fit.reports.inventory import Stock
 from tutti.model import names
 from tutti.model.devices import Slice
 from tutti.model.gang import Gang
 from tutti.model.quantity import UNIT
 from tutti.model.queue import QueueState
-from tutti.policy.scheduling.rules import Rules, Terms
+from tutti.policy.scheduling.requests.queue_config import Rules, Terms
 from tutti.policy.world import World
 
 # Kubernetes has no standard label for either; these are the endings that clouds and GPU vendors use.

@@ -19,7 +19,7 @@ from tutti.policy.explaining.holders import Holder, ending
 from tutti.policy.explaining.loosening import drop_selector, tolerate
 from tutti.policy.explaining.trials import Change, Suggestion, Trials, changed, fewest, with_plan
 from tutti.policy.scheduling.amounts import amounts_of
-from tutti.policy.scheduling.seating import least_usage
+from tutti.policy.scheduling.requests.staged_fit import least_usage
 
 # Bounds on the search, which keep `explain` quick in a large cluster.
 MOST_SINGLE_ENDS, MOST_PRUNED, MOST_PATTERNS, MOST_NEW_NODES = 8, 32, 16, 1024

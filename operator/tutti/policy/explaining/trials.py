@@ -8,9 +8,9 @@ from typing import Any
 from tutti.model.gang import Gang
 from tutti.model.raw import Json
 from tutti.policy.scheduling.forecast import Forecast, forecast
-from tutti.policy.scheduling.request import Request, request_of
-from tutti.policy.scheduling.rules import Rules
-from tutti.policy.scheduling.seating import fits
+from tutti.policy.scheduling.requests.queue_config import Rules
+from tutti.policy.scheduling.requests.request import Request, request_of
+from tutti.policy.scheduling.requests.staged_fit import fits
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 

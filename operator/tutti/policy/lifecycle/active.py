@@ -6,8 +6,8 @@ from tutti.model.gang_status import Shortfall
 from tutti.model.phases import Cause, Phase, Trigger
 from tutti.model.pods import PodPhase
 from tutti.policy.lifecycle import endings, timeline, usage
+from tutti.policy.lifecycle.context import Turn
 from tutti.policy.lifecycle.diagnosis import describe, diagnose, stuck_pods
-from tutti.policy.lifecycle.turn import Turn
 from tutti.policy.quorum import due_quorum
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World

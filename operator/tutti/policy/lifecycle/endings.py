@@ -6,7 +6,7 @@ from tutti.model.gang_status import MAX_NAMED, Release
 from tutti.model.phases import Cause, Phase, Stage, Trigger
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import usage
-from tutti.policy.lifecycle.turn import Turn
+from tutti.policy.lifecycle.context import Turn
 
 _PARTIAL = frozenset({Cause.PARTIAL_START, Cause.MEMBER_LOST, Cause.MEMBER_REFUSED})
 _ENDINGS = {Phase.SUCCEEDED: Trigger.SUCCEED, Phase.FAILED: Trigger.FAIL, Phase.CANCELLED: Trigger.CANCEL}

@@ -8,8 +8,8 @@ from tutti.model.phases import Phase
 from tutti.model.pods import Pod
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle import endings, usage
+from tutti.policy.lifecycle.context import Turn
 from tutti.policy.lifecycle.steps import DeletePods, WarnPods
-from tutti.policy.lifecycle.turn import Turn
 from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
 

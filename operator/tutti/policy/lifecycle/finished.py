@@ -2,9 +2,9 @@
 
 from tutti.model.phases import Phase, Trigger
 from tutti.policy.lifecycle import endings
+from tutti.policy.lifecycle.context import Turn
 from tutti.policy.lifecycle.pending import resumed_by_user
 from tutti.policy.lifecycle.steps import Expire
-from tutti.policy.lifecycle.turn import Turn
 
 _REMAKING_SECONDS = 30
 

@@ -4,14 +4,14 @@ from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.phases import ACTIVE, FINISHED, Phase, Stage
-from tutti.policy.lifecycle import active, backstop, endings, eviction, pending, summary, timeline, usage
+from tutti.policy.lifecycle import active, endings, eviction, pending, refusals, summary, timeline, usage
+from tutti.policy.lifecycle.context import Memory, Turn
 from tutti.policy.lifecycle.finished import step_finished
 from tutti.policy.lifecycle.policies import apply_policies
 from tutti.policy.lifecycle.releasing import step_releasing
-from tutti.policy.lifecycle.requests import handle_request, open_request
 from tutti.policy.lifecycle.retries import RestartCalendar
 from tutti.policy.lifecycle.steps import Step
-from tutti.policy.lifecycle.turn import Memory, Turn
+from tutti.policy.lifecycle.user_requests import handle_request, open_request
 from tutti.policy.verdicts import Admission, Verdict
 from tutti.policy.world import World
 
@@ -86,14 +86,14 @@ class Lifecycle:
         gated = {pod.placement for pod in turn.gang.live if pod.gated}
         turn.set(placements=tuple(id for id in turn.status.placements if id in gated))
         timeline.record_stages(turn, world)
-        backstop.avoid_rejecting_nodes(turn)
+        refusals.avoid_rejecting_nodes(turn)
         # Each of these may end the attempt; the first that does has the last word.
         for check in (
             lambda: None if turn.suspended_by_user else apply_policies(turn),
             lambda: active.end_if_over(turn),
             lambda: active.track_membership(turn, verdict.wait if turn.gang.waiting else None),
             lambda: eviction.follow_verdict(turn, verdict, world),
-            lambda: backstop.handle_refusals(turn, world, self._backstop_seconds),
+            lambda: refusals.handle_refusals(turn, world, self._backstop_seconds),
             lambda: active.enforce_grace_period(turn, world),
         ):
             if turn.status.phase in ACTIVE:

@@ -8,8 +8,8 @@ from tutti.model.phases import BEING_CREATED, Cause, Phase, Reason, Stage, Trigg
 from tutti.model.placement import attempt_of
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle import endings, usage
+from tutti.policy.lifecycle.context import Turn
 from tutti.policy.lifecycle.steps import ResumeOwners
-from tutti.policy.lifecycle.turn import Turn
 from tutti.policy.quorum import due_quorum
 from tutti.policy.verdicts import Admission, Wait
 

@@ -5,7 +5,7 @@ from tutti.model.gang_spec import LifecyclePolicy, PolicyAction, PolicyEvent
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod, PodPhase
 from tutti.policy.lifecycle import endings
-from tutti.policy.lifecycle.turn import Turn
+from tutti.policy.lifecycle.context import Turn
 
 
 def apply_policies(turn: Turn) -> None:

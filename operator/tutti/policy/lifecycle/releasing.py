@@ -6,9 +6,9 @@ from tutti.model.gang_status import Release
 from tutti.model.phases import EVICTIONS, Cause, Phase, Stage
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import endings
+from tutti.policy.lifecycle.context import Turn
 from tutti.policy.lifecycle.retries import RestartCalendar, backoff, jitter
 from tutti.policy.lifecycle.steps import DeletePods, StopOwners
-from tutti.policy.lifecycle.turn import Turn
 from tutti.policy.world import World
 
 # A stopped owner's controller gets this long to delete its pods before Tutti does.

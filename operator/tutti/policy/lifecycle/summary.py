@@ -3,7 +3,7 @@
 from tutti.model.gang_status import Members, PodGroupStatus
 from tutti.model.phases import ACTIVE, BEING_CREATED, Phase
 from tutti.model.schema import Condition
-from tutti.policy.lifecycle.turn import Turn
+from tutti.policy.lifecycle.context import Turn
 from tutti.policy.quorum import full_quorum
 
 _DECISIONS = (

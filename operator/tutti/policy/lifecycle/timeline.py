@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tutti.model.phases import Stage
 from tutti.model.pods import Pod, PodPhase
-from tutti.policy.lifecycle.turn import Turn
+from tutti.policy.lifecycle.context import Turn
 from tutti.policy.quorum import due_quorum
 from tutti.policy.world import World
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.phases import Stage
 from tutti.model.pods import Pod
-from tutti.policy.lifecycle.turn import Turn
+from tutti.policy.lifecycle.context import Turn
 
 
 def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:

@@ -7,8 +7,8 @@ from itertools import islice
 from tutti.fit.demand import NoFit
 from tutti.model.gang_status import MAX_NAMED
 from tutti.policy.scheduling.amounts import main_resources
-from tutti.policy.scheduling.ledger import Holder
-from tutti.policy.scheduling.scene import Entry, Scene
+from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.quota.usage import Holder
 
 
 class Blockers:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from tutti.fit.demand import Demand
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
-from tutti.policy.scheduling.request import Request, request_of
-from tutti.policy.scheduling.rules import Rules, expected_end
+from tutti.policy.scheduling.requests.queue_config import Rules, expected_end
+from tutti.policy.scheduling.requests.request import Request, request_of
+from tutti.policy.scheduling.requests.staged_fit import later_demand
 from tutti.policy.scheduling.scheduler import Scheduler
-from tutti.policy.scheduling.seating import later_demand
 from tutti.policy.verdicts import Admission, Verdict, Wait
 from tutti.policy.world import World
 

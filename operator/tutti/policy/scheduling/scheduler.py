@@ -8,25 +8,25 @@ from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.queue import EvictionMode
-from tutti.policy.scheduling.admission import Admitter
-from tutti.policy.scheduling.backfill import Ahead
-from tutti.policy.scheduling.bulletin import Bulletin
-from tutti.policy.scheduling.courtesy import PendingPods
-from tutti.policy.scheduling.evictions import Evictions
-from tutti.policy.scheduling.kept import KeptSeats
-from tutti.policy.scheduling.ledger import Ledger, is_ending
-from tutti.policy.scheduling.notices import Notices
-from tutti.policy.scheduling.order import Waiting
-from tutti.policy.scheduling.pacing import Pacing
-from tutti.policy.scheduling.pools import PromisedPools
-from tutti.policy.scheduling.queue_status import QueueReporter
-from tutti.policy.scheduling.quota import Quota
-from tutti.policy.scheduling.request import Purpose, Request, is_in_play, rank_of, request_of
-from tutti.policy.scheduling.reservation import Reservation
-from tutti.policy.scheduling.round import Round, fault
-from tutti.policy.scheduling.rules import Rules
-from tutti.policy.scheduling.scene import Entry, Epoch, Scene
-from tutti.policy.scheduling.shares import Shares
+from tutti.policy.scheduling.attempt import Admitter
+from tutti.policy.scheduling.backfill.check import Ahead
+from tutti.policy.scheduling.backfill.reservation import Reservation
+from tutti.policy.scheduling.context import Entry, Epoch, Scene
+from tutti.policy.scheduling.cycle import Round, fault
+from tutti.policy.scheduling.delays import PendingPods
+from tutti.policy.scheduling.pending import Waiting
+from tutti.policy.scheduling.preemption.notices import Notices
+from tutti.policy.scheduling.preemption.preemptor import Evictions
+from tutti.policy.scheduling.quota.fair_share import Shares
+from tutti.policy.scheduling.quota.guaranteed_pools import PromisedPools
+from tutti.policy.scheduling.quota.limits import Quota
+from tutti.policy.scheduling.quota.queue_status import QueueReporter
+from tutti.policy.scheduling.quota.usage import Ledger, is_ending
+from tutti.policy.scheduling.requests.held_capacity import KeptSeats
+from tutti.policy.scheduling.requests.queue_config import Rules
+from tutti.policy.scheduling.requests.request import Purpose, Request, is_in_play, rank_of, request_of
+from tutti.policy.scheduling.search_throttle import Pacing
+from tutti.policy.scheduling.verdict_throttle import Bulletin
 from tutti.policy.verdicts import Plan, Wait
 from tutti.policy.world import World
 

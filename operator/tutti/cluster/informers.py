@@ -1,0 +1,104 @@
+"""Everything that Tutti follows in the cluster: one table for each kind."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from tutti.cluster.client import Client
+from tutti.cluster.informer import Table
+from tutti.model import resources
+from tutti.model.claims import Claim, ClaimTemplate
+from tutti.model.devices import DeviceClass, Slice
+from tutti.model.group import PodGroup
+from tutti.model.namespaces import Namespace
+from tutti.model.nodes import Node
+from tutti.model.pods import Pod
+from tutti.model.priorities import DisruptionBudget, PriorityClass
+from tutti.model.queue import Queue
+from tutti.model.volumes import StorageClass, Volume, VolumeClaim
+
+Listener = Callable[[Any, Any], None]
+
+
+class Mirror:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.pods = Table(resources.PODS, Pod.from_json)
+        self.claims = Table(resources.CLAIMS, Claim.from_json)
+        self.slices = Table(resources.SLICES, Slice.from_json)
+        self.groups = Table(resources.POD_GROUPS, PodGroup.from_json)
+        self.queues = Table(resources.QUEUES, Queue.from_json)
+        self.namespaces = Table(resources.NAMESPACES, Namespace.from_json)
+        self.nodes = Table(resources.NODES, Node.from_json)
+        self.tables: list[Table[Any]] = [
+            self.namespaces,
+            self.nodes,
+            self.slices,
+            Table(resources.DEVICE_CLASSES, DeviceClass.from_json),
+            Table(resources.CLAIM_TEMPLATES, ClaimTemplate.from_json),
+            self.claims,
+            Table(resources.STORAGE_CLASSES, StorageClass.from_json),
+            Table(resources.VOLUMES, Volume.from_json),
+            Table(resources.VOLUME_CLAIMS, VolumeClaim.from_json),
+            Table(resources.PRIORITY_CLASSES, PriorityClass.from_json),
+            Table(resources.DISRUPTION_BUDGETS, DisruptionBudget.from_json),
+            self.pods,
+            self.queues,
+            self.groups,
+        ]
+        self._listeners: list[Listener] = []
+        self._watches: dict[Table[Any], asyncio.Task[None]] = {}
+        for table in self.tables:
+            table.listeners.append(self._notify)
+
+    def values(self) -> list[Any]:
+        return [value for table in self.tables for value in table.values()]
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Call `listener(old, new)` for all that is known and for each change, until the result is called."""
+        for value in self.values():
+            listener(None, value)
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    def start(self) -> None:
+        for table in self.tables:
+            if table not in self._watches:
+                self._watches[table] = asyncio.create_task(table.run(self.client))
+
+    def add(self, table: Table[Any]) -> None:
+        """Follow a further kind, such as a workload whose CRD has appeared."""
+        table.listeners.append(self._notify)
+        self.tables.append(table)
+        if self._watches:
+            self.start()
+
+    def remove(self, table: Table[Any]) -> None:
+        if watch := self._watches.pop(table, None):
+            watch.cancel()
+        table.clear()
+        self.tables.remove(table)
+
+    @property
+    def complete(self) -> bool:
+        return all(table.synced.is_set() for table in self.tables)
+
+    @property
+    def current(self) -> bool:
+        """Whether pods, claims and PodGroups are being watched right now. If not, silence means nothing."""
+        claims_followed = self.claims.connected or self.slices.empty
+        return self.pods.connected and self.groups.connected and claims_followed
+
+    async def synced(self) -> None:
+        while not self.complete:
+            await next(table for table in self.tables if not table.synced.is_set()).synced.wait()
+
+    async def close(self) -> None:
+        for watch in self._watches.values():
+            watch.cancel()
+        await asyncio.gather(*self._watches.values(), return_exceptions=True)
+        self._watches.clear()
+
+    def _notify(self, old: object, new: object) -> None:
+        for listener in self._listeners:
+            listener(old, new)

@@ -1,0 +1,234 @@
+"""Finds devices for several claims at once, so that one claim leaves another what only it can use."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+
+from tutti.fit.budget import Budget
+from tutti.fit.devices.claims import Match, Pick, Want
+from tutti.fit.devices.counting import at_most
+from tutti.fit.devices.node_devices import Shelf, Use, bits
+from tutti.fit.devices.symmetry import Symmetry
+from tutti.model.claims import MAX_DEVICES
+
+Picked = list[tuple[Pick, int]]
+"""For one claim: each option that was chosen, with a position on the shelf."""
+
+_MOST_MASKS = 24
+
+
+def allocate(
+    shelf: Shelf, use: Use, claims: Sequence[tuple[Want, int]], budget: Budget
+) -> list[Picked] | None:
+    """Each claim comes with the mask of devices that its pods can reach. Raises OutOfBudget."""
+    if all(reach == shelf.layout.everything for _, reach in claims):
+        for want, times in Counter(want for want, _ in claims).items():
+            if at_most(shelf, use, [want], budget)[0] < times:
+                return None
+    return _Allocator(shelf, use, claims, budget).run()
+
+
+@dataclass(slots=True)
+class _Claim:
+    want: Want
+    reach: int
+    picked: Picked = field(default_factory=list)
+    held: int = 0
+    values: dict[int, list[Hashable]] = field(default_factory=dict)
+    """By constraint: the attribute of each device so far."""
+
+
+class _Allocator:
+    def __init__(self, shelf: Shelf, use: Use, claims: Sequence[tuple[Want, int]], budget: Budget) -> None:
+        self.layout, self.budget = shelf.layout, budget
+        self.claims = [_Claim(want, reach) for want, reach in claims]
+        wants = dict.fromkeys(want for want, _ in claims)
+        self.matches: dict[Pick, Match] = {p: p.match(shelf, budget) for want in wants for p in want.picks}
+        self.free, self.taken = use.free, use.taken
+        self.shares = Counter(bits(use.shared))
+        self.consumed, self.counters = Counter(use.consumed), dict(use.counters)
+        masks = list({mask for match in self.matches.values() for mask in (match.usable, match.selected)})
+        wanted = reduce(or_, masks, 0)
+        columns = [self.layout.values(rule.attribute) for want in wants for rule in want.spec.constraints]
+        self.order = self._rank(wanted, masks)
+        self.symmetry = Symmetry(self.layout, wanted, [*masks, *{reach for _, reach in claims}], columns)
+        # One pass without a wrong turn is part of the greedy answer, and free.
+        devices = sum(min(pick.option.count or 8, MAX_DEVICES) for want, _ in claims for pick in want.picks)
+        self.allowance = 20 + devices * (4 + (wanted & self.layout.countered).bit_count() // 4)
+
+    def run(self) -> list[Picked] | None:
+        if any(self.matches[pick].failed & each.reach for each in self.claims for pick in each.want.tested):
+            return None
+        queue = sorted(self.claims, key=self._latitude)
+        still_needed = self._needs(queue)
+        if not self._counters_suffice():
+            return None
+        failed: set[Hashable] = set()
+        stack: list[tuple[Hashable, Iterator[None]]] = []
+        while len(stack) < len(queue):
+            depth = len(stack)
+            state = (depth, self.taken, frozenset((+self.shares).keys()), frozenset((+self.consumed).items()))
+            if state not in failed and self._enough(still_needed[depth]):
+                stack.append((state, self._requests(queue[depth], 0)))
+            while stack and next(stack[-1][1], False) is False:
+                failed.add(stack.pop()[0])
+            if not stack:
+                return None
+        return [claim.picked for claim in self.claims]
+
+    def _rank(self, wanted: int, masks: list[int]) -> list[int]:
+        """Devices are tried in this order: the least wanted, the smallest, those already cut into."""
+        ranked = []
+        for position in bits(wanted):
+            slot = self.layout.slots[position]
+            waits, rivals = bool(slot.kind.binding_conditions), sum([mask >> position & 1 for mask in masks])
+            size = max((capacity.value for capacity in slot.kind.capacity.values()), default=0)
+            left = sum(self.counters.get(key, 0) for key, _ in self.layout.draws[position])
+            ranked.append((waits, slot.wide, rivals, position not in self.shares, size, left, position))
+        return [rank[-1] for rank in sorted(ranked)]
+
+    def _enough(self, needs: dict[int, int]) -> bool:
+        free = self.free & ~self.taken
+        if countered := free & self.layout.countered & ~self.layout.shareable & max(needs):
+            self._step(countered.bit_count() // 8)
+            for position in bits(countered):
+                if any(amount > self.counters[key] for key, amount in self.layout.draws[position]):
+                    free ^= 1 << position
+        return all((mask & free).bit_count() >= count for mask, count in needs.items())
+
+    def _step(self, steps: int) -> None:
+        self.allowance -= steps
+        if self.allowance < 0:
+            self.budget.spend(steps)
+
+    def _latitude(self, claim: _Claim) -> tuple[bool, int]:
+        choices = [
+            (self.matches[pick].usable & self.free & claim.reach).bit_count() for pick in claim.want.picks
+        ]
+        return claim.want.first_choice is not claim.want, min(choices, default=0)
+
+    def _exclusive(self, claim: _Claim) -> Iterator[tuple[int, int]]:
+        """The mask and count of each request that surely takes whole devices."""
+        for options in claim.want.requests:
+            mask = 0
+            for pick in options:
+                mask |= self.matches[pick].usable & self.free
+            if not mask & self.layout.shareable and not any(pick.option.admin for pick in options):
+                yield mask, min(pick.option.count or 1 for pick in options)
+
+    def _needs(self, queue: list[_Claim]) -> list[dict[int, int]]:
+        """For each place in the queue: how many devices the claims from there on need within each mask."""
+        asks = [[(mask, claim.reach, count) for mask, count in self._exclusive(claim)] for claim in queue]
+        masks = {mask for ask in asks for mask, _, _ in ask}
+        union = reduce(or_, masks, 0)
+        masks = {union, *sorted(masks | {m & reach for ask in asks for m, reach, _ in ask})[-_MOST_MASKS:]}
+        needs = [dict.fromkeys(masks, 0)]
+        for ask in reversed(asks):
+            needs.append(
+                {m: n + sum(c for own, reach, c in ask if not own & reach & ~m) for m, n in needs[-1].items()}
+            )
+        return needs[::-1]
+
+    def _counters_suffice(self) -> bool:
+        """Whether each counter, summed over its sets, covers the least that the claims could draw."""
+        if not self.layout.countered:
+            return True
+        left: Counter[str] = Counter()
+        for (_, (_, name)), amount in self.counters.items():
+            left[name] += max(0, amount)
+        asks: Counter[int] = Counter()
+        for claim in self.claims:
+            for mask, count in self._exclusive(claim):
+                asks[mask] += count
+        for mask, count in asks.items():
+            draws = [{key[1][1]: amount for key, amount in self.layout.draws[p]} for p in bits(mask)]
+            for name in draws[0] if draws else ():
+                left[name] -= count * min(draw.get(name, 0) for draw in draws)
+        return all(amount >= 0 for amount in left.values())
+
+    def _requests(self, claim: _Claim, number: int) -> Iterator[None]:
+        """Stops at each way of satisfying the claim's requests from `number` on."""
+        if number == len(claim.want.requests):
+            yield
+            return
+        for pick in claim.want.requests[number]:
+            match, count = self.matches[pick], pick.option.count
+            if match.failed & claim.reach:
+                return
+            mask = match.usable & claim.reach & ~claim.held
+            if not pick.option.admin:
+                mask &= self.free & ~self.taken
+            if count is None:
+                every = [p for p in bits(match.selected & claim.reach) if self._has_capacity(pick, p)]
+                if not every or not self.layout.settled or not all(mask >> p & 1 for p in every):
+                    continue
+                candidates, count = every, len(every)
+            else:
+                candidates = [position for position in self.order if mask >> position & 1]
+            if len(claim.picked) + count <= MAX_DEVICES:
+                for _ in self._choose(claim, pick, candidates, 0, count):
+                    yield from self._requests(claim, number + 1)
+
+    def _choose(
+        self, claim: _Claim, pick: Pick, candidates: list[int], start: int, count: int
+    ) -> Iterator[None]:
+        if not count:
+            yield
+            return
+        tried = set()
+        for index in range(start, len(candidates) - count + 1):
+            position = candidates[index]
+            likeness = self.symmetry.likeness(position, self.taken, claim.held, self.counters)
+            if likeness in tried:
+                continue
+            tried.add(likeness)
+            self._step(1)
+            if self._permits(claim, pick, position):
+                self._apply(claim, pick, position, 1)
+                yield from self._choose(claim, pick, candidates, index + 1, count - 1)
+                self._apply(claim, pick, position, -1)
+
+    def _has_capacity(self, pick: Pick, position: int) -> bool:
+        kind = self.layout.slots[position].kind
+        if not kind.shareable or pick.option.admin:
+            return True
+        share = pick.share(kind) or ()
+        return all(self.consumed[position, name] + n <= kind.capacity[name].value for name, n in share)
+
+    def _permits(self, claim: _Claim, pick: Pick, position: int) -> bool:
+        for number, rule in pick.constraints:
+            earlier = claim.values.get(number)
+            if earlier and (self.layout.values(rule.attribute)[position] in earlier) == rule.distinct:
+                return False
+        if pick.option.admin:
+            return True
+        draws = () if self.shares[position] else self.layout.draws[position]
+        return all(n <= self.counters[key] for key, n in draws) and self._has_capacity(pick, position)
+
+    def _apply(self, claim: _Claim, pick: Pick, position: int, sign: int) -> None:
+        """Take the device, or with a sign of -1 give it back."""
+        kind, bit = self.layout.slots[position].kind, 1 << position
+        if sign > 0:
+            claim.picked.append((pick, position))
+            for number, rule in pick.constraints:
+                claim.values.setdefault(number, []).append(self.layout.values(rule.attribute)[position])
+        else:
+            claim.picked.pop()
+            for number, _ in pick.constraints:
+                claim.values[number].pop()
+        if not kind.shareable:
+            claim.held ^= bit
+        if pick.option.admin:
+            return
+        if kind.shareable:
+            for name, amount in pick.share(kind) or ():
+                self.consumed[position, name] += sign * amount
+            self.shares[position] += sign
+            if self.shares[position] != (sign > 0):
+                return  # Only its first share draws on the counters.
+        else:
+            self.taken ^= bit
+        for key, amount in self.layout.draws[position]:
+            self.counters[key] -= sign * amount

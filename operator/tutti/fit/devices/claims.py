@@ -1,0 +1,249 @@
+"""A claim's requests joined with their device classes, and the devices that they select."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tutti.fit.budget import Budget
+from tutti.fit.demand import Invalid, Unknown
+from tutti.fit.devices.cel import Selector, selector
+from tutti.fit.devices.node_devices import Shelf
+from tutti.model.claims import Allocation, ClaimSpec, Config, Constraint, DeviceId, Grant, Option
+from tutti.model.devices import IMPLICIT_RESOURCE_PREFIX, Capacity, Device, DeviceClass, DeviceKind, qualified
+from tutti.model.phases import Reason
+from tutti.model.selectors import NodeSelector, NodeTerm, untolerated
+
+Share = tuple[tuple[str, int], ...]
+_REMEMBERED_WANTS = 4096
+_REMEMBERED_MATCHES = 512
+_REMEMBERED_PERSONAL_MATCHES = 16
+
+
+class Unanswerable(Exception):
+    def __init__(self, answer: Invalid | Unknown) -> None:
+        self.answer = answer
+
+
+@dataclass(slots=True)
+class Match:
+    """What one option makes of a shelf."""
+
+    selected: int = 0
+    usable: int = 0
+    """Selected, and neither tainted against it nor of a form that is not modelled."""
+    failed: int = 0
+    """Where a selector gave an error. The scheduler would stop there, so the node is not used."""
+    error: str = ""
+    unknown: str = ""
+
+
+class Pick:
+    """An option with its class."""
+
+    def __init__(
+        self, option: Option, device_class: DeviceClass, constraints: Sequence[Constraint] = ()
+    ) -> None:
+        self.option, self.device_class = option, device_class
+        self.selectors: list[Selector] = [
+            selector(text) for text in device_class.selectors + option.selectors
+        ]
+        self.personal = any(entry.personal for entry in self.selectors)
+        self.constraints = [(n, rule) for n, rule in enumerate(constraints) if option.is_among(rule.requests)]
+        self.key = (
+            device_class.selectors + option.selectors,
+            option.tolerations,
+            option.capacity,
+            tuple(rule.attribute for _, rule in self.constraints),
+        )
+        """Picks with equal keys select the same devices."""
+
+    def match(self, shelf: Shelf, budget: Budget) -> Match:
+        known = shelf.matches if self.personal else shelf.layout.matches
+        found: Match | None = known.get(self.key)
+        if found is None:
+            found = self._match(shelf, budget)
+            if len(known) >= (_REMEMBERED_PERSONAL_MATCHES if self.personal else _REMEMBERED_MATCHES):
+                known.clear()
+            known[self.key] = found
+        return found
+
+    def share(self, kind: DeviceKind) -> Share | None:
+        """What it would consume of a device's capacities; None if the device can never serve it."""
+        asked = {qualified(kind.driver, name): amount for name, amount in self.option.capacity}
+        share = []
+        for name, capacity in sorted(kind.capacity.items()):
+            amount = _rounded(asked.pop(qualified(kind.driver, name), None), capacity)
+            if amount is None or amount > capacity.value:
+                return None
+            share.append((name, amount))
+        return None if asked else tuple(share)
+
+    def _match(self, shelf: Shelf, budget: Budget) -> Match:
+        found = Match()
+        for position, device in enumerate(shelf.devices):
+            kind, bit = device.kind, 1 << position
+            for entry in self.selectors:
+                verdict = entry.test(device, budget)
+                if isinstance(verdict, str):
+                    found.failed |= bit
+                    found.error = found.error or f"The selector {quoted(entry.expression)} fails: {verdict}."
+                if verdict is not True:
+                    break
+            else:
+                if (self.option.capacity or kind.shareable) and self.share(kind) is None:
+                    continue
+                found.selected |= bit
+                values = [device.attribute(rule.attribute) for _, rule in self.constraints]
+                if kind.unknown or any(isinstance(value, tuple) for value in values):
+                    found.unknown = kind.unknown or "a constraint on a list attribute"
+                elif None not in values and not untolerated(kind.taints, self.option.tolerations):
+                    found.usable |= bit
+        return found
+
+
+Choice = tuple[Pick, DeviceId, Device]
+
+
+class Want:
+    """One claim, ready for the allocator. Compared by identity: the catalog makes one for each spec."""
+
+    def __init__(self, spec: ClaimSpec, requests: list[list[Pick]]) -> None:
+        self.spec, self.requests = spec, requests
+        self.picks = [pick for options in requests for pick in options]
+        self.tested = [p for options in requests for p in options if p is options[0] or not p.option.count]
+        """The scheduler runs these selectors in any case, and the others only if it needs the fallback."""
+        self.personal = any(pick.personal for pick in self.picks)
+        self.first_choice = self
+        if len(self.picks) > len(requests):
+            self.first_choice = Want(spec, [options[:1] for options in requests])
+        self._configs: dict[tuple[Pick, ...], tuple[Config, ...]] = {}
+
+    def allocation(self, choices: Sequence[Choice], node: str, owner: str) -> Allocation:
+        """What the scheduler would write. `owner` is unique to the claim, and seeds its share IDs."""
+        grants = []
+        for number, (pick, device_id, device) in enumerate(choices):
+            option, kind = pick.option, device.kind
+            share_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{owner}/{number}")) if kind.shareable else ""
+            grants.append(
+                Grant(
+                    option.name,
+                    device_id,
+                    option.admin,
+                    share_id,
+                    (pick.share(kind) or ()) if kind.shareable else (),
+                    option.tolerations,
+                    kind.binding_conditions,
+                    kind.binding_failure_conditions,
+                )
+            )
+        picks = tuple(dict.fromkeys([pick for pick, _, _ in choices]))
+        if picks not in self._configs:
+            self._configs[picks] = self._config(picks)
+        return Allocation(
+            tuple(grants), _where([choice[2] for choice in choices], node), self._configs[picks]
+        )
+
+    def _config(self, picks: tuple[Pick, ...]) -> tuple[Config, ...]:
+        requests: dict[DeviceClass, list[str]] = {}
+        for pick in picks:
+            requests.setdefault(pick.device_class, []).append(pick.option.name)
+        return (
+            *(
+                Config("FromClass", tuple(names), entry)
+                for of, names in requests.items()
+                for entry in of.config
+            ),
+            *(
+                entry
+                for entry in self.spec.config
+                if not entry.requests or any(pick.option.is_among(entry.requests) for pick in picks)
+            ),
+        )
+
+
+class Catalog:
+    """The device classes."""
+
+    def __init__(self) -> None:
+        self.classes: dict[str, DeviceClass] = {}
+        self.serving: dict[str, DeviceClass] = {}
+        """By the name of an extended resource."""
+        self._wants: dict[ClaimSpec, Want] = {}
+
+    def update(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
+        if old is not None:
+            self.classes.pop(old.name, None)
+        if new is not None:
+            self.classes[new.name] = new
+        self._wants.clear()
+        self.serving = {IMPLICIT_RESOURCE_PREFIX + name: entry for name, entry in self.classes.items()}
+        # Of several classes for one resource the scheduler takes the newest, and then the first by name.
+        for entry in sorted(self.classes.values(), key=lambda entry: (-entry.created, entry.name)):
+            if entry.extended_resource:
+                self.serving.setdefault(entry.extended_resource, entry)
+
+    def want(self, spec: ClaimSpec, source: str) -> Want:
+        """Raises Unanswerable, with a message about `source`."""
+        want = self._wants.get(spec)
+        if want is None:
+            if spec.problem:
+                raise Unanswerable(Invalid(f"{source} cannot be allocated: {spec.problem}."))
+            if spec.unknown:
+                raise Unanswerable(
+                    Unknown(f"{source} uses {spec.unknown}, which Tutti does not model.", False)
+                )
+            want = Want(spec, [[self._pick(option, spec, source) for option in r] for r in spec.requests])
+            if len(self._wants) >= _REMEMBERED_WANTS:
+                self._wants.clear()
+            self._wants[spec] = want
+        return want
+
+    def plain(self, device_class: str, count: int = 1) -> Want:
+        """So many devices of a class, as an extended resource asks for them."""
+        spec = ClaimSpec(((Option("devices", device_class, count=count),),))
+        return self.want(spec, f"DeviceClass {device_class}")
+
+    def _pick(self, option: Option, spec: ClaimSpec, source: str) -> Pick:
+        if option.device_class not in self.classes:
+            message = f"{source} asks for DeviceClass {option.device_class}, which does not exist."
+            raise Unanswerable(Invalid(message, Reason.NO_MATCHING_DEVICES))
+        pick = Pick(option, self.classes[option.device_class], spec.constraints)
+        for entry in pick.selectors:
+            shown = quoted(entry.expression)
+            if entry.malformed:
+                raise Unanswerable(Invalid(f"The selector {shown} fails: {entry.malformed}."))
+            if entry.unsupported:
+                message = f"Tutti cannot evaluate the selector {shown}: {entry.unsupported}."
+                raise Unanswerable(Unknown(message, out_of_budget=False))
+        return pick
+
+
+def quoted(expression: str) -> str:
+    text = " ".join(expression.split())
+    return f"`{text[:300]}...`" if len(text) > 300 else f"`{text}`"
+
+
+def _rounded(asked: int | None, capacity: Capacity) -> int | None:
+    if asked is None:
+        return capacity.value if capacity.default is None else capacity.default
+    if asked < 0:
+        return None
+    if capacity.minimum is not None:
+        asked = max(asked, capacity.minimum)
+        if capacity.step:
+            asked += -(asked - capacity.minimum) % capacity.step
+        return asked if capacity.maximum is None or asked <= capacity.maximum else None
+    if capacity.valid_values:
+        return min((value for value in capacity.valid_values if value >= asked), default=None)
+    return asked
+
+
+def _where(devices: list[Device], node: str) -> NodeSelector | None:
+    terms: list[NodeTerm] = []
+    for device in devices:
+        if device.reach is None or device.reach.node or device.kind.binds_to_node:
+            return NodeSelector.only(node)
+        terms += device.reach.selector.terms if device.reach.selector else ()
+    labels = tuple(dict.fromkeys(requirement for term in terms for requirement in term.labels))
+    fields = tuple(dict.fromkeys(requirement for term in terms for requirement in term.fields))
+    return NodeSelector((NodeTerm(labels, fields),)) if labels or fields else None

@@ -1,0 +1,212 @@
+"""What pods and nodes amount to, in the terms of a quota and in GPUs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from tutti.fit.cache.nodes import Spot
+from tutti.fit.devices.claims import Pick, Unanswerable
+from tutti.fit.devices.counting import UNLIMITED
+from tutti.fit.filters.node_fit import Room
+from tutti.fit.filters.pod_class import ANYWHERE, Rules, Sources
+from tutti.fit.search.bounds import is_divisible
+from tutti.model.claims import Allocation, Claim, ClaimSpec, Grant
+from tutti.model.devices import Device
+from tutti.model.names import DEVICE_CLASS_SUFFIX
+from tutti.model.nodes import Node
+from tutti.model.placement import Seat
+from tutti.model.pods import Pod
+from tutti.model.quantity import UNIT
+from tutti.model.selectors import LabelSelector
+
+_MIG_PROFILE = re.compile(r"(?:^|/mig-)(?:\d+c\.)?(\d)g\.\d+gb")
+_WHOLE_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
+_NOT_GPUS = frozenset({"channel", "daemon", "nic"})
+
+
+def usage(sources: Sources, seats: Iterable[Seat]) -> dict[str, int]:
+    seats = list(seats)
+    claims: dict[object, tuple[ClaimSpec, Allocation | None]] = {}
+    for number, seat in enumerate(seats):
+        refs = dict(enumerate(ref.template_name for ref, _, _ in sources.claims_of(seat.pod)))
+        for position, hold in enumerate(seat.claims):
+            spec = hold.claim.spec if hold.claim else _template(sources, seat.pod, refs.get(position, ""))
+            claims[hold.claim.uid if hold.claim else (number, position)] = (spec, hold.allocation)
+    return _total(sources, [seat.pod for seat in seats], claims.values())
+
+
+def held(sources: Sources, pods: Iterable[Pod]) -> dict[str, int]:
+    pods = list(pods)
+    running = [pod for pod in pods if pod.occupies]
+    claims = dict(_claims(sources, running))
+    for pod in pods:
+        if not pod.occupies and not pod.gated:
+            reserved = sources.holdings.reserved_for(pod.uid)
+            claims.update(
+                {c.uid: (c.spec, c.allocation) for c in reserved if c.allocation and not c.extended}
+            )
+    return _total(sources, running, claims.values())
+
+
+def asked(sources: Sources, pods: Iterable[Pod]) -> dict[str, int]:
+    pods = list(pods)
+    claims = dict(_claims(sources, pods)).values()
+    return _total(sources, pods, [(spec, None) for spec, allocation in claims if allocation is None])
+
+
+def pool_nodes(room: Room, pool: Mapping[str, str]) -> dict[str, int]:
+    """Cordoned and tainted nodes count, since pods may run there."""
+    return room.as_idle().tally(("allowed", _rules(pool)), _rules(pool), lambda *_: 1)
+
+
+def capacity(room: Room, pool: Mapping[str, str]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for allocatable, count in Counter(
+        room.index.nodes[n].allocatable for n in pool_nodes(room, pool)
+    ).items():
+        total.update({name: amount * count for name, amount in allocatable.items()})
+    devices = {name: _device_count(room.as_idle(), _rules(pool), pick) for name, pick in _classes(room)}
+    return _under_both_names(room.sources, total, Counter(devices))
+
+
+def free(room: Room, pool: Mapping[str, str], resources: Iterable[str]) -> dict[str, int]:
+    rules = _rules(pool)
+
+    def unused(name: str) -> int:
+        def measure(spot: Spot, node: Node) -> int:
+            return node.allocatable.get(name, 0) - spot.used.get(name, 0)
+
+        return sum(room.tally(("unused", rules, name), rules, measure).values())
+
+    total = Counter({name: unused(name) for name in resources if not name.endswith(DEVICE_CLASS_SUFFIX)})
+    devices = {
+        name: UNLIMITED * UNIT if is_divisible(room, pick) else _device_count(room, rules, pick)
+        for name, pick in _classes(room)
+    }
+    return _under_both_names(room.sources, total, Counter(devices))
+
+
+def _rules(pool: Mapping[str, str]) -> Rules:
+    return Rules(LabelSelector.of(pool), tolerations=ANYWHERE.tolerations)
+
+
+def _classes(room: Room) -> Iterator[tuple[str, Pick]]:
+    for name in room.sources.catalog.classes:
+        with suppress(Unanswerable):
+            yield name, room.sources.catalog.plain(name).picks[0]
+
+
+def _device_count(room: Room, rules: Rules, pick: Pick) -> int:
+    def local(spot: Spot, _: Node) -> int:
+        shelf = room.index.shelf(spot)
+        selected = pick.match(shelf, room.budget).selected & ~shelf.layout.wide
+        return selected and (selected & ~room.use(spot).taken).bit_count()
+
+    wide = pick.match(room.index.wide_shelf(), room.budget).selected & ~room.wide_use().taken
+    return UNIT * (wide.bit_count() + sum(room.tally(("devices", rules, pick.key), rules, local).values()))
+
+
+def gpus(sources: Sources, pods: Iterable[Pod]) -> float:
+    index, total = sources.holdings.index, 0.0
+    claims: dict[str, Claim] = {}
+    for pod in pods:
+        by_name = 0.0
+        if node := pod.occupies:
+            requests = pod.needs.requests.items()
+            by_name = sum(resource_gpus(n, index.nodes.get(node)) * a / UNIT for n, a in requests if "/" in n)
+            claims.update({claim.uid: claim for _, _, claim in sources.claims_of(pod) if claim})
+        claims.update(
+            {c.uid: c for c in sources.holdings.reserved_for(pod.uid) if not (c.extended and by_name)}
+        )
+        total += by_name
+    for claim in claims.values():
+        for grant in claim.allocation.grants if claim.allocation else ():
+            total += 0 if grant.admin else _grant_gpus(grant, index.ledger.device(grant.device))
+    return total
+
+
+def resource_gpus(name: str, node: Node | None) -> float:
+    """How much of a GPU one unit of a device plugin's resource is."""
+    if _WHOLE_GPU.fullmatch(name):
+        return 1.0
+    labels = node.labels if node else {}
+    if name == "nvidia.com/gpu.shared":
+        replicas = labels.get("nvidia.com/gpu.replicas", "")
+        return 1 / max(1, int(replicas)) if replicas.isascii() and replicas.isdigit() else 1.0
+    return _mig_share(name, labels.get("nvidia.com/gpu.product", "")) or 0.0
+
+
+def device_gpus(driver: str, device: Device | None) -> float:
+    """How much of a GPU a DRA device is. One that is no longer published is judged by its driver."""
+
+    def attribute(name: str) -> str:
+        return str((device and device.attribute(f"{driver}/{name}")) or "")
+
+    if "gpu" not in driver or attribute("type") in _NOT_GPUS:
+        return 0.0
+    return _mig_share(attribute("profile"), attribute("productName")) or 1.0
+
+
+def _mig_share(profile: str, product: str) -> float | None:
+    found = _MIG_PROFILE.search(profile)
+    return (
+        min(1.0, int(found[1]) / (4 if re.search(r"\bA30\b|RTX.PRO.6000", product) else 7)) if found else None
+    )
+
+
+def _grant_gpus(grant: Grant, device: Device | None) -> float:
+    capacity = device.kind.capacity if device else {}
+    shares = [
+        n / capacity[name].value for name, n in grant.consumed if name in capacity and capacity[name].value
+    ]
+    return device_gpus(grant.device.driver, device) * min(1.0, max(shares, default=1.0))
+
+
+def _template(sources: Sources, pod: Pod, name: str) -> ClaimSpec:
+    template = sources.templates.get((pod.namespace, name))
+    return template.spec if template else ClaimSpec()
+
+
+def _claims(
+    sources: Sources, pods: list[Pod]
+) -> Iterator[tuple[object, tuple[ClaimSpec, Allocation | None]]]:
+    for number, pod in enumerate(pods):
+        for ref, _, claim in sources.claims_of(pod) if pod.needs.claims else ():
+            if claim is not None:
+                yield claim.uid, (claim.spec, claim.allocation)
+            else:
+                yield (number, ref.name), (_template(sources, pod, ref.template_name), None)
+
+
+def _total(
+    sources: Sources, pods: list[Pod], claims: Iterable[tuple[ClaimSpec, Allocation | None]]
+) -> dict[str, int]:
+    total = Counter(pods=len(pods) * UNIT)
+    for needs, count in Counter(pod.needs for pod in pods).items():
+        for name, amount in needs.requests.items():
+            total[name] += amount * count
+    devices: Counter[str] = Counter()
+    for spec, allocation in claims:
+        if allocation is not None:
+            classes = {option.name: option.device_class for options in spec.requests for option in options}
+            for grant in allocation.grants:
+                if not grant.admin and grant.request in classes:
+                    devices[classes[grant.request]] += UNIT
+            continue
+        for options in spec.requests:
+            if len({option.device_class for option in options}) == 1 and not options[0].admin:
+                devices[options[0].device_class] += UNIT * min(option.count or 1 for option in options)
+    return _under_both_names(sources, total, devices)
+
+
+def _under_both_names(sources: Sources, resources: Counter[str], devices: Counter[str]) -> dict[str, int]:
+    serving = sources.catalog.serving
+    for name in [name for name in resources if name in serving]:
+        devices[serving[name].name] += resources.pop(name)
+    for name, amount in devices.items():
+        resources[name + DEVICE_CLASS_SUFFIX] = amount
+        device_class = sources.catalog.classes.get(name)
+        if device_class and device_class.extended_resource:
+            resources[device_class.extended_resource] += amount
+    return dict(+resources)

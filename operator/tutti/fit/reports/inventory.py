@@ -1,0 +1,108 @@
+"""Every GPU, with its state and who has it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tutti.fit.cache.assumed import Holdings
+from tutti.fit.reports.accounting import device_gpus, resource_gpus
+from tutti.model.devices import Device
+from tutti.model.nodes import Node
+from tutti.model.pods import Pod
+from tutti.model.quantity import UNIT
+
+_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "cloud.google.com/gke-accelerator",
+    "k8s.amazonaws.com/accelerator",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Stock:
+    """One DRA device, or all that a device plugin offers of one resource on one node."""
+
+    node: str
+    """Empty for a device that several nodes can reach."""
+    source: str
+    """The driver, or the resource's name."""
+    device: str
+    """Empty for a device plugin."""
+    model: str
+    count: int
+    gpus: float
+    """How many whole GPUs all `count` of them make."""
+    health: str
+    """Empty if nothing is wrong."""
+    holders: tuple[Pod, ...]
+    claims: tuple[tuple[str, str], ...]
+    used: int
+
+
+def inventory(holdings: Holdings) -> list[Stock]:
+    return sorted((*_devices(holdings), *_plugins(holdings)), key=lambda stock: (stock.node, stock.source))
+
+
+def describe(driver: str, device: Device) -> dict[str, str]:
+    """Its attributes as text, named without the driver's domain."""
+    return {
+        name.removeprefix(f"{driver}/"): ", ".join(map(str, value))
+        if isinstance(value, tuple)
+        else str(value)
+        for name, value in device.attributes.items()
+    }
+
+
+def _devices(holdings: Holdings) -> Iterator[Stock]:
+    index = holdings.index
+    for key in index.ledger.pool_keys():
+        driver, users = key[0], index.ledger.users(key)
+        for device in index.ledger.pool(key).devices.values():
+            if not (gpus := device_gpus(driver, device)):
+                continue
+            node, details = device.reach.node if device.reach else "", describe(driver, device)
+            uids = dict.fromkeys(uid for uid, _ in users.get(device.name, ()))
+            claims = (holdings.claims_by_uid[uid] for uid in uids if uid in holdings.claims_by_uid)
+            model = [details.get("productName") or details.get("model"), details.get("profile")]
+            troubles = [f"tainted {taint}" for taint in device.kind.taints]
+            yield Stock(
+                node=node,
+                source=driver,
+                device=device.name,
+                model=" ".join(filter(None, model)),
+                count=1,
+                gpus=gpus,
+                health=", ".join(troubles + (_node_troubles(index.nodes.get(node)) if node else [])),
+                holders=tuple(pod for uid in uids for pod in holdings.users(uid)),
+                claims=tuple((claim.namespace, claim.name) for claim in claims),
+                used=int(bool(uids)),
+            )
+
+
+def _plugins(holdings: Holdings) -> Iterator[Stock]:
+    for node in holdings.index.nodes.values():
+        spot = holdings.index.spots[node.name]
+        for name, amount in node.allocatable.items():
+            if amount and (share := resource_gpus(name, node)):
+                yield Stock(
+                    node=node.name,
+                    source=name,
+                    device="",
+                    model=next((node.labels[label] for label in _MODEL_LABELS if label in node.labels), ""),
+                    count=amount // UNIT,
+                    gpus=share * (amount // UNIT),
+                    health=", ".join(_node_troubles(node)),
+                    holders=tuple(o.pod for o in spot.occupants.values() if name in o.pod.needs.requests),
+                    claims=(),
+                    used=spot.used.get(name, 0) // UNIT,
+                )
+
+
+def _node_troubles(node: Node | None) -> list[str]:
+    if node is None:
+        return ["node missing"]
+    # Other taints reserve a node for some pods, and say nothing of its health.
+    conditions = [t.key.partition("/")[2] for t in node.taints if t.key.startswith("node.kubernetes.io/")]
+    known = {"unschedulable": "cordoned", "not-ready": "not ready"}
+    found = [*(["not ready"] if not node.ready else ()), *(["cordoned"] if node.cordoned else ())]
+    return list(dict.fromkeys(found + [known.get(condition, condition) for condition in conditions]))

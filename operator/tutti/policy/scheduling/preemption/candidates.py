@@ -1,0 +1,267 @@
+"""Who may be evicted for a gang, under which rule, and at what cost."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tutti.fit.simulator import Simulator
+from tutti.model.gang import Gang
+from tutti.model.phases import Cause
+from tutti.model.pods import Pod, PodPhase
+from tutti.model.priorities import DisruptionBudget
+from tutti.model.queue import EvictionMode
+from tutti.model.raw import format_time
+from tutti.policy.lifecycle.usage import last_checkpoint
+from tutti.policy.scheduling.amounts import Amounts, describe, has_devices, main_resources
+from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.quota.limits import overlap
+from tutti.policy.scheduling.quota.usage import Holder, is_ending
+from tutti.policy.scheduling.requests.queue_config import Terms
+
+BudgetKey = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Ground:
+    """The rule that lets a gang be evicted."""
+
+    cause: Cause
+    rule: str
+    above: Amounts = field(default_factory=dict)
+    """For a reclaim: the victim's queue must be above at least one of these amounts."""
+    after_preempting: bool = False
+    """The gang that gains is within its queue's guarantee only once some of that queue's own gangs go too."""
+    by_share: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Victim:
+    """A whole gang, or one pod of an elastic gang's surplus."""
+
+    gang: Gang
+    queue: Terms
+    holder: Holder
+    ground: Ground
+    whole: bool
+    loss: float
+    """GPU-seconds of work since its last checkpoint."""
+    budgets: Mapping[BudgetKey, int]
+    """How many of its pods each disruption budget covers."""
+
+
+class Eligibility:
+    """For one entry, in the trial that is open when it is made."""
+
+    def __init__(self, scene: Scene, entry: Entry) -> None:
+        self._scene, self._entry = scene, entry
+        self._reclaims: dict[tuple[str, bool], Ground | None] = {}
+
+    def ground(self, holder: Holder) -> Ground | None:
+        gang, queue, request = holder.gang, holder.queue, self._entry.request
+        if gang is None or queue is None or not queue.exists or not gang.spec.preemptible:
+            return None
+        if gang.uid == self._entry.uid or is_ending(gang):
+            return None
+        same_queue = queue.name == request.queue.name
+        if not same_queue and not queue.spec.reclaimable:
+            return None
+        if has_overrun(gang, self._entry.uid, self._scene.now) and gang.status.backfill:
+            until = format_time(gang.status.backfill.until)
+            return Ground(Cause.BACKFILL_OVERRUN, f"It passed that gang by promising to end at {until}.")
+        if not request.may_preempt or _was_evicted_for(request.gang, gang):
+            return None
+        if same_queue:
+            rule = f"In queue {queue.name}, priority {request.priority} preempts priority {holder.priority}."
+            return Ground(Cause.PREEMPTED, rule) if holder.priority < request.priority else None
+        key = (queue.name, not has_devices(holder.usage))
+        if key not in self._reclaims:
+            self._reclaims[key] = self._reclaim(queue, deviceless=key[1])
+        ground = self._reclaims[key]
+        if ground is None or not any(holder.usage.get(name) for name in ground.above):
+            return None
+        return None if ground.by_share and self._is_within_guarantee(holder, queue) else ground
+
+    def is_hopeful(self) -> bool:
+        """Whether priorities or shares could let any gang be evicted. It looks at queues, not at gangs."""
+        request, lowest = self._entry.request, self._scene.lowest_preemptible
+        if lowest.get(request.queue.name, request.priority) < request.priority:
+            return True
+        others = (self._scene.rules.queues.get(name) for name in lowest if name != request.queue.name)
+        return any(
+            other and other.spec.reclaimable and self._reclaim(other, deviceless=True) for other in others
+        )
+
+    def whole(self, holder: Holder, ground: Ground) -> Victim:
+        return self._victim(holder, ground, whole=True)
+
+    def surplus(self, holder: Holder, ground: Ground) -> list[Victim]:
+        assert holder.gang is not None
+        parts = (self._scene.ledger.part([pod], holder) for pod in surplus_of(holder.gang))
+        return [self._victim(part, ground, whole=False) for part in parts]
+
+    def budget_use(self, pods: Sequence[Pod]) -> Counter[BudgetKey]:
+        return Counter(
+            (budget.namespace, budget.name)
+            for pod in pods
+            for budget in self._budgets.get(pod.namespace, ())
+            if pod.phase is PodPhase.RUNNING and not pod.deleting
+            if budget.selector and budget.selector.matches(pod.labels)
+        )
+
+    @cached_property
+    def _budgets(self) -> dict[str, list[DisruptionBudget]]:
+        by_namespace = defaultdict(list)
+        for budget in self._scene.world.budgets.values():
+            by_namespace[budget.namespace].append(budget)
+        return by_namespace
+
+    def _victim(self, holder: Holder, ground: Ground, *, whole: bool) -> Victim:
+        gang, queue = holder.gang, holder.queue
+        assert gang is not None and queue is not None
+        # Pods without GPUs lose work too; they count for a little, so that they break ties.
+        weight = _gpus(self._scene.world.simulator, holder.pods) + len(holder.pods) / 1000
+        loss = weight * max(0.0, self._scene.now - _saved_at(gang, holder.pods, self._scene.now))
+        budgets = self.budget_use(holder.pods) if self._budgets else {}
+        return Victim(gang, queue, holder, ground, whole, loss, budgets)
+
+    def _is_within_guarantee(self, holder: Holder, queue: Terms) -> bool:
+        """A share of one resource is no ground against a gang that runs on its guarantee of another."""
+        names, used = main_resources(holder.usage), self._scene.ledger.used[queue.name]
+        promised = [name for name in names if name in queue.guaranteed]
+        return bool(promised) and all(used.get(name, 0) <= queue.guaranteed[name] for name in promised)
+
+    def _reclaim(self, other: Terms, *, deviceless: bool) -> Ground | None:
+        """Gangs without devices also give back the guaranteed CPU and memory that a device gang needs."""
+        scene, need, own = self._scene, self._entry.need, self._entry.request.queue
+        if overlap(own.pool, other.pool) is None:
+            return None
+        guaranteed = scene.quota.is_guaranteed(own, need)
+        after_preempting = not guaranteed and not self._shares and self._is_guaranteed_after_preempting
+        if guaranteed or after_preempting:
+            what = "guarantee"
+            wanted = need if deviceless else main_resources(need)
+            bounds = {n: other.guaranteed.get(n, 0) for n in wanted if n in own.guaranteed}
+        elif self._shares:
+            what = "fair share"
+            bounds = {name: shares[other.name] for name, shares in self._shares.items()}
+        else:
+            return None
+        used = scene.ledger.used[other.name]
+        above = {name: bound for name, bound in bounds.items() if used.get(name, 0) > bound}
+        if not above:
+            return None
+        name = min(above, key=lambda name: (deviceless and "/" in name, name))
+        rule = (
+            f"Queue {other.name} uses {describe(name, used[name])}, beyond its {what} of "
+            f"{describe(name, above[name])}, and queue {own.name} stays within its own."
+        )
+        return Ground(
+            Cause.RECLAIMED, rule, above, after_preempting, by_share=not (guaranteed or after_preempting)
+        )
+
+    @cached_property
+    def _is_guaranteed_after_preempting(self) -> bool:
+        ledger, request = self._scene.ledger, self._entry.request
+        if not request.queue.guaranteed:
+            return False
+        own = ledger.by_queue[request.queue.name].items()
+        with ledger.uncharged(
+            [h for uid, h in own if uid in ledger.preemptible and h.priority < request.priority]
+        ):
+            return self._scene.quota.is_guaranteed(request.queue, self._entry.need)
+
+    @cached_property
+    def _shares(self) -> dict[str, dict[str, int]]:
+        """By resource and queue; empty unless the entry is within its queue's fair share."""
+        scene, need, own = self._scene, self._entry.need, self._entry.request.queue.name
+        used, shares = scene.ledger.used[own], {name: scene.shares.of(name) for name in main_resources(need)}
+        within = all(used.get(name, 0) + need[name] <= each.get(own, 0) for name, each in shares.items())
+        return shares if within else {}
+
+
+class Allowance:
+    """Keeps a set of victims within the disruption budgets, and within what their queues borrow."""
+
+    def __init__(self, used: Mapping[str, Amounts], budgets: Mapping[BudgetKey, int]) -> None:
+        self._used, self._budgets = used, budgets
+        self._spent: Counter[BudgetKey] = Counter()
+        self._taken: dict[tuple[str, str], tuple[int, int]] = {}
+        """By queue and resource: the sum over its victims, and the largest of them."""
+
+    def take(self, victim: Victim) -> bool:
+        if any(self._spent[key] + count > self._budgets[key] for key, count in victim.budgets.items()):
+            return False
+        queue, after = victim.queue.name, {}
+        for name in victim.ground.above:
+            total, most = self._taken.get((queue, name), (0, 0))
+            amount = victim.holder.usage.get(name, 0)
+            after[queue, name] = (total + amount, max(most, amount))
+        # Gangs go whole, so the last to go may take its queue below the bound.
+        if after and not any(
+            self._used[queue].get(name, 0) - (total - most) > victim.ground.above[name]
+            for (_, name), (total, most) in after.items()
+        ):
+            return False
+        self._taken.update(after)
+        if victim.budgets:
+            self._spent.update(victim.budgets)
+        return True
+
+    def take_all(self, victims: Iterable[Victim]) -> bool:
+        return all(self.take(victim) for victim in victims)
+
+
+def proceeds(queue: Terms | None) -> bool:
+    """Whether evictions of the queue's gangs can be carried out."""
+    return queue is not None and queue.spec.eviction_mode in (EvictionMode.AUTOMATIC, EvictionMode.APPROVAL)
+
+
+def mark_of(gang: Gang) -> str:
+    """Ends the ID of each notice for this gang. The victim's status keeps that ID, also over a restart."""
+    return f"-{zlib.crc32(gang.uid.encode()):08x}"
+
+
+def _was_evicted_for(gang: Gang, other: Gang) -> bool:
+    last = gang.status.handled_eviction
+    return last is not None and last.endswith(mark_of(other))
+
+
+def has_overrun(gang: Gang, waiting_uid: str, now: float) -> bool:
+    promise = gang.status.backfill
+    return promise is not None and promise.passed_uid == waiting_uid and promise.until < now
+
+
+def surplus_of(gang: Gang) -> list[Pod]:
+    """The pods that the gang can run without: of its largest role, those not started, then the last."""
+    counts = Counter(pod.role for pod in gang.placed) if len(gang.placed) > gang.spec.min_member else None
+    if not counts:
+        return []
+    role, size = max(counts.items(), key=lambda item: (item[1], item[0]))
+    least = max(gang.role_minimums.get(role, 0), 1)
+    spare = min(len(gang.placed) - gang.spec.min_member, size - least)
+    running = {pod.uid for pod in gang.running}
+    pods = [pod for pod in reversed(gang.placed) if pod.role == role and pod.occupies]
+    return sorted(pods, key=lambda pod: pod.uid in running)[: max(0, spare)]
+
+
+def _gpus(simulator: Simulator, pods: Sequence[Pod]) -> float:
+    """One pod speaks for all where they ask for the same and share nothing."""
+    first = pods[0].needs if pods else None
+    if (
+        first
+        and not any(ref.claim_name for ref in first.claims)
+        and all(
+            p.needs is first or (p.needs.requests, p.needs.claims) == (first.requests, first.claims)
+            for p in pods
+        )
+    ):
+        return simulator.gpus(pods[:1]) * len(pods)
+    return simulator.gpus(pods)
+
+
+def _saved_at(gang: Gang, pods: Sequence[Pod], now: float) -> float:
+    """The time up to which the pods' work is safe."""
+    starts = [at for pod in pods if (at := pod.progress.started_at) is not None]
+    return max(min(starts, default=gang.status.admitted_at or now), last_checkpoint(gang.placed, now) or 0.0)

@@ -1,0 +1,61 @@
+"""Orders of victims that empty whole nodes early, for pods that need much of one node."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from tutti.policy.scheduling.preemption.candidates import Victim
+
+# How many victims are looked at, over all the starting points that `emptying` tries.
+_EFFORT = 1500
+
+
+class Clearing:
+    """It only counts who is on which node. Whether the room is of use is for a trial to say."""
+
+    def __init__(self, victims: Sequence[Victim]) -> None:
+        """`victims` come cheapest first."""
+        self._on = defaultdict[str, list[Victim]](list)
+        for victim in victims:
+            for node in victim.holder.nodes:
+                self._on[node].append(victim)
+        on = self._on
+        self._nodes = sorted(on, key=lambda node: (len(on[node]), on[node][-1].loss, node))
+
+    def order(self) -> list[Victim]:
+        return [victim for victim, _ in self._from(0)] if self._nodes else []
+
+    def emptying(self, count: int, fewer_than: int) -> list[Victim] | None:
+        """The fewest victims found that empty so many nodes, if they are fewer than that."""
+        best, effort = None, _EFFORT
+        for start in range(len(self._nodes)):
+            chosen = []
+            for victim, emptied in islice(self._from(start), fewer_than - 1):
+                chosen.append(victim)
+                if emptied >= count:
+                    best, fewer_than = chosen, len(chosen)
+                    break
+            if (effort := effort - len(chosen) - 1) < 0:
+                break
+        return best
+
+    def _from(self, start: int) -> Iterator[tuple[Victim, int]]:
+        """Each victim, and how many nodes are empty once it has gone. Next comes the emptiest node."""
+        left: dict[str, int] = {}
+        begun: list[tuple[int, str]] = []
+        taken, emptied = set[Victim](), 0
+        fresh = (node for node in self._nodes if node not in left)
+        node: str | None = self._nodes[start]
+        while node is not None:
+            for victim in self._on[node]:
+                if victim not in taken:
+                    taken.add(victim)
+                    for other in victim.holder.nodes:
+                        left[other] = left.get(other, len(self._on[other])) - 1
+                        emptied += not left[other]
+                        heapq.heappush(begun, (left[other], other))
+                    yield victim, emptied
+            while begun and not left[begun[0][1]]:
+                heapq.heappop(begun)
+            node = begun[0][1] if begun else next(fresh, None)

@@ -1,0 +1,197 @@
+"""The search for victims: as few whole gangs as possible, then the least lost work, then the least surplus.
+
+Greedy orders give a set that works. A branch and bound then looks for a better one, which settles small cases
+exactly and gives up on large ones when its budget ends. Either way no victim of the result is needless.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from tutti.policy.scheduling.amounts import Amounts, add, beyond, main_resources
+from tutti.policy.scheduling.preemption.candidates import Allowance, Victim
+from tutti.policy.scheduling.preemption.clearing import Clearing
+from tutti.policy.scheduling.subsets import pruned, shortest_prefix
+
+_BUDGET = 50_000
+"""In steps: one for each branch, and what each trial adds to `Trials.spent`."""
+# Among more candidates than this no budget would settle the matter, so a smaller one is spent.
+_MANY = 64
+_BUDGET_AMONG_MANY = 5_000
+_DEEPEST = 200
+
+
+class Trials(Protocol):
+    need: Amounts
+    shortage: Amounts
+    """What the victims must hold together, at least."""
+    spent: int
+
+    def works(self, victims: Sequence[Victim]) -> bool: ...
+
+    def holds_enough(self, victims: Sequence[Victim]) -> bool: ...
+
+    def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None: ...
+
+
+class VictimSearch:
+    def __init__(
+        self, candidates: Sequence[Victim], trials: Trials, allowance: Callable[[], Allowance]
+    ) -> None:
+        self._whole = sorted((victim for victim in candidates if victim.whole), key=_cost)
+        self._surplus = [victim for victim in candidates if not victim.whole]
+        self._trials, self._allowance = trials, allowance
+        self._known: dict[frozenset[Victim], bool] = {}
+        self._best: list[Victim] | None = None
+        self._give_up_at = 0
+
+    def run(self) -> list[Victim] | None:
+        """None if no set is found that works."""
+        if not self._trials.holds_enough([*self._whole, *self._surplus]):
+            return None
+        if self._surplus and self._suffices([]):
+            return self._least_surplus([])
+        largest_first = self._largest_first()
+        if self._suffices(by_count := largest_first[: max(1, self._fewest_by_count(largest_first))]):
+            self._offer(pruned(by_count, self._suffices))
+        else:
+            self._clear_nodes()
+            self._offer(self._greedy(largest_first))
+        if self._best is None and not self._works(self._whole):
+            return None
+        greedy = self._best
+        self._improve()
+        if self._best is None:
+            return None
+        best = self._best if self._best is greedy else pruned(self._best, self._suffices)
+        return best + self._least_surplus(best)
+
+    def _largest_first(self) -> list[Victim]:
+        aim = self._trials.shortage or self._trials.need
+        names = main_resources(aim)
+        return sorted(
+            self._whole, key=lambda v: -sum(min(1, v.holder.frees.get(n, 0) / aim[n]) for n in names)
+        )
+
+    def _clear_nodes(self) -> None:
+        clearing = Clearing(self._whole)
+        self._offer(self._greedy(clearing.order()))
+        if self._best and len(self._best) > 1:
+            nodes = self._trials.nodes_used(self._with_surplus(self._best)) or frozenset()
+            if (fewer := clearing.emptying(len(nodes), len(self._best))) and self._suffices(fewer):
+                self._offer(pruned(fewer, self._suffices))
+
+    def _greedy(self, order: Sequence[Victim]) -> list[Victim] | None:
+        allowance = self._allowance()
+        order = [victim for victim in order if allowance.take(victim)]
+        start = self._fewest_by_count(order)
+        if self._best is not None:
+            # Pruning seldom removes more than this, and long prefixes are costly to try.
+            order = order[: len(self._best) + 8]
+            if not self._suffices(order):
+                return None
+        chosen = shortest_prefix(order, self._suffices, start)
+        if not chosen or len(chosen) == 1:
+            return chosen
+        nodes = self._trials.nodes_used(self._with_surplus(chosen)) or frozenset()
+        near = [victim for victim in chosen if not nodes.isdisjoint(victim.holder.nodes)]
+        return pruned(near if self._suffices(near) else chosen, self._suffices)
+
+    def _improve(self) -> None:
+        self._give_up_at = self._trials.spent + (_BUDGET if len(self._whole) <= _MANY else _BUDGET_AMONG_MANY)
+        short = beyond(self._trials.shortage, _usage(self._surplus))
+        name = min(main_resources(short), default="")
+        gains = [victim.holder.frees.get(name, 0) for victim in self._whole]
+        best_from = [0] * (len(gains) + 1)
+        for index in reversed(range(len(gains))):
+            best_from[index] = max(gains[index], best_from[index + 1])
+
+        def extend(chosen: list[Victim], start: int, size: int, loss: float, lacking: int) -> None:
+            slots = size - len(chosen)
+            for index in range(start, len(gains) - slots + 1):
+                victim = self._whole[index]
+                self._trials.spent += 1
+                if self._trials.spent > self._give_up_at or best_from[index] * slots < lacking:
+                    return
+                if self._best and len(self._best) == size and loss + victim.loss * slots >= _loss(self._best):
+                    return
+                if slots > 1:
+                    extend([*chosen, victim], index + 1, size, loss + victim.loss, lacking - gains[index])
+                elif gains[index] >= lacking and self._suffices([*chosen, victim]):
+                    self._offer([*chosen, victim])
+
+        size = max(
+            1, self._fewest_by_count(sorted(self._whole, key=lambda v: -v.holder.frees.get(name, 0)), name)
+        )
+        while (
+            size <= min(len(self._best or self._whole), _DEEPEST) and self._trials.spent <= self._give_up_at
+        ):
+            extend([], 0, size, 0.0, short.get(name, 0))
+            size += 1
+
+    def _offer(self, victims: list[Victim] | None) -> None:
+        if victims is not None and (self._best is None or _worth(victims) < _worth(self._best)):
+            self._best = victims
+
+    def _least_surplus(self, whole: list[Victim]) -> list[Victim]:
+        spare = self._with_surplus(whole)[len(whole) :]
+
+        def works(some: Sequence[Victim]) -> bool:
+            return self._works([*whole, *some])
+
+        if not spare or works([]):
+            return []
+        spare = shortest_prefix(spare, works, 1) or spare
+        nodes = self._trials.nodes_used([*whole, *spare]) or frozenset()
+        near = [victim for victim in spare if not nodes.isdisjoint(victim.holder.nodes)]
+        return pruned(near if works(near) else spare, works)
+
+    def _with_surplus(self, whole: Sequence[Victim]) -> list[Victim]:
+        """These gangs, and all the surplus of the others that may go with them. Empty if they may not."""
+        allowance, taken = self._allowance(), {victim.gang.uid for victim in whole}
+        if not allowance.take_all(whole):
+            return []
+        return [*whole, *(v for v in self._surplus if v.gang.uid not in taken and allowance.take(v))]
+
+    def _suffices(self, whole: Sequence[Victim]) -> bool:
+        if not self._surplus and not self._trials.holds_enough(whole):
+            return False
+        victims = self._with_surplus(whole)
+        return bool(victims) and self._works(victims)
+
+    def _works(self, victims: Sequence[Victim]) -> bool:
+        if not self._trials.holds_enough(victims):
+            return False
+        key = frozenset(victims)
+        if key not in self._known:
+            self._known[key] = self._trials.works(victims)
+        return self._known[key]
+
+    def _fewest_by_count(self, order: Sequence[Victim], only: str | None = None) -> int:
+        """The length of the shortest prefix that holds enough, with the help of all surplus."""
+        short = beyond(self._trials.shortage, _usage(self._surplus))
+        short = short if only is None else {name: n for name, n in short.items() if name == only}
+        for count, victim in enumerate(order):
+            if not short:
+                return count
+            short = beyond(short, victim.holder.frees)
+        return len(order)
+
+
+def _usage(victims: Sequence[Victim]) -> Amounts:
+    usage: dict[str, int] = {}
+    for victim in victims:
+        add(usage, victim.holder.frees)
+    return usage
+
+
+def _cost(victim: Victim) -> tuple[float, int, float, str]:
+    return (victim.loss, victim.holder.priority, -victim.gang.group.created, victim.gang.key)
+
+
+def _loss(victims: Sequence[Victim]) -> float:
+    return math.fsum(victim.loss for victim in victims)
+
+
+def _worth(victims: Sequence[Victim]) -> tuple[int, float]:
+    return len(victims), _loss(victims)

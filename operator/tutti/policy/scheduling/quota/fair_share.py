@@ -1,0 +1,53 @@
+"""Weighted fair shares of one resource."""
+
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+
+from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.quota.limits import Quota
+from tutti.policy.scheduling.quota.usage import Ledger
+from tutti.policy.scheduling.requests.queue_config import Pool, Rules, Terms
+
+
+class Shares:
+    """Made for one round. `waiting` gives, by queue, what its waiting gangs could use."""
+
+    def __init__(
+        self, rules: Rules, ledger: Ledger, quota: Quota, waiting: Callable[[], Mapping[str, Amounts]]
+    ) -> None:
+        self._rules, self._ledger, self._quota, self._waiting = rules, ledger, quota, waiting
+        self._known: dict[str, tuple[object, dict[str, int]]] = {}
+
+    def of(self, resource: str) -> dict[str, int]:
+        """By queue, in the trial that is open."""
+        queues = list(self._rules.queues.values())
+        used = {queue.name: self._ledger.used[queue.name].get(resource, 0) for queue in queues}
+        if resource not in self._known or self._known[resource][0] != used:
+            waiting, pools = self._waiting(), {(), *(queue.pool for queue in queues)}
+            wanted = {name: amount + waiting.get(name, {}).get(resource, 0) for name, amount in used.items()}
+            sizes = {pool: self._quota.capacity(pool).get(resource, 0) for pool in pools}
+            self._known[resource] = (used, fair_shares(queues, resource, wanted, sizes))
+        return self._known[resource][1]
+
+
+def fair_shares(
+    queues: Sequence[Terms], resource: str, wanted: Mapping[str, int], sizes: Mapping[Pool, int]
+) -> dict[str, int]:
+    """Each queue gets its guarantee, then more by weight until it wants no more or its pool is full."""
+    caps = {q.name: min(wanted.get(q.name, 0), q.limit.get(resource, wanted.get(q.name, 0))) for q in queues}
+    shares = {q.name: Fraction(min(caps[q.name], q.guaranteed.get(resource, 0))) for q in queues}
+    pools = {pool: [queue for queue in queues if set(pool) <= set(queue.pool)] for pool in sizes}
+    rising = {queue.name: queue.spec.weight for queue in queues if shares[queue.name] < caps[queue.name]}
+    while rising:
+        # Each bound is the step at which it is reached, and the queues that it then stops.
+        bounds = [((caps[name] - shares[name]) / weight, [name]) for name, weight in rising.items()]
+        for pool, members in pools.items():
+            if inside := [queue.name for queue in members if queue.name in rising]:
+                slack = max(Fraction(0), Fraction(sizes[pool]) - sum(shares[queue.name] for queue in members))
+                bounds.append((slack / sum(rising[name] for name in inside), inside))
+        step, stopped = min(bounds)
+        for name, weight in rising.items():
+            shares[name] += step * weight
+        for name in stopped:
+            del rising[name]
+    return {name: int(share) for name, share in shares.items()}

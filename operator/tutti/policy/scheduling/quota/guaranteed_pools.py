@@ -1,0 +1,61 @@
+"""Keeps gangs that cannot be reclaimed from settling on nodes that are guaranteed to a narrower queue.
+
+Counting is not enough here: a queue that may use any node stays within its numbers wherever its gangs land.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tutti.fit.simulator import Simulator
+from tutti.model.placement import Seat
+from tutti.policy.scheduling.amounts import add, beyond, total
+from tutti.policy.scheduling.quota.limits import Quota, overlap
+from tutti.policy.scheduling.quota.usage import Ledger
+from tutti.policy.scheduling.requests.queue_config import Pool, Rules
+from tutti.policy.scheduling.requests.request import Purpose, Request
+
+
+class PromisedPools:
+    """Made for one round."""
+
+    def __init__(self, simulator: Simulator, rules: Rules, ledger: Ledger, quota: Quota) -> None:
+        self._simulator, self._rules, self._ledger, self._quota = simulator, rules, ledger, quota
+        self._pools = sorted(
+            {queue.pool for queue in rules.queues.values() if queue.guaranteed and queue.pool}
+        )
+
+    def bearing_on(self, request: Request) -> list[Pool]:
+        """The promised pools that the request could use as an outsider."""
+        if not self._pools or not request.firm or request.purpose is Purpose.MEND:
+            return []
+        own = request.queue.pool
+        return [pool for pool in self._pools if not set(pool) <= set(own) and overlap(pool, own) is not None]
+
+    def nodes_to_shun(self, request: Request, seats: Sequence[Seat]) -> frozenset[str]:
+        """Empty if the seats leave each guarantee its room; else a pool, less the nodes that they may use."""
+        for pool in self.bearing_on(request):
+            nodes, by_node = self._simulator.nodes_in(dict(pool)), defaultdict[str, list[Seat]](list)
+            for seat in seats:
+                if seat.node in nodes:
+                    by_node[seat.node].append(seat)
+            spare, affordable = self._spare(pool) if by_node else {}, set[str]()
+            for node, here in by_node.items():
+                usage = {name: n for name, n in self._simulator.usage(here).items() if name in spare}
+                if not beyond(usage, spare):
+                    affordable.add(node)
+                    spare = {name: left - usage.get(name, 0) for name, left in spare.items()}
+            if len(affordable) < len(by_node):
+                return nodes - affordable
+        return frozenset()
+
+    def _spare(self, pool: Pool) -> dict[str, int]:
+        """For each resource that is guaranteed on the pool, what outsiders may still hold there for good."""
+        ledger, nodes = self._ledger, self._simulator.nodes_in(dict(pool))
+        inside = {name: queue for name, queue in self._rules.queues.items() if set(pool) <= set(queue.pool)}
+        promised = total(queue.guaranteed for queue in inside.values())
+        taken = dict(promised)
+        for name, queue in inside.items():
+            add(taken, beyond(ledger.firm[name], queue.guaranteed))
+        outsiders = [h for h in ledger.holders.values() if h.firm and h.queue and h.queue.name not in inside]
+        add(taken, ledger.usage_on(nodes, outsiders))
+        return {name: self._quota.capacity(pool).get(name, 0) - taken[name] for name in promised}

@@ -1,0 +1,235 @@
+"""What each gang and each queue holds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from tutti.model.gang import Gang
+from tutti.model.needs import Needs
+from tutti.model.phases import ACTIVE, Phase
+from tutti.model.placement import Seat
+from tutti.model.pods import Pod
+from tutti.policy.scheduling.amounts import Amounts, add, freed_by, total
+from tutti.policy.scheduling.requests.held_capacity import KeptSeats
+from tutti.policy.scheduling.requests.queue_config import Rules, Terms, is_firm
+from tutti.policy.scheduling.requests.request import Request, rank_of
+from tutti.policy.scheduling.requests.staged_fit import Seating, assumed, peak_usage
+from tutti.policy.world import World
+
+
+@dataclass(frozen=True, eq=False)
+class Holder:
+    """Something that takes room and can give it up: a gang, some of its pods, or pods outside any gang."""
+
+    pods: tuple[Pod, ...]
+    usage: Amounts
+    gang: Gang | None = None
+    queue: Terms | None = None
+    priority: int = 0
+    assumed: tuple[str, ...] = ()
+    """What the simulator knows its seats by. No pod speaks for those yet."""
+    seats: tuple[Seat, ...] = ()
+
+    @cached_property
+    def nodes(self) -> frozenset[str]:
+        return frozenset((*(seat.node for seat in self.seats), *(pod.occupies for pod in self.pods)))
+
+    @cached_property
+    def frees(self) -> Amounts:
+        return freed_by(self.usage)
+
+    @cached_property
+    def firm(self) -> bool:
+        return self.gang is None or self.queue is None or is_firm(self.gang, self.queue)
+
+    @cached_property
+    def rank(self) -> tuple[int, float, float, str]:
+        assert self.gang is not None
+        return rank_of(self.gang, self.priority)
+
+
+class Ledger:
+    """Brought up to date only when it is about to be read, so that a pod event costs next to nothing."""
+
+    def __init__(self, world: World, rules: Rules, kept: KeptSeats) -> None:
+        self._world, self._rules, self._kept = world, rules, kept
+        self._stale: set[str] = set()
+        self._gone_pods: set[str] = set()
+        self._gone_seats: set[str] = set()
+        self._trials = 0
+        self.holders: dict[str, Holder] = {}
+        """By gang UID: all that the gang holds, keeps, or is being given."""
+        self.by_queue: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
+        self.preemptible: dict[str, Holder] = {}
+        """The holders that run and say that they can recover from eviction."""
+        self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self.firm: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        """By queue, the part of `used` that no other queue can take back."""
+        self.version = 0
+        """Rises whenever `used` changes, also in a trial."""
+
+    def touch(self, uid: str) -> None:
+        if uid in self._world.gangs or uid in self.holders:
+            self._stale.add(uid)
+        else:
+            self._stale.discard(uid)
+
+    def forget_deleted_queues(self) -> None:
+        for name in {*self.by_queue, *self.used, *self.firm} - self._rules.queues.keys():
+            if not self.by_queue.get(name):
+                for index in (self.by_queue, self.used, self.firm):
+                    index.pop(name, None)
+
+    def settle(self) -> None:
+        """Never call this during a trial."""
+        while self._stale:
+            uid = self._stale.pop()
+            if (old := self.holders.pop(uid, None)) and old.queue:
+                self._book(old.queue, old.firm, old.usage, -1)
+                del self.by_queue[old.queue.name][uid]
+                self.preemptible.pop(uid, None)
+            gang = self._world.gangs.get(uid)
+            if gang and (holder := self._holder(gang)) and holder.queue:
+                self.holders[uid] = self.by_queue[holder.queue.name][uid] = holder
+                self._book(holder.queue, holder.firm, holder.usage, 1)
+                if gang.spec.preemptible and gang.status.phase in ACTIVE:
+                    self.preemptible[uid] = holder
+
+    def part(self, pods: Sequence[Pod], whole: Holder | None = None) -> Holder:
+        """Some pods of a gang, or pods that belong to none."""
+        usage = self._world.simulator.held(pods)
+        if whole is None:
+            return Holder(tuple(pods), usage)
+        return Holder(tuple(pods), usage, whole.gang, whole.queue, whole.priority)
+
+    def usage_on(self, nodes: frozenset[str], holders: Sequence[Holder]) -> Amounts:
+        """What these hold on some nodes, in the trial that is open."""
+        near = [holder for holder in holders if not nodes.isdisjoint(holder.nodes)]
+        seats = [
+            s for h in near if self._gone_seats.isdisjoint(h.assumed) for s in h.seats if s.node in nodes
+        ]
+        skipped = self._gone_pods | {seat.pod.uid for seat in seats}
+        pods = [pod for h in near for pod in h.pods if pod.occupies in nodes and pod.uid not in skipped]
+        return total([self._world.simulator.held(pods), self._world.simulator.usage(seats)])
+
+    @contextmanager
+    def uncharged(self, holders: Sequence[Holder]) -> Iterator[None]:
+        """A trial in which these count against no queue, though they still take room."""
+        charges = [(h.queue, h.firm, self._usage_left(h)) for h in holders if h.queue]
+        for queue, firm, usage in charges:
+            self._book(queue, firm, usage, -1)
+        try:
+            yield
+        finally:
+            for queue, firm, usage in charges:
+                self._book(queue, firm, usage, 1)
+
+    @contextmanager
+    def without(self, holders: Sequence[Holder]) -> Iterator[None]:
+        """A trial in which these have ended. Trials nest, and may name the same pods."""
+        simulator = self._world.simulator
+        pods = {pod.uid: pod for holder in holders for pod in holder.pods if pod.uid not in self._gone_pods}
+        seats = {name for holder in holders for name in holder.assumed} - self._gone_seats
+        with ExitStack() as stack:
+            stack.enter_context(self.uncharged(holders))
+            stack.enter_context(simulator.without(list(pods.values())))
+            for name in sorted(seats):
+                stack.enter_context(simulator.without_assumed(name))
+            self._gone_pods.update(pods)
+            self._gone_seats.update(seats)
+            stack.callback(self._gone_pods.difference_update, pods)
+            stack.callback(self._gone_seats.difference_update, seats)
+            yield
+
+    @contextmanager
+    def charged(self, request: Request, usage: Amounts) -> Iterator[None]:
+        """A trial in which this counts against the request's queue."""
+        self._book(request.queue, request.firm, usage, 1)
+        try:
+            yield
+        finally:
+            self._book(request.queue, request.firm, usage, -1)
+
+    @contextmanager
+    def admitted(self, request: Request, seating: Seating) -> Iterator[None]:
+        """A trial in which the request has these seats."""
+        self._trials += 1
+        with (
+            assumed(self._world.simulator, f"trial/{self._trials}", seating.seats),
+            self.charged(request, seating.usage),
+        ):
+            yield
+
+    def _usage_left(self, holder: Holder) -> Amounts:
+        if not self._gone_pods and not self._gone_seats:
+            return holder.usage
+        left = [pod for pod in holder.pods if pod.uid not in self._gone_pods]
+        if len(left) == len(holder.pods) and self._gone_seats.isdisjoint(holder.assumed):
+            return holder.usage
+        return self._world.simulator.held(left)
+
+    def _book(self, queue: Terms, firm: bool, usage: Amounts, sign: int) -> None:
+        self.version += 1
+        add(self.used[queue.name], usage, sign)
+        if firm:
+            add(self.firm[queue.name], usage, sign)
+
+    def _holder(self, gang: Gang) -> Holder | None:
+        flight, kept = self._world.in_flight.get(gang.uid), self._kept.of(gang.uid)
+        seats = (*(flight.seats if flight else ()), *kept)
+        pods = tuple(pod for pod in gang.pods if pod.occupies)
+        if not pods and not seats:
+            return None
+        seated = {seat.pod.uid for seat in seats}
+        simulator, queue = self._world.simulator, self._rules.queue_of(gang)
+        usage = peak_usage(simulator, gang, [pod for pod in pods if pod.uid not in seated], seats)
+        names = (*([flight.id] if flight else ()), *([self._kept.name(gang.uid)] if kept else ()))
+        return Holder(pods, usage, gang, queue, self._rules.priority(gang, queue), names, seats)
+
+
+class Absence:
+    """A trial whose set of ended holders can change. A search that tries similar sets pays only for the
+    difference. The holders of one set must not share pods."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._open: dict[Holder, ExitStack] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.of(())
+
+    def of(self, holders: Sequence[Holder]) -> int:
+        """Returns how many pods came or went."""
+        wanted = set(holders)
+        back = [holder for holder in self._open if holder not in wanted]
+        gone = [holder for holder in holders if holder not in self._open]
+        for holder in back:
+            self._open.pop(holder).close()
+        for holder in gone:
+            self._open[holder] = ExitStack()
+            self._open[holder].enter_context(self._ledger.without([holder]))
+        return sum(len(holder.pods) for holder in (*back, *gone))
+
+
+def lingering_claims(world: World) -> Holder:
+    """Stands for the pods that have ended or gone, and whose claims Kubernetes has yet to deallocate."""
+    ended: set[str] = set()
+    for claim in world.claims.values():
+        if claim.allocation:
+            for user in claim.reserved_for:
+                if user.uid not in world.unfinished and user.resource == "pods":
+                    ended.add(user.uid)
+            if not claim.reserved_for and claim.owner and claim.owner.uid not in world.unfinished:
+                ended.update([claim.owner.uid] if claim.owner.kind == "Pod" else ())
+    return Holder(tuple(Pod(uid, "", "", {}, Needs(), deleting=True) for uid in sorted(ended)), {})
+
+
+def is_ending(gang: Gang) -> bool:
+    """Whether all of the gang's pods are about to go, with no further decision."""
+    return gang.status.phase is Phase.RELEASING or bool(gang.workload and gang.workload.deleting)

@@ -1,0 +1,190 @@
+"""What a gang asks to have placed now, or why it cannot ask yet."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from tutti.fit.demand import Demand
+from tutti.model import names
+from tutti.model.gang import Gang
+from tutti.model.phases import ACTIVE, Phase, Reason, Stage
+from tutti.model.pods import Pod
+from tutti.policy.quorum import Quorum
+from tutti.policy.scheduling.amounts import amounts_of
+from tutti.policy.scheduling.requests.queue_config import Rules, Terms, expected_duration, is_firm
+from tutti.policy.scheduling.requests.stages import PlannedStage, counts_to_come, lacking_now, plan_stages
+from tutti.policy.verdicts import Wait
+from tutti.policy.world import World
+
+# Volcano copies these from ResourceQuota's vocabulary into minResources. No node offers them.
+_QUOTA_ONLY = ("count/", "requests.", "limits.")
+
+
+class Purpose(IntEnum):
+    """In the order in which requests are served."""
+
+    MEND = 0  # replacements, and stages that have fallen due
+    CONTINUE = 1  # the next pods of a job with more completions than parallelism
+    START = 2
+    GROW = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    gang: Gang
+    queue: Terms
+    purpose: Purpose
+    demand: Demand
+    later: tuple[PlannedStage, ...] = ()
+    """Stages that begin only when some of the demand's roles have ended."""
+    priority: int = 0
+    may_preempt: bool = False
+    floor: dict[str, int] = field(default_factory=dict)
+    """The gang's minResources."""
+
+    @property
+    def firm(self) -> bool:
+        return is_firm(self.gang, self.queue)
+
+    @property
+    def duration(self) -> float | None:
+        """How long it would hold the room. Only a whole attempt has a known length."""
+        return expected_duration(self.gang) if self.purpose is Purpose.START else None
+
+    def signature(self) -> object:
+        """Equal for requests that must get the same answer."""
+        demand = self.demand
+        return (
+            (self.gang.spec, self.queue, self.purpose, self.priority, self.may_preempt),
+            (demand.minimum, demand.maximum, demand.role_minimums, demand.avoid_nodes, demand.beside),
+            [(pod.uid, pod.needs) for pod in demand.pods],
+            [(pod.uid, pod.needs) for stage in self.later for pod in stage.pods],
+        )
+
+
+def rank_of(gang: Gang, priority: int) -> tuple[int, float, float, str]:
+    """Orders a queue. It rests on the PodGroup's age, so an evicted gang keeps its place."""
+    first = gang.status.timeline[0] if gang.status.timeline else None
+    # Creation times are whole seconds.
+    seen = first.at if first and first.stage is Stage.SUBMITTED and first.attempt == 1 else math.inf
+    return (-priority, gang.group.created, seen, gang.key)
+
+
+def is_in_play(gang: Gang) -> bool:
+    """Whether pods of the gang may be placed at all. If not, the lifecycle says why."""
+    status, workload = gang.status, gang.workload
+    if gang.group.deleting or (status.phase is not Phase.PENDING and status.phase not in ACTIVE):
+        return False
+    if workload is None:
+        if names.WORKLOAD_ID in gang.group.labels:
+            return False
+    elif workload.suspended or workload.finished or workload.deleting:
+        return False
+    # The lifecycle clears both when the backoff ends.
+    return not status.stopped and status.retry_at is None
+
+
+def request_of(world: World, rules: Rules, gang: Gang) -> Request | Wait | None:
+    """None if the gang has nothing to place."""
+    starting = gang.status.phase is Phase.PENDING
+    if not starting and not gang.waiting:
+        return None
+    queue, lacking = rules.queue_of(gang), lacking_now(gang)
+    purpose = Purpose.START if starting else _purpose_while_running(gang, lacking)
+    if purpose >= Purpose.START and (refusal := rules.refusal(gang, queue)):
+        return refusal
+    if not lacking.size:
+        if not gang.waiting:
+            return None if gang.placed else _too_few_pods(gang, Quorum(1, {}), ())
+        lacking = Quorum(1, {})
+    ungated = tuple(pod for pod in gang.waiting if len(pod.gates) == 1)
+    if lacking.less(ungated).size:
+        return _too_few_pods(gang, lacking, ungated)
+    ready = tuple(pod for pod in ungated if not _missing_claim(world, pod))
+    if lacking.less(ready).size:
+        return _too_few_claims(world, ungated, len(ready))
+    planned, *later = plan_stages(gang, counts_to_come(gang, lacking) if starting else {})
+    floor = amounts_of(gang.spec.min_resources) if starting else {}
+    return Request(
+        gang=gang,
+        queue=queue,
+        purpose=purpose,
+        demand=_demand(gang, queue, purpose, lacking, ready, planned.pods),
+        later=tuple(stage for stage in later if stage.pods),
+        priority=rules.priority(gang, queue),
+        may_preempt=purpose in (Purpose.START, Purpose.MEND) and rules.may_preempt(gang),
+        floor={name: amount for name, amount in floor.items() if not name.startswith(_QUOTA_ONLY)},
+    )
+
+
+def demand_for(gang: Gang, queue: Terms, pods: tuple[Pod, ...], minimum: int, **more: Any) -> Demand:
+    """These pods of the gang, where its queue, its topology and its history let them go."""
+    topology = gang.spec.topology
+    return Demand(
+        pods=pods,
+        minimum=minimum,
+        pool=dict(queue.pool),
+        avoid_nodes=frozenset(gang.status.avoid_nodes),
+        required_topology=(topology and topology.required) or "",
+        preferred_topology=(topology and topology.preferred) or "",
+        beside=frozenset(node for pod in gang.placed if (node := pod.node or pod.pinned)),
+        **more,
+    )
+
+
+def _purpose_while_running(gang: Gang, lacking: Quorum) -> Purpose:
+    if lacking.size:
+        return Purpose.MEND
+    return Purpose.CONTINUE if len(gang.placed) < gang.spec.min_member else Purpose.GROW
+
+
+def _demand(
+    gang: Gang,
+    queue: Terms,
+    purpose: Purpose,
+    lacking: Quorum,
+    ready: tuple[Pod, ...],
+    planned: tuple[Pod, ...],
+) -> Demand:
+    minimum = lacking.size + len(planned)
+    maximum = {Purpose.MEND: minimum, Purpose.CONTINUE: gang.spec.min_member - len(gang.placed)}.get(purpose)
+    roles = Counter(lacking.roles) + Counter(pod.role for pod in planned)
+    return demand_for(gang, queue, ready + planned, minimum, role_minimums=dict(roles), maximum=maximum)
+
+
+def _too_few_pods(gang: Gang, lacking: Quorum, ungated: tuple[Pod, ...]) -> Wait:
+    absent, have = lacking.less(gang.waiting), len(gang.placed) + len(gang.succeeded)
+    if absent.total or (absent.size and not absent.roles):
+        message = f"{have + len(gang.waiting)} of {have + lacking.size} pods exist."
+    elif absent.roles:
+        role = min(absent.roles)
+        made = sum(pod.role == role for pod in gang.live)
+        message = f"{made} of {made + absent.roles[role]} pods of role {role} exist."
+    else:
+        gate = min(gate for pod in gang.waiting for gate in pod.gates if gate != names.GATE)
+        held = len(gang.waiting) - len(ungated)
+        message = f"{held} of {len(gang.waiting)} pods are still held by another scheduling gate, {gate}."
+    return Wait(Reason.WAITING_FOR_MEMBERS, message)
+
+
+def _missing_claim(world: World, pod: Pod) -> str:
+    """Names a claim that the pod needs and does not have."""
+    made = dict(pod.claim_names)
+    for ref in pod.needs.claims:
+        name = ref.claim_name or made.get(ref.name)
+        if name == "":
+            continue  # Kubernetes found that it needs none
+        claim = world.claims.get((pod.namespace, name or ""))
+        if claim and not claim.deleting:
+            continue
+        if ref.claim_name:
+            return f"ResourceClaim {name} {'is being deleted' if claim else 'does not exist'}"
+        return f"none has been made from ResourceClaimTemplate {ref.template_name}, which must exist"
+    return ""
+
+
+def _too_few_claims(world: World, pods: tuple[Pod, ...], ready: int) -> Wait:
+    cause = next(missing for pod in pods if (missing := _missing_claim(world, pod)))
+    return Wait(Reason.WAITING_FOR_CLAIMS, f"{ready} of {len(pods)} pods have their claims: {cause}.")

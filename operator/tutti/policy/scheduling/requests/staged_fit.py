@@ -1,0 +1,160 @@
+"""Seats for a whole request, stage by stage, and what they use."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from tutti.fit.demand import Demand, Invalid, NoFit, Placed, Unknown
+from tutti.fit.simulator import DEFAULT_BUDGET, Simulator
+from tutti.model.claims import DeviceId
+from tutti.model.gang import Gang
+from tutti.model.gang_status import ReservedSeats
+from tutti.model.phases import Reason
+from tutti.model.placement import Seat
+from tutti.model.pods import Pod
+from tutti.policy.scheduling.amounts import Amounts, add, beyond, describe, largest, total
+from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.stages import PlannedStage, stages_of
+
+Refusal = NoFit | Invalid | Unknown
+
+
+@dataclass(frozen=True)
+class Seating:
+    seats: tuple[Seat, ...]
+    """Of pods that exist, and of planned ones."""
+    usage: Amounts
+    """The most that they use at one time."""
+
+    @cached_property
+    def nodes(self) -> frozenset[str]:
+        return frozenset(seat.node for seat in self.seats)
+
+    @cached_property
+    def devices(self) -> frozenset[DeviceId]:
+        return frozenset(d for seat in self.seats for hold in seat.claims for d in hold.allocation.devices)
+
+    def is_apart_from(self, other: "Seating") -> bool:
+        return self.nodes.isdisjoint(other.nodes) and self.devices.isdisjoint(other.devices)
+
+
+def seat(
+    simulator: Simulator, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
+) -> Seating | Refusal:
+    """Place the request, with these changes to its demand."""
+    demand = replace(request.demand, **changes) if changes else request.demand
+    answer = simulator.place(demand, budget)
+    if not isinstance(answer, Placed):
+        return answer
+    if short := _short_of_floor(simulator, request):
+        return short
+    seats = answer.seats
+    for stage in request.later:
+        with stage_view(simulator, request.gang, stage, seats):
+            answer = simulator.place(later_demand(demand, stage, seats), budget)
+        if not isinstance(answer, Placed):
+            return replace(answer, message=f"For the later role {stage.pods[0].role}: {answer.message}")
+        seats += answer.seats
+    return Seating(seats, peak_usage(simulator, request.gang, (), seats))
+
+
+def fits(simulator: Simulator, request: Request) -> bool:
+    """Whether the request's minimum is proven to fit."""
+    if request.later or request.floor:
+        return isinstance(seat(simulator, request, maximum=request.demand.minimum), Seating)
+    return simulator.fits(request.demand) is True
+
+
+def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Seat]) -> Demand:
+    beside = first.beside | {seat.node for seat in earlier}
+    return replace(
+        first, pods=stage.pods, minimum=len(stage.pods), maximum=None, role_minimums={}, beside=beside
+    )
+
+
+@contextmanager
+def stage_view(
+    simulator: Simulator, gang: Gang, stage: PlannedStage, earlier: Sequence[Seat]
+) -> Iterator[None]:
+    """The cluster as the stage will find it: earlier seats taken, unless their roles have ended."""
+    staying = [seat for seat in earlier if seat.pod.role not in stage.ended]
+    with (
+        simulator.without([pod for pod in gang.placed if pod.role in stage.ended]),
+        assumed(simulator, f"stage/{gang.uid}", staying),
+    ):
+        yield
+
+
+@contextmanager
+def assumed(simulator: Simulator, name: str, seats: Sequence[Seat]) -> Iterator[None]:
+    simulator.assume(name, tuple(seats))
+    try:
+        yield
+    finally:
+        simulator.forget(name)
+
+
+def peak_usage(simulator: Simulator, gang: Gang, pods: Sequence[Pod], seats: Sequence[Seat]) -> Amounts:
+    """The most that the gang's placed pods and seats use in any one stage."""
+    if not any(seat.pod.planned for seat in seats):
+        return total([simulator.held(pods) if pods else {}, simulator.usage(seats) if seats else {}])
+    return largest(
+        *(
+            total(
+                [
+                    simulator.held([pod for pod in pods if pod.role not in stage.ended]),
+                    simulator.usage([s for s in seats if _runs_in(s.pod, stage.roles, stage.ended)]),
+                ]
+            )
+            for stage in stages_of(gang)
+        )
+    )
+
+
+def _runs_in(pod: Pod, roles: tuple[str, ...], ended: frozenset[str]) -> bool:
+    return pod.role in roles if pod.planned else pod.role not in ended
+
+
+def least_usage(simulator: Simulator, demand: Demand) -> Amounts:
+    """What any placement of the demand's minimum uses, at least."""
+    if demand.minimum >= len(demand.pods):
+        return simulator.asked(demand.pods)
+    counts = Counter(pod.needs for pod in demand.pods)
+    if len(counts) == 1:
+        return simulator.asked(demand.pods[: demand.minimum])
+    samples = {pod.needs: pod for pod in demand.pods}
+    # A named claim is shared, so it cannot be counted for each pod.
+    each = {
+        needs: needs.requests if any(ref.claim_name for ref in needs.claims) else simulator.asked([pod])
+        for needs, pod in samples.items()
+    }
+    least: dict[str, int] = {}
+    for name in total(each.values()):
+        left = demand.minimum
+        for amount, count in sorted((asked.get(name, 0), counts[needs]) for needs, asked in each.items()):
+            add(least, {name: amount}, min(left, count))
+            left -= min(left, count)
+    return least
+
+
+def reserved_seats(seats: Iterable[Seat]) -> tuple[ReservedSeats, ...]:
+    counts = Counter((seat.pod.role, seat.node) for seat in seats if seat.pod.planned)
+    return tuple(ReservedSeats(role=role, node=node, count=n) for (role, node), n in sorted(counts.items()))
+
+
+def _short_of_floor(simulator: Simulator, request: Request) -> NoFit | None:
+    if not request.floor:
+        return None
+    free = simulator.free(request.demand.pool)
+    name = min(beyond(request.floor, free), default=None)
+    if name is None:
+        return None
+    ever = not beyond(request.floor, simulator.capacity(request.demand.pool))
+    message = (
+        f"Its minResources ask for {describe(name, request.floor[name])}, and its queue's nodes have "
+        f"{describe(name, free.get(name, 0))} free{'' if ever else '; they are too small even when idle'}."
+    )
+    return NoFit(Reason.INSUFFICIENT_CAPACITY, message, ever=ever)

@@ -1,0 +1,110 @@
+"""Takes Tutti out of the path of every job, so that removing it leaves nothing waiting for it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from tutti.cluster.client import STRATEGIC, ApiError, Client
+from tutti.cluster.informers import Mirror
+from tutti.cluster.lease import Lease
+from tutti.cluster.owners import resume_all
+from tutti.model import names
+from tutti.model.claims import Claim
+from tutti.model.pods import Pod
+from tutti.model.resources import CLAIMS, PODS
+from tutti.runtime.install.permissions import DEPLOYMENTS
+from tutti.runtime.protocol.holds import undo_holds
+from tutti.runtime.startup import LOCAL_NAMESPACE
+from tutti.runtime.webhooks import readiness, registration
+
+LEADER_SECONDS = 45
+UNLOAD_SECONDS = 15
+# A pod that passed the webhook just before its removal is stored a moment later.
+QUIET_SECONDS = 1
+
+
+class CannotUninstall(Exception):
+    """The message says why, and what to do."""
+
+
+async def uninstall(client: Client, namespace: str | None, say: Callable[[str], None]) -> None:
+    """Safe to repeat after a failure. `namespace` counts only if the webhooks are gone already."""
+    namespace = await registration.home(client) or namespace or LOCAL_NAMESPACE
+    await _unless_absent(_remove_placeholders(client, namespace))
+    scale = DEPLOYMENTS.path(namespace, registration.NAME, "scale")
+    await _unless_absent(client.patch(scale, {"spec": {"replicas": 0}}))
+    # The leader must be gone first: it would hold devices with no fence, and stop what has been resumed.
+    lease = Lease(client, namespace, "uninstall")
+    try:
+        await asyncio.wait_for(lease.acquire(), LEADER_SECONDS)
+    except TimeoutError:
+        cause = lease.problem or f"{lease.holder} still leads"
+        raise CannotUninstall(f"the operator did not stop: {cause}; stop it, and try again") from None
+    say("Stopped the operator.")
+    try:
+        await _remove_webhooks(client, namespace)
+        say("Removed the webhooks.")
+        try:
+            say(f"Gated pods released, with all that was held for them: {await _release_pods(client)}.")
+        finally:
+            await resume_all(client)
+            say("Resumed the workloads that Tutti had stopped.")
+    finally:
+        await lease.release()
+
+
+async def _remove_placeholders(client: Client, namespace: str) -> None:
+    """One that still guards a device can neither go, nor stay with nobody to remove it later."""
+    for placeholder in map(Claim.from_json, await client.items(CLAIMS, namespace)):
+        if guarded := placeholder.annotations.get(names.PLACEHOLDER_FOR):
+            its_namespace, name, uid = guarded.split("/")
+            raw = await client.get(CLAIMS.path(its_namespace, name))
+            if raw and raw["metadata"]["uid"] == uid and Claim.from_json(raw).allocation:
+                raise CannotUninstall(
+                    f"the claim {namespace}/{placeholder.name} keeps kube-scheduler off a device that "
+                    f"{its_namespace}/{name} uses; wait for that to end, or delete the first claim and "
+                    "restart kube-scheduler"
+                )
+            await client.delete(CLAIMS.path(namespace, placeholder.name), placeholder.uid)
+
+
+async def _remove_webhooks(client: Client, namespace: str) -> None:
+    for kind in registration.KINDS:
+        await client.delete(kind.path(name=registration.NAME))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(UNLOAD_SECONDS):
+            while await readiness.webhook_problem(client, namespace) != readiness.NOT_LOADED:
+                await asyncio.sleep(0.2)
+
+
+async def _release_pods(client: Client) -> int:
+    mirror, quiet = Mirror(client), False
+    released: set[str] = set()
+    while True:
+        await mirror.pods.load(client)
+        await _unless_absent(mirror.claims.load(client))
+        pods = [pod for pod in mirror.pods.values() if not pod.deleting]
+        gated = [pod for pod in pods if pod.gated]
+        if quiet and not gated:
+            return len(released)
+        await undo_holds(mirror, gated)
+        touched = [pod for pod in pods if pod.gated or pod.progress.evict_at]
+        await asyncio.gather(*(_unless_absent(_let_go(client, pod)) for pod in touched))
+        released |= {pod.uid for pod in gated}
+        if quiet := not gated:
+            await asyncio.sleep(QUIET_SECONDS)
+
+
+async def _let_go(client: Client, pod: Pod) -> None:
+    """Lift Tutti's gate alone, and withdraw an eviction notice that nobody will carry out."""
+    patch = {"metadata": {"annotations": {names.EVICT_AT: None}}}
+    ungate = {"spec": {"schedulingGates": [{"name": names.GATE, "$patch": "delete"}]}} if pod.gated else {}
+    await client.patch(PODS.path(pod.namespace, pod.name), patch | ungate, STRATEGIC)
+
+
+async def _unless_absent(request: Awaitable[object]) -> None:
+    try:
+        await request
+    except ApiError as error:
+        if error.status != 404:
+            raise

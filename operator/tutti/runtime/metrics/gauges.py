@@ -1,0 +1,141 @@
+"""Gauges, read from the stored PodGroups at each scrape."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from tutti.cluster.informer import Table
+from tutti.model.duration import parse_duration
+from tutti.model.group import PodGroup
+from tutti.model.phases import ACTIVE, Phase, Reason
+from tutti.model.queue import EvictionMode, Queue
+
+STRANDED_LINGER_SECONDS = 300
+
+
+def _is_stranded(group: PodGroup) -> bool:
+    return bool(group.status.shortfall and group.status.shortfall.stranded)
+
+
+def _was_just_cancelled(group: PodGroup, now: float) -> bool:
+    """This holds even if the retry runs whole: that may take less than the time between two scrapes."""
+    cancelled_at = group.status.stranded_at
+    return cancelled_at is not None and now - cancelled_at < STRANDED_LINGER_SECONDS
+
+
+def _wait(group: PodGroup, now: float) -> float:
+    status = group.status
+    if status.phase is not Phase.PENDING or status.reason == Reason.SUSPENDED:
+        return 0.0
+    return now - max([group.created, *(entry.at for entry in status.timeline)])
+
+
+def _is_overdue(group: PodGroup, now: float) -> bool:
+    return group.spec.max_wait is not None and _wait(group, now) > parse_duration(group.spec.max_wait)
+
+
+def _release_age(group: PodGroup, now: float) -> float:
+    release = group.status.release
+    return now - release.since if release and group.status.phase is Phase.RELEASING else 0.0
+
+
+def _overruns(group: PodGroup, _: float) -> bool:
+    return group.status.phase in ACTIVE and bool(group.status.backfill and group.status.backfill.overrun)
+
+
+@dataclass(frozen=True)
+class _QueueGauge:
+    name: str
+    text: str
+    value: Callable[[PodGroup, float], float]
+    combine: Callable[[list[float]], float] = sum
+
+
+_QUEUE_GAUGES = (
+    _QueueGauge("allocated_gpus", "GPUs that gangs hold.", lambda group, _: group.status.usage.gpus),
+    _QueueGauge(
+        "stranded_gpus",
+        "GPUs held by gangs that are below their minimum past the grace period.",
+        lambda group, _: group.status.usage.gpus * _is_stranded(group),
+    ),
+    _QueueGauge("overdue_gangs", "Gangs that have waited longer than their maxWait.", _is_overdue),
+    _QueueGauge("overrunning_gangs", "Backfilled gangs that keep the gang they passed waiting.", _overruns),
+    _QueueGauge("longest_wait_seconds", "The wait so far of the gang that has waited longest.", _wait, max),
+    _QueueGauge("longest_release_seconds", "The age of the oldest unfinished release.", _release_age, max),
+)
+
+
+@dataclass(frozen=True)
+class _Scrape(Collector):
+    families: list[GaugeMetricFamily]
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        return self.families
+
+
+class GangGauges:
+    def __init__(self, groups: Table[PodGroup]) -> None:
+        self._groups = groups
+        self._deleted: list[PodGroup] = []
+
+    def remember_deleted(self, group: PodGroup, now: float) -> None:
+        """A short time to live must not hide a cancellation from the next scrape."""
+        self._deleted = [known for known in (*self._deleted, group) if _was_just_cancelled(known, now)]
+
+    def at(self, now: float, queues: Mapping[str, Queue | None]) -> Collector:
+        groups = self._groups.values()
+        by_queue: dict[str, list[PodGroup]] = {queue: [] for queue in queues}
+        for group in groups:
+            by_queue.setdefault(group.spec.queue, []).append(group)
+        families = [*_counts(by_queue), *_queue_gauges(by_queue, now), _approvals(by_queue, queues)]
+        return _Scrape([*families, self._stranded(groups, now)])
+
+    def _stranded(self, groups: list[PodGroup], now: float) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(
+            "tutti_gang_stranded",
+            "1 while a gang is below its minimum past the grace period, and 5 minutes after a cancellation.",
+            labels=["namespace", "gang", "queue"],
+        )
+        named = [group for group in self._deleted if _was_just_cancelled(group, now)]
+        named += [group for group in groups if _is_stranded(group) or _was_just_cancelled(group, now)]
+        for labels in {(group.namespace, group.name, group.spec.queue) for group in named}:
+            family.add_metric(labels, 1)
+        return family
+
+
+def _counts(by_queue: dict[str, list[PodGroup]]) -> tuple[GaugeMetricFamily, GaugeMetricFamily]:
+    gangs = GaugeMetricFamily("tutti_gangs", "Gangs in each phase.", labels=["queue", "phase"])
+    waiting = GaugeMetricFamily(
+        "tutti_waiting_gangs", "Pending gangs, by reason.", labels=["queue", "reason"]
+    )
+    for queue, groups in by_queue.items():
+        phases = Counter(group.status.phase for group in groups)
+        reasons = Counter(group.status.reason for group in groups if group.status.phase is Phase.PENDING)
+        for phase in Phase:
+            gangs.add_metric([queue, phase.value], phases[phase])
+        for reason in Reason:
+            waiting.add_metric([queue, reason.value], reasons[reason])
+    return gangs, waiting
+
+
+def _queue_gauges(by_queue: dict[str, list[PodGroup]], now: float) -> Iterator[GaugeMetricFamily]:
+    for gauge in _QUEUE_GAUGES:
+        family = GaugeMetricFamily(f"tutti_{gauge.name}", gauge.text, labels=["queue"])
+        for queue, groups in by_queue.items():
+            family.add_metric([queue], gauge.combine([0.0, *(gauge.value(group, now) for group in groups)]))
+        yield family
+
+
+def _approvals(by_queue: dict[str, list[PodGroup]], queues: Mapping[str, Queue | None]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(
+        "tutti_evictions_awaiting_approval", "Evictions that somebody must approve.", labels=["queue"]
+    )
+    for name, groups in by_queue.items():
+        # A dry run's notice has no deadline either.
+        asks = (queue := queues.get(name)) is not None and queue.spec.eviction_mode is EvictionMode.APPROVAL
+        notices = [group.status.notice for group in groups if asks and group.status.notice]
+        family.add_metric([name], sum(notice.evict_at is None for notice in notices))
+    return family

@@ -1,0 +1,116 @@
+"""The operator's Prometheus metrics."""
+
+import time
+from collections.abc import Callable
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+
+from tutti import __version__
+from tutti.cluster.informer import Table
+from tutti.model.group import PodGroup
+from tutti.model.queue import Queue
+from tutti.runtime.metrics.counters import GangCounters
+from tutti.runtime.metrics.gauges import GangGauges
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_PASS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class Metrics:
+    """Use it from the event loop only. Gang series are exported only during `follow`."""
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._clock = clock
+        self._replica = replica = CollectorRegistry()
+        self._term = CollectorRegistry()
+        self._counters = GangCounters(self._term)
+        self._gauges: GangGauges | None = None
+        self._queues: Table[Queue] | None = None
+        self._fence_live: bool | None = None
+
+        ProcessCollector(registry=replica)
+        build = Gauge("tutti_build_info", "The operator's version.", ["version"], registry=replica)
+        build.labels(__version__).set(1)
+        self._leader = Gauge("tutti_leader", "1 on the replica that leads.", registry=replica)
+        self._fence = CollectorRegistry()
+        Gauge(
+            "tutti_fence_live", "1 while the API server calls the device fence.", registry=self._fence
+        ).set_function(lambda: bool(self._fence_live))
+        self._refusals = Counter(
+            "tutti_fence_refusals", "Allocations that the fence refused as conflicting.", registry=replica
+        )
+        self._overlaps = Counter(
+            "tutti_device_overlaps", "Times that two stored claims held one device.", registry=replica
+        )
+        self._undone = Counter(
+            "tutti_undone_placements", "Placements given up before any pod was released.", registry=replica
+        )
+        self._passes = Histogram(
+            "tutti_pass_seconds", "The length of a scheduling pass.", buckets=_PASS_BUCKETS, registry=replica
+        )
+
+    def render(self) -> bytes:
+        """Everything, in Prometheus' text format."""
+        text = generate_latest(self._replica)
+        if self._gauges is None:
+            return text
+        now = self._clock()
+        stored = {queue.name: queue for queue in self._queues.values()} if self._queues else {}
+        self._counters.catch_up(now, stored)
+        gauges = self._gauges.at(now, {name: stored.get(name) for name in self._counters.queues})
+        text += generate_latest(self._term) + generate_latest(gauges)
+        return text if self._fence_live is None else text + generate_latest(self._fence)
+
+    def follow(self, groups: Table[PodGroup], queues: Table[Queue] | None = None) -> Callable[[], None]:
+        """Count what happens to these PodGroups from now until the result is called."""
+        gauges = self._gauges = GangGauges(groups)
+        self._queues = queues
+        self._counters.start(groups.values(), self._clock())
+
+        def changed(old: PodGroup | None, new: PodGroup | None) -> None:
+            now = self._clock()
+            self._counters.count(old, new, now)
+            if old and not new:
+                gauges.remember_deleted(old, now)
+
+        def stop() -> None:
+            if changed in groups.listeners:
+                groups.listeners.remove(changed)
+            if self._gauges is gauges:
+                self._counters.stop(self._clock())
+                self._gauges = self._fence_live = None
+
+        groups.listeners.append(changed)
+        return stop
+
+    def set_leader(self, leading: bool) -> None:
+        self._leader.set(leading)
+
+    def set_fence_live(self, live: bool) -> None:
+        """The series is absent until this is called, as it never is where no devices are held."""
+        self._fence_live = live
+
+    def count_fence_refusal(self) -> None:
+        self._refusals.inc()
+
+    def count_overlap(self) -> None:
+        self._overlaps.inc()
+
+    def count_undone_placement(self) -> None:
+        self._undone.inc()
+
+    def count_eviction(self, queue: str, cause: str, checkpointed: bool) -> None:
+        """A whole gang, or the surplus of an elastic one, was evicted."""
+        self._counters.count_eviction(queue, cause, checkpointed)
+
+    def observe_pass(self, seconds: float) -> None:
+        self._passes.observe(seconds)

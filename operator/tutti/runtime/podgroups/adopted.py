@@ -1,0 +1,117 @@
+"""What other schedulers' PodGroups and pods need beyond a derived PodGroup."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+import structlog
+
+from tutti.cluster.client import STRATEGIC, ApiError
+from tutti.cluster.events import Events
+from tutti.cluster.informers import Mirror
+from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, group_adapter_for
+from tutti.model import names
+from tutti.model.pods import Pod
+from tutti.model.raw import Owner
+from tutti.model.resources import PODS
+from tutti.model.workload import GangPlan, Workload
+from tutti.runtime.webhooks.pods import REPLACE
+
+log = structlog.get_logger()
+
+GROUPING_SECONDS = 60
+"""How long a pod waits for its own scheduler to put it in a group."""
+RETRY_SECONDS = 2
+_PREEMPTIBLE_KEYS = {
+    adapter.id: adapter.preemptible_key for adapter in GROUP_ADAPTERS if adapter.preemptible_key
+}
+
+
+class Adoptions:
+    def __init__(self, mirror: Mirror, events: Events, tasks: asyncio.TaskGroup) -> None:
+        self._mirror, self._events, self._tasks = mirror, events, tasks
+        self._errands: dict[str, asyncio.Task[None]] = {}
+        """By the UID of the pod or group that they are about."""
+        self._votes: defaultdict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
+        """For each gang, how many of its pods say that they are preemptible, and how many do not."""
+
+    def mode(self, namespace: str) -> str:
+        known = self._mirror.namespaces.get("", namespace)
+        return known.labels.get(names.ADOPT, "") if known else ""
+
+    def resolve(self, workload: Workload, plan: GangPlan) -> GangPlan:
+        """The plan, with what depends on the cluster's queues and on the gang's pods."""
+        changes: dict[str, object] = {}
+        if self._mirror.queues.get("", plan.spec.queue) is None:
+            changes["queue"] = names.DEFAULT_QUEUE
+        if "preemptible" not in plan.spec.model_fields_set:
+            votes = self._votes.get((workload.namespace, plan.name))
+            changes["preemptible"] = bool(votes and not votes[False])
+        return replace(plan, spec=plan.spec.model_copy(update=changes))
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
+        """Returns whether the plan of the pod's gang may have changed."""
+        if new and new.gated and not new.gang:
+            self._start(new.uid, lambda: self._let_go(new), delay=GROUPING_SECONDS)
+        elif old and old.gated and not old.gang:
+            self._cancel(old.uid)
+        before, after = _vote(old), _vote(new)
+        pod = new or old
+        if pod is None or before == after:
+            return False
+        name = (pod.namespace, pod.gang)
+        self._votes[name].subtract([] if before is None else [before])
+        self._votes[name].update([] if after is None else [after])
+        if not self._votes[name].total():
+            del self._votes[name]
+        return True
+
+    def stand_in(self, group: Workload, parent: Workload | None) -> None:
+        """Let a controller create its pods, if they are not going to the scheduler that it waits for."""
+        self._cancel(group.uid)
+        roles = [role for plan in parent.gangs for role in plan.roles] if parent else []
+        bypassed = bool(roles) and all(role.template.scheduler == names.DEFAULT_SCHEDULER for role in roles)
+        found = group_adapter_for(group.ref.api_version, group.ref.kind)
+        if found and group.awaits_scheduler and (bypassed or self.mode(group.namespace) == REPLACE):
+            client, where = self._mirror.client, (group.namespace, group.ref.name, group.version)
+            self._start(group.uid, lambda: found[0].let_pods_come(client, *where))
+
+    async def _let_go(self, pod: Pod) -> None:
+        gates = [{"$patch": "delete", "name": names.GATE}]
+        change = {"metadata": {"uid": pod.uid}, "spec": {"schedulingGates": gates}}
+        await self._mirror.client.patch(PODS.path(pod.namespace, pod.name), change, STRATEGIC)
+        message = (
+            f"Nothing put this pod in a PodGroup within {GROUPING_SECONDS} s, so it is scheduled alone; "
+            f"put {names.MIN_MEMBER} on its workload to make it a gang"
+        )
+        self._events.post(
+            pod.namespace, Owner("v1", "Pod", pod.name, pod.uid), "NoGroup", message, warning=True
+        )
+
+    def _start(self, uid: str, write: Callable[[], Awaitable[None]], delay: float = 0) -> None:
+        async def keep_trying() -> None:
+            await asyncio.sleep(delay)
+            while True:
+                try:
+                    await asyncio.shield(write())
+                    break
+                except ApiError as error:
+                    # The object has changed or gone, and the watch is about to say so.
+                    if error.status in (404, 409):
+                        break
+                    log.warning("adopted object cannot be written", uid=uid, cause=str(error))
+                await asyncio.sleep(RETRY_SECONDS)
+            del self._errands[uid]
+
+        if uid not in self._errands:
+            self._errands[uid] = self._tasks.create_task(keep_trying())
+
+    def _cancel(self, uid: str) -> None:
+        if errand := self._errands.pop(uid, None):
+            errand.cancel()
+
+
+def _vote(pod: Pod | None) -> bool | None:
+    key = pod and _PREEMPTIBLE_KEYS.get(pod.labels.get(names.WORKLOAD_ID, ""))
+    return pod.labels.get(key, "").lower() == "true" if pod and key else None

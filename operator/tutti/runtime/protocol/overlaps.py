@@ -1,0 +1,148 @@
+"""Repairs a device that is stored in two claims, which can happen while the fence fails open."""
+
+import asyncio
+import time
+
+import structlog
+
+from tutti.cluster import owners
+from tutti.cluster.client import ApiError
+from tutti.cluster.informers import Mirror
+from tutti.model import names
+from tutti.model.claims import Allocation, Claim, DeviceId, Grant
+from tutti.model.pods import Pod
+from tutti.model.resources import CLAIMS, PODS
+from tutti.policy.fencing import is_tuttis
+from tutti.runtime.metrics.registry import Metrics
+from tutti.runtime.protocol.fence import Fence
+from tutti.runtime.protocol.holds import undo_holds
+from tutti.runtime.tasks import Background, insist
+
+log = structlog.get_logger()
+
+_LETTING_GO_SECONDS = 900.0
+_PLACEHOLDER = "tutti-placeholder-"
+
+
+class Overlaps:
+    def __init__(
+        self, mirror: Mirror, fence: Fence, metrics: Metrics, namespace: str, tasks: Background
+    ) -> None:
+        self._mirror, self._fence, self._metrics = mirror, fence, metrics
+        self._namespace, self._tasks = namespace, tasks
+        self._repairing: set[str] = set()
+        self._placeholders: dict[str, Claim] = {}
+
+    def check(self, old: object, new: object) -> None:
+        """Call with each change, after the fence's books have it."""
+        claim = new or old
+        if not isinstance(claim, Claim):
+            return
+        if self._is_placeholder(claim):
+            self._placeholders.pop(claim.uid, None)
+            if new is not None:
+                self._placeholders[claim.uid] = claim
+                self._retire_needless()
+        elif new is None or claim.allocation is None:
+            self._retire_needless()
+        elif not (isinstance(old, Claim) and old.allocation == claim.allocation):
+            for other in self._fence.books.overlapping(claim):
+                # A driver may lower a counter under allocations that were valid when they were made.
+                if old is None and not _exclusive(claim) & _exclusive(other):
+                    continue
+                ours, theirs = (claim, other) if is_tuttis(claim) else (other, claim)
+                if is_tuttis(ours) and not self._is_placeholder(ours) and ours.uid not in self._repairing:
+                    self._repairing.add(ours.uid)
+                    self._tasks.start(self._repair(ours, theirs))
+
+    def _is_placeholder(self, claim: Claim) -> bool:
+        return claim.namespace == self._namespace and names.PLACEHOLDER_FOR in claim.annotations
+
+    def _retire_needless(self) -> None:
+        for placeholder in list(self._placeholders.values()):
+            namespace, name, uid, *_ = (*placeholder.annotations[names.PLACEHOLDER_FOR].split("/"), "", "")
+            other = self._mirror.claims.get(namespace, name)
+            if other is None or other.uid != uid or other.allocation is None:
+                del self._placeholders[placeholder.uid]
+                self._tasks.start(self._retire(placeholder))
+
+    async def _retire(self, placeholder: Claim) -> None:
+        path = CLAIMS.path(placeholder.namespace, placeholder.name)
+        await insist(lambda: self._mirror.client.delete(path, placeholder.uid))
+
+    async def _repair(self, ours: Claim, theirs: Claim) -> None:
+        try:
+            # A relist can show a device's new holder before its old one lets go.
+            if not (await self._still_holds(ours) and await self._still_holds(theirs)):
+                return
+            self._metrics.count_overlap()
+            log.error("a device is in two claims", ours=_key(ours), theirs=_key(theirs))
+            await insist(lambda: self._withdraw(ours))
+            deadline = time.monotonic() + _LETTING_GO_SECONDS
+            while (seen := self._mirror.claims.get(ours.namespace, ours.name)) and _same_devices(seen, ours):
+                if time.monotonic() > deadline:
+                    return
+                await asyncio.sleep(0.05)
+            if await self._still_holds(theirs):
+                await insist(lambda: self._stand_in(theirs, ours))
+        finally:
+            self._repairing.discard(ours.uid)
+
+    async def _still_holds(self, claim: Claim) -> bool:
+        raw = await insist(lambda: self._mirror.client.get(CLAIMS.path(claim.namespace, claim.name)))
+        return raw is not None and _same_devices(Claim.from_json(raw), claim)
+
+    async def _withdraw(self, claim: Claim) -> None:
+        """A pod that is past its gate may be using the device, so it has to go with its claim."""
+        client, gated = self._mirror.client, []
+        for user in claim.reserved_for:
+            raw = await client.get(PODS.path(claim.namespace, user.name))
+            pod = Pod.from_json(raw) if raw and raw["metadata"]["uid"] == user.uid else None
+            if pod and pod.gated and not self._is_committed(pod):
+                gated.append(pod)
+            elif pod and pod.placement:
+                await owners.delete_pod(client, pod)
+        await undo_holds(self._mirror, gated)
+
+    def _is_committed(self, pod: Pod) -> bool:
+        group = self._mirror.groups.get(pod.namespace, pod.gang)
+        return group is not None and pod.placement in group.status.placements
+
+    async def _stand_in(self, theirs: Claim, ours: Claim) -> None:
+        """When ours let go, the scheduler took the device for free. A further claim makes it count again."""
+        devices = sorted(_exclusive(theirs) & _exclusive(ours))
+        if not devices:
+            return
+        client, name = self._mirror.client, _PLACEHOLDER + ours.uid
+        request = {
+            "name": "device",
+            "exactly": {"deviceClassName": "placeholder.tutti.dev", "count": len(devices)},
+        }
+        metadata = {
+            "namespace": self._namespace,
+            "name": name,
+            "annotations": {names.PLACEHOLDER_FOR: f"{_key(theirs)}/{theirs.uid}"},
+        }
+        try:
+            await client.create(CLAIMS, {"metadata": metadata, "spec": {"devices": {"requests": [request]}}})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        allocation = Allocation(tuple(Grant("device", device) for device in devices))
+        status = {"status": {"allocation": allocation.to_json(time.time())}}
+        await client.patch(
+            CLAIMS.path(self._namespace, name, "status"), status, fieldManager=self._fence.manager
+        )
+
+
+def _exclusive(claim: Claim) -> set[DeviceId]:
+    grants = claim.allocation.grants if claim.allocation else ()
+    return {grant.device for grant in grants if not grant.admin and not grant.share_id}
+
+
+def _same_devices(claim: Claim, earlier: Claim) -> bool:
+    return claim.uid == earlier.uid and claim.allocation == earlier.allocation
+
+
+def _key(claim: Claim) -> str:
+    return f"{claim.namespace}/{claim.name}"

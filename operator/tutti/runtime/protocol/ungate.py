@@ -1,0 +1,87 @@
+"""Pins each pod of a committed placement to its node and lifts its gate, in one patch."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from tutti.cluster.client import MERGE, STRATEGIC, ApiError
+from tutti.cluster.informers import Mirror
+from tutti.model import names
+from tutti.model.placement import Seat
+from tutti.model.raw import NO_FIELD_MANAGERS, Json
+from tutti.model.resources import PODS
+from tutti.runtime.tasks import for_each, insist
+
+_PATIENCE_SECONDS = 20.0
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+async def release(mirror: Mirror, seats: Sequence[Seat], stored: Mapping[str, Json]) -> None:
+    """`stored` has the pods that need not be read again. One pod's refusal does not keep back the others."""
+    # After this the gang gets its turns again, and the release is taken up anew between them.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+
+    async def release_one(seat: Seat) -> None:
+        if raw := stored.get(seat.pod.uid):
+            try:
+                return await _patch(mirror, seat, raw["spec"], untrack=raw["untrack"])
+            except ApiError:
+                pass  # The pod changed or went, or the answer was lost: look at it.
+        return await insist(lambda: _release_afresh(mirror, seat), until=deadline)
+
+    for wave in _waves(seats):
+        await for_each(wave, release_one, persist=True)
+
+
+def release_patch(uid: str, node: str, spec: Json) -> tuple[Json, str]:
+    """The patch and its type. The API allows only additions to a gated pod's own affinity terms."""
+    pin = {"key": "metadata.name", "operator": "In", "values": [node]}
+    own = (((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED) or {}).get(
+        "nodeSelectorTerms"
+    )
+    # An empty term matches no node, and must go on matching none.
+    terms = [
+        term | {"matchFields": [*term.get("matchFields", ()), pin]} if term else term for term in own or ()
+    ]
+    affinity = {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms or [{"matchFields": [pin]}]}}}
+    # Gates can only ever be removed, so if ours is the only one it stays the only one.
+    alone = len(spec.get("schedulingGates") or ()) == 1
+    gates = None if alone else [{"name": names.GATE, "$patch": "delete"}]
+    patch = {"metadata": {"uid": uid}, "spec": {"schedulingGates": gates, "affinity": affinity}}
+    return patch, MERGE if alone else STRATEGIC
+
+
+async def _patch(mirror: Mirror, seat: Seat, spec: Json, *, untrack: bool = False) -> None:
+    patch, kind = release_patch(seat.pod.uid, seat.node, spec)
+    if untrack and kind == MERGE:
+        patch["metadata"] |= NO_FIELD_MANAGERS
+    mirror.pods.observe(await mirror.client.patch(PODS.path(seat.pod.namespace, seat.pod.name), patch, kind))
+
+
+async def _release_afresh(mirror: Mirror, seat: Seat) -> None:
+    raw = await mirror.client.get(PODS.path(seat.pod.namespace, seat.pod.name))
+    if raw is None or raw["metadata"]["uid"] != seat.pod.uid:
+        return
+    mirror.pods.observe(raw)
+    still_held = (raw["metadata"].get("annotations") or {}).get(names.NODE) == seat.node
+    if still_held and {"name": names.GATE} in (raw["spec"].get("schedulingGates") or ()):
+        try:
+            await _patch(mirror, seat, raw["spec"])
+        except ApiError as error:
+            if error.status == 409:
+                raise ApiError(429, error.message) from error
+            if error.status != 404:
+                raise
+
+
+def _waves(seats: Sequence[Seat]) -> list[Sequence[Seat]]:
+    """Pods that others have affinity to go first: the scheduler would refuse the others until then."""
+    followers = {seat.pod.needs for seat in seats if seat.pod.needs.affinity}
+    if not followers:
+        return [seats]
+    leaders = [
+        seat
+        for seat in seats
+        if not seat.pod.needs.affinity and any(needs.follows(seat.pod) for needs in followers)
+    ] or [seats[0]]
+    first = {seat.pod.uid for seat in leaders}
+    return [leaders, [seat for seat in seats if seat.pod.uid not in first]]

@@ -1,0 +1,178 @@
+"""The webhooks by which workloads and pods join a gang: when the API server calls each, and what answers."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from tutti.cluster.informers import Mirror
+from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
+from tutti.cluster.workloads.kinds import deployment
+from tutti.cluster.workloads.paths import EACH, EACH_VALUE, Path
+from tutti.model import names
+from tutti.model.raw import Json, Resource
+from tutti.runtime.webhooks.hooks import Hook, Review
+from tutti.runtime.webhooks.pods import ADOPT_MODES, review_adopted_pod, review_pod
+from tutti.runtime.webhooks.workloads import CRON_JOBS, review_delegate, review_workload
+
+_NOT_SYSTEM = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
+
+
+def _map(of: str, field: str) -> str:
+    return f"{of}.?metadata.?{field}.orValue({{}})"
+
+
+def _has_setting(of: str) -> str:
+    """Tutti's mark alone does not count: it is also on the owners of a hand-written PodGroup's pods."""
+    return f"{_map(of, 'annotations')}.exists(k, k.startsWith('{names.PREFIX}') && k != '{names.STOPPED}')"
+
+
+def _settings_within(first: str, second: str) -> str:
+    one, other = _map(first, "annotations"), _map(second, "annotations")
+    return f"{one}.all(k, !k.startsWith('{names.PREFIX}') || (k in {other} && {other}[k] == {one}[k]))"
+
+
+def _misplaced_within(of: str, pattern: Path) -> str:
+    """True if min-member is in a template at the pattern, or in one on the way to it."""
+    if not pattern:
+        return "false"
+    if pattern[0] == EACH:
+        return f"{of}.orValue([]).exists(item, {_misplaced_within('item', pattern[1:])})"
+    if pattern[0] == EACH_VALUE:
+        return f"{of}.orValue({{}}).exists(key, {_misplaced_within(f'{of}.value()[key]', pattern[1:])})"
+    inner = f"{of}.?{pattern[0]}"
+    deeper = _misplaced_within(inner, pattern[1:])
+    if pattern[1:] and pattern[0] != "template":
+        return deeper
+    here = f"'{names.MIN_MEMBER}' in {_map(inner, 'annotations')}"
+    return here if deeper == "false" else f"{here} || {deeper}"
+
+
+_OPTED_IN = " || ".join(
+    [
+        _has_setting("object"),
+        f"(oldObject != null && {_has_setting('oldObject')})",
+        f"(request.kind.kind == 'CronJob' && {_has_setting('object.?spec.?jobTemplate')})",
+    ]
+)
+# Other updates, such as the removal of a finalizer, must go through while Tutti is down.
+_MATTERS = (
+    "oldObject == null || (!has(object.metadata.deletionTimestamp) && !("
+    f"object.?spec == oldObject.?spec && {_settings_within('object', 'oldObject')} && "
+    f"{_settings_within('oldObject', 'object')} && "
+    f"{_map('object', 'labels')}[?'{names.WORKLOAD_ID}'] == "
+    f"{_map('oldObject', 'labels')}[?'{names.WORKLOAD_ID}']))"
+)
+_MISPLACED = " || ".join(
+    [
+        f"'{names.MIN_MEMBER}' in {_map('object', 'labels')}",
+        *(
+            _misplaced_within("object", pattern)
+            for pattern in sorted(
+                {pattern for adapter in ADAPTERS for pattern in adapter.template_patterns}
+                | {("spec", "jobTemplate", "spec", "template")}
+            )
+        ),
+    ]
+)
+_IN_FOREIGN_GROUP = " || ".join(adapter.pod_condition for adapter in GROUP_ADAPTERS) or "false"
+_DELEGATING = {adapter.resource.kind: adapter.delegate.resource for adapter in ADAPTERS if adapter.delegate}
+_IS_DELEGATE = (
+    f"object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in {sorted(_DELEGATING)}) && "
+    "(oldObject == null || object.?spec != oldObject.?spec)"
+)
+_ROLLS_MARK_BACK = (
+    f"{_map('object', 'annotations')}[?'{names.STOPPED}'] != "
+    f"{_map('oldObject', 'annotations')}[?'{names.STOPPED}'] && "
+    "object.spec.template != oldObject.spec.template"
+)
+_NEW_OR_UNGROUPED = (
+    f"oldObject == null || (!('{names.POD_GROUP}' in {_map('oldObject', 'labels')}) && "
+    f"object.spec.?schedulingGates.orValue([]).exists(g, g.name == '{names.GATE}') && "
+    f"{_map('object', 'annotations')} != {_map('oldObject', 'annotations')})"
+)
+
+
+def _rules(kinds: Iterable[Resource], *operations: str) -> list[Json]:
+    plurals: dict[tuple[str, str], list[str]] = {}
+    for kind in kinds:
+        plurals.setdefault((kind.group, kind.version), []).append(kind.plural)
+    return [
+        {
+            "apiGroups": [group],
+            "apiVersions": [version],
+            "resources": sorted(found),
+            "operations": list(operations),
+            "scope": "Namespaced",
+        }
+        for (group, version), found in sorted(plurals.items())
+    ]
+
+
+def _hook(name: str, rules: list[Json], conditions: dict[str, str], **settings: object) -> Hook:
+    matches = [{"name": key, "expression": expression} for key, expression in conditions.items()]
+    common = {
+        "rules": rules,
+        "namespaceSelector": {"matchExpressions": [_NOT_SYSTEM]},
+        "failurePolicy": "Fail",
+        "sideEffects": "None",
+        "timeoutSeconds": 10,
+        "reinvocationPolicy": "IfNeeded",
+    }
+    return Hook(
+        name, mutating=True, settings=common | ({"matchConditions": matches} if matches else {}) | settings
+    )
+
+
+_WORKLOADS = [*(adapter.resource for adapter in ADAPTERS), CRON_JOBS]
+_PODS = [Resource("v1", "Pod", "pods")]
+
+HOOKS: tuple[Hook, ...] = (
+    _hook("workloads", _rules(_WORKLOADS, "CREATE", "UPDATE"), {"opted-in": _OPTED_IN, "matters": _MATTERS}),
+    # These have not opted in, so they must not depend on Tutti. It only points out the mistake.
+    _hook(
+        "misplaced",
+        _rules(_WORKLOADS, "CREATE"),
+        {"not-opted-in": f"!({_OPTED_IN})", "misplaced": _MISPLACED},
+        failurePolicy="Ignore",
+        timeoutSeconds=2,
+    ),
+    # `kubectl rollout undo` of a Deployment in a hand-written or adopted group that Tutti once stopped.
+    _hook(
+        "rollback",
+        _rules([deployment.ADAPTER.resource], "UPDATE"),
+        {"not-opted-in": f"!({_OPTED_IN})", "rolls-mark-back": _ROLLS_MARK_BACK},
+        failurePolicy="Ignore",
+        timeoutSeconds=2,
+    ),
+    # Nothing on such an object says whether its owner has opted in, so it cannot depend on Tutti either.
+    _hook(
+        "delegates",
+        _rules(_DELEGATING.values(), "CREATE", "UPDATE"),
+        {"is-delegate": _IS_DELEGATE},
+        failurePolicy="Ignore",
+    ),
+    _hook(
+        "pods",
+        _rules(_PODS, "CREATE"),
+        {},
+        objectSelector={"matchExpressions": [{"key": names.POD_GROUP, "operator": "Exists"}]},
+    ),
+    _hook(
+        "adoption",
+        _rules(_PODS, "CREATE", "UPDATE"),
+        {"new-or-ungrouped": _NEW_OR_UNGROUPED, "in-foreign-group": _IN_FOREIGN_GROUP},
+        namespaceSelector={
+            "matchExpressions": [_NOT_SYSTEM, {"key": names.ADOPT, "operator": "In", "values": ADOPT_MODES}]
+        },
+    ),
+)
+
+
+def reviews(mirror: Mirror) -> dict[str, Review]:
+    return {
+        "workloads": partial(review_workload, mirror),
+        "misplaced": partial(review_workload, mirror),
+        "rollback": partial(review_workload, mirror),
+        "delegates": partial(review_delegate, mirror),
+        "pods": review_pod,
+        "adoption": partial(review_adopted_pod, mirror),
+    }

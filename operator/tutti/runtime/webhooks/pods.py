@@ -1,0 +1,127 @@
+"""The answer to a member pod that is created. Every pod of every gang waits for it, so it stays small."""
+
+import msgspec
+
+from tutti.cluster.client import ApiError
+from tutti.cluster.informers import Mirror
+from tutti.cluster.workloads.adapter import label_safe
+from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, adapter_of_id
+from tutti.cluster.workloads.paths import Edit, annotations_of, labels_of
+from tutti.model import names, resources
+from tutti.model.raw import Json, needs_no_field_managers
+from tutti.runtime.webhooks.hooks import Consent, Refusal
+
+REPLACE = "replace"
+ADOPT_MODES = ["true", REPLACE]
+
+_ANNOTATIONS, _LABELS = ("metadata", "annotations"), ("metadata", "labels")
+_DECISIONS = (names.PLACEMENT, names.NODE, names.EVICT_AT)
+
+
+async def review_pod(request: Json) -> Consent:
+    edit = Edit(request["object"])
+    labels = labels_of(edit.raw)
+    name = labels[names.POD_GROUP]
+    if not name or "_" in name or name != name.lower():
+        raise Refusal(
+            f"the label {names.POD_GROUP}={name!r} cannot be the name of a PodGroup; "
+            "use lower-case letters, digits, '-' and '.'"
+        )
+    if adapter := adapter_of_id(labels.get(names.WORKLOAD_ID, "")):
+        if adapter.disowns(edit.raw):
+            for key in (names.POD_GROUP, names.ROLE, names.WORKLOAD_ID):
+                edit.remove((*_LABELS, key))
+            return Consent(edit.patch)
+        for key, value in adapter.pod_labels(edit.raw).items():
+            edit.set((*_LABELS, key), value)
+    _gate(edit)
+    _stop_field_tracking(edit)
+    return Consent(edit.patch)
+
+
+async def review_adopted_pod(mirror: Mirror, request: Json) -> Consent:
+    """A pod of another scheduler's group is created, or is put in its group after its creation."""
+    pod = request["object"]
+    edit = Edit(pod)
+    adapter = next((a for a in GROUP_ADAPTERS if a.group_of(pod)), None)
+    if adapter is None and not any(a.groups_later(pod) for a in GROUP_ADAPTERS):
+        return Consent()
+    if adapter and names.POD_GROUP not in labels_of(pod):
+        edit.set((*_LABELS, names.POD_GROUP), label_safe(adapter.group_of(pod)))
+        edit.set((*_LABELS, names.WORKLOAD_ID), adapter.id)
+        if role := adapter.role_of(pod):
+            edit.set((*_LABELS, names.ROLE), label_safe(role.lower()))
+        if adapter.says_preemptible(pod):
+            # As a label it stays in Tutti's view of the pod, which has no annotations.
+            edit.set((*_LABELS, adapter.preemptible_key), "true")
+    if request["operation"] == "CREATE":
+        _gate(edit)
+        if await _adopt_mode(mirror, request["namespace"]) == REPLACE:
+            edit.set(("spec", "schedulerName"), names.DEFAULT_SCHEDULER)
+    return Consent(edit.patch)
+
+
+async def _adopt_mode(mirror: Mirror, namespace: str) -> str:
+    known = mirror.namespaces.get("", namespace)
+    if known and known.labels.get(names.ADOPT) in ADOPT_MODES:
+        return known.labels[names.ADOPT]
+    # The API server has seen the label, or it would not have asked; the watch has not yet.
+    try:
+        return labels_of(await mirror.client.get(resources.NAMESPACES.path(name=namespace)) or {}).get(
+            names.ADOPT, ""
+        )
+    except ApiError as error:
+        raise Refusal(f"cannot read the namespace {namespace}: {error}", 503) from None
+
+
+def _gate(edit: Edit) -> None:
+    spec, annotations = edit.raw["spec"], annotations_of(edit.raw)
+    if spec.get("nodeName"):
+        raise Refusal(
+            "spec.nodeName bypasses the scheduler, so the pod cannot wait for its gang; "
+            "use a nodeSelector on kubernetes.io/hostname"
+        )
+    gates = spec.get("schedulingGates") or []
+    gated = any(gate["name"] == names.GATE for gate in gates)
+    if not gated:
+        edit.set(("spec", "schedulingGates"), [*gates, {"name": names.GATE}])
+    if annotations:
+        for key in _DECISIONS:
+            edit.remove((*_ANNOTATIONS, key))
+    if spec.get("topologySpreadConstraints") or names.SPREAD in annotations:
+        # With the gate already there, this is a second call for the same pod and the annotation is Tutti's.
+        _move_spread(edit, _moved_before(annotations) if gated else [])
+
+
+def _stop_field_tracking(edit: Edit) -> None:
+    # The claim controller applies to a pod's status, which starts the tracking again. Release ends it then.
+    if needs_no_field_managers(edit.raw["metadata"]) and not edit.raw["spec"].get("resourceClaims"):
+        edit.remove(("metadata", "managedFields"))
+
+
+def _move_spread(edit: Edit, moved: list[Json]) -> None:
+    """Pinning leaves a hard constraint one domain, which it may refuse. So Tutti enforces it instead."""
+    path = ("spec", "topologySpreadConstraints")
+    constraints = edit.raw["spec"].get(path[1]) or []
+    hard = [c for c in constraints if c.get("whenUnsatisfiable") == "DoNotSchedule"]
+    if not all(_is_constraint(constraint) for constraint in hard):
+        return  # The API server says what is wrong with it.
+    if hard:
+        edit.set(path, [c for c in constraints if c not in hard])
+    if moved := moved + [c for c in hard if c not in moved]:
+        edit.set((*_ANNOTATIONS, names.SPREAD), msgspec.json.encode(moved).decode())
+    else:
+        edit.remove((*_ANNOTATIONS, names.SPREAD))
+
+
+def _moved_before(annotations: dict[str, str]) -> list[Json]:
+    try:
+        moved = msgspec.json.decode(annotations.get(names.SPREAD, "[]"), type=list[Json])
+    except (msgspec.DecodeError, RecursionError):
+        return []
+    return [constraint for constraint in moved if _is_constraint(constraint)]
+
+
+def _is_constraint(constraint: Json) -> bool:
+    skew, key = constraint.get("maxSkew"), constraint.get("topologyKey")
+    return isinstance(skew, int) and skew > 0 and isinstance(key, str) and key != ""

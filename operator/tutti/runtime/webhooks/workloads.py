@@ -1,0 +1,100 @@
+"""The answer to a workload that is created or changed."""
+
+from tutti.cluster import owners
+from tutti.cluster.client import ApiError
+from tutti.cluster.informers import Mirror
+from tutti.cluster.workloads.adapter import DELEGATE, Adapter, label_safe
+from tutti.cluster.workloads.catalog import adapter_for
+from tutti.cluster.workloads.paths import Edit, annotations_of, dig
+from tutti.cluster.workloads.planning import own_id, readable
+from tutti.cluster.workloads.submission import (
+    describe,
+    is_child,
+    job_of_cron_job,
+    label_templates,
+    revise,
+    strip_gate,
+    submit,
+)
+from tutti.model import names
+from tutti.model.annotations import InvalidWorkload, settings_of
+from tutti.model.raw import Json, Resource, controller_of
+from tutti.runtime.webhooks.hooks import Consent, Refusal
+
+CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
+
+
+async def review_workload(mirror: Mirror, request: Json) -> Consent:
+    raw, old = request["object"], request.get("oldObject")
+    raw["metadata"].setdefault("namespace", request["namespace"])
+    adapter = adapter_for(raw["apiVersion"], raw["kind"])
+    edit = Edit(raw)
+    try:
+        if adapter is None:
+            _check_cron_job(raw, old)
+            strip_gate(edit, ("spec", "jobTemplate", "spec", "template"))
+            return Consent(edit.patch)
+        with readable(adapter):
+            if "deletionTimestamp" in raw["metadata"]:
+                return Consent()
+            if is_child(adapter, old or raw):
+                if own_id(adapter, raw):
+                    # It has not been checked, so it must not pass for a workload that has joined.
+                    edit.remove(("metadata", "labels", names.WORKLOAD_ID))
+                return Consent(edit.patch)
+            if adapter.delegate:
+                raw[DELEGATE] = await _preview(mirror, adapter, raw)
+            warnings = revise(adapter, edit, old) if old else submit(adapter, edit)
+            return Consent(edit.patch, warnings + ([] if old else _names_taken(mirror, adapter, raw)))
+    except InvalidWorkload as error:
+        raise Refusal(str(error)) from None
+
+
+async def review_delegate(mirror: Mirror, request: Json) -> Consent:
+    """Label the templates that a workload's controller has made for it, if that workload has joined."""
+    raw = request["object"]
+    owner = controller_of(raw["metadata"])
+    adapter = owner and adapter_for(owner.api_version, owner.kind)
+    if not owner or not adapter or not adapter.delegate or owner.name != raw["metadata"].get("name"):
+        return Consent()
+    try:
+        parent = await owners.fetch(mirror.client, request["namespace"], owner)
+    except ApiError as error:
+        raise Refusal(f"cannot read the {owner.kind} {owner.name}: {error}", 503) from None
+    workload_id = own_id(adapter, parent) if parent else ""
+    old = request.get("oldObject")
+    edit = Edit(raw)
+    if workload_id and (not old or own_id(adapter, old) or adapter.delegate.may_relabel(old)):
+        edit.set(("metadata", "labels", names.WORKLOAD_ID), workload_id)
+        label_templates(adapter.delegate, edit, label_safe(owner.name), workload_id)
+    return Consent(edit.patch)
+
+
+async def _preview(mirror: Mirror, adapter: Adapter, raw: Json) -> Json | None:
+    try:
+        return await adapter.preview_delegate(mirror.client, raw)
+    except ApiError:
+        return None  # It serves only to refuse mistakes early.
+
+
+def _check_cron_job(raw: Json, old: Json | None) -> None:
+    """Its Jobs join as they are created. A mistake found only then would show up nowhere."""
+
+    def relevant(cron_job: Json) -> object:
+        return settings_of(annotations_of(cron_job)), dig(cron_job, "spec", "jobTemplate")
+
+    if not old or relevant(raw) != relevant(old):
+        job = job_of_cron_job(raw)
+        if not old or settings_of(annotations_of(job)):
+            describe(job)
+
+
+def _names_taken(mirror: Mirror, adapter: Adapter, raw: Json) -> list[str]:
+    metadata = raw["metadata"]
+    for name in adapter.gang_names(raw) if own_id(adapter, raw) else ():
+        group = mirror.groups.get(metadata["namespace"], name)
+        owner = group and group.owner
+        replaced = owner and (owner.kind, owner.name) == (adapter.resource.kind, metadata["name"])
+        if group and not replaced:
+            return [f"the name {name} is taken by another PodGroup; the pods wait until that one is deleted"]
+    return []

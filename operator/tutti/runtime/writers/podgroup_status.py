@@ -1,0 +1,141 @@
+"""Stores PodGroup statuses, and says aloud what was stored."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+import structlog
+
+from tutti.cluster.client import ApiError
+from tutti.cluster.events import Events
+from tutti.cluster.informers import Mirror
+from tutti.cluster.write_throttle import Rush
+from tutti.model.gang_status import PodGroupStatus
+from tutti.model.group import PodGroup
+from tutti.model.raw import Owner
+from tutti.model.resources import POD_GROUPS
+from tutti.policy.lifecycle.steps import Announcement, Step
+from tutti.runtime.metrics.registry import Metrics
+
+log = structlog.get_logger()
+
+# Statuses that only inform are written one at a time, and no faster than this.
+DRAFT_PAUSE_SECONDS = 0.02
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class _Draft:
+    group: PodGroup
+    step: Step
+    due: float
+
+
+class Records:
+    def __init__(self, mirror: Mirror, events: Events, metrics: Metrics, rush: Rush) -> None:
+        self._mirror, self._events, self._metrics = mirror, events, metrics
+        self._rush = rush
+        self._drafts: dict[str, _Draft] = {}
+        self._flushing: dict[str, asyncio.Task[None]] = {}
+
+    def latest(self, group: PodGroup) -> PodGroup | None:
+        found = self._mirror.groups.get(group.namespace, group.name)
+        return found if found and found.uid == group.uid else None
+
+    def is_latest(self, group: PodGroup) -> bool:
+        latest = self.latest(group)
+        return latest is not None and latest.version == group.version
+
+    def draft(self, group: PodGroup) -> PodGroupStatus | None:
+        """The unwritten status that follows this version of the group. Safe to call from any thread."""
+        draft = self._drafts.get(group.uid)
+        return draft.step.status if draft and draft.group.version == group.version else None
+
+    def defer(self, group: PodGroup, step: Step, seconds: float) -> None:
+        earlier, due = self._drafts.get(group.uid), time.monotonic() + seconds
+        if earlier and earlier.group.version == group.version:
+            due = min(due, earlier.due)
+        self._drafts[group.uid] = _Draft(group, step, due)
+
+    async def quiesce(self, uid: str) -> None:
+        """Wait for a draft that is being written right now."""
+        if flush := self._flushing.get(uid):
+            await asyncio.wait([flush])
+
+    def hold_back(self, uid: str) -> None:
+        """Keep the gang's draft from being written: a decision that takes it in is on its way."""
+        if draft := self._drafts.get(uid):
+            self._drafts[uid] = _Draft(draft.group, draft.step, float("inf"))
+
+    def discard(self, uid: str) -> None:
+        self._drafts.pop(uid, None)
+
+    async def write(self, group: PodGroup, step: Step) -> None:
+        """Store the status if the group is still at this version; otherwise raise ApiError 409."""
+        body = {
+            "apiVersion": POD_GROUPS.api_version,
+            "kind": POD_GROUPS.kind,
+            "metadata": {"name": group.name, "uid": group.uid, "resourceVersion": str(group.version)},
+            "status": step.status.to_json(),
+        }
+        self.discard(group.uid)
+        path = POD_GROUPS.path(group.namespace, group.name, "status")
+        self._mirror.groups.observe(await self._mirror.client.call("PUT", path, body))
+        self.announce(group, step)
+
+    async def reread(self, group: PodGroup) -> PodGroup | None:
+        """The group as the API server has it now."""
+        raw = await self._mirror.client.get(POD_GROUPS.path(group.namespace, group.name))
+        if raw is None or raw["metadata"]["uid"] != group.uid:
+            return None
+        self._mirror.groups.observe(raw)
+        return PodGroup.from_json(raw)
+
+    def announce(self, group: PodGroup, step: Step) -> None:
+        itself = Owner(POD_GROUPS.api_version, POD_GROUPS.kind, group.name, group.uid)
+        for news in step.announcements:
+            for target in filter(None, (itself, group.owner)):
+                self._events.post(group.namespace, target, news.reason, news.message, news.warning)
+            self._log(group, step.status, news)
+
+    async def run(self) -> None:
+        while True:
+            now = time.monotonic()
+            due = sorted((draft.due, uid) for uid, draft in self._drafts.items() if draft.due <= now)
+            # A few at a time, so that a backlog of old drafts is sorted again with the new ones.
+            for at, uid in due[:50]:
+                await self._rush.give_way(at)
+                if (draft := self._drafts.get(uid)) and draft.due <= now:
+                    self._flushing[uid] = asyncio.create_task(self._flush(draft))
+                    try:
+                        await self._flushing[uid]
+                    finally:
+                        del self._flushing[uid]
+                    await asyncio.sleep(DRAFT_PAUSE_SECONDS)
+            if not due:
+                await asyncio.sleep(_POLL_SECONDS)
+
+    async def _flush(self, draft: _Draft) -> None:
+        group = draft.group
+        try:
+            if self.is_latest(group):
+                await self.write(group, draft.step)
+            else:
+                self.discard(group.uid)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                log.warning("status not stored", gang=group.key, cause=error.message)
+            if group.uid not in self._drafts:
+                self.defer(group, draft.step, 2.0)
+
+    def _log(self, group: PodGroup, status: PodGroupStatus, news: Announcement) -> None:
+        facts = {"gang": group.key, "reason": news.reason, "message": news.message, "attempt": status.attempt}
+        if news.audit is None:
+            log.info("gang changed", phase=str(status.phase), **facts)
+            return
+        spec = group.spec
+        log.info(
+            "audit", uid=group.uid, queue=spec.queue, cost_center=spec.cost_center, **facts, **news.audit
+        )
+        if news.audit["action"] == "evict":
+            self._metrics.count_eviction(spec.queue, news.reason, bool(news.audit["checkpointed"]))

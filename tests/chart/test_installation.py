@@ -1,0 +1,140 @@
+"""Two replicas under the chart's own objects: failover, an outage, and uninstalling. In this order."""
+
+import pytest
+import yaml
+
+from tests.support.cluster import Stage
+from tests.support.installation import Installation, helm
+from tests.support.objects import claim, dra_nodes, gang_job, job, pod, queue
+from tests.support.operator import HOME
+from tests.support.waiting import eventually
+from tutti.cluster.client import ApiError
+from tutti.cluster.lease import LEASE_NAME
+from tutti.model import names
+from tutti.model.resources import CLAIMS, CRDS, LEASES, PODS, SECRETS
+from tutti.runtime.protocol.fence import fence_problem
+from tutti.runtime.webhooks import registration
+from tutti.sandbox.core import Sandbox
+
+SLICE = {"driver": "gpu.nvidia.com", "pool": "node-0", "request": "gpu"}
+
+
+@pytest.fixture(scope="module")
+async def installed():
+    async with Sandbox() as sandbox, Installation.open(sandbox) as installation:
+        yield Stage(sandbox, installation)
+
+
+@pytest.fixture
+async def cluster(installed):
+    async with installed.test(operator=True) as view:
+        yield view
+    print(installed.operator.log())
+
+
+async def admits_and_holds(cluster, name):
+    await cluster.until(name, phase="Running")
+    claims = [each for each in cluster.recorder.claims() if each["metadata"]["name"].startswith(name)]
+    assert [names.PLACEMENT in each["metadata"]["annotations"] for each in claims] == [True, True]
+
+
+async def test_a_standby_takes_over_from_a_frozen_leader_which_then_steps_back(cluster):
+    leader, standby = await cluster.operator.route_to_standby()
+    closed = queue("closed", state="Closed")
+    await cluster.apply(*dra_nodes(1, 2), closed, gang_job("train", 2, {"queue": "closed"}, template="gpu"))
+    await cluster.until("train", reason="QueueClosed")
+
+    leader.freeze()
+    try:
+        await cluster.patch(closed, {"spec": {"state": "Open"}})
+        await admits_and_holds(cluster, "train")
+    finally:
+        leader.thaw()
+    await eventually(lambda: "no longer leading" in leader.log())
+    assert await cluster.operator.roles() == [standby, leader]
+    assert await leader.metric("tutti_leader") == 0
+
+
+async def test_a_standby_serves_the_webhooks_and_takes_over_from_a_leader_that_stops(cluster):
+    leader, standby = await cluster.operator.route_to_standby()
+    assert await fence_problem(cluster.client, cluster.namespace) == ""
+    await cluster.apply(*dra_nodes(1, 4), gang_job("first", 2, template="gpu"))
+    await admits_and_holds(cluster, "first")
+    assert [await replica.metric("tutti_leader") for replica in (leader, standby)] == [1, 0]
+
+    # The leader gives up its Lease before it ends, so the successor does not wait for that to expire.
+    assert await leader.stop() == 0
+    lease = await cluster.client.get(LEASES.path(HOME, LEASE_NAME))
+    assert not lease["spec"].get("holderIdentity", "").endswith(f":{leader.webhook_port}")
+    cluster.operator.replicas.remove(leader)
+    await cluster.apply(gang_job("second", 2, template="gpu"))
+    await admits_and_holds(cluster, "second")
+    assert not cluster.recorder.deleted("first")
+
+
+async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothing_waiting(cluster):
+    cancelled, waiting = gang_job("cancelled", 1, template="gpu"), gang_job("waiting", 3, template="gpu")
+    theirs = {"name": "example.com/other"}
+    await cluster.apply(*dra_nodes(1, 2), cancelled, waiting, claim("shared"))
+    await cluster.apply(pod("held", group="absent", claim="shared", schedulingGates=[theirs]))
+    await cluster.until("cancelled", phase="Running")
+    assert (await cluster.tutti("cancel", "cancelled")).returncode == 0
+    await cluster.until("cancelled", phase="Cancelled")
+    await cluster.until("waiting", reason="InsufficientCapacity")
+    await cluster.operator.stop()
+
+    for opted_in in (gang_job("new", 1), pod("new", group="absent")):
+        with pytest.raises(ApiError, match="failed calling webhook"):
+            await cluster.apply(opted_in)
+    await cluster.apply(
+        job("plain", 1, template="gpu"), pod("system", group="absent", namespace="kube-system")
+    )
+    await eventually(lambda: cluster.recorder.running("plain") and cluster.recorder.running("absent"))
+    await cluster.delete(job("plain", 1))
+    await eventually(lambda: not cluster.recorder.devices_held())
+
+    await hold_as_a_killed_leader_would(cluster)
+    hook = await uninstall_hooks_identity(cluster)
+    guarded = f"{cluster.namespace}/shared/{(await cluster.get(claim('shared')))['metadata']['uid']}"
+    placeholder = claim("placeholder")
+    placeholder["metadata"] |= {"namespace": HOME, "annotations": {names.PLACEHOLDER_FOR: guarded}}
+    await cluster.apply(placeholder)
+    result = await cluster.tutti("uninstall", "--yes", kubeconfig=hook)
+    assert result.returncode == 2 and f"{cluster.namespace}/shared uses" in result.stderr
+    await cluster.patch(
+        placeholder, {"metadata": {"annotations": {names.PLACEHOLDER_FOR: "a/claim/that-ended"}}}
+    )
+
+    result = await cluster.tutti("uninstall", "--yes", kubeconfig=hook)
+    assert result.returncode == 0, result.stderr
+    await helm(cluster.sandbox, "uninstall")
+
+    gates = [gate for each in await cluster.items(PODS) for gate in each["spec"].get("schedulingGates", ())]
+    assert gates == [theirs]
+    assert not (await cluster.get(claim("shared")))["status"]
+    resumed = await cluster.get(cancelled)
+    assert not resumed["spec"]["suspend"] and names.STOPPED not in resumed["metadata"]["annotations"]
+    assert await eventually(lambda: cluster.recorder.pods("cancelled")) and not cluster.recorder.gated(
+        "cancelled"
+    )
+    assert len(await cluster.client.items(CRDS)) == 2 and await cluster.status("waiting")
+    for kind in (*registration.KINDS, CLAIMS, LEASES, SECRETS):
+        assert not await cluster.client.items(kind, HOME)
+
+
+async def hold_as_a_killed_leader_would(cluster):
+    member = await cluster.get(pod("held"))
+    await cluster.patch(claim("shared"), {"metadata": {"finalizers": [names.CLAIM_FINALIZER]}})
+    status = {
+        "allocation": {"devices": {"results": [SLICE | {"device": "gpu-0"}]}},
+        "reservedFor": [{"resource": "pods", "name": "held", "uid": member["metadata"]["uid"]}],
+    }
+    await cluster.patch(claim("shared"), {"status": status}, "status")
+
+
+async def uninstall_hooks_identity(cluster):
+    hooks = await cluster.run(cluster.bin / "helm", "get", "hooks", "tutti", "--namespace", HOME)
+    await cluster.apply(
+        *(each for each in yaml.safe_load_all(hooks.stdout) if each and each["kind"] != "Job")
+    )
+    return await cluster.sandbox.service_account_kubeconfig(HOME, "tutti-uninstall")

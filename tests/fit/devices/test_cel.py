@@ -1,0 +1,68 @@
+import pytest
+
+from tests.fit.bench import dra_fleet, parse, pods
+from tests.fit.selector_cases import DEVICE, SELECTORS
+from tests.support import objects as make
+from tutti.fit.budget import Budget
+from tutti.fit.demand import Invalid, NoFit, Unknown
+from tutti.fit.devices.cel import Selector
+
+(GPU,) = parse(make.resource_slice("n0", [DEVICE])).devices
+FURTHER = {
+    "semver('v1.2', true) == semver('1.2.0+build') && !isSemver('1.2')": True,
+    "semver('1.0.0-alpha.10').isGreaterThan(semver('1.0.0-alpha.9'))": True,
+    "isQuantity('1e999999999') || isQuantity('many')": False,
+    "sets.contains([1, 2], [2]) && [1, 2].isSorted() && [1, 2].sum() == 3": True,
+    "quantity('many').sign() == 0": "not a quantity",
+    "quantity('1').compareTo(semver('1.0.0')) == 0": "expected a quantity",
+    "['a.io', device.driver].all(domain, !has(device.capacity[domain].cores))": True,
+    "cel.bind(all, device.attributes, !has(all['a.io'].model))": True,
+    "device.driver in ['a.io'] || 'a.io' in device.attributes": False,
+    "device.driver": "not true or false",
+}
+
+
+@pytest.mark.parametrize(("expression", "expected"), [*SELECTORS.items(), *FURTHER.items()])
+def test_a_selector_gives(expression, expected):
+    verdict = Selector(expression).test(GPU, Budget(0))
+    assert verdict is expected if isinstance(expected, bool) else expected in verdict
+
+
+@pytest.mark.parametrize(
+    ("expression", "personal"),
+    [
+        ("device.attributes['a'].type == 'gpu' && device.attributes['a']['b'].size() > 1", False),
+        ("cel.bind(a, device.attributes['a'], a.model == 'x')", False),
+        ("device.attributes['a'].parentUUID == 'x'", True),
+        ("device.attributes['a']['uu' + 'id'] == 'x'", True),
+        ("size(device.attributes['a']) > 3", True),
+        ("device.attributes['a'].size() > 3", True),
+    ],
+)
+def test_only_selectors_that_might_read_an_identity_run_for_each_device(expression, personal):
+    assert Selector(expression).personal is personal
+
+
+def test_a_selector_that_would_run_for_long_is_stopped():
+    row = str(list(range(100)))
+    bench = dra_fleet(1)
+    bench.put(
+        make.claim_template("slow", make.request(cel=f"{row}.all(a, {row}.all(b, {row}.all(c, true)))"))
+    )
+    answer = bench.ask(pods(1, template="slow"))
+    assert isinstance(answer, Invalid) and "budget" in answer.message
+
+
+def test_a_selector_for_each_of_many_devices_is_finished_over_several_tries():
+    bench = dra_fleet(*[8] * 100)
+    cel = "['GPU-n7-3'].exists(id, id == device.attributes['gpu.nvidia.com'].uuid)"
+    bench.put(make.claim_template("one", make.request(cel=cel)))
+    answers = [bench.ask(pods(2, template="one")) for _ in range(6)]
+    assert isinstance(answers[0], Unknown) and isinstance(answers[-1], NoFit)
+    assert bench.where(pods(1, template="one")) == ["n7"]
+
+
+def test_bad_syntax_is_invalid():
+    bench = dra_fleet(1)
+    bench.put(make.claim_template("bad", make.request(cel="device.driver ==")))
+    assert isinstance(bench.ask(pods(1, template="bad")), Invalid)

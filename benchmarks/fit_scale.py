@@ -160,7 +160,7 @@ class Measurement:
         self.time("fits() without each gang of 50 pods", evict_each)
         placed = simulator.place(replace(demand, minimum=size, maximum=size))
         assert isinstance(placed, Placed)
-        self.time("assume large gang", lambda: simulator.assume("1-a", placed.seats))
+        self.time("assume large gang", lambda: simulator.assume("1-a", placed.assignments))
         self.time("verify large gang", lambda: simulator.verify("1-a"))
         return self.figures
 

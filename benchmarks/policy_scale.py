@@ -4,7 +4,7 @@
 
 It runs a tenth of the size and the whole size, each in a process of its own, and prints CPU times.
 For each node there are 8 DRA GPUs, 10 pods, a fifth of a running gang and two fifths of a waiting one.
-Watch events go through the operator's own mirror, fence and planner, and every status is stored at once.
+Watch events go through the operator's own informers, fence and planner, and every status is stored at once.
 The gangs have no workload objects, and nothing is sent over a network.
 """
 
@@ -25,10 +25,10 @@ import msgspec
 import tutti.runtime.operator  # noqa: F401  Its imports count towards the memory.
 from tests.support import objects
 from tests.support.virtual import START
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.raw import format_time
-from tutti.policy.fencing import FenceBooks
+from tutti.policy.fencing import FenceState
 from tutti.runtime.interpreter import tune_interpreter
 from tutti.runtime.planner import Inbox, Planner
 from tutti.runtime.settings import Settings
@@ -45,9 +45,9 @@ class Bench:
     """A full cluster."""
 
     def __init__(self, nodes):
-        self.mirror, self.books = Mirror(client=None), FenceBooks(lambda uid, allocation: None)
+        self.informers, self.books = Informers(client=None), FenceState(lambda uid, allocation: None)
         self.planner, self.inbox = Planner(Settings("bench"), lambda group: None), Inbox()
-        self.tables = {table.resource.kind: table for table in self.mirror.tables}
+        self.tables = {table.resource.kind: table for table in self.informers.tables}
         self.rng, self.versions = random.Random(1), itertools.count(1)
         self.now, self.wake_at = START, None
         self.writes = self.searches = self.reading = 0
@@ -84,7 +84,7 @@ class Bench:
             self.inbox.changes.append((old, new))
             self.books.update(old, new)
 
-        self.mirror.subscribe(on_change)
+        self.informers.subscribe(on_change)
 
     def add(self, raw, change="MODIFIED"):
         """Send a watch event. It is really decoded, so that equal strings are not shared for free."""
@@ -168,7 +168,7 @@ class Bench:
         """All passes until they are under notice, and how many there are. The gang is then withdrawn."""
         made = self.add_gang(name, size, gpus, "q0", priority=100)
         passes = self.run(0.5)
-        victims = sum(bool(group.status.notice) for group in self.mirror.groups.values())
+        victims = sum(bool(group.status.notice) for group in self.informers.groups.values())
         assert victims, f"no victims were chosen for {name}"
         for raw in itertools.chain(*made):
             self.add(raw, "DELETED")
@@ -211,7 +211,7 @@ def measure(nodes):
     figures["take over, with the event loop blocked, s"] = time.thread_time() - before
     (watchdog := Watchdog(daemon=True)).start()
     first = bench.run(5)
-    reasons = [group.status.reason for group in bench.mirror.groups.values()]
+    reasons = [group.status.reason for group in bench.informers.groups.values()]
     assert sum(reason not in (None, "WaitingForMembers") for reason in reasons) == nodes * 2 // 5
     figures |= {"judge every gang, s": sum(first) / 1000, "longest pass of those, ms": max(first)}
     writes = bench.writes

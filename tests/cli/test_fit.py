@@ -61,7 +61,7 @@ def last(fit):
 
 def test_yes_names_distinct_devices(last):
     answer = last(workers("train", 8))
-    assert len({device for seat in answer["placement"] for device in seat["devices"]}) == 8
+    assert len({device for assignment in answer["placement"] for device in assignment["devices"]}) == 8
     assert "Yes: default/train would start now, with 8 pods on 2 nodes" in answer["text"]
 
 
@@ -259,7 +259,10 @@ def repelling(size, **term):
 @pytest.mark.parametrize("key", ["job-name", "batch.kubernetes.io/job-name"])
 def test_pods_have_the_labels_that_their_controller_adds(last, key):
     selector = {"matchLabels": {key: "train"}}
-    assert len({seat["node"] for seat in last(repelling(2, labelSelector=selector))["placement"]}) == 2
+    assert (
+        len({assignment["node"] for assignment in last(repelling(2, labelSelector=selector))["placement"]})
+        == 2
+    )
     assert last(repelling(3, labelSelector=selector))["fitting"] == 2
 
 

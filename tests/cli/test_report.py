@@ -14,7 +14,7 @@ import pytest
 from tests.support.commands import recorded_group
 from tutti.cli.report.page import as_html
 from tutti.cli.report.tables import as_csv
-from tutti.policy.explaining.gpu_time import Account, Ledger
+from tutti.policy.explaining.gpu_time import Account, GpuTimeReport
 
 HOUR = 3600
 HOSTILE = '<img src=x onerror="document.title=1"></th>'
@@ -37,7 +37,7 @@ def sample():
         ),
         recorded_group("sweep", {"phase": "Failed", "usage": used(25)}, queue="b", costCenter=HOSTILE),
     ]
-    return Ledger.of(groups, 24 * HOUR, None, 2.0)
+    return GpuTimeReport.of(groups, 24 * HOUR, None, 2.0)
 
 
 def test_time_since_the_last_count_is_added():
@@ -74,13 +74,13 @@ def test_csv_has_the_figures():
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", "\uff1d1"])
 def test_csv_holds_no_formula(text):
-    ledger = Ledger.of([recorded_group("train", {}, costCenter=text)], 0, None, None)
+    ledger = GpuTimeReport.of([recorded_group("train", {}, costCenter=text)], 0, None, None)
     (row,) = csv.DictReader(io.StringIO(as_csv(ledger)))
     assert row["costCenter"].startswith("'") and row["costCenter"].endswith(text.strip())
 
 
 def test_an_empty_report_says_so():
-    assert "No gangs in namespace ml" in as_html(Ledger.of([], 0, "ml", None))
+    assert "No gangs in namespace ml" in as_html(GpuTimeReport.of([], 0, "ml", None))
 
 
 def test_the_page_escapes_names():

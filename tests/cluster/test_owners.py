@@ -9,8 +9,8 @@ from tests.support.workloads import example, owned_by
 from tutti.cluster import owners
 from tutti.cluster.client import Client
 from tutti.cluster.events import Events
-from tutti.cluster.informers import Mirror
-from tutti.cluster.write_throttle import Rush
+from tutti.cluster.informers import Informers
+from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
@@ -99,9 +99,11 @@ async def test_pods_without_a_pod_group_are_not_left_waiting_in_silence(plane, m
     monkeypatch.setattr(controller, "GROUP_AWAITED_SECONDS", 0.1)
     await c.apply(pod("alone", **gate), pod("member", group="train", **gate))
     await eventually(lambda: len(c.recorder.gated()) == 2)
-    mirror, events = Mirror(c.client), Events(c.client, Rush())
-    mirror.start()
-    tasks = [asyncio.create_task(work) for work in (controller.derive_groups(mirror, events), events.run())]
+    informers, events = Informers(c.client), Events(c.client, WriteThrottle())
+    informers.start()
+    tasks = [
+        asyncio.create_task(work) for work in (controller.derive_groups(informers, events), events.run())
+    ]
     try:
         await eventually(lambda: not c.recorder.gated("alone"))
         (event,) = await eventually(lambda: c.events("member"))
@@ -109,7 +111,7 @@ async def test_pods_without_a_pod_group_are_not_left_waiting_in_silence(plane, m
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, mirror.close(), return_exceptions=True)
+        await asyncio.gather(*tasks, informers.close(), return_exceptions=True)
 
 
 async def test_a_kind_that_cannot_be_listed_does_not_keep_the_others_waiting(plane, monkeypatch):
@@ -119,12 +121,12 @@ async def test_a_kind_that_cannot_be_listed_does_not_keep_the_others_waiting(pla
     rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["list", "watch"]}]
     await plane.apply(*cluster_role("without-jobs", user, rules))
     async with await Client.connect(str(plane.sandbox.user_kubeconfig("without-jobs"))) as client:
-        mirror = Mirror(client)
-        await discovery.Kinds(mirror).refresh()
-        mirror.start()
+        informers = Informers(client)
+        await discovery.Kinds(informers).refresh()
+        informers.start()
         try:
-            await eventually(lambda: mirror.complete)
-            (jobs,) = [table for table in mirror.tables if table.resource.api_version == "batch/v1"]
+            await eventually(lambda: informers.complete)
+            (jobs,) = [table for table in informers.tables if table.resource.api_version == "batch/v1"]
             assert "forbidden" in jobs.problem
         finally:
-            await mirror.close()
+            await informers.close()

@@ -99,13 +99,13 @@ class Bench(Simulator):
     def ask(self, members, minimum=None, **more):
         return self.place(Demand(tuple(members), len(members) if minimum is None else minimum, **more))
 
-    def seats(self, members, minimum=None, **more):
+    def assignments(self, members, minimum=None, **more):
         answer = self.ask(members, minimum, **more)
         assert isinstance(answer, Placed), answer
-        return answer.seats
+        return answer.assignments
 
     def where(self, members, minimum=None, **more):
-        return sorted(seat.node for seat in self.seats(members, minimum, **more))
+        return sorted(assignment.node for assignment in self.assignments(members, minimum, **more))
 
     def refusal(self, members, minimum=None, **more):
         answer = self.ask(members, minimum, **more)
@@ -126,8 +126,8 @@ def dra_fleet(*gpus, **node):
     return bench
 
 
-def devices_of(seat):
-    return [device.device for hold in seat.claims for device in hold.allocation.devices]
+def devices_of(assignment):
+    return [device.device for hold in assignment.claims for device in hold.allocation.devices]
 
 
 def mig_slice(node, cards=1):

@@ -276,11 +276,11 @@ def _accepts(case, there, worker, node, *, spread):
 
 
 def _next(case, there, waiting, spread):
-    for seat in dict.fromkeys(waiting):
-        if _accepts(case, there, *seat, spread=spread):
+    for assignment in dict.fromkeys(waiting):
+        if _accepts(case, there, *assignment, spread=spread):
             rest = list(waiting)
-            rest.remove(seat)
-            yield [*there, seat], rest
+            rest.remove(assignment)
+            yield [*there, assignment], rest
 
 
 def _bindable(case, there, waiting):

@@ -13,7 +13,7 @@ from tests.fit.selector_cases import DEVICE, SELECTORS
 from tests.support import objects as make
 from tests.support.cluster import Stage
 from tests.support.waiting import eventually
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.fit.demand import Demand, Placed
 from tutti.fit.simulator import Simulator
 from tutti.model import names
@@ -31,24 +31,24 @@ async def optional_features():
 
 
 class Comparison:
-    def __init__(self, cluster, mirror):
-        self.cluster, self.mirror, self.simulator = cluster, mirror, Simulator()
-        mirror.subscribe(self.simulator.update)
+    def __init__(self, cluster, informers):
+        self.cluster, self.informers, self.simulator = cluster, informers, Simulator()
+        informers.subscribe(self.simulator.update)
 
     @classmethod
     @asynccontextmanager
     async def on(cls, stage):
         async with stage.test(operator=False) as cluster:
-            mirror = Mirror(cluster.client)
-            mirror.start()
+            informers = Informers(cluster.client)
+            informers.start()
             try:
-                yield cls(cluster, mirror)
+                yield cls(cluster, informers)
             finally:
-                await mirror.close()
+                await informers.close()
 
     async def apply(self, *objects):
         await self.cluster.apply(*objects)
-        tables = {table.resource.kind: table for table in self.mirror.tables}
+        tables = {table.resource.kind: table for table in self.informers.tables}
 
         def shown(raw):
             table = tables[raw["kind"]]
@@ -59,16 +59,16 @@ class Comparison:
         await eventually(lambda: all(map(shown, objects)))
         # A new node is tainted until the node controller has seen that it is ready.
         await eventually(
-            lambda: not any("not-ready" in t.key for n in self.mirror.nodes.values() for t in n.taints)
+            lambda: not any("not-ready" in t.key for n in self.informers.nodes.values() for t in n.taints)
         )
 
     def pod(self, raw):
-        return self.mirror.pods.get(self.cluster.namespace, raw["metadata"]["name"])
+        return self.informers.pods.get(self.cluster.namespace, raw["metadata"]["name"])
 
     def claims(self, raw):
         pod = self.pod(raw)
         found = [ref.claim_name or dict(pod.claim_names).get(ref.name, "") for ref in pod.needs.claims]
-        return [self.mirror.claims.get(pod.namespace, name) for name in found]
+        return [self.informers.claims.get(pod.namespace, name) for name in found]
 
     async def check(self, raw, *, hold=False):
         """Ask the simulator and then the scheduler. With `hold`, Tutti's allocation is written first."""
@@ -76,14 +76,14 @@ class Comparison:
         await self.apply(raw)
         await eventually(lambda: all(self.claims(raw)))
         answer = self.simulator.place(Demand((self.pod(raw),), 1))
-        seat = answer.seats[0] if isinstance(answer, Placed) else None
+        assignment = answer.assignments[0] if isinstance(answer, Placed) else None
         release = {"schedulingGates": None}
-        if seat and hold:
-            await self._hold(seat)
-            if not seat.pod.needs.spread:
-                release["nodeSelector"] = {"kubernetes.io/hostname": seat.node}
+        if assignment and hold:
+            await self._hold(assignment)
+            if not assignment.pod.needs.spread:
+                release["nodeSelector"] = {"kubernetes.io/hostname": assignment.node}
         await self.cluster.patch(raw, {"spec": release})
-        if seat:
+        if assignment:
             await eventually(lambda: self.pod(raw).node, lambda: f"{raw} {self.pod(raw).refusal}", timeout=30)
             await eventually(lambda: all(claim.allocation for claim in self.claims(raw)))
         else:
@@ -91,14 +91,14 @@ class Comparison:
             assert not self.pod(raw).node, (raw, answer)
             await self.cluster.delete(raw)
             await eventually(lambda: not self.pod(raw))
-        return seat
+        return assignment
 
-    async def _hold(self, seat):
-        for hold in seat.claims:
+    async def _hold(self, assignment):
+        for hold in assignment.claims:
             if hold.claim.allocation is None:
                 body = make.claim(hold.claim.name)
                 await self.cluster.patch(body, {"metadata": {"finalizers": [names.CLAIM_FINALIZER]}})
-                consumer = Consumer(seat.pod.uid, seat.pod.name).to_json()
+                consumer = Consumer(assignment.pod.uid, assignment.pod.name).to_json()
                 status = {"allocation": hold.allocation.to_json(0), "reservedFor": [consumer]}
                 stored = await self.cluster.patch(body, {"status": status}, "status")
                 assert Allocation.from_json(stored["status"]["allocation"]) == hold.allocation
@@ -164,8 +164,8 @@ async def test_selectors_mean_what_they_do_to_the_scheduler(stage):
         templates = [make.claim_template(f"t{n}", make.request(cel=cel)) for n, cel in enumerate(SELECTORS)]
         await comparison.apply(make.device_class(), make.node("n0"), slices, *templates)
         for number, (cel, expected) in enumerate(SELECTORS.items()):
-            seat = await comparison.check(make.pod(f"p{number}", template=f"t{number}"))
-            assert bool(seat) == (expected is True), cel
+            assignment = await comparison.check(make.pod(f"p{number}", template=f"t{number}"))
+            assert bool(assignment) == (expected is True), cel
 
 
 def opaque(value, **more):
@@ -203,11 +203,11 @@ async def test_an_allocation_has_all_that_the_schedulers_has(optional_features):
             make.resource_slice("rack", [late], nodeName="n0"),
         )
         await comparison.apply(make.device_class(config=[opaque(1)]), *hardware, claim, raw)
-        (seat,) = comparison.simulator.place(Demand((comparison.pod(raw),), 1)).seats
+        (assignment,) = comparison.simulator.place(Demand((comparison.pod(raw),), 1)).assignments
         await comparison.cluster.patch(raw, {"spec": {"schedulingGates": None}})
         await eventually(lambda: comparison.claims(raw)[0].allocation)
         theirs = (await comparison.cluster.get(claim))["status"]["allocation"]
-    ours = seat.claims[0].allocation.to_json(0)
+    ours = assignment.claims[0].allocation.to_json(0)
     for allocation in (ours, theirs):
         result = allocation["devices"]["results"][0]
         assert allocation.pop("allocationTimestamp") and result.pop("shareID")
@@ -226,10 +226,18 @@ async def test_shares_and_extended_resources_run_out_when_the_schedulers_do(opti
         hardware = make.node("n0"), make.resource_slice("n0", 3), make.node("n1", gpus=1), shared
         await comparison.apply(*classes, *hardware, make.claim_template("part", part), make.claim_template())
         wishes = [*[{"template": "part"}] * 3, {"gpus": 2}, {"template": "gpu"}, {"gpus": 1}, {"gpus": 1}]
-        seats = [
+        assignments = [
             await comparison.check(make.pod(f"p{n}", **w), hold=n % 2 == 0) for n, w in enumerate(wishes)
         ]
-    assert [seat and seat.node for seat in seats] == ["n1", "n1", None, "n0", "n0", "n1", None]
+    assert [assignment and assignment.node for assignment in assignments] == [
+        "n1",
+        "n1",
+        None,
+        "n0",
+        "n0",
+        "n1",
+        None,
+    ]
 
 
 async def test_a_counter_set_serves_only_its_own_slice(optional_features):
@@ -238,5 +246,5 @@ async def test_a_counter_set_serves_only_its_own_slice(optional_features):
     ]
     async with Comparison.on(optional_features) as comparison:
         await comparison.apply(make.device_class(), make.node("n0"), *slices, make.claim_template())
-        seats = [await comparison.check(make.pod(f"p{n}", template="gpu")) for n in range(4)]
-    assert [bool(seat) for seat in seats] == [True, True, True, False]
+        assignments = [await comparison.check(make.pod(f"p{n}", template="gpu")) for n in range(4)]
+    assert [bool(assignment) for assignment in assignments] == [True, True, True, False]

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import objects
 from tests.support.virtual import VirtualCluster, gpu_nodes, value_of
-from tutti.policy.fencing import FenceBooks
+from tutti.policy.fencing import FenceState
 
 GONE = "gone-"
 
@@ -73,7 +73,7 @@ def test_gangs_that_never_get_a_turn_are_forgotten():
 
 
 def test_the_fence_forgets_a_pool_whose_claims_have_gone():
-    books, raw = FenceBooks(lambda uid, allocation: None), objects.claim("held")
+    books, raw = FenceState(lambda uid, allocation: None), objects.claim("held")
     result = {"request": "gpu", "driver": objects.DRIVER, "pool": f"{GONE}node", "device": "gpu-0"}
     raw["metadata"]["annotations"] = {"tutti.dev/placement": "1-a"}
     claim = value_of(raw | {"status": {"allocation": {"devices": {"results": [result]}}}})

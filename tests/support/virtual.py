@@ -226,7 +226,7 @@ class VirtualCluster:
     def _carry_through(self, admission, attempt):
         placement = admission.placement
         gang, job = self.world.gangs.get(placement.gang_uid), self.jobs.get(placement.gang_uid)
-        intact = job and all(seat.pod.uid in job.pods for seat in placement.seats)
+        intact = job and all(assignment.pod.uid in job.pods for assignment in placement.assignments)
         if not (intact and may_commit(gang, attempt)) or self.is_undone(admission):
             self.world.end(placement)
             return
@@ -237,18 +237,18 @@ class VirtualCluster:
             elif job.runs < math.inf:
                 self._later(job.runs, self._end_attempt, job, len(job.starts))
         self._take(gang, commit(gang, admission, self.now))
-        for seat in placement.seats:
-            for hold in seat.claims:
+        for assignment in placement.assignments:
+            for hold in assignment.claims:
                 claim = self._stored["ResourceClaim", hold.claim.name]
-                users = (*claim.reserved_for, Consumer(seat.pod.uid, seat.pod.name))
+                users = (*claim.reserved_for, Consumer(assignment.pod.uid, assignment.pod.name))
                 self.put(
                     ("ResourceClaim", claim.name),
                     replace(claim, allocation=hold.allocation, reserved_for=users),
                 )
             progress = Progress(ready=True, bound_at=self.now, started_at=self.now)
-            where = {"node": seat.node, "pinned": seat.node, "placement": placement.id}
+            where = {"node": assignment.node, "pinned": assignment.node, "placement": placement.id}
             self._put_pod(
-                job, replace(seat.pod, gates=(), phase=PodPhase.RUNNING, progress=progress, **where)
+                job, replace(assignment.pod, gates=(), phase=PodPhase.RUNNING, progress=progress, **where)
             )
         self.world.end(placement)
 

@@ -178,14 +178,14 @@ def report(
     from tutti.cli import output as terminal
     from tutti.cli.common import list_groups
     from tutti.cli.report import page, tables
-    from tutti.policy.explaining.gpu_time import Ledger
+    from tutti.policy.explaining.gpu_time import GpuTimeReport
 
     if rate is not None and not (math.isfinite(rate) and 0 <= rate <= 1e9):
         raise Problem(f"{rate} cannot be a price", "give --rate as a number such as 2.50")
 
-    async def read(client: "Client") -> Ledger:
+    async def read(client: "Client") -> GpuTimeReport:
         where = scope(client, namespace, all_namespaces)
-        return Ledger.of(await list_groups(client, where), time.time(), where, rate)
+        return GpuTimeReport.of(await list_groups(client, where), time.time(), where, rate)
 
     ledger = with_cluster(kubeconfig, context, read)
     match output:

@@ -22,7 +22,7 @@ from tutti.model.fleet import fleet_objects
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 from tutti.model.priorities import PriorityClass
 from tutti.model.quantity import UNIT
@@ -196,13 +196,13 @@ def _show(world: World, analysis: Analysis, now: float) -> None:
         say(expected.wait.message if expected.wait else "It is far back in a long line.")
         show_analysis(world, analysis, now)
         return
-    seats, gang = expected.admission.placement.seats, analysis.gang
-    by_node: defaultdict[str, list[Seat]] = defaultdict(list)
-    for seat in seats:
-        by_node[seat.node].append(seat)
-    where = f"{plural(len(seats), 'pod')} on {plural(len(by_node), 'node')}"
+    assignments, gang = expected.admission.placement.assignments, analysis.gang
+    by_node: defaultdict[str, list[Assignment]] = defaultdict(list)
+    for assignment in assignments:
+        by_node[assignment.node].append(assignment)
+    where = f"{plural(len(assignments), 'pod')} on {plural(len(by_node), 'node')}"
     say(("Yes: ", "green"), name, f" would start now, with {where}, evicting nobody.")
-    if left := len(gang.waiting) - len(seats):
+    if left := len(gang.waiting) - len(assignments):
         say(f"Its other {plural(left, 'pod')} may join as room appears.")
     if later := sum(each.count for each in expected.admission.reserved):
         say(f"Room would be kept for {plural(later, 'pod')} of its later stages.")
@@ -219,16 +219,23 @@ def _will_evict(expected: Forecast) -> bool:
     return any(notice.evict_at is not None for notice in expected.evictions.values())
 
 
-def _roles(seats: list[Seat]) -> str:
-    return ", ".join(f"{count} {role}".strip() for role, count in Counter(s.pod.role for s in seats).items())
+def _roles(assignments: list[Assignment]) -> str:
+    return ", ".join(
+        f"{count} {role}".strip() for role, count in Counter(s.pod.role for s in assignments).items()
+    )
 
 
-def _devices(seats: list[Seat]) -> list[str]:
-    named = {device: None for seat in seats for hold in seat.claims for device in hold.allocation.devices}
+def _devices(assignments: list[Assignment]) -> list[str]:
+    named = {
+        device: None
+        for assignment in assignments
+        for hold in assignment.claims
+        for device in hold.allocation.devices
+    }
     counted: Counter[str] = Counter()
-    for seat in seats:
+    for assignment in assignments:
         counted.update(
-            {name: amount // UNIT for name, amount in seat.pod.needs.requests.items() if "/" in name}
+            {name: amount // UNIT for name, amount in assignment.pod.needs.requests.items() if "/" in name}
         )
     return [*(device.device for device in named), *(f"{count} {name}" for name, count in counted.items())]
 
@@ -237,11 +244,11 @@ def _data(world: World, analysis: Analysis) -> Json:
     admission, group = analysis.forecast.admission, analysis.gang.group
     placement = [
         {
-            "role": seat.pod.role,
-            "node": seat.node,
-            "devices": [str(device) for hold in seat.claims for device in hold.allocation.devices],
+            "role": assignment.pod.role,
+            "node": assignment.node,
+            "devices": [str(device) for hold in assignment.claims for device in hold.allocation.devices],
         }
-        for seat in (admission.placement.seats if admission else ())
+        for assignment in (admission.placement.assignments if admission else ())
     ]
     return {
         "namespace": group.namespace,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tutti.cli.common import Format, list_groups
 from tutti.cli.output import PHASE_STYLES, Piece, age, columns, emit, note, show, table, write
 from tutti.cluster.client import Client
-from tutti.cluster.informer import Table
+from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
 from tutti.model.phases import FINISHED, Phase
 from tutti.model.raw import Json, Resource, format_time
@@ -44,7 +44,7 @@ async def show_once(client: Client, namespace: str | None, output: Format | None
 
 async def watch(client: Client, namespace: str | None, output: Format | None) -> None:
     kind = _InNamespace(POD_GROUPS.api_version, POD_GROUPS.kind, POD_GROUPS.plural, within=namespace)
-    groups = Table(kind, PodGroup.from_json)
+    groups = Informer(kind, PodGroup.from_json)
     await groups.load(client)
     # The table would try a denied watch for ever.
     async with client.open("GET", kind.path(), params={"watch": "true", "timeoutSeconds": "1"}):

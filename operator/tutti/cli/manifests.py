@@ -14,7 +14,7 @@ from tutti.cli.controller_labels import with_controller_labels
 from tutti.cli.validation import check_fields, without_nulls
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.catalog import adapter_for
 from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
 from tutti.cluster.workloads.submission import describe
@@ -32,7 +32,7 @@ GangName = tuple[str, str]
 
 _READERS: dict[tuple[str, str], tuple[Resource, Callable[[Json], Any]]] = {
     (table.resource.group, table.resource.kind): (table.resource, table.parse)
-    for table in Mirror(cast(Client, None)).tables
+    for table in Informers(cast(Client, None)).tables
 }
 
 

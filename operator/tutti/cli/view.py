@@ -8,8 +8,8 @@ from typing import Any
 from tutti.cli.common import NOT_INSTALLED, Problem
 from tutti.cli.output import some
 from tutti.cluster.client import ApiError, Client
-from tutti.cluster.informer import Table
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informer import Informer
+from tutti.cluster.informers import Informers
 from tutti.model import resources
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
@@ -53,19 +53,19 @@ class View:
 
 
 async def load_view(client: Client, only: frozenset[Resource] | None = None) -> View:
-    mirror = Mirror(client)
-    essential = {table.resource for table in mirror.tables} - _VOLUME_KINDS
+    informers = Informers(client)
+    essential = {table.resource for table in informers.tables} - _VOLUME_KINDS
     if only is None:
-        await Kinds(mirror).refresh()
-    tables = [table for table in mirror.tables if only is None or table.resource in only]
+        await Kinds(informers).refresh()
+    tables = [table for table in informers.tables if only is None or table.resource in only]
     allowed = await asyncio.gather(*(_load(client, table) for table in tables))
     denied = {table.resource for table, loaded in zip(tables, allowed, strict=True) if not loaded}
     if denied & essential:
         raise PartialView(denied & essential)
-    return View(mirror.values(), denied)
+    return View(informers.values(), denied)
 
 
-async def _load(client: Client, table: Table[Any]) -> bool:
+async def _load(client: Client, table: Informer[Any]) -> bool:
     """False if the user may not. A kind that the cluster does not serve, such as DRA's, has no objects."""
     try:
         await table.load(client)

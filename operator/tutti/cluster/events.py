@@ -7,7 +7,7 @@ import time
 import structlog
 
 from tutti.cluster.client import ApiError, Client
-from tutti.cluster.write_throttle import Rush
+from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model.raw import Json, Owner, format_time
 from tutti.model.resources import EVENTS
 from tutti.model.schema import MAX_MESSAGE
@@ -20,8 +20,8 @@ TRIES = 5
 
 
 class Events:
-    def __init__(self, client: Client, rush: Rush) -> None:
-        self._client, self._rush = client, rush
+    def __init__(self, client: Client, throttle: WriteThrottle) -> None:
+        self._client, self._throttle = client, throttle
         self._backlog: asyncio.Queue[tuple[float, Json]] = asyncio.Queue(BACKLOG)
 
     def post(self, namespace: str, target: Owner, reason: str, message: str, warning: bool = False) -> None:
@@ -52,7 +52,7 @@ class Events:
     async def run(self) -> None:
         while True:
             posted, event = await self._backlog.get()
-            await self._rush.give_way(posted)
+            await self._throttle.give_way(posted)
             await self._send(event)
             await asyncio.sleep(PAUSE_SECONDS)
 

@@ -29,7 +29,7 @@ class _Row(Generic[V]):
     value: V | None
 
 
-class Table(Generic[V]):
+class Informer(Generic[V]):
     def __init__(self, resource: Resource, parse: Callable[[Json], V | None], **params: str) -> None:
         """`parse` may return None for an object of no interest. `params` narrow the list and the watch."""
         self.resource = resource

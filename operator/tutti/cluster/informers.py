@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tutti.cluster.client import Client
-from tutti.cluster.informer import Table
+from tutti.cluster.informer import Informer
 from tutti.model import resources
 from tutti.model.claims import Claim, ClaimTemplate
 from tutti.model.devices import DeviceClass, Slice
@@ -20,34 +20,34 @@ from tutti.model.volumes import StorageClass, Volume, VolumeClaim
 Listener = Callable[[Any, Any], None]
 
 
-class Mirror:
+class Informers:
     def __init__(self, client: Client) -> None:
         self.client = client
-        self.pods = Table(resources.PODS, Pod.from_json)
-        self.claims = Table(resources.CLAIMS, Claim.from_json)
-        self.slices = Table(resources.SLICES, Slice.from_json)
-        self.groups = Table(resources.POD_GROUPS, PodGroup.from_json)
-        self.queues = Table(resources.QUEUES, Queue.from_json)
-        self.namespaces = Table(resources.NAMESPACES, Namespace.from_json)
-        self.nodes = Table(resources.NODES, Node.from_json)
-        self.tables: list[Table[Any]] = [
+        self.pods = Informer(resources.PODS, Pod.from_json)
+        self.claims = Informer(resources.CLAIMS, Claim.from_json)
+        self.slices = Informer(resources.SLICES, Slice.from_json)
+        self.groups = Informer(resources.POD_GROUPS, PodGroup.from_json)
+        self.queues = Informer(resources.QUEUES, Queue.from_json)
+        self.namespaces = Informer(resources.NAMESPACES, Namespace.from_json)
+        self.nodes = Informer(resources.NODES, Node.from_json)
+        self.tables: list[Informer[Any]] = [
             self.namespaces,
             self.nodes,
             self.slices,
-            Table(resources.DEVICE_CLASSES, DeviceClass.from_json),
-            Table(resources.CLAIM_TEMPLATES, ClaimTemplate.from_json),
+            Informer(resources.DEVICE_CLASSES, DeviceClass.from_json),
+            Informer(resources.CLAIM_TEMPLATES, ClaimTemplate.from_json),
             self.claims,
-            Table(resources.STORAGE_CLASSES, StorageClass.from_json),
-            Table(resources.VOLUMES, Volume.from_json),
-            Table(resources.VOLUME_CLAIMS, VolumeClaim.from_json),
-            Table(resources.PRIORITY_CLASSES, PriorityClass.from_json),
-            Table(resources.DISRUPTION_BUDGETS, DisruptionBudget.from_json),
+            Informer(resources.STORAGE_CLASSES, StorageClass.from_json),
+            Informer(resources.VOLUMES, Volume.from_json),
+            Informer(resources.VOLUME_CLAIMS, VolumeClaim.from_json),
+            Informer(resources.PRIORITY_CLASSES, PriorityClass.from_json),
+            Informer(resources.DISRUPTION_BUDGETS, DisruptionBudget.from_json),
             self.pods,
             self.queues,
             self.groups,
         ]
         self._listeners: list[Listener] = []
-        self._watches: dict[Table[Any], asyncio.Task[None]] = {}
+        self._watches: dict[Informer[Any], asyncio.Task[None]] = {}
         for table in self.tables:
             table.listeners.append(self._notify)
 
@@ -66,14 +66,14 @@ class Mirror:
             if table not in self._watches:
                 self._watches[table] = asyncio.create_task(table.run(self.client))
 
-    def add(self, table: Table[Any]) -> None:
+    def add(self, table: Informer[Any]) -> None:
         """Follow a further kind, such as a workload whose CRD has appeared."""
         table.listeners.append(self._notify)
         self.tables.append(table)
         if self._watches:
             self.start()
 
-    def remove(self, table: Table[Any]) -> None:
+    def remove(self, table: Informer[Any]) -> None:
         if watch := self._watches.pop(table, None):
             watch.cancel()
         table.clear()

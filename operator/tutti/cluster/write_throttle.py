@@ -7,7 +7,7 @@ LULL_SECONDS = 0.3
 LONGEST_DELAY_SECONDS = 15.0
 
 
-class Rush:
+class WriteThrottle:
     def __init__(self) -> None:
         self._until = 0.0
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tutti.model.phases import Reason
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 
 
@@ -32,7 +32,7 @@ class Demand:
 
 @dataclass(frozen=True)
 class Placed:
-    seats: tuple[Seat, ...]
+    assignments: tuple[Assignment, ...]
 
 
 @dataclass(frozen=True)

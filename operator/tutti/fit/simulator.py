@@ -6,19 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
-from tutti.fit.cache.assumed import Holdings
-from tutti.fit.cache.nodes import Index
+from tutti.fit.cache.assumed import AssumeCache
+from tutti.fit.cache.nodes import NodeCache
 from tutti.fit.demand import Answer, Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.devices.claims import Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
-from tutti.fit.filters.node_fit import Memory, Room
-from tutti.fit.filters.pod_class import Roster, Sources
+from tutti.fit.filters.node_fit import FitCache, NodeFit
+from tutti.fit.filters.pod_class import PodsByClass, Sources
 from tutti.fit.reports import accounting, verify
 from tutti.fit.reports.funnel import RoleFunnel, funnel, holders
 from tutti.fit.reports.inventory import Stock, describe, inventory
 from tutti.fit.reports.no_fit import explain
 from tutti.fit.search.bounds import shortage
-from tutti.fit.search.partial import Trial, counted
+from tutti.fit.search.partial import PartialPlacement, counted
 from tutti.fit.search.problem import Goal, Problem
 from tutti.fit.search.strategy import Search
 from tutti.model.claims import Allocation, Claim, ClaimTemplate, DeviceId
@@ -26,7 +26,7 @@ from tutti.model.devices import DeviceClass, Slice
 from tutti.model.namespaces import Namespace
 from tutti.model.nodes import Node
 from tutti.model.phases import Reason
-from tutti.model.placement import DeviceCount, Seat
+from tutti.model.placement import Assignment, DeviceCount
 from tutti.model.pods import Pod
 from tutti.model.volumes import StorageClass, Volume, VolumeClaim
 
@@ -42,11 +42,11 @@ class Simulator:
     """One incremental index of the cluster. Use it from one thread at a time."""
 
     def __init__(self) -> None:
-        self._index = Index()
-        self._holdings = Holdings(self._index)
+        self._index = NodeCache()
+        self._holdings = AssumeCache(self._index)
         self._sources = Sources(self._holdings)
-        self._memory = Memory()
-        self._last: tuple[tuple[Pod, ...], dict[str, str], Roster] | None = None
+        self._memory = FitCache()
+        self._last: tuple[tuple[Pod, ...], dict[str, str], PodsByClass] | None = None
         self._asked: tuple[tuple[Pod, ...], set[str]] = ((), set())
         self._refusals: dict[Hashable, NoFit | Invalid | Unknown] = {}
         self._refusals_at: Hashable = None
@@ -86,10 +86,10 @@ class Simulator:
             self._holdings.freed()
             self._holdings.taken_version += 1
 
-    def assume(self, placement_id: str, seats: Iterable[Seat]) -> None:
-        """Count the seats and their allocations as used, whether or not there is room."""
+    def assume(self, placement_id: str, assignments: Iterable[Assignment]) -> None:
+        """Count the assignments and their allocations as used, whether or not there is room."""
         self._last = None
-        self._holdings.assume(placement_id, seats)
+        self._holdings.assume(placement_id, assignments)
 
     def forget(self, placement_id: str) -> None:
         self._holdings.forget(placement_id)
@@ -110,7 +110,7 @@ class Simulator:
         return self._holdings.hiding(self._holdings.placements.get(placement_id, ()))
 
     def place(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> Answer:
-        """Seats come in an order in which the scheduler can bind them. Nothing is counted as used."""
+        """Assignments come in an order in which the scheduler can bind them. Nothing is counted as used."""
         with self._lifting(demand):
             try:
                 roster = self._roster(demand)
@@ -121,7 +121,7 @@ class Simulator:
                 return _undecided(budget)
 
     def fits(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> bool | None:
-        """Whether the minimum fits, without seats or reasons. None if it is undecided or invalid."""
+        """Whether the minimum fits, without assignments or reasons. None if it is undecided or invalid."""
         with self._lifting(demand):
             try:
                 roster = self._roster(demand)
@@ -133,23 +133,27 @@ class Simulator:
                 return None
 
     def verify(self, placement_id: str) -> str | None:
-        """Why the assumed seats no longer fit. Seats whose pods are bound are not checked."""
-        seats = self._holdings.placements.get(placement_id)
-        if seats is None:
+        """Why the assumed assignments no longer fit. Assignments whose pods are bound are not checked."""
+        assignments = self._holdings.placements.get(placement_id)
+        if assignments is None:
             return "the placement is not assumed"
         pods = self._holdings.pods
-        unbound = {key: seat for key, seat in seats.items() if key not in pods or not pods[key].node}
+        unbound = {
+            key: assignment
+            for key, assignment in assignments.items()
+            if key not in pods or not pods[key].node
+        }
         with self._holdings.lifting(unbound):
             return verify.verify(self._room(_REPORT_BUDGET), unbound)
 
     def contends(self, placement_id: str, pods: Iterable[Pod]) -> list[Pod]:
         """Those pending pods that the scheduler may be placing where they would break the placement."""
-        seats, pods = list(self._holdings.placements.get(placement_id, {}).values()), list(pods)
-        if not seats or not pods:
+        assignments, pods = list(self._holdings.placements.get(placement_id, {}).values()), list(pods)
+        if not assignments or not pods:
             return []
         with self._holdings.lifting(pod.uid for pod in pods):
             with self.without_assumed(placement_id):
-                rivals, landings = verify.approaches(self._room(), seats, pods)
+                rivals, landings = verify.approaches(self._room(), assignments, pods)
             room = self._room()
             for name, arrivals in landings.items():
                 if verify.crowded(room, name, [form for _, form in arrivals]):
@@ -160,16 +164,16 @@ class Simulator:
         """Whether the scheduler has a node for this pending pod now."""
         return self.fits(Demand((pod,), 1)) is True
 
-    def usage(self, seats: Iterable[Seat]) -> dict[str, int]:
+    def usage(self, assignments: Iterable[Assignment]) -> dict[str, int]:
         """In milli-units, by the names that a quota uses."""
-        return accounting.usage(self._sources, seats)
+        return accounting.usage(self._sources, assignments)
 
     def held(self, pods: Iterable[Pod]) -> dict[str, int]:
         """The same, for those of the pods that are released or still have devices."""
         return accounting.held(self._sources, pods)
 
     def asked(self, pods: Iterable[Pod]) -> dict[str, int]:
-        """The same, for pods without seats: the least that they must take of what is free."""
+        """The same, for pods without assignments: the least that they must take of what is free."""
         return accounting.asked(self._sources, pods)
 
     def capacity(self, pool_labels: Mapping[str, str]) -> dict[str, int]:
@@ -243,8 +247,8 @@ class Simulator:
                 return False
         return True
 
-    def _room(self, budget: int = DEFAULT_BUDGET) -> Room:
-        return Room(self._sources, self._memory, Budget(budget))
+    def _room(self, budget: int = DEFAULT_BUDGET) -> NodeFit:
+        return NodeFit(self._sources, self._memory, Budget(budget))
 
     def _pool(self, labels: Mapping[str, str]) -> tuple[frozenset[str], dict[str, int]]:
         self._index.settle()
@@ -267,7 +271,7 @@ class Simulator:
             self._index.unbound.keys() & self._asked[1] if self._index.unbound else ()
         )
 
-    def _roster(self, demand: Demand) -> Roster:
+    def _roster(self, demand: Demand) -> PodsByClass:
         if len(demand.pods) > MAX_PODS:
             raise Unanswerable(Invalid(f"It has {len(demand.pods)} pods, and a gang can have {MAX_PODS}."))
         # Choosing victims asks about the same pods many times.
@@ -279,8 +283,8 @@ class Simulator:
         self._holdings.wait_for(roster.awaited)
         return roster
 
-    def _place(self, demand: Demand, roster: Roster, budget: Budget) -> Answer:
-        steps, room = budget.left, Room(self._sources, self._memory, budget)
+    def _place(self, demand: Demand, roster: PodsByClass, budget: Budget) -> Answer:
+        steps, room = budget.left, NodeFit(self._sources, self._memory, budget)
         problem = Problem(room, demand, roster)
         key = self._refusal_key(problem, steps)
         if key in self._refusals:
@@ -289,7 +293,7 @@ class Simulator:
         trial = _first_choices(room, demand, roster) or search.best()
         if trial is not None:
             trial.problem.budget.renew(max(steps, _REPORT_BUDGET) + 100 * len(trial.moves))
-            return Placed(trial.seats())
+            return Placed(trial.assignments())
         budget.renew(DEFAULT_BUDGET // 10)
         if budget.doubt and shortage(problem) is None:
             return _undecided(steps)
@@ -314,7 +318,7 @@ class Simulator:
         )
 
 
-def _absence(demand: Demand, roster: Roster) -> NoFit | Invalid | None:
+def _absence(demand: Demand, roster: PodsByClass) -> NoFit | Invalid | None:
     """Why there are not even enough pods to look for room for."""
     roles, sizes = [role for _, role in roster.groups], [len(members) for members in roster.groups.values()]
     goal = Goal(demand, roles, sizes)
@@ -332,15 +336,15 @@ def _absence(demand: Demand, roster: Roster) -> NoFit | Invalid | None:
     return NoFit(Reason.WAITING_FOR_MEMBERS, f"Only {sum(sizes)} of {goal.minimum} pods exist.")
 
 
-def _first_choices(room: Room, demand: Demand, roster: Roster) -> Trial | None:
+def _first_choices(room: NodeFit, demand: Demand, roster: PodsByClass) -> PartialPlacement | None:
     """If the gang uses `firstAvailable`: a placement that gives each request its first option."""
     if all(want.first_choice is want for form, _ in roster.groups for want in form.all_wants):
         return None
     groups = {(form.first_choice(), role): members for (form, role), members in roster.groups.items()}
-    hasty = Room(room.sources, room.memory, Budget(room.budget.left // 3))
+    hasty = NodeFit(room.sources, room.memory, Budget(room.budget.left // 3))
     wary = replace(demand, except_nodes=demand.except_nodes | demand.avoid_nodes)
     with suppress(OutOfBudget):
-        return Search(Problem(hasty, wary, Roster(groups))).best()
+        return Search(Problem(hasty, wary, PodsByClass(groups))).best()
     return None
 
 

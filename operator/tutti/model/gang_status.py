@@ -133,7 +133,7 @@ class Backfill(ApiType):
     """It has not ended, and keeps the gang that it passed waiting."""
 
 
-class ReservedSeats(ApiType):
+class ReservedCapacity(ApiType):
     role: str
     """The role whose pods do not exist yet."""
     node: str
@@ -165,7 +165,7 @@ class PodGroupStatus(ApiType):
     """The placements that are committed and may still have gated pods."""
     abandoned_placements: int = 0
     """Placements that were found held but not committed, as after a crash, and were undone."""
-    reserved: tuple[ReservedSeats, ...] = ()
+    reserved: tuple[ReservedCapacity, ...] = ()
     """Room that is kept from other gangs for this attempt's later stages."""
     queue_position: int | None = None
     """The gang's place among the waiting gangs of its queue, from 1."""

@@ -26,7 +26,7 @@ class DeviceCount:
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
+class Assignment:
     pod: Pod
     node: str
     claims: tuple[ClaimHold, ...] = ()
@@ -38,7 +38,7 @@ class Placement:
     id: str
     """`<attempt>-<random>`, so that a pod tells which attempt it belongs to."""
     gang_uid: str
-    seats: tuple[Seat, ...]
+    assignments: tuple[Assignment, ...]
 
 
 def attempt_of(placement_id: str) -> int:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from tutti.fit.devices.allocations import DeviceLedger
+from tutti.fit.devices.allocations import DeviceAllocations
 from tutti.model import names
 from tutti.model.claims import Allocation, Claim
 from tutti.model.devices import Slice
-from tutti.model.placement import DeviceCount, Seat
+from tutti.model.placement import Assignment, DeviceCount
 from tutti.model.pods import Pod
 
 # The API server gives up on a request after this long, so a write that has not landed by then never will.
@@ -31,11 +31,11 @@ class _Account:
     unseen: Allocation | None = None
 
 
-class FenceBooks:
+class FenceState:
     def __init__(self, on_unseen: Callable[[str, Allocation | None], None]) -> None:
         """`on_unseen` hears of each allocation that was let through and is not seen yet, and of its end."""
         self._on_unseen = on_unseen
-        self._ledger = DeviceLedger()
+        self._ledger = DeviceAllocations()
         self._accounts: dict[str, _Account] = {}
         self._guarded_pools: Counter[tuple[str, str]] = Counter()
         self._counted: dict[str, tuple[DeviceCount, ...]] = {}
@@ -54,21 +54,21 @@ class FenceBooks:
         elif isinstance(value, Slice):
             self._ledger.update_slice(old if isinstance(old, Slice) else None, value if new else None)
 
-    def assume(self, seats: Iterable[Seat]) -> None:
-        for seat in seats:
-            if seat.counted:
-                self._counted[seat.pod.uid] = seat.counted
-            for hold in seat.claims:
+    def assume(self, assignments: Iterable[Assignment]) -> None:
+        for assignment in assignments:
+            if assignment.counted:
+                self._counted[assignment.pod.uid] = assignment.counted
+            for hold in assignment.claims:
                 if hold.claim and hold.claim.allocation is None:
                     self._accounts.setdefault(hold.claim.uid, _Account()).assumed = hold.allocation
                     self._rebook(hold.claim.uid)
 
-    def forget(self, seats: Iterable[Seat], *, released: bool) -> None:
+    def forget(self, assignments: Iterable[Assignment], *, released: bool) -> None:
         """Devices that are reserved by count stay so until a released member is bound."""
-        for seat in seats:
+        for assignment in assignments:
             if not released:
-                self._uncount(seat.pod.uid)
-            for hold in seat.claims:
+                self._uncount(assignment.pod.uid)
+            for hold in assignment.claims:
                 if hold.claim and (account := self._accounts.get(hold.claim.uid)):
                     account.assumed = None
                     self._rebook(hold.claim.uid)

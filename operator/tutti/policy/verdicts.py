@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tutti.model.gang_status import Backfill, Notice, ReservedSeats
+from tutti.model.gang_status import Backfill, Notice, ReservedCapacity
 from tutti.model.phases import Reason
 from tutti.model.placement import Placement
 from tutti.model.queue import QueueStatus
@@ -35,8 +35,8 @@ class Admission:
     """A placement to carry through the admission protocol. The world already counts it as used."""
 
     placement: Placement
-    """Seats for pods that exist."""
-    reserved: tuple[ReservedSeats, ...] = ()
+    """Assignments for pods that exist."""
+    reserved: tuple[ReservedCapacity, ...] = ()
     """All room that the gang's later stages keep from now on."""
     backfill: Backfill | None = None
     rule: str = ""

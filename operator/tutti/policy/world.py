@@ -97,7 +97,7 @@ class World:
     def begin(self, placement: Placement) -> None:
         """Count a placement as used, until `end`."""
         self.in_flight[placement.gang_uid] = placement
-        self.simulator.assume(placement.id, placement.seats)
+        self.simulator.assume(placement.id, placement.assignments)
 
     def end(self, placement: Placement) -> None:
         """The placement's pods are released and speak for themselves, or its holds are undone."""

@@ -6,8 +6,8 @@ from functools import partial
 
 import structlog
 
-from tutti.cluster.informer import Table
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informer import Informer
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.adapter import Adapter
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
 from tutti.cluster.workloads.delegation import DelegatingTable
@@ -23,9 +23,9 @@ _POLL_SECONDS = 0.5
 
 
 class Kinds:
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
-        self._tables: dict[Resource, Table[Workload]] = {}
+    def __init__(self, informers: Informers) -> None:
+        self._informers = informers
+        self._tables: dict[Resource, Informer[Workload]] = {}
         self._lock = asyncio.Lock()
 
     @property
@@ -37,13 +37,13 @@ class Kinds:
         async with self._lock:
             wanted = self._makers(await self._served())
             for resource in self._tables.keys() - wanted.keys():
-                self._mirror.remove(self._tables.pop(resource))
+                self._informers.remove(self._tables.pop(resource))
             for resource in wanted.keys() - self._tables.keys():
                 self._tables[resource] = wanted[resource]()
-                self._mirror.add(self._tables[resource])
+                self._informers.add(self._tables[resource])
                 self._await_listing(self._tables[resource], PATIENCE_SECONDS)
 
-    def _await_listing(self, table: Table[Workload], seconds_left: float) -> None:
+    def _await_listing(self, table: Informer[Workload], seconds_left: float) -> None:
         """Another project's broken CRD, as when its conversion webhook is down, must not stop all gangs."""
         if table.synced.is_set() or self._tables.get(table.resource) is not table:
             return
@@ -51,25 +51,25 @@ class Kinds:
             log.error("going on without a kind", kind=table.resource.kind, cause=table.problem)
             table.synced.set()
             return
-        fails_alone = table.problem and self._mirror.pods.connected
+        fails_alone = table.problem and self._informers.pods.connected
         left = seconds_left - _POLL_SECONDS if fails_alone else PATIENCE_SECONDS
         asyncio.get_running_loop().call_later(_POLL_SECONDS, self._await_listing, table, left)
 
-    def _makers(self, served: set[Resource]) -> dict[Resource, Callable[[], Table[Workload]]]:
-        makers: dict[Resource, Callable[[], Table[Workload]]] = {
+    def _makers(self, served: set[Resource]) -> dict[Resource, Callable[[], Informer[Workload]]]:
+        makers: dict[Resource, Callable[[], Informer[Workload]]] = {
             adapter.resource: partial(_table, adapter)
             for adapter in ADAPTERS
             if adapter.resource in served and (adapter.delegate or adapter).resource in served
         }
         for group_adapter in GROUP_ADAPTERS:
             if resource := next((r for r in group_adapter.resources if r in served), None):
-                makers[resource] = partial(Table, resource, group_adapter.workload)
+                makers[resource] = partial(Informer, resource, group_adapter.workload)
         return makers
 
     async def _served(self) -> set[Resource]:
         known = [a.resource for a in ADAPTERS] + [r for a in GROUP_ADAPTERS for r in a.resources]
         roots = sorted({resource.root for resource in known})
-        answers = await asyncio.gather(*(self._mirror.client.get(root) for root in roots))
+        answers = await asyncio.gather(*(self._informers.client.get(root) for root in roots))
         listed = {
             (root, entry["name"])
             for root, answer in zip(roots, answers, strict=True)
@@ -78,7 +78,7 @@ class Kinds:
         return {resource for resource in known if (resource.root, resource.plural) in listed}
 
 
-def _table(adapter: Adapter) -> Table[Workload]:
+def _table(adapter: Adapter) -> Informer[Workload]:
     if adapter.delegate:
         return DelegatingTable(adapter, adapter.delegate)
-    return Table(adapter.resource, partial(read_workload, adapter), labelSelector=names.WORKLOAD_ID)
+    return Informer(adapter.resource, partial(read_workload, adapter), labelSelector=names.WORKLOAD_ID)

@@ -10,12 +10,12 @@ import structlog
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.events import Events
-from tutti.cluster.informers import Mirror
-from tutti.cluster.write_throttle import Rush
+from tutti.cluster.informers import Informers
+from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model.claims import Allocation
 from tutti.model.gang import Gang
 from tutti.model.phases import FINISHED
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle.steps import Effect, Step
 from tutti.runtime.mailbox import Mailbox
@@ -26,10 +26,10 @@ from tutti.runtime.protocol.admit import Admissions
 from tutti.runtime.protocol.fence import Fence
 from tutti.runtime.protocol.overlaps import Overlaps
 from tutti.runtime.settings import Settings
-from tutti.runtime.tasks import Background, insist
+from tutti.runtime.tasks import Background, retry_transient
 from tutti.runtime.webhooks.hooks import Review
 from tutti.runtime.writers.effects import REPEAT_SECONDS, Effects, OwnerFailed
-from tutti.runtime.writers.podgroup_status import Records
+from tutti.runtime.writers.podgroup_status import StatusWriter
 from tutti.runtime.writers.queue_status import QueueStatuses
 
 log = structlog.get_logger()
@@ -43,17 +43,19 @@ ORPHAN_SWEEP_SECONDS = 60.0
 
 
 class Engine:
-    def __init__(self, mirror: Mirror, metrics: Metrics, settings: Settings, term: str) -> None:
-        self._mirror, self._metrics = mirror, metrics
-        self._tasks, self._mailbox, self._rush = Background(), Mailbox(), Rush()
-        self._events = Events(mirror.client, self._rush)
-        self._fence = Fence(mirror.client, metrics, settings, term, self._count_unseen)
-        self._overlaps = Overlaps(mirror, self._fence, metrics, settings.namespace, self._tasks)
-        self._records = Records(mirror, self._events, metrics, self._rush)
-        self._effects = Effects(mirror, self._records, settings)
-        self._admissions = Admissions(mirror, self._mailbox, self._fence, self._records, metrics, self._tasks)
-        self._queues = QueueStatuses(mirror)
-        self._planner = Planner(settings, self._records.draft)
+    def __init__(self, informers: Informers, metrics: Metrics, settings: Settings, term: str) -> None:
+        self._informers, self._metrics = informers, metrics
+        self._tasks, self._mailbox, self._throttle = Background(), Mailbox(), WriteThrottle()
+        self._events = Events(informers.client, self._throttle)
+        self._fence = Fence(informers.client, metrics, settings, term, self._count_unseen)
+        self._overlaps = Overlaps(informers, self._fence, metrics, settings.namespace, self._tasks)
+        self._status_writer = StatusWriter(informers, self._events, metrics, self._throttle)
+        self._effects = Effects(informers, self._status_writer, settings)
+        self._admissions = Admissions(
+            informers, self._mailbox, self._fence, self._status_writer, metrics, self._tasks
+        )
+        self._queues = QueueStatuses(informers)
+        self._planner = Planner(settings, self._status_writer.draft)
         self._busy: set[str] = set()
         self._pass_began: float | None = None
         self._planned = False
@@ -70,19 +72,19 @@ class Engine:
 
     async def run(self) -> None:
         """Until cancelled. Whatever is under way then is left for the next leader to repair."""
-        await self._mirror.synced()
-        unsubscribe = self._mirror.subscribe(self._on_change)
-        unfollow = self._metrics.follow(self._mirror.groups, self._mirror.queues)
+        await self._informers.synced()
+        unsubscribe = self._informers.subscribe(self._on_change)
+        unfollow = self._metrics.follow(self._informers.groups, self._informers.queues)
         self.reviews.update(self._fence.reviews)
         thread = ThreadPoolExecutor(1, "planner")
         try:
             async with asyncio.TaskGroup() as loops:
                 loops.create_task(self._plan(thread))
-                loops.create_task(derive_groups(self._mirror, self._events))
+                loops.create_task(derive_groups(self._informers, self._events))
                 loops.create_task(self._fence.run(self._devices_exist))
                 loops.create_task(self._reserve_counted_devices())
                 loops.create_task(self._sweep_orphans())
-                for writer in (self._records, self._events, self._queues):
+                for writer in (self._status_writer, self._events, self._queues):
                     loops.create_task(writer.run())
         finally:
             self.reviews.clear()
@@ -92,12 +94,12 @@ class Engine:
             await self._tasks.close()
 
     def _devices_exist(self) -> bool:
-        return not self._mirror.slices.empty
+        return not self._informers.slices.empty
 
     def _on_change(self, old: object, new: object) -> None:
         self._mailbox.change(old, new)
         if isinstance(new, Pod) and new.gang and not (new.deleting or (isinstance(old, Pod) and old.node)):
-            self._rush.note()
+            self._throttle.note()
         self._fence.books.update(old, new)
         self._overlaps.check(old, new)
 
@@ -113,7 +115,7 @@ class Engine:
         loop = asyncio.get_running_loop()
         while True:
             # While a watch is down, silence says nothing, and a deadline must not pass on it.
-            while not (self._mirror.current and self._mirror.client.may_write()):
+            while not (self._informers.current and self._informers.client.may_write()):
                 await asyncio.sleep(0.05)
             began = self._pass_began = time.monotonic()
             outcome, work = await loop.run_in_executor(
@@ -139,7 +141,7 @@ class Engine:
         for gang, step in outcome.steps:
             effects = self._effects.outstanding(gang, step)
             if step.write_within:
-                self._records.defer(gang.group, step, step.write_within)
+                self._status_writer.defer(gang.group, step, step.write_within)
             if effects or step.write_within == 0:
                 self._busy.add(gang.uid)
                 self._tasks.start(self._carry_out(gang, step, effects, decided_at))
@@ -163,7 +165,7 @@ class Engine:
             again_in = REPEAT_SECONDS
             log.exception("step not carried out", gang=gang.key)
         self._busy.discard(gang.uid)
-        stored = self._mirror.groups.get(gang.group.namespace, gang.group.name)
+        stored = self._informers.groups.get(gang.group.namespace, gang.group.name)
         if stored is None or stored.uid != gang.uid:
             self._effects.forget(gang.uid)
         self._mailbox.nudge()
@@ -173,7 +175,7 @@ class Engine:
 
     def _clean_up_after(self, gang: Gang) -> None:
         """A deleted PodGroup leaves nothing held, and no job waiting for a retry that will not come."""
-        self._records.discard(gang.uid)
+        self._status_writer.discard(gang.uid)
         self._effects.forget(gang.uid)
         self._admissions.forget(gang.uid)
         if gang.status.stopped and gang.status.phase not in FINISHED:
@@ -183,7 +185,7 @@ class Engine:
 
     async def _resume_owners(self, gang: Gang) -> None:
         for owner in gang.status.stopped:
-            await insist(partial(owners.resume, self._mirror.client, gang.group.namespace, owner))
+            await retry_transient(partial(owners.resume, self._informers.client, gang.group.namespace, owner))
 
     async def _sweep_orphans(self) -> None:
         while True:
@@ -192,7 +194,9 @@ class Engine:
 
     async def _undo_orphans(self) -> None:
         def held_orphans(planner: Planner) -> list[Pod]:
-            under_way = {seat.pod.uid for p in planner.world.in_flight.values() for seat in p.seats}
+            under_way = {
+                assignment.pod.uid for p in planner.world.in_flight.values() for assignment in p.assignments
+            }
             return [pod for pod in planner.held_pods(planner.world.orphans()) if pod.uid not in under_way]
 
         if pods := await self._mailbox.ask(held_orphans):
@@ -201,14 +205,18 @@ class Engine:
     async def _reserve_counted_devices(self) -> None:
         """An earlier leader's reservations by count were only in its memory."""
 
-        def starting(planner: Planner) -> list[Seat]:
+        def starting(planner: Planner) -> list[Assignment]:
             world = planner.world
             pods = (
                 pod for gang in world.gangs.values() for pod in gang.placed if pod.pinned and not pod.node
             )
-            return [Seat(pod, pod.pinned, counted=world.simulator.counted(pod, pod.pinned)) for pod in pods]
+            return [
+                Assignment(pod, pod.pinned, counted=world.simulator.counted(pod, pod.pinned)) for pod in pods
+            ]
 
-        seats = await self._mailbox.ask(starting)
-        self._fence.books.assume(seats)
-        for seat in seats:
-            self._fence.books.update(seat.pod, self._mirror.pods.get(seat.pod.namespace, seat.pod.name))
+        assignments = await self._mailbox.ask(starting)
+        self._fence.books.assume(assignments)
+        for assignment in assignments:
+            self._fence.books.update(
+                assignment.pod, self._informers.pods.get(assignment.pod.namespace, assignment.pod.name)
+            )

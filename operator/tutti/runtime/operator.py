@@ -12,7 +12,7 @@ from aiohttp import web
 
 from tutti import __version__
 from tutti.cluster.client import ApiError, Client
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.lease import Lease
 from tutti.runtime import startup
 from tutti.runtime.discovery import Kinds
@@ -53,7 +53,7 @@ class Operator:
         identity = f"{socket.gethostname()}@{self._address}"
         self._lease = Lease(own_client, settings.namespace, identity, seize=setup.local)
         client.may_write = self._lease.held
-        self._mirror, self._metrics, self._tls = Mirror(client), Metrics(), tls.Tls()
+        self._informers, self._metrics, self._tls = Informers(client), Metrics(), tls.Tls()
         self._forwarder = server.Forwarder(self._tls, registration.service_host(settings.namespace))
         self._drain, self._crds_changed = server.Drain(), asyncio.Event()
         self._kopf = Host(own_client, self._crds_changed.set)
@@ -66,7 +66,7 @@ class Operator:
         """Work until SIGTERM or SIGINT."""
         self._handle_signals()
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self._mirror.close)
+            stack.push_async_callback(self._informers.close)
             stack.push_async_callback(self._forwarder.close)
             probes = await server.serve(self._probe_routes(), self._metrics_listeners)
             stack.push_async_callback(probes.cleanup)
@@ -97,13 +97,13 @@ class Operator:
             )
             duties.append(certificates.run())
             needs.append(certificates.loaded)
-        self._mirror.start()
+        self._informers.start()
         await _race(*duties, self._stand(needs))
 
     async def _stand(self, needs: list[asyncio.Event]) -> None:
         for need in needs:
             await need.wait()
-        await self._mirror.synced()
+        await self._informers.synced()
         tune_interpreter()
         self._serving.set()
         await _race(self._lease.run(self._lead), self._check_webhooks())
@@ -112,7 +112,7 @@ class Operator:
         if self._setup.local:
             await self._register_webhooks()
         await _happens(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
-        self._engine = Engine(self._mirror, self._metrics, self._settings, term)
+        self._engine = Engine(self._informers, self._metrics, self._settings, term)
         self._metrics.set_leader(True)
         try:
             await self._engine.run()
@@ -144,7 +144,7 @@ class Operator:
             await self._drain.wait(QUIET_SECONDS, DRAIN_SECONDS)
 
     async def _follow_kinds(self, known: asyncio.Event) -> None:
-        kinds, changed = Kinds(self._mirror), False
+        kinds, changed = Kinds(self._informers), False
         while True:
             self._crds_changed.clear()
             try:
@@ -176,7 +176,7 @@ class Operator:
             asyncio.get_running_loop().add_signal_handler(number, stop)
 
     def _webhook_routes(self) -> list[web.RouteDef]:
-        reviews = {**gating.reviews(self._mirror), **readiness.REVIEWS}
+        reviews = {**gating.reviews(self._informers), **readiness.REVIEWS}
         endpoints: dict[str, server.Endpoint] = {approval.HOOK.name: self._kopf.answer}
         endpoints |= {name: partial(server.answer, review) for name, review in reviews.items()}
         endpoints |= {hook.name: partial(self._ask_leader, hook.name) for hook in HOOKS if hook.leader_only}
@@ -212,7 +212,7 @@ class Operator:
     def _why_not_ready(self) -> str:
         if unlisted := self._unlisted():
             return unlisted
-        if not self._mirror.current:
+        if not self._informers.current:
             return "the watches are interrupted"
         if self._webhook_problem:
             return f"the API server does not reach the webhooks: {self._webhook_problem}"
@@ -226,7 +226,7 @@ class Operator:
     def _unlisted(self) -> str:
         return "; ".join(
             f"listing {table.resource.plural} {table.problem}".strip()
-            for table in self._mirror.tables
+            for table in self._informers.tables
             if not table.synced.is_set()
         )
 

@@ -43,7 +43,7 @@ async def for_each(
         raise failures[0]
 
 
-async def insist(attempt: Callable[[], Awaitable[T]], until: float = math.inf) -> T:
+async def retry_transient(attempt: Callable[[], Awaitable[T]], until: float = math.inf) -> T:
     """Try until there is a definite answer, or until this monotonic time. It must be safe to repeat."""
     pause = 0.05
     while True:
@@ -56,7 +56,7 @@ async def insist(attempt: Callable[[], Awaitable[T]], until: float = math.inf) -
         pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
 
-async def past_conflicts(act: Callable[[T], Awaitable[None]], item: T) -> None:
+async def retry_on_conflict(act: Callable[[T], Awaitable[None]], item: T) -> None:
     """Repeat a read-then-write while others get in between. An object that went meanwhile needs nothing."""
     for remaining in reversed(range(8)):
         try:

@@ -25,7 +25,7 @@ GATED = {"group": "g", "schedulingGates": [{"name": names.GATE}]}
 
 
 def room(bench, **spec):
-    return len(bench.seats(pods(64, "probe", **spec), 0))
+    return len(bench.assignments(pods(64, "probe", **spec), 0))
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def placed():
     """One pod with a CPU and a claim, assumed on n0, which has two of each."""
     bench = dra_fleet(2, cpu="2")
     bench.put(make.claim("mine"))
-    bench.assume("1-a", bench.seats([bench.put(make.pod("p", claim="mine", cpu=1, **GATED))]))
+    bench.assume("1-a", bench.assignments([bench.put(make.pod("p", claim="mine", cpu=1, **GATED))]))
     return bench
 
 
@@ -188,10 +188,10 @@ def test_quota_terms_count_a_shared_claim_once():
     bench = dra_fleet(4, cpu="8")
     bench.put(make.claim("ours", make.request(count=2)))
     members = pods(2, template="gpu", claim="ours", cpu="500m")
-    seats, expected = bench.seats(members), {"pods": 2000, "cpu": 1000, DEVICES: 4000}
-    assert bench.usage(seats) == bench.asked(members) == expected
+    assignments, expected = bench.assignments(members), {"pods": 2000, "cpu": 1000, DEVICES: 4000}
+    assert bench.usage(assignments) == bench.asked(members) == expected
     assert (bench.capacity({})[DEVICES], bench.capacity({"no": "pool"})) == (4000, {})
-    bench.assume("1-a", seats)
+    bench.assume("1-a", assignments)
     assert (bench.free({}).get(DEVICES, 0), bench.free({})["cpu"], bench.nodes_in({})) == (0, 7000, {"n0"})
 
 

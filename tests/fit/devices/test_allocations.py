@@ -1,6 +1,6 @@
 from tests.fit.bench import allocated, mig_slice, parse
 from tests.support import objects as make
-from tutti.fit.devices.allocations import DeviceLedger
+from tutti.fit.devices.allocations import DeviceAllocations
 from tutti.model.claims import DeviceId
 
 
@@ -9,7 +9,7 @@ def grant(*devices, **result):
 
 
 def ledger_of(raw=None):
-    ledger = DeviceLedger()
+    ledger = DeviceAllocations()
     ledger.update_slice(None, raw and parse(raw))
     return ledger
 

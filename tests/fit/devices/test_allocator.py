@@ -139,11 +139,11 @@ def test_it_finds_an_allocation_exactly_when_there_is_one():
         outcomes[expected] += 1
         if expected:
             taken = list(busy)
-            for seat, possible in zip(answer.seats, choices, strict=True):
-                given = sorted((g.request, g.device.device) for g in seat.claims[0].allocation.grants)
+            for assignment, possible in zip(answer.assignments, choices, strict=True):
+                given = sorted((g.request, g.device.device) for g in assignment.claims[0].allocation.grants)
                 (way,) = (w for w in possible if sorted((o["name"], d) for o, d in w) == given)
                 taken += way
             assert agree(devices, taken), seed
-            bench.assume("1-a", answer.seats)
+            bench.assume("1-a", answer.assignments)
             assert bench.verify("1-a") is None, seed
     assert min(outcomes[True], outcomes[False]) > CASES // 10

@@ -41,8 +41,8 @@ def test_busy_devices_are_counted():
 
 def test_the_large_gpu_is_left_to_the_pod_that_needs_it():
     bench = dra_fleet(*[[make.device("large"), make.device("small", memory="40Gi")]] * 3)
-    seats = bench.seats(pods(3, "any", template="gpu") + pods(3, "picky", template="big"))
-    assert [devices_of(seat) for seat in seats] == [["small"]] * 3 + [["large"]] * 3
+    assignments = bench.assignments(pods(3, "any", template="gpu") + pods(3, "picky", template="big"))
+    assert [devices_of(assignment) for assignment in assignments] == [["small"]] * 3 + [["large"]] * 3
     assert (
         "6 of 7" in bench.refusal(pods(4, "any", template="gpu") + pods(3, "picky", template="big")).message
     )
@@ -63,7 +63,10 @@ def test_a_gpu_and_a_nic_share_a_root():
             for n, roots in (("n0", "ba"), ("n1", "ac"))
         )
     )
-    found = sorted((seat.node, *devices_of(seat)) for seat in bench.seats(pods(3, template="pair")))
+    found = sorted(
+        (assignment.node, *devices_of(assignment))
+        for assignment in bench.assignments(pods(3, template="pair"))
+    )
     assert found == [("n0", "gpu-a", "nic-a"), ("n0", "gpu-b", "nic-b"), ("n1", "gpu-a", "nic-a")]
     refusal = bench.refusal(pods(4, template="pair"))
     assert refusal.reason is Reason.FRAGMENTED and ROOT in refusal.message
@@ -72,9 +75,9 @@ def test_a_gpu_and_a_nic_share_a_root():
 def test_partitions_of_one_card_exclude_each_other():
     bench = dra_fleet(0)
     bench.put(mig_slice("n0", cards=8), profile("gpu"), profile("3g.40gb"), profile("1g.10gb"))
-    assert len(bench.seats(pods(56, template="1g.10gb"))) == 56
+    assert len(bench.assignments(pods(56, template="1g.10gb"))) == 56
     mixed = pods(6, "whole", template="gpu") + pods(2, "half", template="3g.40gb")
-    assert len(bench.seats(mixed + pods(7, template="1g.10gb"))) == 15
+    assert len(bench.assignments(mixed + pods(7, template="1g.10gb"))) == 15
     bench.put(allocated("other", "n0", "c0-1g-0"))
     assert bench.refusal(pods(8, template="gpu")).fitting == 7
 
@@ -85,7 +88,7 @@ def test_a_constraint_can_read_an_identifying_attribute():
     bench.put(
         mig_slice("n0", 2), profile("3g.40gb", 2, constraints=same_card), allocated("x", "n0", "c0-1g-0")
     )
-    assert devices_of(bench.seats(pods(1, template="3g.40gb"))[0]) == ["c1-3g-0", "c1-3g-1"]
+    assert devices_of(bench.assignments(pods(1, template="3g.40gb"))[0]) == ["c1-3g-0", "c1-3g-1"]
 
 
 def test_a_selector_can_single_out_one_device():
@@ -95,8 +98,8 @@ def test_a_selector_can_single_out_one_device():
         "device.attributes['D'].exists(k, device.attributes['D'][k] == 'GPU-n1-1')",
     ):
         bench.put(make.claim_template("one", make.request(cel=cel.replace("'D'", repr(make.DRIVER)))))
-        (seat,) = bench.seats(pods(1, template="one"))
-        assert seat.claims[0].allocation.devices == (DeviceId(make.DRIVER, "n1", "gpu-1"),)
+        (assignment,) = bench.assignments(pods(1, template="one"))
+        assert assignment.claims[0].allocation.devices == (DeviceId(make.DRIVER, "n1", "gpu-1"),)
 
 
 def test_the_first_option_is_preferred_on_any_node():
@@ -108,7 +111,8 @@ def test_the_first_option_is_preferred_on_any_node():
     bench.put(make.claim_template("either", {"name": "gpu", "firstAvailable": options}))
     assert bench.where(pods(2, template="either")) == ["n1", "n1"]
     requests = [
-        seat.claims[0].allocation.grants[0].request for seat in bench.seats(pods(4, template="either"))
+        assignment.claims[0].allocation.grants[0].request
+        for assignment in bench.assignments(pods(4, template="either"))
     ]
     assert sorted(requests) == ["gpu/big"] * 3 + ["gpu/two"]
 
@@ -116,10 +120,10 @@ def test_the_first_option_is_preferred_on_any_node():
 def test_all_needs_every_device_and_a_complete_pool():
     bench = dra_fleet(2, 3)
     bench.put(make.claim_template("all", make.request(count="All")), allocated("other", "n0", "gpu-0"))
-    assert devices_of(bench.seats(pods(1, template="all"))[0]) == ["gpu-0", "gpu-1", "gpu-2"]
+    assert devices_of(bench.assignments(pods(1, template="all"))[0]) == ["gpu-0", "gpu-1", "gpu-2"]
     bench.put(make.resource_slice("n1", 3, pool={"name": "n1", "generation": 2, "resourceSliceCount": 2}))
     assert bench.refusal(pods(1, template="all")).fitting == 0
-    assert len(bench.seats(pods(4, template="gpu"))) == 4
+    assert len(bench.assignments(pods(4, template="gpu"))) == 4
 
 
 def test_only_the_newest_generation_counts_and_a_repeated_name_spoils_a_pool():
@@ -140,8 +144,12 @@ def test_admin_access_sees_busy_devices_and_takes_none():
         make.claim_template("watch", make.request(adminAccess=True)),
         allocated("a", "n0", "gpu-0", adminAccess=True),
     )
-    seats = bench.seats(pods(2, "monitor", template="watch") + pods(1, template="gpu"))
-    assert [seat.claims[0].allocation.grants[0].admin for seat in seats] == [True, True, False]
+    assignments = bench.assignments(pods(2, "monitor", template="watch") + pods(1, template="gpu"))
+    assert [assignment.claims[0].allocation.grants[0].admin for assignment in assignments] == [
+        True,
+        True,
+        False,
+    ]
 
 
 def test_a_share_is_rounded_up_by_the_policy_of_the_device():
@@ -154,7 +162,7 @@ def test_a_share_is_rounded_up_by_the_policy_of_the_device():
     bench.put(make.claim_template("part", make.request(capacity={"requests": {"memory": "21Gi"}})))
     results = [
         s.claims[0].allocation.to_json(0)["devices"]["results"][0]
-        for s in bench.seats(pods(2, template="part"))
+        for s in bench.assignments(pods(2, template="part"))
     ]
     assert [result["consumedCapacity"] for result in results] == [{"memory": "30Gi"}] * 2
     assert results[0]["shareID"] != results[1]["shareID"]
@@ -164,8 +172,10 @@ def test_a_share_is_rounded_up_by_the_policy_of_the_device():
 def test_pods_that_share_a_claim_share_its_node():
     bench = dra_fleet(1, cpu="4")
     bench.put(make.node("n1", cpu="8"), make.resource_slice("n1", 1), make.claim("ours"))
-    seats = bench.seats(pods(3, claim="ours", cpu=2))
-    assert {seat.node for seat in seats} == {"n1"} and len({seat.claims for seat in seats}) == 1
+    assignments = bench.assignments(pods(3, claim="ours", cpu=2))
+    assert {assignment.node for assignment in assignments} == {"n1"} and len(
+        {assignment.claims for assignment in assignments}
+    ) == 1
     assert bench.refusal(pods(5, claim="ours", cpu=2)).fitting == 4
     bench.put(allocated("ours", "n0", "gpu-0"))
     assert bench.where(pods(2, claim="ours", cpu=2)) == ["n0", "n0"]
@@ -177,7 +187,7 @@ def test_a_claim_serves_at_most_256_pods():
     answer = bench.ask(pods(257, claim="ours"))
     assert isinstance(answer, Invalid) and "256" in answer.message
     bench.put(allocated("ours", "n0", "gpu-0", users=[f"user-{n}" for n in range(255)]))
-    assert len(bench.seats(pods(3, claim="ours"), 1)) == 1
+    assert len(bench.assignments(pods(3, claim="ours"), 1)) == 1
 
 
 def test_devices_that_all_nodes_reach_are_given_once():
@@ -185,9 +195,9 @@ def test_devices_that_all_nodes_reach_are_given_once():
     del raw["spec"]["nodeName"]
     bench = dra_fleet(*[0] * 40, cpu="1")
     bench.put(raw)
-    seats = bench.seats(pods(30, template="gpu", cpu=1))
-    assert len({device for seat in seats for device in devices_of(seat)}) == 30
-    assert seats[0].claims[0].allocation.node_selector is None
+    assignments = bench.assignments(pods(30, template="gpu", cpu=1))
+    assert len({device for assignment in assignments for device in devices_of(assignment)}) == 30
+    assert assignments[0].claims[0].allocation.node_selector is None
     assert "30 of 31" in bench.refusal(pods(31, template="gpu", cpu=1)).message
 
 
@@ -198,9 +208,9 @@ def test_a_real_claim_is_used_once_it_exists():
             make.pod("p", template="gpu"), resourceClaimStatuses=[{"name": "gpu", "resourceClaimName": "p-1"}]
         )
     )
-    assert bench.seats([pod])[0].claims[0].claim is None
+    assert bench.assignments([pod])[0].claims[0].claim is None
     claim = bench.put(make.claim("p-1"))
-    assert bench.seats([pod])[0].claims[0].claim is claim
+    assert bench.assignments([pod])[0].claims[0].claim is claim
     raw = make.claim("p-1")
     raw["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
     bench.put(raw)
@@ -255,7 +265,7 @@ def test_configuration_is_copied_from_class_and_claim():
 
     bench = dra_fleet(1)
     bench.put(make.device_class(config=[opaque(1)]), make.claim_template("gpu", config=[opaque(2)]))
-    allocation = bench.seats(pods(1, template="gpu"))[0].claims[0].allocation
+    allocation = bench.assignments(pods(1, template="gpu"))[0].claims[0].allocation
     written = allocation.to_json(0)
     expected = [
         {"source": "FromClass", "requests": ["gpu"], **opaque(1)},
@@ -273,9 +283,10 @@ def served():
 
 
 def test_an_extended_resource_and_a_claim_compete_for_the_same_devices(served):
-    seats = served.seats(pods(3, "plain", gpus=1) + pods(3, template="gpu"))
+    assignments = served.assignments(pods(3, "plain", gpus=1) + pods(3, template="gpu"))
     assert sorted(
-        (seat.node, [(c.count, len(c.candidates)) for c in seat.counted]) for seat in seats[:3]
+        (assignment.node, [(c.count, len(c.candidates)) for c in assignment.counted])
+        for assignment in assignments[:3]
     ) == [
         ("n0", [(1, 4)]),
         ("n1", []),
@@ -286,7 +297,7 @@ def test_an_extended_resource_and_a_claim_compete_for_the_same_devices(served):
 
 def test_a_released_pod_takes_its_extended_resource_once_at_each_step(served):
     def room():
-        return len(served.seats(pods(4, template="gpu"), 0))
+        return len(served.assignments(pods(4, template="gpu"), 0))
 
     raw = make.pod("p", group="g", gpus=3, annotations={names.NODE: "n0"})
     served.put(raw)
@@ -321,9 +332,11 @@ def test_two_slices_may_each_have_a_counter_set_of_one_name(sizes):
     bench = dra_fleet(0)
     for name, size in zip("ab", sizes, strict=True):
         bench.put(part_of_pool(name, 2, [f"{name}{n}" for n in range(3)], card=size))
-    seats = bench.seats(pods(6, template="gpu"), 1)
-    assert Counter(devices_of(seat)[0][0] for seat in seats) == dict(zip("ab", sizes, strict=True))
-    bench.assume("1-a", seats)
+    assignments = bench.assignments(pods(6, template="gpu"), 1)
+    assert Counter(devices_of(assignment)[0][0] for assignment in assignments) == dict(
+        zip("ab", sizes, strict=True)
+    )
+    bench.assume("1-a", assignments)
     assert bench.verify("1-a") is None
 
 

@@ -16,13 +16,19 @@ CASES = int(os.environ.get("TUTTI_FIT_CASES", "1000"))
 BUDGET = 2_000_000
 
 
-def assert_sound(case, seats):
-    seated = [(case.gang[int(seat.pod.name[1:])], seat.node) for seat in seats]
-    assert len({seat.pod.name for seat in seats}) == len(seats)
+def assert_sound(case, assignments):
+    seated = [(case.gang[int(assignment.pod.name[1:])], assignment.node) for assignment in assignments]
+    assert len({assignment.pod.name for assignment in assignments}) == len(assignments)
     assert oracle.pods_agree(case, seated)
-    own = [seat.claims[0].allocation for seat, (worker, _) in zip(seats, seated, strict=True) if worker.wish]
+    own = [
+        assignment.claims[0].allocation
+        for assignment, (worker, _) in zip(assignments, seated, strict=True)
+        if worker.wish
+    ]
     shared = {
-        seat.claims[-1].allocation for seat, (worker, _) in zip(seats, seated, strict=True) if worker.shared
+        assignment.claims[-1].allocation
+        for assignment, (worker, _) in zip(assignments, seated, strict=True)
+        if worker.shared
     }
     gpus, everything = {(gpu.pool, gpu.name): gpu for gpu in case.gpus}, []
     for (wish, nodes), allocation in zip(oracle.claims_of(case, seated), [*own, *shared], strict=True):
@@ -53,10 +59,10 @@ def test_the_answer_is_exact(part):
         outcomes[expected] += 1
         if expected:
             try:
-                assert_sound(case, answer.seats)
+                assert_sound(case, answer.assignments)
             except AssertionError as error:
                 raise AssertionError(f"seed {seed}") from error
-            bench.assume("1-a", answer.seats)
+            bench.assume("1-a", answer.assignments)
             assert bench.verify("1-a") is None, seed
         else:
             assert answer.fitting < max(case.minimum, 1), seed
@@ -138,7 +144,7 @@ def test_partitions_of_several_like_cards_are_allocated_exactly():
         answer, expected = bench.place(Demand(tuple(members), len(members)), BUDGET), solvable(claims, busy)
         assert isinstance(answer, Placed if expected else NoFit), seed
         assert not expected or disjoint(
-            [*busy, *(name for seat in answer.seats for name in devices_of(seat))]
+            [*busy, *(name for assignment in answer.assignments for name in devices_of(assignment))]
         )
         outcomes[expected] += 1
     assert min(outcomes[True], outcomes[False]) > CASES // 100

@@ -85,14 +85,14 @@ def test_a_cordon_keeps_off_all_but_those_that_tolerate_it():
 def test_it_finds_the_packing_that_first_fit_misses():
     members = [pod for size, count in ((2, 4), (3, 4), (4, 1)) for pod in pods(count, f"s{size}", gpus=size)]
     load = Counter()
-    for seat in plugin_fleet(8, 8, 8).seats(members):
-        load[seat.node] += seat.pod.needs.requests[make.GPU] // 1000
+    for assignment in plugin_fleet(8, 8, 8).assignments(members):
+        load[assignment.node] += assignment.pod.needs.requests[make.GPU] // 1000
     assert load == {"n0": 8, "n1": 8, "n2": 8}
 
 
 def test_a_large_tight_packing_is_found_within_the_default_budget():
     members = pods(200, "three", gpus=3) + pods(100, "two", gpus=2)
-    assert len(plugin_fleet(*[8] * 100).seats(members)) == 300
+    assert len(plugin_fleet(*[8] * 100).assignments(members)) == 300
 
 
 def test_a_launcher_that_costs_one_worker_is_refused_by_proof():
@@ -116,17 +116,17 @@ def test_the_fullest_nodes_are_filled_first():
 
 def test_an_elastic_gang_gets_its_earliest_pods_up_to_its_maximum():
     bench, members = plugin_fleet(3, 3), pods(12, gpus=1)
-    assert [seat.pod for seat in bench.seats(members, 2)] == members[:6]
-    assert [seat.pod for seat in bench.seats(members, 2, maximum=4)] == members[:4]
-    assert plugin_fleet(0).seats(members, 0) == ()
+    assert [assignment.pod for assignment in bench.assignments(members, 2)] == members[:6]
+    assert [assignment.pod for assignment in bench.assignments(members, 2, maximum=4)] == members[:4]
+    assert plugin_fleet(0).assignments(members, 0) == ()
 
 
 def test_role_minimums_choose_which_pods():
     members = pods(4, gpus=1, labels={names.ROLE: "worker"}) + pods(
         1, "m", gpus=2, labels={names.ROLE: "Master"}
     )
-    seats = plugin_fleet(4).seats(members, 3, role_minimums={"master": 1})
-    assert Counter(seat.pod.role for seat in seats) == {"worker": 2, "master": 1}
+    assignments = plugin_fleet(4).assignments(members, 3, role_minimums={"master": 1})
+    assert Counter(assignment.pod.role for assignment in assignments) == {"worker": 2, "master": 1}
     refusal = plugin_fleet(8).refusal(members, 3, role_minimums={"master": 2})
     assert (refusal.reason, refusal.message) == (
         Reason.WAITING_FOR_MEMBERS,
@@ -179,8 +179,10 @@ def test_a_running_pod_repels_the_gang_only_from_its_own_namespace():
 
 def test_workers_follow_their_launcher_into_a_domain_that_holds_them_all():
     members = pods(40, gpus=1, affinity=near("rack", "launcher")) + pods(1, "launcher", cpu=1)
-    seats = racks(a=2, b=4, c=5, d=3).seats(members)
-    assert {seat.node[0] for seat in seats} == {"c"} and seats[0].pod.name == "launcher-0"
+    assignments = racks(a=2, b=4, c=5, d=3).assignments(members)
+    assert {assignment.node[0] for assignment in assignments} == {"c"} and assignments[
+        0
+    ].pod.name == "launcher-0"
     assert racks(a=2, b=4, d=3).refusal(members).reason is Reason.FRAGMENTED
 
 
@@ -291,7 +293,11 @@ def test_soft_preferences_choose_among_nodes_that_fit():
         "preference": {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["c"]}]},
     }
     affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}}
-    assert [seat.node for seat in bench.seats(pods(3, gpus=8, affinity=affinity))] == ["c0", "b0", "a0"]
+    assert [assignment.node for assignment in bench.assignments(pods(3, gpus=8, affinity=affinity))] == [
+        "c0",
+        "b0",
+        "a0",
+    ]
 
 
 def test_affinity_to_a_pod_that_is_not_there_says_so():

@@ -139,7 +139,9 @@ def test_a_later_stage_is_placed_with_the_first_and_keeps_its_room(dra, restart)
     cluster.apply(*gpu_nodes(1, dra=dra, prefix="extra"))
     cluster.advance()
     assert len(cluster.running("train")) == 2
-    assert [(seats.role, seats.count) for seats in cluster.status("train").reserved] == [("launcher", 1)]
+    assert [(assignments.role, assignments.count) for assignments in cluster.status("train").reserved] == [
+        ("launcher", 1)
+    ]
     if restart:
         cluster.restart()
     cluster.submit("rival", 1, **want)
@@ -293,5 +295,7 @@ def test_a_forecast_names_the_victims_and_leaves_the_world_as_it_was():
     assert [demand.minimum for demand in demands_of(world, world.gangs["high"])] == [2]
     assert expected_end(world.gangs["low"]) == low.starts[0] + 3600
     cluster.apply(objects.node("extra", gpus=2))
-    assert {seat.node for seat in forecast(world, "high", cluster.now).admission.placement.seats} == {"extra"}
+    assert {
+        assignment.node for assignment in forecast(world, "high", cluster.now).admission.placement.assignments
+    } == {"extra"}
     assert not world.in_flight

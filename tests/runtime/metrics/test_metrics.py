@@ -5,7 +5,7 @@ import itertools
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tutti.cluster.informer import Table
+from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
 from tutti.model.queue import Queue
 from tutti.model.raw import format_time
@@ -19,7 +19,7 @@ ALLOCATED, STRANDED, LOST = (f"tutti_{kind}_gpu_seconds_total" for kind in ("all
 class Rig:
     def __init__(self):
         self.now = 0
-        self.groups, self.queues = Table(POD_GROUPS, PodGroup.from_json), Table(QUEUES, Queue.from_json)
+        self.groups, self.queues = Informer(POD_GROUPS, PodGroup.from_json), Informer(QUEUES, Queue.from_json)
         self._versions = itertools.count(1)
         self.restart()
 

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.cluster import ROOT
 from tests.support.objects import dra_nodes, gang_job
 from tests.support.waiting import eventually
-from tutti.cluster.informer import Table
+from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
 from tutti.model.resources import POD_GROUPS
 from tutti.runtime.metrics.registry import Metrics
@@ -43,7 +43,7 @@ def promtool(*args):
 
 def exported():
     metrics = Metrics()
-    metrics.follow(Table(POD_GROUPS, PodGroup.from_json))
+    metrics.follow(Informer(POD_GROUPS, PodGroup.from_json))
     metrics.set_fence_live(True)
     families = text_string_to_metric_families(metrics.render().decode())
     return [family for family in families if family.name.startswith("tutti_")]

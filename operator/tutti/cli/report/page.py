@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from tutti.cli.output import age, clean, plural
 from tutti.cli.report.tables import LEFT_OUT, NO_COST_CENTER, cells, coverage, hours, titles
-from tutti.policy.explaining.gpu_time import Ledger, Total
+from tutti.policy.explaining.gpu_time import GpuTimeReport, Total
 
 JOBS_SHOWN = 200
 _MEANINGS = {
@@ -23,7 +23,7 @@ _WAITS = {
 }
 
 
-def as_html(ledger: Ledger) -> str:
+def as_html(ledger: GpuTimeReport) -> str:
     style = files(__package__).joinpath("page.css").read_text()
     priced = f" One GPU-hour is priced at {ledger.rate:g}." if ledger.rate is not None else ""
     page = f"""<!doctype html>
@@ -46,7 +46,7 @@ def as_html(ledger: Ledger) -> str:
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _sections(ledger: Ledger) -> str:
+def _sections(ledger: GpuTimeReport) -> str:
     jobs = ledger.by_job()
     more = f"<p>The {JOBS_SHOWN} largest of {len(jobs)} jobs. The CSV report lists them all.</p>"
     return "\n".join(
@@ -61,7 +61,7 @@ def _sections(ledger: Ledger) -> str:
     )
 
 
-def _cards(ledger: Ledger) -> str:
+def _cards(ledger: GpuTimeReport) -> str:
     total, cards = ledger.total, []
     for kind, meaning in _MEANINGS.items():
         value = getattr(total, kind)
@@ -78,7 +78,7 @@ def _card(key: str, title: str, value: str, remark: str) -> str:
     return f'<div class="card" id="{key}">{title}<strong>{_text(value)}</strong><p>{_text(remark)}</p></div>'
 
 
-def _breakdown(name: str, totals: list[Total], ledger: Ledger) -> str:
+def _breakdown(name: str, totals: list[Total], ledger: GpuTimeReport) -> str:
     largest, of_jobs = max(total.allocated for total in totals), name == "job"
     rows = []
     for total in totals:

@@ -5,7 +5,7 @@ import io
 
 from tutti.cli.output import age, clean, heading, plural, say, table
 from tutti.model.raw import Json, format_time
-from tutti.policy.explaining.gpu_time import Ledger, Total
+from tutti.policy.explaining.gpu_time import GpuTimeReport, Total
 
 JOBS_SHOWN = 20
 NO_COST_CENTER = "(none)"
@@ -14,7 +14,7 @@ LEFT_OUT = "Gangs whose PodGroup has been deleted are not included."
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
-def coverage(ledger: Ledger) -> str:
+def coverage(ledger: GpuTimeReport) -> str:
     where = f"namespace {ledger.namespace}" if ledger.namespace else "all namespaces"
     if not ledger.total.accounts:
         return f"No gangs in {where} at {format_time(ledger.end)}."
@@ -26,7 +26,7 @@ def hours(value: float) -> str:
     return "<0.01" if 0 < value < 0.005 else f"{value:,.2f}"
 
 
-def titles(ledger: Ledger, *, of_jobs: bool) -> list[str]:
+def titles(ledger: GpuTimeReport, *, of_jobs: bool) -> list[str]:
     costs = ["Cost", "Wasted cost"] if ledger.rate is not None else []
     rest = (
         ["Waited", "Attempts", "Phase"] if of_jobs else ["Median wait", "Longest wait", "Jobs", "Completed"]
@@ -34,7 +34,7 @@ def titles(ledger: Ledger, *, of_jobs: bool) -> list[str]:
     return ["Useful", "Stranded", "Lost", *costs, *rest]
 
 
-def cells(total: Total, ledger: Ledger, *, of_jobs: bool) -> list[str]:
+def cells(total: Total, ledger: GpuTimeReport, *, of_jobs: bool) -> list[str]:
     rate = ledger.rate
     costs = [f"{total.allocated * rate:,.2f}", f"{total.wasted * rate:,.2f}"] if rate is not None else []
     if of_jobs:
@@ -50,7 +50,7 @@ def cells(total: Total, ledger: Ledger, *, of_jobs: bool) -> list[str]:
     return [hours(total.useful), hours(total.stranded), hours(total.lost), *costs, *rest]
 
 
-def show(ledger: Ledger) -> None:
+def show(ledger: GpuTimeReport) -> None:
     say(coverage(ledger))
     say(LEFT_OUT)
     if not ledger.total.accounts:
@@ -76,7 +76,7 @@ def show(ledger: Ledger) -> None:
     )
 
 
-def as_data(ledger: Ledger) -> Json:
+def as_data(ledger: GpuTimeReport) -> Json:
     def summed(total: Total) -> Json:
         return {
             **_amounts(total, ledger.rate),
@@ -98,7 +98,7 @@ def as_data(ledger: Ledger) -> Json:
     }
 
 
-def as_csv(ledger: Ledger) -> str:
+def as_csv(ledger: GpuTimeReport) -> str:
     """One row for each job, so that a spreadsheet can add them up any way."""
     amounts = _amounts(ledger.total, ledger.rate)
     fields = ["namespace", "name", "queue", "costCenter", "phase", "attempts", "created", "finished"]
@@ -121,7 +121,7 @@ def _as_text(value: str) -> str:
     return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _period(ledger: Ledger) -> Json:
+def _period(ledger: GpuTimeReport) -> Json:
     return {"periodStart": format_time(ledger.start), "periodEnd": format_time(ledger.end)}
 
 

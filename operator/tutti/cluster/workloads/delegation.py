@@ -3,7 +3,7 @@
 import asyncio
 
 from tutti.cluster.client import Client
-from tutti.cluster.informer import Table
+from tutti.cluster.informer import Informer
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter
 from tutti.cluster.workloads.paths import labels_of
 from tutti.cluster.workloads.planning import own_id, read_workload
@@ -12,14 +12,14 @@ from tutti.model.raw import Json
 from tutti.model.workload import Workload
 
 
-class DelegatingTable(Table[Workload]):
+class DelegatingTable(Informer[Workload]):
     """Reads each workload together with its delegate, and again whenever that changes."""
 
     def __init__(self, adapter: Adapter, delegate: Adapter) -> None:
         super().__init__(adapter.resource, self._read, labelSelector=names.WORKLOAD_ID)
         self._adapter = adapter
         self._raws: dict[tuple[str, str], Json] = {}
-        self._delegates: Table[Json] = Table(
+        self._delegates: Informer[Json] = Informer(
             delegate.resource,
             lambda raw: raw if own_id(adapter, raw) else None,
             labelSelector=names.WORKLOAD_ID,

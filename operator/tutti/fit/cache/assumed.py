@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tutti.fit.cache.nodes import ANY_POD, Index, Occupant
+from tutti.fit.cache.nodes import ANY_POD, NodeCache, Occupant
 from tutti.model.claims import Allocation, Claim
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 
 K = TypeVar("K")
@@ -16,19 +16,19 @@ V = TypeVar("V")
 _MOST_AWAITED = 200_000
 
 
-class Holdings:
-    def __init__(self, index: Index) -> None:
+class AssumeCache:
+    def __init__(self, index: NodeCache) -> None:
         self.index = index
         self.pods: dict[str, Pod] = {}
         """By UID; only those that take room."""
         self.claims: dict[tuple[str, str], Claim] = {}
         self.claims_by_uid: dict[str, Claim] = {}
-        self.placements: dict[str, dict[str, Seat]] = {}
-        """By ID, then by the key under which the seat occupies its node."""
+        self.placements: dict[str, dict[str, Assignment]] = {}
+        """By ID, then by the key under which the assignment occupies its node."""
         self.room_version = 0
         self.taken_version = 0
         self._awaited: set[Hashable] = set()
-        self._seats: dict[str, dict[str, Seat]] = {}
+        self._assignments: dict[str, dict[str, Assignment]] = {}
         self._seat_allocations: dict[str, dict[tuple[str, str], Allocation]] = {}
         self._foreign: dict[str, Allocation] = {}
         self._claims_of: dict[str, dict[str, Claim]] = {}
@@ -81,25 +81,25 @@ class Holdings:
             self._foreign[claim_uid] = allocation
         self._allocate(claim_uid)
 
-    def assume(self, placement: str, seats: Iterable[Seat]) -> None:
+    def assume(self, placement: str, assignments: Iterable[Assignment]) -> None:
         self.forget(placement)
         keyed = self.placements[placement] = {}
-        for number, seat in enumerate(seats):
-            key = seat.pod.uid
-            if key in keyed or not key or (seat.pod.planned and key in self._seats):
+        for number, assignment in enumerate(assignments):
+            key = assignment.pod.uid
+            if key in keyed or not key or (assignment.pod.planned and key in self._assignments):
                 key = f"{placement}#{number}"
-            keyed[key] = seat
-            self._seats.setdefault(key, {})[placement] = seat
+            keyed[key] = assignment
+            self._assignments.setdefault(key, {})[placement] = assignment
             self._place(key)
-            for claim_key, allocation in allocations_of(key, seat):
+            for claim_key, allocation in allocations_of(key, assignment):
                 self._seat_allocations.setdefault(claim_key, {})[placement, key] = allocation
                 self._allocate(claim_key)
 
     def forget(self, placement: str) -> None:
-        for key, seat in self.placements.pop(placement, {}).items():
-            _discard(self._seats, key, placement)
+        for key, assignment in self.placements.pop(placement, {}).items():
+            _discard(self._assignments, key, placement)
             self._place(key)
-            for claim_key, _ in allocations_of(key, seat):
+            for claim_key, _ in allocations_of(key, assignment):
                 _discard(self._seat_allocations, claim_key, (placement, key))
                 self._allocate(claim_key)
 
@@ -162,8 +162,8 @@ class Holdings:
 
     def _claim_keys(self, key: str) -> Iterator[str]:
         yield from self._claims_of.get(key, ())
-        for seat in self._seats[key].values() if key in self._seats else ():
-            yield from (claim_key for claim_key, _ in allocations_of(key, seat))
+        for assignment in self._assignments[key].values() if key in self._assignments else ():
+            yield from (claim_key for claim_key, _ in allocations_of(key, assignment))
 
     def _occupant(self, key: str) -> Occupant | None:
         if key in self._hidden or key in self._lifted:
@@ -171,9 +171,9 @@ class Holdings:
         pod = self.pods.get(key)
         if pod is not None and (node := pod.occupies):
             return Occupant(key, pod, node)
-        if key in self._seats:
-            seat = next(reversed(self._seats[key].values()))
-            return Occupant(key, seat.pod, seat.node)
+        if key in self._assignments:
+            assignment = next(reversed(self._assignments[key].values()))
+            return Occupant(key, assignment.pod, assignment.node)
         return None if pod is None else Occupant(key, pod, pod.nominated, nominee=not pod.gated)
 
     def _place(self, key: str, *, quietly: bool = False) -> None:
@@ -229,9 +229,9 @@ class Holdings:
                 self.freed()
 
 
-def allocations_of(key: str, seat: Seat) -> Iterator[tuple[str, Allocation]]:
-    """Each of a seat's allocations, with its key in the ledger."""
-    for number, hold in enumerate(seat.claims):
+def allocations_of(key: str, assignment: Assignment) -> Iterator[tuple[str, Allocation]]:
+    """Each of an assignment's allocations, with its key in the ledger."""
+    for number, hold in enumerate(assignment.claims):
         yield hold.claim.uid if hold.claim else f"{key}/{number}", hold.allocation
 
 

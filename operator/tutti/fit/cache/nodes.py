@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tutti.fit.devices.allocations import DeviceLedger, Pool, PoolKey
-from tutti.fit.devices.node_devices import Shelf, Use
+from tutti.fit.devices.allocations import DeviceAllocations, Pool, PoolKey
+from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices
 from tutti.model.claims import Allocation, DeviceId
 from tutti.model.devices import Device, Reach, Slice
 from tutti.model.needs import HostPort, PodTerm
@@ -30,7 +30,7 @@ class Occupant:
     """A foreign pod that is only nominated. It keeps off pods of its own priority or less."""
 
 
-class Spot:
+class NodeInfo:
     """A node's name and all that is on it. Pods and slices may name a node that is not known."""
 
     __slots__ = ("name", "node", "nominees", "occupants", "pools", "ports", "shelf", "unbound", "use", "used")
@@ -45,8 +45,8 @@ class Spot:
         self.used: dict[str, int] = {}
         self.ports: list[HostPort] = []
         self.pools: tuple[PoolKey, ...] = ()
-        self.shelf: Shelf | None = None
-        self.use: tuple[Use, int] | None = None
+        self.shelf: NodeDevices | None = None
+        self.use: tuple[DeviceUsage, int] | None = None
 
 
 class Journal:
@@ -81,10 +81,10 @@ class Journal:
         return names
 
 
-class Index:
+class NodeCache:
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.spots: dict[str, Spot] = {}
+        self.spots: dict[str, NodeInfo] = {}
         self.occupants: dict[str, Occupant] = {}
         self.namespaces: dict[str, dict[str, str]] = {}
         self.repellers: dict[tuple[str, PodTerm], dict[str, Occupant]] = {}
@@ -92,7 +92,7 @@ class Index:
         self.unbound: dict[str, Occupant] = {}
         self.softly_tainted: set[str] = set()
         self.volume_users: dict[tuple[str, str], dict[str, Occupant]] = {}
-        self.ledger = DeviceLedger()
+        self.ledger = DeviceAllocations()
         self.changes = Journal()
         self.hardware_changes = Journal()
         """Only what would matter if no pod ran."""
@@ -101,7 +101,7 @@ class Index:
         self._terms_by_sign: dict[Hashable, dict[tuple[str, PodTerm], None]] = {}
         self._pools: dict[PoolKey, Pool] = {}
         self._wide_pools: dict[PoolKey, Pool] = {}
-        self._wide_shelf: Shelf | None = None
+        self._wide_shelf: NodeDevices | None = None
         self._changed_pools: set[PoolKey] = set()
         self._changed_devices: set[DeviceId] = set()
         self._domains: dict[str, dict[str, list[str]]] = {}
@@ -159,12 +159,12 @@ class Index:
         self.changes.trim(len(self.spots))
         self.hardware_changes.trim(len(self.spots))
 
-    def shelf(self, spot: Spot) -> Shelf:
+    def shelf(self, spot: NodeInfo) -> NodeDevices:
         if spot.shelf is None:
             spot.shelf = self.joint_shelf([spot])
         return spot.shelf
 
-    def joint_shelf(self, spots: list[Spot]) -> Shelf:
+    def joint_shelf(self, spots: list[NodeInfo]) -> NodeDevices:
         """The devices that any of the nodes can reach."""
         stock: dict[PoolKey, list[Device]] = {}
         for spot in spots:
@@ -174,12 +174,12 @@ class Index:
             for reach in pool.roaming:
                 if any(spot.node and reaches(reach, spot.node) for spot in spots):
                     stock.setdefault(key, []).extend(pool.by_reach[reach])
-        return Shelf([(key, self._pools[key], stock[key]) for key in sorted(stock)])
+        return NodeDevices([(key, self._pools[key], stock[key]) for key in sorted(stock)])
 
-    def wide_shelf(self) -> Shelf:
+    def wide_shelf(self) -> NodeDevices:
         """All devices that concern more than one node."""
         if self._wide_shelf is None:
-            self._wide_shelf = Shelf(
+            self._wide_shelf = NodeDevices(
                 [
                     (key, pool, [d for devices in pool.by_reach.values() for d in devices if pool.is_wide(d)])
                     for key, pool in sorted(self._wide_pools.items())
@@ -187,7 +187,7 @@ class Index:
             )
         return self._wide_shelf
 
-    def use(self, spot: Spot) -> Use:
+    def use(self, spot: NodeInfo) -> DeviceUsage:
         shelf = self.shelf(spot)
         if spot.use is None or (shelf.layout.wide and spot.use[1] != self.wide_stamp):
             spot.use = (shelf.use(self.ledger), self.wide_stamp)
@@ -292,10 +292,10 @@ class Index:
                 self.hardware_changes.touch(spot.name)
                 self._touch(spot)
 
-    def _spot(self, name: str) -> Spot:
-        return self.spots.get(name) or self.spots.setdefault(name, Spot(name))
+    def _spot(self, name: str) -> NodeInfo:
+        return self.spots.get(name) or self.spots.setdefault(name, NodeInfo(name))
 
-    def _touch(self, spot: Spot) -> None:
+    def _touch(self, spot: NodeInfo) -> None:
         self.changes.touch(spot.name)
         if not (spot.node or spot.occupants or spot.nominees or spot.pools):
             del self.spots[spot.name]

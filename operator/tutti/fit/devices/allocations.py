@@ -76,7 +76,7 @@ _NO_POOL = Pool()
 _Users = tuple[tuple[str, Grant], ...]
 
 
-class DeviceLedger:
+class DeviceAllocations:
     """Admin access takes nothing, so it neither conflicts nor is recorded as a use."""
 
     def __init__(self) -> None:

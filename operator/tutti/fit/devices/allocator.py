@@ -7,20 +7,20 @@ from functools import reduce
 from operator import or_
 
 from tutti.fit.budget import Budget
-from tutti.fit.devices.claims import Match, Pick, Want
+from tutti.fit.devices.claims import Match, ResolvedClaim, ResolvedRequest
 from tutti.fit.devices.counting import at_most
-from tutti.fit.devices.node_devices import Shelf, Use, bits
+from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices, bits
 from tutti.fit.devices.symmetry import Symmetry
 from tutti.model.claims import MAX_DEVICES
 
-Picked = list[tuple[Pick, int]]
+Picked = list[tuple[ResolvedRequest, int]]
 """For one claim: each option that was chosen, with a position on the shelf."""
 
 _MOST_MASKS = 24
 
 
 def allocate(
-    shelf: Shelf, use: Use, claims: Sequence[tuple[Want, int]], budget: Budget
+    shelf: NodeDevices, use: DeviceUsage, claims: Sequence[tuple[ResolvedClaim, int]], budget: Budget
 ) -> list[Picked] | None:
     """Each claim comes with the mask of devices that its pods can reach. Raises OutOfBudget."""
     if all(reach == shelf.layout.everything for _, reach in claims):
@@ -32,7 +32,7 @@ def allocate(
 
 @dataclass(slots=True)
 class _Claim:
-    want: Want
+    want: ResolvedClaim
     reach: int
     picked: Picked = field(default_factory=list)
     held: int = 0
@@ -41,11 +41,19 @@ class _Claim:
 
 
 class _Allocator:
-    def __init__(self, shelf: Shelf, use: Use, claims: Sequence[tuple[Want, int]], budget: Budget) -> None:
+    def __init__(
+        self,
+        shelf: NodeDevices,
+        use: DeviceUsage,
+        claims: Sequence[tuple[ResolvedClaim, int]],
+        budget: Budget,
+    ) -> None:
         self.layout, self.budget = shelf.layout, budget
         self.claims = [_Claim(want, reach) for want, reach in claims]
         wants = dict.fromkeys(want for want, _ in claims)
-        self.matches: dict[Pick, Match] = {p: p.match(shelf, budget) for want in wants for p in want.picks}
+        self.matches: dict[ResolvedRequest, Match] = {
+            p: p.match(shelf, budget) for want in wants for p in want.picks
+        }
         self.free, self.taken = use.free, use.taken
         self.shares = Counter(bits(use.shared))
         self.consumed, self.counters = Counter(use.consumed), dict(use.counters)
@@ -172,7 +180,7 @@ class _Allocator:
                     yield from self._requests(claim, number + 1)
 
     def _choose(
-        self, claim: _Claim, pick: Pick, candidates: list[int], start: int, count: int
+        self, claim: _Claim, pick: ResolvedRequest, candidates: list[int], start: int, count: int
     ) -> Iterator[None]:
         if not count:
             yield
@@ -190,14 +198,14 @@ class _Allocator:
                 yield from self._choose(claim, pick, candidates, index + 1, count - 1)
                 self._apply(claim, pick, position, -1)
 
-    def _has_capacity(self, pick: Pick, position: int) -> bool:
+    def _has_capacity(self, pick: ResolvedRequest, position: int) -> bool:
         kind = self.layout.slots[position].kind
         if not kind.shareable or pick.option.admin:
             return True
         share = pick.share(kind) or ()
         return all(self.consumed[position, name] + n <= kind.capacity[name].value for name, n in share)
 
-    def _permits(self, claim: _Claim, pick: Pick, position: int) -> bool:
+    def _permits(self, claim: _Claim, pick: ResolvedRequest, position: int) -> bool:
         for number, rule in pick.constraints:
             earlier = claim.values.get(number)
             if earlier and (self.layout.values(rule.attribute)[position] in earlier) == rule.distinct:
@@ -207,7 +215,7 @@ class _Allocator:
         draws = () if self.shares[position] else self.layout.draws[position]
         return all(n <= self.counters[key] for key, n in draws) and self._has_capacity(pick, position)
 
-    def _apply(self, claim: _Claim, pick: Pick, position: int, sign: int) -> None:
+    def _apply(self, claim: _Claim, pick: ResolvedRequest, position: int, sign: int) -> None:
         """Take the device, or with a sign of -1 give it back."""
         kind, bit = self.layout.slots[position].kind, 1 << position
         if sign > 0:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tutti.fit.budget import Budget
 from tutti.fit.demand import Invalid, Unknown
 from tutti.fit.devices.cel import Selector, selector
-from tutti.fit.devices.node_devices import Shelf
+from tutti.fit.devices.node_devices import NodeDevices
 from tutti.model.claims import Allocation, ClaimSpec, Config, Constraint, DeviceId, Grant, Option
 from tutti.model.devices import IMPLICIT_RESOURCE_PREFIX, Capacity, Device, DeviceClass, DeviceKind, qualified
 from tutti.model.phases import Reason
@@ -37,7 +37,7 @@ class Match:
     unknown: str = ""
 
 
-class Pick:
+class ResolvedRequest:
     """An option with its class."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Pick:
         )
         """Picks with equal keys select the same devices."""
 
-    def match(self, shelf: Shelf, budget: Budget) -> Match:
+    def match(self, shelf: NodeDevices, budget: Budget) -> Match:
         known = shelf.matches if self.personal else shelf.layout.matches
         found: Match | None = known.get(self.key)
         if found is None:
@@ -78,7 +78,7 @@ class Pick:
             share.append((name, amount))
         return None if asked else tuple(share)
 
-    def _match(self, shelf: Shelf, budget: Budget) -> Match:
+    def _match(self, shelf: NodeDevices, budget: Budget) -> Match:
         found = Match()
         for position, device in enumerate(shelf.devices):
             kind, bit = device.kind, 1 << position
@@ -101,13 +101,13 @@ class Pick:
         return found
 
 
-Choice = tuple[Pick, DeviceId, Device]
+Choice = tuple[ResolvedRequest, DeviceId, Device]
 
 
-class Want:
+class ResolvedClaim:
     """One claim, ready for the allocator. Compared by identity: the catalog makes one for each spec."""
 
-    def __init__(self, spec: ClaimSpec, requests: list[list[Pick]]) -> None:
+    def __init__(self, spec: ClaimSpec, requests: list[list[ResolvedRequest]]) -> None:
         self.spec, self.requests = spec, requests
         self.picks = [pick for options in requests for pick in options]
         self.tested = [p for options in requests for p in options if p is options[0] or not p.option.count]
@@ -115,8 +115,8 @@ class Want:
         self.personal = any(pick.personal for pick in self.picks)
         self.first_choice = self
         if len(self.picks) > len(requests):
-            self.first_choice = Want(spec, [options[:1] for options in requests])
-        self._configs: dict[tuple[Pick, ...], tuple[Config, ...]] = {}
+            self.first_choice = ResolvedClaim(spec, [options[:1] for options in requests])
+        self._configs: dict[tuple[ResolvedRequest, ...], tuple[Config, ...]] = {}
 
     def allocation(self, choices: Sequence[Choice], node: str, owner: str) -> Allocation:
         """What the scheduler would write. `owner` is unique to the claim, and seeds its share IDs."""
@@ -143,7 +143,7 @@ class Want:
             tuple(grants), _where([choice[2] for choice in choices], node), self._configs[picks]
         )
 
-    def _config(self, picks: tuple[Pick, ...]) -> tuple[Config, ...]:
+    def _config(self, picks: tuple[ResolvedRequest, ...]) -> tuple[Config, ...]:
         requests: dict[DeviceClass, list[str]] = {}
         for pick in picks:
             requests.setdefault(pick.device_class, []).append(pick.option.name)
@@ -168,7 +168,7 @@ class Catalog:
         self.classes: dict[str, DeviceClass] = {}
         self.serving: dict[str, DeviceClass] = {}
         """By the name of an extended resource."""
-        self._wants: dict[ClaimSpec, Want] = {}
+        self._wants: dict[ClaimSpec, ResolvedClaim] = {}
 
     def update(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
         if old is not None:
@@ -182,7 +182,7 @@ class Catalog:
             if entry.extended_resource:
                 self.serving.setdefault(entry.extended_resource, entry)
 
-    def want(self, spec: ClaimSpec, source: str) -> Want:
+    def want(self, spec: ClaimSpec, source: str) -> ResolvedClaim:
         """Raises Unanswerable, with a message about `source`."""
         want = self._wants.get(spec)
         if want is None:
@@ -192,22 +192,24 @@ class Catalog:
                 raise Unanswerable(
                     Unknown(f"{source} uses {spec.unknown}, which Tutti does not model.", False)
                 )
-            want = Want(spec, [[self._pick(option, spec, source) for option in r] for r in spec.requests])
+            want = ResolvedClaim(
+                spec, [[self._pick(option, spec, source) for option in r] for r in spec.requests]
+            )
             if len(self._wants) >= _REMEMBERED_WANTS:
                 self._wants.clear()
             self._wants[spec] = want
         return want
 
-    def plain(self, device_class: str, count: int = 1) -> Want:
+    def plain(self, device_class: str, count: int = 1) -> ResolvedClaim:
         """So many devices of a class, as an extended resource asks for them."""
         spec = ClaimSpec(((Option("devices", device_class, count=count),),))
         return self.want(spec, f"DeviceClass {device_class}")
 
-    def _pick(self, option: Option, spec: ClaimSpec, source: str) -> Pick:
+    def _pick(self, option: Option, spec: ClaimSpec, source: str) -> ResolvedRequest:
         if option.device_class not in self.classes:
             message = f"{source} asks for DeviceClass {option.device_class}, which does not exist."
             raise Unanswerable(Invalid(message, Reason.NO_MATCHING_DEVICES))
-        pick = Pick(option, self.classes[option.device_class], spec.constraints)
+        pick = ResolvedRequest(option, self.classes[option.device_class], spec.constraints)
         for entry in pick.selectors:
             shown = quoted(entry.expression)
             if entry.malformed:

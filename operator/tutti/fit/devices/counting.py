@@ -4,22 +4,24 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from tutti.fit.budget import Budget
-from tutti.fit.devices.claims import Pick, Want
-from tutti.fit.devices.node_devices import Shelf, Use, bits
+from tutti.fit.devices.claims import ResolvedClaim, ResolvedRequest
+from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices, bits
 from tutti.model.claims import MAX_DEVICES
 
 UNLIMITED = 1 << 30
 _MOST_CARD_STATES = 2000
 
 
-def at_most(shelf: Shelf, use: Use, wants: Sequence[Want], budget: Budget) -> tuple[int, bool]:
+def at_most(
+    shelf: NodeDevices, use: DeviceUsage, wants: Sequence[ResolvedClaim], budget: Budget
+) -> tuple[int, bool]:
     """An upper bound on how often all these claims can be allocated, and whether it is surely reached."""
     layout, free = shelf.layout, use.free
     most, exact, seen = UNLIMITED, True, 0
     for want in wants:
         if any(pick.match(shelf, budget).failed for pick in want.tested):
             return 0, True
-        plain: dict[Pick, tuple[int, int]] = {}
+        plain: dict[ResolvedRequest, tuple[int, int]] = {}
         for options in want.requests:
             pick, count = options[0], options[0].option.count
             mask = pick.match(shelf, budget).usable & free
@@ -49,7 +51,7 @@ def at_most(shelf: Shelf, use: Use, wants: Sequence[Want], budget: Budget) -> tu
     return most, exact or not most
 
 
-def _shares(use: Use, pick: Pick, position: int) -> int:
+def _shares(use: DeviceUsage, pick: ResolvedRequest, position: int) -> int:
     kind = use.layout.slots[position].kind
     left = {
         name: capacity.value - use.consumed.get((position, name), 0)
@@ -65,7 +67,7 @@ def _matching_sets(values: list[Hashable], requests: list[tuple[int, int]]) -> i
     return sum(min(tally[value] // count for tally, count in tallies) for value in tallies[0][0])
 
 
-def _partitions(use: Use, mask: int, budget: Budget) -> int | None:
+def _partitions(use: DeviceUsage, mask: int, budget: Budget) -> int | None:
     """The most of these devices that their counters allow at once; None if that is hard to say."""
     layout = use.layout
     cards: dict[Hashable, list[int]] = {}

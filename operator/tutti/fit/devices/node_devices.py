@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
-from tutti.fit.devices.allocations import DeviceLedger, Pool, PoolKey
+from tutti.fit.devices.allocations import DeviceAllocations, Pool, PoolKey
 from tutti.model.claims import DeviceId
 from tutti.model.devices import CounterKey, Device, DeviceKind
 from tutti.model.interning import FrozenMap
@@ -52,7 +52,7 @@ class Layout:
         self.draws = [[((slot.pool, key), amount) for key, amount in slot.kind.counters] for slot in slots]
         self.matches: dict[Any, Any] = {}
         self.cards: dict[Hashable, int | None] = {}
-        self.idle = Use(self, counters=counters)
+        self.idle = DeviceUsage(self, counters=counters)
         self._values: dict[str, list[Hashable]] = {}
 
     def values(self, attribute: str) -> list[Hashable]:
@@ -64,7 +64,7 @@ class Layout:
         return self._values[attribute]
 
 
-class Use(Struct, frozen=True, cache_hash=True):
+class DeviceUsage(Struct, frozen=True, cache_hash=True):
     """How much of a shelf is in use."""
 
     layout: Layout
@@ -88,7 +88,7 @@ class Use(Struct, frozen=True, cache_hash=True):
 _layouts: WeakValueDictionary[Hashable, Layout] = WeakValueDictionary()
 
 
-class Shelf:
+class NodeDevices:
     __slots__ = ("_pools", "devices", "ids", "layout", "matches")
 
     def __init__(self, stock: Sequence[tuple[PoolKey, Pool, Sequence[Device]]]) -> None:
@@ -113,7 +113,7 @@ class Shelf:
         key = (tuple(slots), counters, all(pool.settled for _, pool, _ in stock))
         self.layout = _layouts.get(key) or _layouts.setdefault(key, Layout(*key))
 
-    def use(self, *ledgers: DeviceLedger) -> Use:
+    def use(self, *ledgers: DeviceAllocations) -> DeviceUsage:
         taken = shared = start = 0
         consumed: FrozenMap[tuple[int, str], int] = FrozenMap()
         counters = FrozenMap(self.layout.counters)
@@ -136,4 +136,4 @@ class Shelf:
         idle = self.layout.idle
         if not taken and not shared and counters == idle.counters:
             return idle
-        return Use(self.layout, taken, shared, consumed or idle.consumed, counters or idle.counters)
+        return DeviceUsage(self.layout, taken, shared, consumed or idle.consumed, counters or idle.counters)

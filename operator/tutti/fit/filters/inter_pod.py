@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
-from tutti.fit.cache.nodes import Index, Occupant
-from tutti.fit.filters.node_fit import Room
-from tutti.fit.filters.pod_class import ANYWHERE, Rules
+from tutti.fit.cache.nodes import NodeCache, Occupant
+from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters
 from tutti.model.needs import PodTerm, Spread
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod
@@ -32,7 +32,7 @@ class Rule(ABC):
     def matches(self, pod: Pod) -> bool: ...
 
     @abstractmethod
-    def load(self, room: Room, priority: int) -> None:
+    def load(self, room: NodeFit, priority: int) -> None:
         """Count the pods that are there."""
 
     @abstractmethod
@@ -46,13 +46,13 @@ class Rule(ABC):
         """All that the rule knows of a node's domain, other than its name."""
 
 
-class Bond(NamedTuple):
+class ConstraintRef(NamedTuple):
     rule: Rule
     owns: bool
     matches: bool
 
 
-def selects(index: Index, namespace: str, term: PodTerm, pod: Pod) -> bool:
+def selects(index: NodeCache, namespace: str, term: PodTerm, pod: Pod) -> bool:
     if not term.selector.matches(pod.labels):
         return False
     if term.namespace_selector is None:
@@ -62,7 +62,7 @@ def selects(index: Index, namespace: str, term: PodTerm, pod: Pod) -> bool:
     )
 
 
-def _located(room: Room, occupants: Iterable[Occupant], priority: float) -> Iterable[tuple[Pod, Node]]:
+def _located(room: NodeFit, occupants: Iterable[Occupant], priority: float) -> Iterable[tuple[Pod, Node]]:
     """Nominees count only if their priority is at least the one given."""
     for occupant in () if room.idle else occupants:
         node = room.index.nodes.get(occupant.node)
@@ -70,10 +70,10 @@ def _located(room: Room, occupants: Iterable[Occupant], priority: float) -> Iter
             yield occupant.pod, node
 
 
-class Repulsion(Rule):
+class PodAntiAffinity(Rule):
     what = "pod anti-affinity"
 
-    def __init__(self, index: Index, namespace: str, term: PodTerm, *, owned_here: bool = False) -> None:
+    def __init__(self, index: NodeCache, namespace: str, term: PodTerm, *, owned_here: bool = False) -> None:
         self.index, self.namespace, self.term = index, namespace, term
         self.keys, self.selectors = (term.topology_key,), (term.selector,)
         self.owners: Counter[str | None] = Counter()
@@ -83,7 +83,7 @@ class Repulsion(Rule):
     def matches(self, pod: Pod) -> bool:
         return selects(self.index, self.namespace, self.term, pod)
 
-    def load(self, room: Room, priority: int) -> None:
+    def load(self, room: NodeFit, priority: int) -> None:
         owners = self.index.repellers.get((self.namespace, self.term), {})
         for _, node in _located(room, owners.values(), priority):
             self.count(node, True, False, 1)
@@ -114,12 +114,12 @@ class Repulsion(Rule):
         return value is None or (self.owners[value], self.matched[value])
 
 
-class Attraction(Rule):
+class PodAffinity(Rule):
     """All affinity terms of a pod: as in the scheduler, one other pod must match them all."""
 
     what = "pod affinity"
 
-    def __init__(self, index: Index, namespace: str, terms: tuple[PodTerm, ...]) -> None:
+    def __init__(self, index: NodeCache, namespace: str, terms: tuple[PodTerm, ...]) -> None:
         self.index, self.namespace, self.terms = index, namespace, terms
         self.keys = tuple(dict.fromkeys(term.topology_key for term in terms))
         self.selectors = tuple(term.selector for term in terms)
@@ -131,7 +131,7 @@ class Attraction(Rule):
     def matches(self, pod: Pod) -> bool:
         return all(selects(self.index, self.namespace, term, pod) for term in self.terms)
 
-    def load(self, room: Room, priority: int) -> None:
+    def load(self, room: NodeFit, priority: int) -> None:
         for pod, node in _located(room, self.index.selected(self.selectors[0]), float("inf")):
             self.count(node, False, self.matches(pod), 1)
 
@@ -160,24 +160,24 @@ class Attraction(Rule):
         return [(key, value) for key in self.keys if (value := domain(node, key)) is not None]
 
 
-class Sharing(Attraction):
+class Sharing(PodAffinity):
     """Pods that share a claim for a node's own devices or volume must all be on that node."""
 
-    def __init__(self, index: Index, what: str = "a shared claim") -> None:
+    def __init__(self, index: NodeCache, what: str = "a shared claim") -> None:
         super().__init__(index, "", ())
         self.keys, self.what = (NODE,), what
 
     def matches(self, pod: Pod) -> bool:
         return False
 
-    def load(self, room: Room, priority: int) -> None:
+    def load(self, room: NodeFit, priority: int) -> None:
         """The claim is unallocated, so no pod that runs has it."""
 
 
-class Balance(Rule):
+class TopologySpread(Rule):
     what = "topology spread"
 
-    def __init__(self, namespace: str, spread: Spread, all_keys: tuple[str, ...], rules: Rules) -> None:
+    def __init__(self, namespace: str, spread: Spread, all_keys: tuple[str, ...], rules: NodeFilters) -> None:
         self.namespace, self.spread, self._all_keys, self._rules = namespace, spread, all_keys, rules
         self.keys, self.selectors = (spread.topology_key,), (spread.selector,)
         self.counts: dict[str, int] = {}
@@ -190,9 +190,13 @@ class Balance(Rule):
             pod.namespace == self.namespace and bool(selector.requirements) and selector.matches(pod.labels)
         )
 
-    def load(self, room: Room, priority: int) -> None:
+    def load(self, room: NodeFit, priority: int) -> None:
         spread, rules = self.spread, self._rules
-        scope = Rules(rules.pool, rules.selector, rules.affinity) if spread.honors_affinity else Rules()
+        scope = (
+            NodeFilters(rules.pool, rules.selector, rules.affinity)
+            if spread.honors_affinity
+            else NodeFilters()
+        )
 
         def counts(node: Node) -> bool:
             return (

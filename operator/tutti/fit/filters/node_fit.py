@@ -5,19 +5,19 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tutti.fit.budget import Budget, OutOfBudget
-from tutti.fit.cache.nodes import Spot
+from tutti.fit.cache.nodes import NodeInfo
 from tutti.fit.cache.volumes import assign
 from tutti.fit.devices.allocator import Picked, allocate
-from tutti.fit.devices.claims import Unanswerable, Want
+from tutti.fit.devices.claims import ResolvedClaim, Unanswerable
 from tutti.fit.devices.counting import UNLIMITED, at_most
-from tutti.fit.devices.node_devices import Use
-from tutti.fit.filters.pod_class import Form, Rules, Sources
+from tutti.fit.devices.node_devices import DeviceUsage
+from tutti.fit.filters.pod_class import NodeFilters, PodClass, Sources
 from tutti.model.needs import HostPort
 from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT
 from tutti.model.selectors import NodeSelector
 
-Load = Sequence[tuple[Form, int]]
+Load = Sequence[tuple[PodClass, int]]
 """What the search has put on a node so far."""
 
 _REMEMBERED_ANSWERS = 50_000
@@ -39,7 +39,7 @@ class Tally:
 
 
 @dataclass
-class Memory:
+class FitCache:
     """What is kept between questions."""
 
     tallies: OrderedDict[Hashable, Tally] = field(default_factory=OrderedDict)
@@ -63,10 +63,10 @@ class Memory:
                 answers.clear()
 
 
-class Room:
+class NodeFit:
     """The cluster as one question sees it: as it is, or with `idle` as if no pod ran."""
 
-    def __init__(self, sources: Sources, memory: Memory, budget: Budget, *, idle: bool = False) -> None:
+    def __init__(self, sources: Sources, memory: FitCache, budget: Budget, *, idle: bool = False) -> None:
         self.sources, self.memory, self.budget, self.idle = sources, memory, budget, idle
         self.index = sources.holdings.index
         self.index.settle()
@@ -75,10 +75,10 @@ class Room:
         self._doubts = 0
         self._new_tallies = 0
 
-    def as_idle(self) -> "Room":
-        return Room(self.sources, self.memory, self.budget, idle=True)
+    def as_idle(self) -> "NodeFit":
+        return NodeFit(self.sources, self.memory, self.budget, idle=True)
 
-    def capacities(self, form: Form, only: Iterable[str] | None = None) -> dict[str, int]:
+    def capacities(self, form: PodClass, only: Iterable[str] | None = None) -> dict[str, int]:
         """By node, where it is not zero. The caller must not change the result."""
         if only is None:
             wide = any(map(self.is_wide, form.all_wants))
@@ -92,7 +92,12 @@ class Room:
         return {name: count for name, count in found if count}
 
     def tally(
-        self, key: Hashable, rules: Rules, measure: Callable[[Spot, Node], int], *, wide: bool = False
+        self,
+        key: Hashable,
+        rules: NodeFilters,
+        measure: Callable[[NodeInfo, Node], int],
+        *,
+        wide: bool = False,
     ) -> dict[str, int]:
         """`measure` over the nodes that the rules allow. The key must determine both."""
         index, memory = self.index, self.memory
@@ -126,7 +131,7 @@ class Room:
             memory.entries += len(values) - size
         return values
 
-    def more(self, spot: Spot, node: Node, form: Form, load: Load = (), most: int = UNLIMITED) -> int:
+    def more(self, spot: NodeInfo, node: Node, form: PodClass, load: Load = (), most: int = UNLIMITED) -> int:
         """How many more pods of the form fit beside the load. It does not look at the form's rules."""
         allocatable, used = node.allocatable, self.used(spot, form.priority)
         wants = form.wants
@@ -151,7 +156,7 @@ class Room:
             return self._devices(spot, node, form, wants, load, min(most, _MOST_PODS_WITH_DEVICES))
         return most
 
-    def used(self, spot: Spot, priority: int) -> dict[str, int]:
+    def used(self, spot: NodeInfo, priority: int) -> dict[str, int]:
         if self.idle:
             return {}
         if not spot.nominees:
@@ -162,29 +167,29 @@ class Room:
                 used.update({**nominee.pod.needs.requests, "pods": UNIT})
         return used
 
-    def ports(self, spot: Spot, priority: int) -> list[HostPort]:
+    def ports(self, spot: NodeInfo, priority: int) -> list[HostPort]:
         if self.idle:
             return []
         pods = (nominee.pod for nominee in spot.nominees.values() if nominee.pod.priority >= priority)
         return [*spot.ports, *(port for pod in pods for port in pod.needs.ports)]
 
-    def use(self, spot: Spot) -> Use:
+    def use(self, spot: NodeInfo) -> DeviceUsage:
         return self.index.shelf(spot).layout.idle if self.idle else self.index.use(spot)
 
-    def wide_use(self) -> Use:
+    def wide_use(self) -> DeviceUsage:
         shelf = self.index.wide_shelf()
         return shelf.layout.idle if self.idle else shelf.use(self.index.ledger)
 
-    def is_wide(self, want: Want) -> bool:
+    def is_wide(self, want: ResolvedClaim) -> bool:
         """Whether what it takes for one node may be missing on another."""
         shelf = self.index.wide_shelf()
         return bool(shelf.devices) and any(pick.match(shelf, self.budget).selected for pick in want.picks)
 
-    def promised(self, spot: Spot, node: Node) -> list[Want]:
+    def promised(self, spot: NodeInfo, node: Node) -> list[ResolvedClaim]:
         """Devices that the scheduler has yet to pick for the extended resources of pods on their way here."""
         if self.idle or not spot.unbound:
             return []
-        wants: list[Want] = []
+        wants: list[ResolvedClaim] = []
         for key in sorted(spot.unbound):
             if not any(
                 claim.extended and claim.allocation for claim in self.sources.holdings.reserved_for(key)
@@ -196,7 +201,7 @@ class Room:
                 wants += [want for name, want in served.items() if not node.allocatable.get(name)]
         return wants
 
-    def allocate(self, spot: Spot, wants: Sequence[Want]) -> list[Picked] | None:
+    def allocate(self, spot: NodeInfo, wants: Sequence[ResolvedClaim]) -> list[Picked] | None:
         """Devices on one node for all these claims. Raises OutOfBudget."""
         shelf, use = self.index.shelf(spot), self.use(spot)
         key = (use, tuple(wants), shelf if any(want.personal for want in wants) else None)
@@ -206,7 +211,9 @@ class Room:
             self.memory.allocations[key] = allocate(shelf, use, claims, self.budget)
         return self.memory.allocations[key]
 
-    def signature(self, spot: Spot, node: Node, forms: Sequence[Form], resources: Iterable[str]) -> Hashable:
+    def signature(
+        self, spot: NodeInfo, node: Node, forms: Sequence[PodClass], resources: Iterable[str]
+    ) -> Hashable:
         """Equal for nodes on which these forms, where their rules allow them, fit alike."""
         used, priority = self.used(spot, forms[0].priority), forms[0].priority
         traits: list[Hashable] = [
@@ -222,7 +229,7 @@ class Room:
                 traits += (self.use(spot), tuple(self.promised(spot, node)))
         return tuple(traits)
 
-    def _alone(self, spot: Spot, node: Node, form: Form) -> int:
+    def _alone(self, spot: NodeInfo, node: Node, form: PodClass) -> int:
         """A node that there is no time to judge counts as full for now, and is judged the next time."""
         try:
             return self.more(spot, node, form)
@@ -232,7 +239,13 @@ class Room:
             return 0
 
     def _devices(
-        self, spot: Spot, node: Node, form: Form, wants: tuple[Want, ...], load: Load, most: int
+        self,
+        spot: NodeInfo,
+        node: Node,
+        form: PodClass,
+        wants: tuple[ResolvedClaim, ...],
+        load: Load,
+        most: int,
     ) -> int:
         fixed = self.promised(spot, node)
         if load or form.shared:
@@ -255,7 +268,9 @@ class Room:
         self.budget.doubt = True
         return self._undecided[key]
 
-    def _bisect(self, spot: Spot, fixed: list[Want], wants: tuple[Want, ...], high: int) -> tuple[int, bool]:
+    def _bisect(
+        self, spot: NodeInfo, fixed: list[ResolvedClaim], wants: tuple[ResolvedClaim, ...], high: int
+    ) -> tuple[int, bool]:
         low, decided = 0, True
         count = high if high <= 16 else 8
         while low < high:
@@ -267,7 +282,7 @@ class Room:
             count = min((low + high + 1) // 2, 2 * low + 8)
         return low, decided
 
-    def _candidates(self, rules: Rules) -> list[str]:
+    def _candidates(self, rules: NodeFilters) -> list[str]:
         """Fewer nodes than all, where a rule names them."""
         for selector in (rules.affinity, *(anchor for _, anchor in rules.anchors)):
             if selector is not None and (named := self._named(selector)) is not None:
@@ -284,18 +299,18 @@ class Room:
         return list(found) if all(listed) else None
 
 
-def own_wants(node: Node, form: Form) -> list[Want]:
+def own_wants(node: Node, form: PodClass) -> list[ResolvedClaim]:
     """What each pod of the form needs allocated on this node: its claims, then its extended resources."""
     return [*form.wants, *(want for name, want in form.served.items() if not node.allocatable.get(name))]
 
 
-def wants_of(node: Node, load: Load) -> list[Want]:
+def wants_of(node: Node, load: Load) -> list[ResolvedClaim]:
     """The shared claims of a load, each once, and then those of each pod."""
     shared = {uid: want for form, _ in load for uid, want in form.shared}
     return [*shared.values(), *(want for form, count in load for want in own_wants(node, form) * count)]
 
 
-def _disks_left(node: Node, form: Form, load: Load, most: int) -> int:
+def _disks_left(node: Node, form: PodClass, load: Load, most: int) -> int:
     """How many more such pods can each have volumes of their own, beside those that pods share."""
     reach = {disk: disk.within_reach(node) for each, _ in (*load, (form, 0)) for disk in each.disks}
     taken = [disk for disk in reach if disk.shared]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from tutti.fit.cache.assumed import Holdings
+from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.cache.volumes import Disk, Storage
 from tutti.fit.demand import Invalid, NoFit
-from tutti.fit.devices.claims import Catalog, Unanswerable, Want
+from tutti.fit.devices.claims import Catalog, ResolvedClaim, Unanswerable
 from tutti.model.claims import MAX_RESERVATIONS, Allocation, Claim, ClaimTemplate
 from tutti.model.interning import FrozenMap
 from tutti.model.needs import ClaimRef, HostPort
@@ -26,7 +26,7 @@ MAX_SHAPES = 2048
 _CORDON = (Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"),)
 
 
-class Rules(Struct, frozen=True, cache_hash=True):
+class NodeFilters(Struct, frozen=True, cache_hash=True):
     """Which nodes a pod may use at all."""
 
     pool: LabelSelector = LabelSelector()
@@ -53,20 +53,20 @@ class Rules(Struct, frozen=True, cache_hash=True):
         return "taint" if node.taints and untolerated(node.taints, self.tolerations) else ""
 
 
-ANYWHERE = Rules(tolerations=(Toleration(operator="Exists"),))
+ANYWHERE = NodeFilters(tolerations=(Toleration(operator="Exists"),))
 
 
-class Form(Struct, frozen=True, cache_hash=True):
-    rules: Rules
+class PodClass(Struct, frozen=True, cache_hash=True):
+    rules: NodeFilters
     requests: FrozenMap[str, int]
     """With one of `pods`."""
     priority: int = 0
     ports: tuple[HostPort, ...] = ()
-    wants: tuple[Want, ...] = ()
+    wants: tuple[ResolvedClaim, ...] = ()
     """The claims that each pod has to itself."""
-    shared: tuple[tuple[str, Want], ...] = ()
+    shared: tuple[tuple[str, ResolvedClaim], ...] = ()
     """By UID: unallocated claims that several pods name."""
-    served: FrozenMap[str, Want] = FrozenMap()
+    served: FrozenMap[str, ResolvedClaim] = FrozenMap()
     """Requests that a DRA class serves, on nodes that do not offer the resource themselves."""
     disks: tuple[Disk, ...] = ()
     preferred: tuple[tuple[int, NodeSelector], ...] = ()
@@ -74,7 +74,7 @@ class Form(Struct, frozen=True, cache_hash=True):
     """Unbound claims that several pods mount, and that will serve only one node."""
 
     @property
-    def all_wants(self) -> list[Want]:
+    def all_wants(self) -> list[ResolvedClaim]:
         return [*self.wants, *(want for _, want in self.shared), *self.served.values()]
 
     def reluctance(self, node: Node) -> tuple[int, int]:
@@ -84,7 +84,7 @@ class Form(Struct, frozen=True, cache_hash=True):
             weight for weight, term in self.preferred if term.matches(node.name, node.labels)
         )
 
-    def first_choice(self) -> "Form":
+    def first_choice(self) -> "PodClass":
         """The same, with only the first option of each `firstAvailable`."""
         shared = tuple((uid, want.first_choice) for uid, want in self.shared)
         return structs.replace(self, wants=tuple(want.first_choice for want in self.wants), shared=shared)
@@ -95,7 +95,7 @@ class Link(NamedTuple):
 
     claim: Claim | None
     allocation: Allocation | None = None
-    want: Want | None = None
+    want: ResolvedClaim | None = None
     shared: bool = False
 
 
@@ -106,8 +106,8 @@ class Member(NamedTuple):
 
 
 @dataclass
-class Roster:
-    groups: dict[tuple[Form, str], list[Member]] = field(default_factory=dict)
+class PodsByClass:
+    groups: dict[tuple[PodClass, str], list[Member]] = field(default_factory=dict)
     """By form and role."""
     absent: list[tuple[Pod, NoFit | Invalid]] = field(default_factory=list)
     """Pods that cannot be seated anywhere yet."""
@@ -116,7 +116,7 @@ class Roster:
     """It depends on which pods run, not just on which objects exist."""
 
     @cached_property
-    def sociable(self) -> list[tuple[Form, Pod]]:
+    def sociable(self) -> list[tuple[PodClass, Pod]]:
         """The pods that have rules about other pods."""
         return [
             (form, pod)
@@ -152,7 +152,7 @@ def _waiting(reason: Reason, message: str) -> _Absent:
 
 @dataclass
 class Sources:
-    holdings: Holdings
+    holdings: AssumeCache
     catalog: Catalog = field(default_factory=Catalog)
     storage: Storage = field(default_factory=Storage)
     templates: dict[tuple[str, str], ClaimTemplate] = field(default_factory=dict)
@@ -169,7 +169,7 @@ class Sources:
                 seen.add(name)
                 yield ref, name, self.holdings.claims.get((pod.namespace, name))
 
-    def served(self, requests: Mapping[str, int]) -> FrozenMap[str, Want]:
+    def served(self, requests: Mapping[str, int]) -> FrozenMap[str, ResolvedClaim]:
         serving = self.catalog.serving
         return FrozenMap(
             {
@@ -179,14 +179,14 @@ class Sources:
             }
         )
 
-    def roster(self, pods: Sequence[Pod], pool: Mapping[str, str]) -> Roster:
+    def roster(self, pods: Sequence[Pod], pool: Mapping[str, str]) -> PodsByClass:
         """Raises Unanswerable."""
         return _Enrolment(self, pods, pool).roster
 
 
 class _Enrolment:
     def __init__(self, sources: Sources, pods: Sequence[Pod], pool: Mapping[str, str]) -> None:
-        self.sources, self.holdings, self.roster = sources, sources.holdings, Roster()
+        self.sources, self.holdings, self.roster = sources, sources.holdings, PodsByClass()
         self.pool = LabelSelector.of(pool)
         # One priority for all: the lowest, which must leave room for the most nominated pods.
         self.priority = min((pod.priority for pod in pods), default=0)
@@ -197,7 +197,7 @@ class _Enrolment:
         self.consumers: dict[str, set[str]] = {}
         self.single_pod_volumes: set[str] = set()
         self.takers: dict[Disk, set[str]] = {}
-        forms: dict[Hashable, Form] = {}
+        forms: dict[Hashable, PodClass] = {}
         for order, pod in enumerate(pods):
             needs = pod.needs
             if needs.problem:
@@ -214,12 +214,12 @@ class _Enrolment:
             if len(self.roster.groups) > MAX_SHAPES:
                 raise Unanswerable(Invalid(f"Its pods have more than {MAX_SHAPES} different sets of needs."))
 
-    def _form(self, pod: Pod, links: tuple[Link, ...], mounts: _Mounts) -> Form:
+    def _form(self, pod: Pod, links: tuple[Link, ...], mounts: _Mounts) -> PodClass:
         needs = pod.needs
         anchors = [("volume", anchor) for anchor in mounts.anchors]
         anchors += [("claim", a.node_selector) for _, a, _, _ in links if a and a.node_selector]
-        return Form(
-            rules=Rules(
+        return PodClass(
+            rules=NodeFilters(
                 self.pool, needs.node_selector, needs.node_affinity, needs.tolerations, tuple(anchors)
             ),
             requests=FrozenMap({**needs.requests, "pods": UNIT}),

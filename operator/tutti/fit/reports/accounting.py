@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from tutti.fit.cache.nodes import Spot
-from tutti.fit.devices.claims import Pick, Unanswerable
+from tutti.fit.cache.nodes import NodeInfo
+from tutti.fit.devices.claims import ResolvedRequest, Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
-from tutti.fit.filters.node_fit import Room
-from tutti.fit.filters.pod_class import ANYWHERE, Rules, Sources
+from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters, Sources
 from tutti.fit.search.bounds import is_divisible
 from tutti.model.claims import Allocation, Claim, ClaimSpec, Grant
 from tutti.model.devices import Device
 from tutti.model.names import DEVICE_CLASS_SUFFIX
 from tutti.model.nodes import Node
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 from tutti.model.quantity import UNIT
 from tutti.model.selectors import LabelSelector
@@ -25,15 +25,17 @@ _WHOLE_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
 _NOT_GPUS = frozenset({"channel", "daemon", "nic"})
 
 
-def usage(sources: Sources, seats: Iterable[Seat]) -> dict[str, int]:
-    seats = list(seats)
+def usage(sources: Sources, assignments: Iterable[Assignment]) -> dict[str, int]:
+    assignments = list(assignments)
     claims: dict[object, tuple[ClaimSpec, Allocation | None]] = {}
-    for number, seat in enumerate(seats):
-        refs = dict(enumerate(ref.template_name for ref, _, _ in sources.claims_of(seat.pod)))
-        for position, hold in enumerate(seat.claims):
-            spec = hold.claim.spec if hold.claim else _template(sources, seat.pod, refs.get(position, ""))
+    for number, assignment in enumerate(assignments):
+        refs = dict(enumerate(ref.template_name for ref, _, _ in sources.claims_of(assignment.pod)))
+        for position, hold in enumerate(assignment.claims):
+            spec = (
+                hold.claim.spec if hold.claim else _template(sources, assignment.pod, refs.get(position, ""))
+            )
             claims[hold.claim.uid if hold.claim else (number, position)] = (spec, hold.allocation)
-    return _total(sources, [seat.pod for seat in seats], claims.values())
+    return _total(sources, [assignment.pod for assignment in assignments], claims.values())
 
 
 def held(sources: Sources, pods: Iterable[Pod]) -> dict[str, int]:
@@ -55,12 +57,12 @@ def asked(sources: Sources, pods: Iterable[Pod]) -> dict[str, int]:
     return _total(sources, pods, [(spec, None) for spec, allocation in claims if allocation is None])
 
 
-def pool_nodes(room: Room, pool: Mapping[str, str]) -> dict[str, int]:
+def pool_nodes(room: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
     """Cordoned and tainted nodes count, since pods may run there."""
     return room.as_idle().tally(("allowed", _rules(pool)), _rules(pool), lambda *_: 1)
 
 
-def capacity(room: Room, pool: Mapping[str, str]) -> dict[str, int]:
+def capacity(room: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
     total: Counter[str] = Counter()
     for allocatable, count in Counter(
         room.index.nodes[n].allocatable for n in pool_nodes(room, pool)
@@ -70,11 +72,11 @@ def capacity(room: Room, pool: Mapping[str, str]) -> dict[str, int]:
     return _under_both_names(room.sources, total, Counter(devices))
 
 
-def free(room: Room, pool: Mapping[str, str], resources: Iterable[str]) -> dict[str, int]:
+def free(room: NodeFit, pool: Mapping[str, str], resources: Iterable[str]) -> dict[str, int]:
     rules = _rules(pool)
 
     def unused(name: str) -> int:
-        def measure(spot: Spot, node: Node) -> int:
+        def measure(spot: NodeInfo, node: Node) -> int:
             return node.allocatable.get(name, 0) - spot.used.get(name, 0)
 
         return sum(room.tally(("unused", rules, name), rules, measure).values())
@@ -87,18 +89,18 @@ def free(room: Room, pool: Mapping[str, str], resources: Iterable[str]) -> dict[
     return _under_both_names(room.sources, total, Counter(devices))
 
 
-def _rules(pool: Mapping[str, str]) -> Rules:
-    return Rules(LabelSelector.of(pool), tolerations=ANYWHERE.tolerations)
+def _rules(pool: Mapping[str, str]) -> NodeFilters:
+    return NodeFilters(LabelSelector.of(pool), tolerations=ANYWHERE.tolerations)
 
 
-def _classes(room: Room) -> Iterator[tuple[str, Pick]]:
+def _classes(room: NodeFit) -> Iterator[tuple[str, ResolvedRequest]]:
     for name in room.sources.catalog.classes:
         with suppress(Unanswerable):
             yield name, room.sources.catalog.plain(name).picks[0]
 
 
-def _device_count(room: Room, rules: Rules, pick: Pick) -> int:
-    def local(spot: Spot, _: Node) -> int:
+def _device_count(room: NodeFit, rules: NodeFilters, pick: ResolvedRequest) -> int:
+    def local(spot: NodeInfo, _: Node) -> int:
         shelf = room.index.shelf(spot)
         selected = pick.match(shelf, room.budget).selected & ~shelf.layout.wide
         return selected and (selected & ~room.use(spot).taken).bit_count()

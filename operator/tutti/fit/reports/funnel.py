@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tutti.fit.cache.nodes import Spot
-from tutti.fit.devices.claims import Match, Pick, quoted
+from tutti.fit.cache.nodes import NodeInfo
+from tutti.fit.devices.claims import Match, ResolvedRequest, quoted
 from tutti.fit.devices.node_devices import bits
-from tutti.fit.filters.inter_pod import Bond, Repulsion
-from tutti.fit.filters.node_fit import Room
-from tutti.fit.filters.pod_class import Form
+from tutti.fit.filters.inter_pod import ConstraintRef, PodAntiAffinity
+from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.pod_class import PodClass
 from tutti.fit.reports.no_fit import describe_rule
 from tutti.fit.search.problem import Problem, Shape
 from tutti.model.claims import DeviceId, Option
@@ -54,7 +54,7 @@ def funnel(problem: Problem) -> list[RoleFunnel]:
     ]
 
 
-def holders(problem: Problem, idle: Room) -> list[Pod]:
+def holders(problem: Problem, idle: NodeFit) -> list[Pod]:
     """The pods on nodes that could take one of the gang, and those whose claims or rules are in its way."""
     index, holdings, demand = idle.index, idle.sources.holdings, problem.demand
     found: dict[int, Pod] = {}
@@ -73,7 +73,7 @@ def holders(problem: Problem, idle: Room) -> list[Pod]:
                     found.update({id(pod): pod for pod in holdings.users(uid)})
     for shape in problem.shapes:
         for rule, owns, matches in shape.filters:
-            if isinstance(rule, Repulsion):
+            if isinstance(rule, PodAntiAffinity):
                 found.update({id(pod): pod for pod in rule.opponents(owns, matches)})
     return list(found.values())
 
@@ -95,13 +95,13 @@ def _node_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
         nodes = kept
 
 
-def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[[Spot, Node], object]]]:
+def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[[NodeInfo, Node], object]]]:
     form, room, demand = shape.form, problem.room, problem.demand
 
-    def takes(part: Form) -> Callable[[Spot, Node], int]:
+    def takes(part: PodClass) -> Callable[[NodeInfo, Node], int]:
         return lambda spot, node: room.more(spot, node, part)
 
-    def allows(bond: Bond) -> Callable[[Spot, Node], bool]:
+    def allows(bond: ConstraintRef) -> Callable[[NodeInfo, Node], bool]:
         return lambda _, node: bond.rule.allows(node, bond.owns, bond.matches)
 
     only, barred = demand.only_nodes, demand.except_nodes
@@ -114,10 +114,10 @@ def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[
     one = FrozenMap({"pods": form.requests["pods"]})
     for name, amount in form.requests.items():
         served = FrozenMap({name: form.served[name]} if name in form.served else {})
-        part = Form(form.rules, FrozenMap({**one, name: amount}), form.priority, served=served)
+        part = PodClass(form.rules, FrozenMap({**one, name: amount}), form.priority, served=served)
         yield "a free pod slot" if name == "pods" else f"{format_quantity(amount)} free {name}", takes(part)
-    yield "free host ports", takes(Form(form.rules, one, form.priority, form.ports))
-    yield "an available volume", takes(Form(form.rules, one, form.priority, disks=form.disks))
+    yield "free host ports", takes(PodClass(form.rules, one, form.priority, form.ports))
+    yield "an available volume", takes(PodClass(form.rules, one, form.priority, disks=form.disks))
     yield "free devices for its claims", takes(form)
 
 
@@ -127,11 +127,11 @@ def _all_device_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
         yield from _device_steps(problem, shape, pick, named=len(picks) > 1)
 
 
-def _device_steps(problem: Problem, shape: Shape, pick: Pick, *, named: bool) -> Iterator[Step]:
+def _device_steps(problem: Problem, shape: Shape, pick: ResolvedRequest, *, named: bool) -> Iterator[Step]:
     room, option = problem.room, pick.option
     spots = [room.index.spots[n.name] for n in problem.nodes.values() if not shape.form.rules.objection(n)]
 
-    def count(mask: Callable[[Spot], int]) -> int:
+    def count(mask: Callable[[NodeInfo], int]) -> int:
         total, wide = 0, set[DeviceId]()
         for spot in spots:
             shelf, found = room.index.shelf(spot), mask(spot)
@@ -139,11 +139,11 @@ def _device_steps(problem: Problem, shape: Shape, pick: Pick, *, named: bool) ->
             wide.update(shelf.ids[position] for position in bits(found & shelf.layout.wide))
         return total + len(wide)
 
-    def match(by: Pick, spot: Spot) -> Match:
+    def match(by: ResolvedRequest, spot: NodeInfo) -> Match:
         return by.match(room.index.shelf(spot), room.budget)
 
     def selected(selectors: tuple[str, ...]) -> int:
-        partial = Pick(Option(option.name, option.device_class, selectors), pick.device_class)
+        partial = ResolvedRequest(Option(option.name, option.device_class, selectors), pick.device_class)
         return count(lambda spot: match(partial, spot).selected)
 
     left = selected(())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tutti.fit.cache.assumed import Holdings
+from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.reports.accounting import device_gpus, resource_gpus
 from tutti.model.devices import Device
 from tutti.model.nodes import Node
@@ -39,7 +39,7 @@ class Stock:
     used: int
 
 
-def inventory(holdings: Holdings) -> list[Stock]:
+def inventory(holdings: AssumeCache) -> list[Stock]:
     return sorted((*_devices(holdings), *_plugins(holdings)), key=lambda stock: (stock.node, stock.source))
 
 
@@ -53,7 +53,7 @@ def describe(driver: str, device: Device) -> dict[str, str]:
     }
 
 
-def _devices(holdings: Holdings) -> Iterator[Stock]:
+def _devices(holdings: AssumeCache) -> Iterator[Stock]:
     index = holdings.index
     for key in index.ledger.pool_keys():
         driver, users = key[0], index.ledger.users(key)
@@ -79,7 +79,7 @@ def _devices(holdings: Holdings) -> Iterator[Stock]:
             )
 
 
-def _plugins(holdings: Holdings) -> Iterator[Stock]:
+def _plugins(holdings: AssumeCache) -> Iterator[Stock]:
     for node in holdings.index.nodes.values():
         spot = holdings.index.spots[node.name]
         for name, amount in node.allocatable.items():

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import replace
 
 from tutti.fit.budget import OutOfBudget
-from tutti.fit.cache.nodes import Spot
+from tutti.fit.cache.nodes import NodeInfo
 from tutti.fit.demand import Invalid, NoFit, Unknown
-from tutti.fit.devices.claims import Match, Pick, quoted
-from tutti.fit.filters.inter_pod import Attraction, Repulsion
-from tutti.fit.filters.node_fit import Room
-from tutti.fit.filters.pod_class import ANYWHERE, Form, Roster, Rules
+from tutti.fit.devices.claims import Match, ResolvedRequest, quoted
+from tutti.fit.filters.inter_pod import PodAffinity, PodAntiAffinity
+from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters, PodClass, PodsByClass
 from tutti.fit.search.bounds import Supply, shortage, whole_devices
 from tutti.fit.search.problem import Problem, Shape
 from tutti.fit.search.strategy import Search
@@ -21,7 +21,7 @@ from tutti.model.selectors import untolerated
 _NEVER = "; it would not fit even if the cluster were idle"
 
 
-def explain(search: Search, roster: Roster) -> NoFit | Invalid | Unknown:
+def explain(search: Search, roster: PodsByClass) -> NoFit | Invalid | Unknown:
     problem, demand, minimum = search.problem, search.demand, search.problem.goal.minimum
     anywhere = replace(demand, only_nodes=None, except_nodes=frozenset(), avoid_nodes=frozenset())
     idle = Problem(problem.room.as_idle(), anywhere, roster)
@@ -50,7 +50,7 @@ def explain(search: Search, roster: Roster) -> NoFit | Invalid | Unknown:
 def _might_fit(idle: Problem) -> bool:
     """Undecided counts as yes. So does affinity to other pods, which an idle cluster would lack."""
     for shape in idle.shapes:
-        shape.filters = [bond for bond in shape.filters if not isinstance(bond.rule, Attraction)]
+        shape.filters = [bond for bond in shape.filters if not isinstance(bond.rule, PodAffinity)]
     try:
         return Search(idle).possible() or idle.budget.doubt
     except OutOfBudget:
@@ -61,7 +61,7 @@ def _nobody_to_follow(problem: Problem) -> str:
     sizes = list(problem.goal.sizes)
     for number, shape in enumerate(problem.shapes):
         for rule, owns, _ in shape.filters:
-            if owns and isinstance(rule, Attraction) and not rule.total:
+            if owns and isinstance(rule, PodAffinity) and not rule.total:
                 sizes[number] = 0
                 if not problem.goal.met(sizes):
                     return f"No node has a pod that matches its required pod affinity to {rule.selectors[0]}."
@@ -75,16 +75,16 @@ def _share(supply: Supply, needed: int) -> str:
     return f"{format_quantity(supply.total)} of {format_quantity(needed)} {noun}"
 
 
-def _matches(room: Room, rules: Rules, pick: Pick, part: str) -> dict[str, int]:
+def _matches(room: NodeFit, rules: NodeFilters, pick: ResolvedRequest, part: str) -> dict[str, int]:
     """The nodes where that field of the pick's Match is set."""
 
-    def measure(spot: Spot, _: Node) -> int:
+    def measure(spot: NodeInfo, _: Node) -> int:
         return bool(getattr(pick.match(room.index.shelf(spot), room.budget), part))
 
     return room.tally(("match", part, rules, pick.key), rules, measure)
 
 
-def _example(room: Room, nodes: dict[str, int], pick: Pick) -> Match:
+def _example(room: NodeFit, nodes: dict[str, int], pick: ResolvedRequest) -> Match:
     return pick.match(room.index.shelf(room.index.spots[min(nodes)]), room.budget)
 
 
@@ -126,7 +126,7 @@ def _lacks(idle: Problem, shape: Shape) -> NoFit | None:
     if not room.tally(("allowed", rules), rules, lambda *_: 1):
         return NoFit(Reason.NO_MATCHING_NODES, f"No node matches{whose}: {_objections(room, rules)}.")
     for rule, owns, _ in shape.bonds + shape.filters:
-        for key in rule.keys if owns and not isinstance(rule, Repulsion) else ():
+        for key in rule.keys if owns and not isinstance(rule, PodAntiAffinity) else ():
             if key and not room.index.domains(key):
                 return NoFit(
                     Reason.NO_MATCHING_NODES, f"No node has the label {key}, which its {rule.what} needs."
@@ -145,11 +145,11 @@ def _lacks(idle: Problem, shape: Shape) -> NoFit | None:
     return None
 
 
-def _offers(room: Room, rules: Rules, name: str) -> bool:
+def _offers(room: NodeFit, rules: NodeFilters, name: str) -> bool:
     return bool(room.tally(("offers", rules, name), rules, lambda _, node: node.allocatable.get(name, 0)))
 
 
-def _no_devices(room: Room, rules: Rules, pick: Pick, whose: str) -> str:
+def _no_devices(room: NodeFit, rules: NodeFilters, pick: ResolvedRequest, whose: str) -> str:
     option, subject = pick.option, f"device of class {pick.device_class.name}"
     (of_class,) = room.sources.catalog.plain(pick.device_class.name).picks
     if not _matches(room, rules, of_class, "selected"):
@@ -164,7 +164,7 @@ def _no_devices(room: Room, rules: Rules, pick: Pick, whose: str) -> str:
     return f"No {subject} matches {' and '.join(tests)}{whose}."
 
 
-def describe_rule(rules: Rules, objection: str) -> str:
+def describe_rule(rules: NodeFilters, objection: str) -> str:
     return {
         "pool": f"the queue's node selector {rules.pool}",
         "selector": f"the node selector {rules.selector}",
@@ -176,7 +176,7 @@ def describe_rule(rules: Rules, objection: str) -> str:
     }[objection][:300]
 
 
-def _objections(room: Room, rules: Rules) -> str:
+def _objections(room: NodeFit, rules: NodeFilters) -> str:
     def first(objection: str) -> int:
         return len(
             room.tally(("objects", rules, objection), ANYWHERE, lambda _, n: rules.objection(n) == objection)
@@ -232,7 +232,7 @@ def _shape_trouble(search: Search, idle: Problem) -> tuple[Reason, str]:
     return Reason.FRAGMENTED, f"{enough} it is scattered over nodes in pieces too small for its pods"
 
 
-def _uncounted_classes(room: Room, form: Form) -> list[str]:
+def _uncounted_classes(room: NodeFit, form: PodClass) -> list[str]:
     """The classes of requests that are not for a plain number of whole devices."""
     counted = whole_devices(room, form)
     picks = [pick for want in (*form.wants, *(want for _, want in form.shared)) for pick in want.picks]

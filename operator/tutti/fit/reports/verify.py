@@ -13,50 +13,50 @@ from tutti.fit.cache.nodes import reaches
 from tutti.fit.demand import Demand
 from tutti.fit.devices.claims import Unanswerable
 from tutti.fit.filters.inter_pod import selects
-from tutti.fit.filters.node_fit import Room
-from tutti.fit.filters.pod_class import Form, Member, Roster, Rules
-from tutti.fit.filters.society import Society
+from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.pod_class import Member, NodeFilters, PodClass, PodsByClass
+from tutti.fit.filters.society import InterPodConstraints
 from tutti.fit.reports.no_fit import describe_rule
 from tutti.fit.search.problem import Problem
 from tutti.model.claims import MAX_RESERVATIONS, Allocation, ClaimSpec, Grant
 from tutti.model.interning import FrozenMap
 from tutti.model.nodes import Node
-from tutti.model.placement import ClaimHold, Seat
+from tutti.model.placement import Assignment, ClaimHold
 from tutti.model.pods import Pod
 from tutti.model.quantity import UNIT
 from tutti.model.selectors import untolerated
 
 
-def verify(room: Room, seats: dict[str, Seat]) -> str | None:
-    """The seats must be lifted from their nodes, with their allocations still in the ledger."""
-    by_node: dict[str, list[Seat]] = {}
-    for seat in seats.values():
-        by_node.setdefault(seat.node, []).append(seat)
-    priority = min((seat.pod.priority for seat in seats.values()), default=0)
+def verify(room: NodeFit, assignments: dict[str, Assignment]) -> str | None:
+    """The assignments must be lifted from their nodes, with their allocations still in the ledger."""
+    by_node: dict[str, list[Assignment]] = {}
+    for assignment in assignments.values():
+        by_node.setdefault(assignment.node, []).append(assignment)
+    priority = min((assignment.pod.priority for assignment in assignments.values()), default=0)
     try:
         for name, here in by_node.items():
             node = room.index.nodes.get(name)
             if why := f"node {name} is gone" if node is None else _node_trouble(room, node, here, priority):
                 return why
         checked: set[str] = set()
-        for key, seat in seats.items():
-            for (claim_key, _), hold in zip(allocations_of(key, seat), seat.claims, strict=True):
-                if claim_key not in checked and (why := _claim_trouble(room, seat, claim_key, hold)):
+        for key, assignment in assignments.items():
+            for (claim_key, _), hold in zip(allocations_of(key, assignment), assignment.claims, strict=True):
+                if claim_key not in checked and (why := _claim_trouble(room, assignment, claim_key, hold)):
                     return why
                 checked.add(claim_key)
-        return _social_trouble(room, list(seats.values()), priority)
+        return _social_trouble(room, list(assignments.values()), priority)
     except Unanswerable as error:
         return error.answer.message.rstrip(".")
     except OutOfBudget:
         return "its devices could not be checked within the budget"
 
 
-def _node_trouble(room: Room, node: Node, seats: list[Seat], priority: int) -> str | None:
+def _node_trouble(room: NodeFit, node: Node, assignments: list[Assignment], priority: int) -> str | None:
     spot, sources = room.index.spots[node.name], room.sources
     used, ports = dict(room.used(spot, priority)), room.ports(spot, priority)
     counted = []
-    for seat in seats:
-        pod, needs = seat.pod, seat.pod.needs
+    for assignment in assignments:
+        pod, needs = assignment.pod, assignment.pod.needs
         anchors = []
         for volume in needs.volumes:
             if not (volume.ephemeral and pod.planned):
@@ -67,8 +67,8 @@ def _node_trouble(room: Room, node: Node, seats: list[Seat], priority: int) -> s
                 if mount.single_pod and (pod.namespace, name) in room.index.volume_users:
                     return f"another pod uses PersistentVolumeClaim {name}"
                 anchors += [("volume", where) for where in mount.where]
-        rules = Rules(
-            Rules().pool, needs.node_selector, needs.node_affinity, needs.tolerations, tuple(anchors)
+        rules = NodeFilters(
+            NodeFilters().pool, needs.node_selector, needs.node_affinity, needs.tolerations, tuple(anchors)
         )
         if objection := rules.objection(node):
             return f"node {node.name} is now ruled out by {describe_rule(rules, objection)}"
@@ -83,15 +83,15 @@ def _node_trouble(room: Room, node: Node, seats: list[Seat], priority: int) -> s
             if any(port.clashes(other) for other in ports):
                 return f"host port {port.port} of node {node.name} is taken"
         ports += needs.ports
-    if counted or any(seat.claims for seat in seats):
+    if counted or any(assignment.claims for assignment in assignments):
         counted += room.promised(spot, node)
     if counted and room.allocate(spot, counted) is None:
         return f"node {node.name} has too few {counted[0].picks[0].device_class.name} devices left"
     return None
 
 
-def _claim_trouble(room: Room, seat: Seat, claim_key: str, hold: ClaimHold) -> str | None:
-    holdings, node, seen = room.sources.holdings, room.index.nodes[seat.node], hold.claim
+def _claim_trouble(room: NodeFit, assignment: Assignment, claim_key: str, hold: ClaimHold) -> str | None:
+    holdings, node, seen = room.sources.holdings, room.index.nodes[assignment.node], hold.claim
     if seen is not None:
         claim, subject = holdings.claims.get((seen.namespace, seen.name)), f"ResourceClaim {seen.name}"
         if claim is None or claim.deleting or claim.uid != seen.uid:
@@ -101,7 +101,7 @@ def _claim_trouble(room: Room, seat: Seat, claim_key: str, hold: ClaimHold) -> s
         if len(holdings.consumers(claim)) > MAX_RESERVATIONS:
             return f"{subject} is reserved for too many other pods"
     if hold.allocation.node_selector and not hold.allocation.node_selector.matches(node.name, node.labels):
-        return f"node {node.name} can no longer reach the devices of pod {seat.pod.name}"
+        return f"node {node.name} can no longer reach the devices of pod {assignment.pod.name}"
     if seen is not None and seen.allocation is not None:
         return None  # It had its devices before the placement, whatever has become of them.
     for grant in hold.allocation.grants:
@@ -114,7 +114,7 @@ def _devices(allocation: Allocation | None) -> object:
     return allocation and sorted((grant.device, grant.share_id) for grant in allocation.grants)
 
 
-def _device_trouble(room: Room, node: Node, grant: Grant, spec: ClaimSpec | None) -> str | None:
+def _device_trouble(room: NodeFit, node: Node, grant: Grant, spec: ClaimSpec | None) -> str | None:
     pool = room.index.ledger.pool(grant.device[:2])
     device = pool.devices.get(grant.device.device)
     if (
@@ -137,21 +137,21 @@ def _device_trouble(room: Room, node: Node, grant: Grant, spec: ClaimSpec | None
     return None
 
 
-def _social_trouble(room: Room, seats: list[Seat], priority: int) -> str | None:
+def _social_trouble(room: NodeFit, assignments: list[Assignment], priority: int) -> str | None:
     """Spread is left out: a pinned pod is never refused for it."""
-    form = Form(Rules(), FrozenMap(), priority)
-    members = [Member(order, seat.pod, ()) for order, seat in enumerate(seats)]
-    parts = Society(room, Roster({(form, ""): members}), spread=False).parts
+    form = PodClass(NodeFilters(), FrozenMap(), priority)
+    members = [Member(order, assignment.pod, ()) for order, assignment in enumerate(assignments)]
+    parts = InterPodConstraints(room, PodsByClass({(form, ""): members}), spread=False).parts
     bonds = {member.order: bonds for _, _, part, bonds in parts if bonds for member in part}
     waiting = sorted(bonds)
     while waiting:
         refused = {}
         for order in waiting:
-            node = room.index.nodes[seats[order].node]
+            node = room.index.nodes[assignments[order].node]
             broken = [rule for rule, owns, matches in bonds[order] if not rule.allows(node, owns, matches)]
             if broken:
                 refused[order] = (
-                    f"{broken[0].what} now keeps pod {seats[order].pod.name} off node {node.name}"
+                    f"{broken[0].what} now keeps pod {assignments[order].pod.name} off node {node.name}"
                 )
             for rule, owns, matches in () if broken else bonds[order]:
                 rule.count(node, owns, matches, 1)
@@ -161,7 +161,7 @@ def _social_trouble(room: Room, seats: list[Seat], priority: int) -> str | None:
     return None
 
 
-def _roster(room: Room, pod: Pod) -> Roster:
+def _roster(room: NodeFit, pod: Pod) -> PodsByClass:
     try:
         return room.sources.roster([pod], {})
     except Unanswerable:
@@ -169,11 +169,11 @@ def _roster(room: Room, pod: Pod) -> Roster:
         return (
             _roster(room, replace(pod, needs=structs.replace(pod.needs, claims=())))
             if pod.needs.claims
-            else Roster()
+            else PodsByClass()
         )
 
 
-def _landing(room: Room, pod: Pod, roster: Roster, nodes: frozenset[str]) -> list[str]:
+def _landing(room: NodeFit, pod: Pod, roster: PodsByClass, nodes: frozenset[str]) -> list[str]:
     """Those of the nodes on which the scheduler might put the pod now."""
     with suppress(OutOfBudget):
         problem = Problem(room, Demand((pod,), 1, only_nodes=nodes), roster)
@@ -183,9 +183,9 @@ def _landing(room: Room, pod: Pod, roster: Roster, nodes: frozenset[str]) -> lis
     return [name for name in nodes if name in room.index.nodes]
 
 
-def crowded(room: Room, name: str, forms: Iterable[Form]) -> bool:
+def crowded(room: NodeFit, name: str, forms: Iterable[PodClass]) -> bool:
     """Whether these pods would not all fit on the node."""
-    load: list[tuple[Form, int]] = []
+    load: list[tuple[PodClass, int]] = []
     spot, node = room.index.spots[name], room.index.nodes[name]
     for form, count in Counter(forms).items():
         try:
@@ -198,16 +198,16 @@ def crowded(room: Room, name: str, forms: Iterable[Form]) -> bool:
 
 
 def approaches(
-    room: Room, seats: list[Seat], pods: list[Pod]
-) -> tuple[set[str], dict[str, list[tuple[Pod, Form]]]]:
-    """Where pending pods could land if the seats were not there.
+    room: NodeFit, assignments: list[Assignment], pods: list[Pod]
+) -> tuple[set[str], dict[str, list[tuple[Pod, PodClass]]]]:
+    """Where pending pods could land if the assignments were not there.
 
-    Returns the UIDs of those whose anti-affinity could shut out a seat, and the arrivals at each seat's node.
+    Returns the UIDs of those whose anti-affinity could exclude a member, and the arrivals at each node.
     """
-    nodes = frozenset(seat.node for seat in seats)
-    wary = [seat for seat in seats if seat.pod.needs.anti_affinity]
+    nodes = frozenset(assignment.node for assignment in assignments)
+    wary = [assignment for assignment in assignments if assignment.pod.needs.anti_affinity]
     rivals: set[str] = set()
-    landings: dict[str, list[tuple[Pod, Form]]] = {}
+    landings: dict[str, list[tuple[Pod, PodClass]]] = {}
     known: dict[Hashable, tuple[bool, frozenset[str]]] = {}
     for pod in pods:
         roster = _roster(room, pod)
@@ -217,7 +217,7 @@ def approaches(
             )
             key = (form, pod.namespace, pod.needs, labels)
             if key not in known:
-                hostile = _hostile_nodes(room, pod, seats if pod.needs.anti_affinity else wary)
+                hostile = _hostile_nodes(room, pod, assignments if pod.needs.anti_affinity else wary)
                 names = _landing(room, pod, roster, nodes | hostile)
                 known[key] = not hostile.isdisjoint(names), nodes.intersection(names)
             if known[key][0]:
@@ -227,11 +227,11 @@ def approaches(
     return rivals, landings
 
 
-def _hostile_nodes(room: Room, pod: Pod, seats: list[Seat]) -> set[str]:
+def _hostile_nodes(room: NodeFit, pod: Pod, assignments: list[Assignment]) -> set[str]:
     domains = set()
-    for seat in seats:
-        labels = room.index.nodes[seat.node].labels if seat.node in room.index.nodes else {}
-        for owner, other in ((pod, seat.pod), (seat.pod, pod)):
+    for assignment in assignments:
+        labels = room.index.nodes[assignment.node].labels if assignment.node in room.index.nodes else {}
+        for owner, other in ((pod, assignment.pod), (assignment.pod, pod)):
             for term in owner.needs.anti_affinity:
                 if term.topology_key in labels and selects(room.index, owner.namespace, term, other):
                     domains.add((term.topology_key, labels[term.topology_key]))

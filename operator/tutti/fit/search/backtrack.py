@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable, Iterator
 
-from tutti.fit.filters.inter_pod import Attraction, Bond, Repulsion
+from tutti.fit.filters.inter_pod import ConstraintRef, PodAffinity, PodAntiAffinity
 from tutti.fit.search.bounds import hopeless
 from tutti.fit.search.greedy import Ranking, shape_order
 from tutti.fit.search.packing import node_classes
-from tutti.fit.search.partial import Trial
+from tutti.fit.search.partial import PartialPlacement
 from tutti.fit.search.problem import Capacities, Problem
 
 
-def backtrack(problem: Problem, capacities: Capacities, rank: Ranking | None) -> Trial | None:
+def backtrack(problem: Problem, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
     """A trial that meets the goal; None if there is none. Raises OutOfBudget."""
     search = _Backtracking(problem, capacities, rank)
     found = False
@@ -24,10 +24,12 @@ def backtrack(problem: Problem, capacities: Capacities, rank: Ranking | None) ->
 
 class _Backtracking:
     def __init__(self, problem: Problem, capacities: Capacities, rank: Ranking | None) -> None:
-        self.problem, self.trial = problem, Trial(problem, capacities)
+        self.problem, self.trial = problem, PartialPlacement(problem, capacities)
         self.order = shape_order(problem, capacities)
-        self.attractions = [rule for rule in problem.rules if isinstance(rule, Attraction)]
-        self.any_order = not problem.goal.rigid or not all(isinstance(r, Repulsion) for r in problem.rules)
+        self.attractions = [rule for rule in problem.rules if isinstance(rule, PodAffinity)]
+        self.any_order = not problem.goal.rigid or not all(
+            isinstance(r, PodAntiAffinity) for r in problem.rules
+        )
         keys = {key for rule in problem.rules for key in rule.keys if key}
         self.wider_keys = [k for k in keys if any(len(n) > 1 for n in problem.room.index.domains(k).values())]
         self.classes = {
@@ -89,7 +91,9 @@ class _Backtracking:
         bonds = self.problem.shapes[shape].bonds
         spare = self.problem.goal.maximum - len(self.trial.moves) - self.problem.goal.minimum
         spare += self.problem.goal.progress(self.trial.counts)
-        return spare > 0 and any(bond.matches and not isinstance(bond.rule, Repulsion) for bond in bonds)
+        return spare > 0 and any(
+            bond.matches and not isinstance(bond.rule, PodAntiAffinity) for bond in bonds
+        )
 
     def _room_left(self, shape: int) -> dict[str, int]:
         problem, trial = self.problem, self.trial
@@ -104,11 +108,11 @@ class _Backtracking:
             and (count := trial.room(shape, name))
         }
 
-    def _is_final(self, bond: Bond) -> bool:
+    def _is_final(self, bond: ConstraintRef) -> bool:
         """Whether a node that the rule forbids now stays forbidden, whatever else is seated."""
         rule, counts, sizes = bond.rule, self.trial.counts, self.problem.goal.sizes
-        if not isinstance(rule, Attraction):
-            return isinstance(rule, Repulsion)
+        if not isinstance(rule, PodAffinity):
+            return isinstance(rule, PodAntiAffinity)
         leaders_left = any(
             b.matches and not b.owns and counts[n] < sizes[n] for n, b in self.problem.rules[rule]
         )

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tutti.fit.cache.nodes import Spot
-from tutti.fit.devices.claims import Pick
-from tutti.fit.filters.inter_pod import Attraction, Balance, Repulsion, Rule, domain
-from tutti.fit.filters.node_fit import Room
-from tutti.fit.filters.pod_class import ANYWHERE, Form, Rules
+from tutti.fit.cache.nodes import NodeInfo
+from tutti.fit.devices.claims import ResolvedRequest
+from tutti.fit.filters.inter_pod import PodAffinity, PodAntiAffinity, Rule, TopologySpread, domain
+from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters, PodClass
 from tutti.fit.search.problem import Capacities, Problem
 from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT
@@ -29,7 +29,7 @@ def hopeless(problem: Problem, capacities: Capacities, counts: Sequence[int] | N
     if not goal.met([count + extra for count, extra in zip(counts, more, strict=True)]):
         return True
     for rule, concerned in problem.rules.items():
-        followers = isinstance(rule, Attraction)
+        followers = isinstance(rule, PodAffinity)
         bound = [number for number, bond in concerned if bond.owns and (bond.matches or followers)]
         for group in [bound, *([number] for number in bound if 1 < len(bound) <= _MOST_GROUPS)]:
             needed = goal.cheapest(counts, more, [number in group for number in range(len(more))])
@@ -51,14 +51,14 @@ def _most(problem: Problem, rule: Rule, group: list[int], room: Capacities, more
 
     own = by_domain(group, rule.keys[0])
     unlabelled = own.pop(None, 0)
-    if isinstance(rule, Repulsion):
+    if isinstance(rule, PodAntiAffinity):
         return len(own) + unlabelled
-    if isinstance(rule, Balance):
+    if isinstance(rule, TopologySpread):
         helping = by_domain([number for number, bond in concerned if bond.matches], rule.keys[0])
         lowest = 0 if rule.floored else min(count + helping[value] for value, count in rule.counts.items())
         top = lowest + rule.spread.max_skew
         return sum(min(count, max(0, top - rule.counts.get(value or "", 0))) for value, count in own.items())
-    assert isinstance(rule, Attraction)
+    assert isinstance(rule, PodAffinity)
     # A new domain is opened by a pod that is followed and does not follow, or by the first of its kind.
     openers = sum(more[number] for number, bond in concerned if bond.matches and not bond.owns)
     openers = max(openers, not rule.total and any(bond.matches and bond.owns for _, bond in concerned))
@@ -76,7 +76,7 @@ class Supply:
     by_node: dict[str, int]
     elsewhere: int = 0
     """Devices that belong to no one node."""
-    pick: Pick | None = None
+    pick: ResolvedRequest | None = None
 
     @property
     def total(self) -> int:
@@ -101,16 +101,16 @@ def supplies(problem: Problem, shapes: Sequence[int] | None = None) -> Iterator[
             yield _supply(problem, forms, name, served.get(name))
 
 
-def whole_devices(room: Room, form: Form) -> list[Pick]:
+def whole_devices(room: NodeFit, form: PodClass) -> list[ResolvedRequest]:
     """The requests for which each pod surely takes a known number of devices for itself."""
     picks = [options[0] for want in form.wants for options in want.requests if len(options) == 1]
     return [p for p in picks if p.option.count and not p.option.admin and not is_divisible(room, p)]
 
 
-def is_divisible(room: Room, pick: Pick) -> bool:
+def is_divisible(room: NodeFit, pick: ResolvedRequest) -> bool:
     """Whether some device that it selects can be shared."""
 
-    def shareable(spot: Spot, _: Node) -> int:
+    def shareable(spot: NodeInfo, _: Node) -> int:
         shelf = room.index.shelf(spot)
         return bool(
             shelf.layout.shareable and pick.match(shelf, room.budget).selected & shelf.layout.shareable
@@ -119,7 +119,9 @@ def is_divisible(room: Room, pick: Pick) -> bool:
     return bool(room.as_idle().tally(("shareable", pick.key), ANYWHERE, shareable))
 
 
-def _supply(problem: Problem, forms: list[Form | None], resource: str, pick: Pick | None) -> Supply:
+def _supply(
+    problem: Problem, forms: list[PodClass | None], resource: str, pick: ResolvedRequest | None
+) -> Supply:
     room = problem.room
     prices = [
         form.requests.get(resource, 0) + (_devices_within(room, form, pick) if pick else 0) if form else 0
@@ -139,11 +141,11 @@ def _supply(problem: Problem, forms: list[Form | None], resource: str, pick: Pic
     return Supply(resource or (pick.device_class.name if pick else ""), prices, by_node, elsewhere, pick)
 
 
-def _devices_within(room: Room, form: Form, outer: Pick) -> int:
+def _devices_within(room: NodeFit, form: PodClass, outer: ResolvedRequest) -> int:
     return UNIT * sum(pick.option.count or 0 for pick in whole_devices(room, form) if _within(pick, outer))
 
 
-def _within(pick: Pick, outer: Pick) -> bool:
+def _within(pick: ResolvedRequest, outer: ResolvedRequest) -> bool:
     """Whether every device that one request can take is one that the other can."""
     (selectors, tolerations, capacity, attributes), wider = pick.key, outer.key
     return (
@@ -154,8 +156,10 @@ def _within(pick: Pick, outer: Pick) -> bool:
     )
 
 
-def _free(room: Room, rules: Rules, priority: int, resource: str, pick: Pick | None) -> dict[str, int]:
-    def measure(spot: Spot, node: Node) -> int:
+def _free(
+    room: NodeFit, rules: NodeFilters, priority: int, resource: str, pick: ResolvedRequest | None
+) -> dict[str, int]:
+    def measure(spot: NodeInfo, node: Node) -> int:
         free = max(0, node.allocatable.get(resource, 0) - room.used(spot, priority).get(resource, 0))
         if pick is not None:
             shelf = room.index.shelf(spot)
@@ -170,7 +174,7 @@ def _free(room: Room, rules: Rules, priority: int, resource: str, pick: Pick | N
 
 def shortage(problem: Problem) -> tuple[Supply, int] | None:
     """Something of which too little is free in total, and how much of it the minimum needs."""
-    by_rules: dict[Rules, list[int]] = {}
+    by_rules: dict[NodeFilters, list[int]] = {}
     for number, shape in enumerate(problem.shapes):
         by_rules.setdefault(shape.form.rules, []).append(number)
     nothing, goal = [0] * len(problem.shapes), problem.goal

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 
-from tutti.fit.filters.inter_pod import Attraction, Balance
-from tutti.fit.search.partial import Trial
+from tutti.fit.filters.inter_pod import PodAffinity, TopologySpread
+from tutti.fit.search.partial import PartialPlacement
 from tutti.fit.search.problem import Capacities, Problem
 
 Ranking = Callable[[str], tuple[int, ...]]
@@ -16,9 +16,9 @@ _FREE_SHAPES = 16
 
 def greedy(
     problem: Problem, capacities: Capacities, rank: Ranking | None, *, backwards: bool = False
-) -> Trial:
+) -> PartialPlacement:
     """The trial may fall short of the goal."""
-    trial, goal = Trial(problem, capacities), problem.goal
+    trial, goal = PartialPlacement(problem, capacities), problem.goal
     order = shape_order(problem, capacities, backwards=backwards)
     targets = _first_pods(problem)
     try:
@@ -36,7 +36,7 @@ def greedy(
     return trial
 
 
-def extend(trial: Trial, rank: Ranking | None) -> None:
+def extend(trial: PartialPlacement, rank: Ranking | None) -> None:
     """Seat as many more as readily fit."""
     goal = trial.problem.goal
     for shape in shape_order(trial.problem, trial.capacities) if len(trial.moves) < goal.maximum else ():
@@ -50,7 +50,7 @@ def shape_order(problem: Problem, capacities: Capacities, *, backwards: bool = F
     order = sorted(range(len(capacities)), key=lambda n: sum(capacities[n].values()), reverse=backwards)
     leaders: dict[int, set[int]] = {}
     for rule, concerned in problem.rules.items():
-        for number, bond in concerned if isinstance(rule, Attraction) else ():
+        for number, bond in concerned if isinstance(rule, PodAffinity) else ():
             if bond.owns:
                 followed = {
                     n for n, other in concerned if other.matches and not (other.owns and bond.matches)
@@ -63,9 +63,11 @@ def shape_order(problem: Problem, capacities: Capacities, *, backwards: bool = F
     return list(done) or order
 
 
-def fill(trial: Trial, shape: int, count: int, rank: Ranking | None) -> None:
+def fill(trial: PartialPlacement, shape: int, count: int, rank: Ranking | None) -> None:
     problem = trial.problem
-    spreads = [rule for rule, owns, _ in problem.shapes[shape].bonds if owns and isinstance(rule, Balance)]
+    spreads = [
+        rule for rule, owns, _ in problem.shapes[shape].bonds if owns and isinstance(rule, TopologySpread)
+    ]
     if count <= 0:
         return
     names: Iterable[str] = _tightest_first(trial, shape, count, rank)
@@ -100,7 +102,7 @@ def _first_pods(problem: Problem) -> list[int]:
     return counts
 
 
-def _tightest_first(trial: Trial, shape: int, count: int, rank: Ranking | None) -> Iterator[str]:
+def _tightest_first(trial: PartialPlacement, shape: int, count: int, rank: Ranking | None) -> Iterator[str]:
     fitting: Mapping[str, int] = trial.capacities[shape]
     if trial.loads:
         fitting = {**fitting, **{name: trial.room(shape, name) for name in trial.loads if name in fitting}}

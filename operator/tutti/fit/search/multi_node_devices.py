@@ -4,19 +4,19 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from tutti.fit.cache.nodes import reaches
-from tutti.fit.devices.allocations import DeviceLedger
+from tutti.fit.devices.allocations import DeviceAllocations
 from tutti.fit.devices.allocator import allocate
-from tutti.fit.devices.claims import Choice, Want
-from tutti.fit.devices.node_devices import Shelf, mask_of
-from tutti.fit.filters.node_fit import Room, own_wants
-from tutti.fit.filters.pod_class import Form
+from tutti.fit.devices.claims import Choice, ResolvedClaim
+from tutti.fit.devices.node_devices import NodeDevices, mask_of
+from tutti.fit.filters.node_fit import NodeFit, own_wants
+from tutti.fit.filters.pod_class import PodClass
 from tutti.model.devices import Device
 from tutti.model.nodes import Node
 
 
 @dataclass(slots=True)
 class _Entry:
-    want: Want
+    want: ResolvedClaim
     nodes: list[Node]
     choices: list[Choice]
 
@@ -26,23 +26,23 @@ class _Entry:
         return alone and all(reaches(device.reach, node) for node in nodes.values())
 
 
-class Roaming:
-    """The devices of the pods seated so far, keyed by a shared claim's UID or by seat and claim number."""
+class MultiNodeAllocator:
+    """The devices of the pods placed so far, keyed by a shared claim's UID or by pod and claim number."""
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, room: NodeFit) -> None:
         self._room = room
         self._entries: dict[Hashable, _Entry] = {}
-        self._ledger = DeviceLedger()
+        self._ledger = DeviceAllocations()
         self._added: list[list[Hashable]] = []
 
     def choices(self, key: Hashable) -> list[Choice]:
         return self._entries[key].choices
 
-    def add(self, form: Form, node: Node, *, rearrange: bool) -> bool:
+    def add(self, form: PodClass, node: Node, *, rearrange: bool) -> bool:
         """Seat one more pod. With `rearrange`, earlier pods may be given other devices for its sake."""
-        seat = len(self._added)
-        claims: list[tuple[Hashable, Want]] = [*form.shared]
-        claims += [((seat, number), want) for number, want in enumerate(own_wants(node, form))]
+        assignment = len(self._added)
+        claims: list[tuple[Hashable, ResolvedClaim]] = [*form.shared]
+        claims += [((assignment, number), want) for number, want in enumerate(own_wants(node, form))]
         new = [key for key, _ in claims if key not in self._entries]
         for key, want in claims:
             self._entries.setdefault(key, _Entry(want, [], [])).nodes.append(node)
@@ -51,7 +51,9 @@ class Roaming:
         done = False
         try:
             reachable = all(entry.reaches(device) for entry in entries for _, _, device in entry.choices)
-            done = (reachable and self._solve(new, [node])) or (rearrange and seat > 0 and self._rearrange())
+            done = (reachable and self._solve(new, [node])) or (
+                rearrange and assignment > 0 and self._rearrange()
+            )
         finally:
             if not done:
                 self.pop()
@@ -89,5 +91,5 @@ class Roaming:
         return found is not None
 
 
-def _reach(shelf: Shelf, entry: _Entry, *, everything: bool) -> int:
+def _reach(shelf: NodeDevices, entry: _Entry, *, everything: bool) -> int:
     return shelf.layout.everything if everything else mask_of(map(entry.reaches, shelf.devices))

@@ -1,21 +1,21 @@
-"""A placement in the making, and its translation into seats."""
+"""A placement in the making, and its translation into assignments."""
 
 from collections.abc import Hashable, Iterator
 
 from tutti.fit.budget import OutOfBudget
-from tutti.fit.cache.nodes import Spot
-from tutti.fit.devices.claims import Choice, Want
+from tutti.fit.cache.nodes import NodeInfo
+from tutti.fit.devices.claims import Choice, ResolvedClaim
 from tutti.fit.devices.node_devices import bits
-from tutti.fit.filters.node_fit import Load, Room, own_wants
-from tutti.fit.filters.pod_class import Form
-from tutti.fit.search.multi_node_devices import Roaming
+from tutti.fit.filters.node_fit import Load, NodeFit, own_wants
+from tutti.fit.filters.pod_class import PodClass
+from tutti.fit.search.multi_node_devices import MultiNodeAllocator
 from tutti.fit.search.problem import Capacities, Problem
 from tutti.model.claims import Allocation
 from tutti.model.nodes import Node
-from tutti.model.placement import ClaimHold, DeviceCount, Seat
+from tutti.model.placement import Assignment, ClaimHold, DeviceCount
 
 
-class Trial:
+class PartialPlacement:
     """The rules of a problem count what is seated, so `clear` one trial before starting the next."""
 
     def __init__(self, problem: Problem, capacities: Capacities) -> None:
@@ -23,7 +23,7 @@ class Trial:
         self.counts = [0] * len(problem.shapes)
         self.loads: dict[str, dict[int, int]] = {}
         self.moves: list[tuple[int, str]] = []
-        self._roaming = Roaming(problem.room) if problem.wide else None
+        self._roaming = MultiNodeAllocator(problem.room) if problem.wide else None
 
     def room(self, shape: int, name: str) -> int:
         """How many more the node could take, leaving aside rules between pods and devices of other nodes."""
@@ -72,12 +72,12 @@ class Trial:
         while self.problem.rules and self.moves:
             self.pop()
 
-    def seats(self) -> tuple[Seat, ...]:
+    def assignments(self) -> tuple[Assignment, ...]:
         problem = self.problem
         waiting = [iter(shape.members) for shape in problem.shapes]
         choices = self._roaming.choices if self._roaming else dict(self._local_choices()).__getitem__
         shared: dict[str, Allocation] = {}
-        seats = []
+        assignments = []
         for number, (shape, name) in enumerate(self.moves):
             member, form = next(waiting[shape]), problem.shapes[shape].form
             holds, own = [], 0
@@ -93,10 +93,10 @@ class Trial:
                 holds.append(ClaimHold(claim, allocation or Allocation()))
             spot = problem.room.index.spots[name]
             counts = counted(problem.room, spot, problem.nodes[name], form.served) if form.served else ()
-            seats.append((member.order, Seat(member.pod, name, tuple(holds), counts)))
+            assignments.append((member.order, Assignment(member.pod, name, tuple(holds), counts)))
         if not problem.rules:
-            seats.sort(key=lambda entry: entry[0])
-        return tuple(seat for _, seat in seats)
+            assignments.sort(key=lambda entry: entry[0])
+        return tuple(assignment for _, assignment in assignments)
 
     def _record(self, shape: int, name: str, count: int) -> None:
         load = self.loads.setdefault(name, {})
@@ -109,9 +109,9 @@ class Trial:
 
     def _local_choices(self) -> Iterator[tuple[Hashable, list[Choice]]]:
         room, nodes = self.problem.room, self.problem.nodes
-        claims: dict[str, dict[Hashable, Want]] = {}
+        claims: dict[str, dict[Hashable, ResolvedClaim]] = {}
         for number, (shape, name) in enumerate(self.moves):
-            form: Form = self.problem.shapes[shape].form
+            form: PodClass = self.problem.shapes[shape].form
             if form.wants or form.shared or form.served:
                 here = claims.setdefault(name, {})
                 here.update(form.shared)
@@ -127,7 +127,9 @@ class Trial:
                 yield key, [(pick, shelf.ids[position], shelf.devices[position]) for pick, position in picked]
 
 
-def counted(room: Room, spot: Spot, node: Node, served: dict[str, Want]) -> tuple[DeviceCount, ...]:
+def counted(
+    room: NodeFit, spot: NodeInfo, node: Node, served: dict[str, ResolvedClaim]
+) -> tuple[DeviceCount, ...]:
     shelf = room.index.shelf(spot)
     return tuple(
         DeviceCount(

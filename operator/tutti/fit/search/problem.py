@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tutti.fit.demand import Demand
-from tutti.fit.filters.inter_pod import Attraction, Bond, Repulsion, Rule
-from tutti.fit.filters.node_fit import Room
-from tutti.fit.filters.pod_class import Form, Member, Roster
-from tutti.fit.filters.society import Society
+from tutti.fit.filters.inter_pod import ConstraintRef, PodAffinity, PodAntiAffinity, Rule
+from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.pod_class import Member, PodClass, PodsByClass
+from tutti.fit.filters.society import InterPodConstraints
 from tutti.model.nodes import Node
 
 Capacities = list[dict[str, int]]
@@ -19,12 +19,12 @@ Capacities = list[dict[str, int]]
 class Shape:
     """Pods that are interchangeable."""
 
-    form: Form
+    form: PodClass
     role: str
     members: list[Member]
-    bonds: list[Bond]
+    bonds: list[ConstraintRef]
     """Rules whose verdict depends on where the rest of the gang goes."""
-    filters: list[Bond]
+    filters: list[ConstraintRef]
     """Rules that forbid some nodes from the start."""
 
     def allows(self, node: Node) -> bool:
@@ -77,10 +77,10 @@ class Goal:
 
 
 class Problem:
-    def __init__(self, room: Room, demand: Demand, roster: Roster) -> None:
+    def __init__(self, room: NodeFit, demand: Demand, roster: PodsByClass) -> None:
         self.room, self.demand, self.budget = room, demand, room.budget
         self.nodes = room.index.nodes
-        parts = Society(room, roster).parts
+        parts = InterPodConstraints(room, roster).parts
         mutual = _mutual([bond for *_, bonds in parts for bond in bonds])
         self.shapes = [
             Shape(
@@ -88,12 +88,12 @@ class Problem:
                 role,
                 members,
                 [bond for bond in bonds if bond.rule in mutual],
-                [bond for bond in bonds if bond.rule not in mutual or isinstance(bond.rule, Repulsion)],
+                [bond for bond in bonds if bond.rule not in mutual or isinstance(bond.rule, PodAntiAffinity)],
             )
             for form, role, members, bonds in parts
         ]
         self.goal = Goal(demand, [shape.role for shape in self.shapes], [len(s.members) for s in self.shapes])
-        self.rules: dict[Rule, list[tuple[int, Bond]]] = {}
+        self.rules: dict[Rule, list[tuple[int, ConstraintRef]]] = {}
         """Those that tie the gang's pods to one another, each with the shapes that it concerns."""
         for number, shape in enumerate(self.shapes):
             for bond in shape.bonds:
@@ -137,11 +137,11 @@ class Problem:
         return values.most_common(1)[0][0] if values else None
 
 
-def _mutual(bonds: list[Bond]) -> set[Rule]:
+def _mutual(bonds: list[ConstraintRef]) -> set[Rule]:
     owned = {bond.rule for bond in bonds if bond.owns}
     mutual = owned & {bond.rule for bond in bonds if bond.matches}
     # Followers that only match one another cannot open a new domain once a pod is there to follow.
     leading = {bond.rule for bond in bonds if bond.matches and not bond.owns}
     return {
-        rule for rule in mutual if not (isinstance(rule, Attraction) and rule.total and rule not in leading)
+        rule for rule in mutual if not (isinstance(rule, PodAffinity) and rule.total and rule not in leading)
     }

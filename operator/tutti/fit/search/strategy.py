@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from tutti.fit.budget import OutOfBudget
-from tutti.fit.filters.inter_pod import Attraction
+from tutti.fit.filters.inter_pod import PodAffinity
 from tutti.fit.search.backtrack import backtrack
 from tutti.fit.search.bounds import hopeless, limits, shortage
 from tutti.fit.search.greedy import Ranking, extend, greedy, shape_order
 from tutti.fit.search.packing import Counts, pack
-from tutti.fit.search.partial import Trial
+from tutti.fit.search.partial import PartialPlacement
 from tutti.fit.search.problem import Capacities, Problem
 
 
@@ -31,7 +31,7 @@ class Search:
                 return True
         return False
 
-    def best(self) -> Trial | None:
+    def best(self) -> PartialPlacement | None:
         """The minimum where the gang likes it best, and then as many more as fit."""
         avoid = self.demand.avoid_nodes
         if avoid:
@@ -56,7 +56,7 @@ class Search:
                         trial.clear()
         return best
 
-    def _best(self, everywhere: Capacities) -> Trial | None:
+    def _best(self, everywhere: Capacities) -> PartialPlacement | None:
         key = self.demand.preferred_topology
         required = list(self._required(everywhere))
         for capacities in required if key else ():
@@ -70,7 +70,7 @@ class Search:
                 return self._extended(trial, capacities)
         return None
 
-    def _extended(self, trial: Trial, capacities: Capacities) -> Trial:
+    def _extended(self, trial: PartialPlacement, capacities: Capacities) -> PartialPlacement:
         if len(trial.moves) < min(self.problem.goal.maximum, sum(self.problem.goal.sizes)):
             trial.capacities = _without(capacities, self.demand.avoid_nodes)
             with suppress(OutOfBudget):
@@ -105,7 +105,7 @@ class Search:
 
         return sorted((capacities for capacities in domains if not hopeless(problem, capacities)), key=size)
 
-    def _ranking(self, capacities: Capacities, trial: Trial | None = None) -> Ranking | None:
+    def _ranking(self, capacities: Capacities, trial: PartialPlacement | None = None) -> Ranking | None:
         """Nodes to avoid come last. Where a preferred domain cannot hold all, few domains are used."""
         key, avoid, nodes = self.demand.preferred_topology, self.demand.avoid_nodes, self.problem.nodes
         if not key:
@@ -123,7 +123,7 @@ class Search:
         """For pods that must be near one another: each domain in which they could all be."""
         problem = self.problem
         for rule, concerned in problem.rules.items():
-            if isinstance(rule, Attraction):
+            if isinstance(rule, PodAffinity):
                 tied = {number for number, _ in concerned}
                 starts = [
                     [inside[n] if n in tied else capacities[n] for n in range(len(capacities))]
@@ -133,14 +133,14 @@ class Search:
                 yield from (s for s in reversed(roomiest) if not hopeless(problem, s)) if check else roomiest
                 return
 
-    def _solve(self, capacities: Capacities, rank: Ranking | None) -> Trial | None:
+    def _solve(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
         try:
             return self._greedy(capacities, rank) or self._exact(capacities, rank)
         except OutOfBudget:
             self.budget.doubt = True
             return None
 
-    def _greedy(self, capacities: Capacities, rank: Ranking | None) -> Trial | None:
+    def _greedy(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
         problem = self.problem
         for start in (*self._first_starts(capacities), capacities):
             for backwards in (False, True) if len(capacities) > 1 else (False,):
@@ -158,7 +158,7 @@ class Search:
         starts = list(self._starts(capacities))
         return starts if len(starts) <= 8 else starts[:4] + starts[-4:]
 
-    def _exact(self, capacities: Capacities, rank: Ranking | None) -> Trial | None:
+    def _exact(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
         problem = self.problem
         if self._short is None:
             self._short = shortage(problem) is not None
@@ -177,8 +177,8 @@ class Search:
                     return trial
         return backtrack(problem, capacities, rank)
 
-    def _replay(self, capacities: Capacities, loads: dict[str, Counts]) -> Trial | None:
-        trial, goal = Trial(self.problem, capacities), self.problem.goal
+    def _replay(self, capacities: Capacities, loads: dict[str, Counts]) -> PartialPlacement | None:
+        trial, goal = PartialPlacement(self.problem, capacities), self.problem.goal
         try:
             for shape in shape_order(self.problem, capacities):
                 for name, load in loads.items():

@@ -11,7 +11,7 @@ from tutti.model.devices import Slice
 from tutti.model.gang import Gang
 from tutti.model.quantity import UNIT
 from tutti.model.queue import QueueState
-from tutti.policy.scheduling.requests.queue_config import Rules, Terms
+from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs
 from tutti.policy.world import World
 
 # Kubernetes has no standard label for either; these are the endings that clouds and GPU vendors use.
@@ -65,7 +65,7 @@ class Census:
         self, world: World, slices: Iterable[Slice], withdrawn: Mapping[tuple[str, str], int]
     ) -> None:
         """`withdrawn` counts, by node and resource, the devices that a plugin reports as unhealthy."""
-        self._world, self._rules = world, Rules(world)
+        self._world, self._rules = world, QueueConfigs(world)
         self._gangs = {pod.uid: gang for gang in world.gangs.values() for pod in gang.pods}
         counter_sets = {
             (device.reach.node, each.driver, device.name): (each.pool, device.kind.counters[0][0][0])
@@ -120,7 +120,7 @@ class Census:
             lots[name(lot)].append(lot)
         return [Tally(key, found) for key, found in sorted(lots.items())]
 
-    def _left(self, queue: Terms) -> dict[str, int]:
+    def _left(self, queue: QueueConfig) -> dict[str, int]:
         if queue.spec.state is QueueState.CLOSED:
             return {lot.source: 0 for lot in self.lots}
         pods = (

@@ -75,7 +75,7 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class GpuTimeReport:
     total: Total
     start: float
     """When the oldest gang in it was created."""

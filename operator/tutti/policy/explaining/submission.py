@@ -107,12 +107,14 @@ def judge_in_order(
 
 
 def _start(world: World, group: PodGroup, admission: Admission, now: float) -> None:
-    for seat in admission.placement.seats:
-        for hold in (hold for hold in seat.claims if hold.claim):
-            claim = world.claims[seat.pod.namespace, cast(Claim, hold.claim).name]
-            users = (*claim.reserved_for, Consumer(seat.pod.uid, seat.pod.name))
+    for assignment in admission.placement.assignments:
+        for hold in (hold for hold in assignment.claims if hold.claim):
+            claim = world.claims[assignment.pod.namespace, cast(Claim, hold.claim).name]
+            users = (*claim.reserved_for, Consumer(assignment.pod.uid, assignment.pod.name))
             world.update(claim, replace(claim, allocation=hold.allocation, reserved_for=users))
-        world.update(seat.pod, replace(seat.pod, gates=(), node=seat.node, phase=PodPhase.RUNNING))
+        world.update(
+            assignment.pod, replace(assignment.pod, gates=(), node=assignment.node, phase=PodPhase.RUNNING)
+        )
     status = PodGroupStatus(phase=Phase.RUNNING, admitted_at=now, reserved=admission.reserved)
     world.update(group, replace(group, status=status))
     world.refresh()

@@ -8,7 +8,7 @@ from typing import Any
 from tutti.model.gang import Gang
 from tutti.model.raw import Json
 from tutti.policy.scheduling.forecast import Forecast, forecast
-from tutti.policy.scheduling.requests.queue_config import Rules
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request, request_of
 from tutti.policy.scheduling.requests.staged_fit import fits
 from tutti.policy.verdicts import Wait
@@ -63,7 +63,7 @@ class Trials:
             return self._fits()
 
     def _fits(self) -> bool:
-        request = request_of(self.world, Rules(self.world), self.world.gangs[self.gang.uid])
+        request = request_of(self.world, QueueConfigs(self.world), self.world.gangs[self.gang.uid])
         return isinstance(request, Request) and fits(self.world.simulator, request)
 
 

@@ -6,7 +6,7 @@ from tutti.model.gang_status import Shortfall
 from tutti.model.phases import Cause, Phase, Trigger
 from tutti.model.pods import PodPhase
 from tutti.policy.lifecycle import endings, timeline, usage
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.diagnosis import describe, diagnose, stuck_pods
 from tutti.policy.quorum import due_quorum
 from tutti.policy.verdicts import Wait
@@ -17,7 +17,7 @@ _EMPTY_SECONDS = 5.0
 _STEADY_SECONDS = 60.0
 
 
-def end_if_over(turn: Turn) -> bool:
+def end_if_over(turn: StepContext) -> bool:
     """End an attempt that has ended by itself or at its owner's wish. Returns whether it has."""
     gang = turn.gang
     if turn.suspended_by_user and (turn.missing.size or not gang.placed):
@@ -43,7 +43,7 @@ def end_if_over(turn: Turn) -> bool:
     return True
 
 
-def track_membership(turn: Turn, wait: Wait | None) -> None:
+def track_membership(turn: StepContext, wait: Wait | None) -> None:
     gang, status = turn.gang, turn.status
     minimum = due_quorum(gang).size
     if turn.missing.size:
@@ -67,7 +67,7 @@ def track_membership(turn: Turn, wait: Wait | None) -> None:
     turn.say(wait.reason if wait else None, _with_wait(sentence, wait))
 
 
-def enforce_grace_period(turn: Turn, world: World) -> None:
+def enforce_grace_period(turn: StepContext, world: World) -> None:
     shortfall = turn.status.shortfall
     if shortfall is None or not turn.missing.size:
         return
@@ -89,7 +89,7 @@ def enforce_grace_period(turn: Turn, world: World) -> None:
     act_on_partial_start(turn, cause, message)
 
 
-def act_on_partial_start(turn: Turn, cause: Cause, message: str) -> None:
+def act_on_partial_start(turn: StepContext, cause: Cause, message: str) -> None:
     match turn.spec.on_partial_start:
         case OnPartialStart.RETRY:
             endings.stop_and_retry(turn, cause, message)
@@ -102,14 +102,14 @@ def act_on_partial_start(turn: Turn, cause: Cause, message: str) -> None:
             turn.say(cause, f"{message}; onPartialStart is Alert, so it is left as it is.", warning=True)
 
 
-def _is_scaled_to_nothing(turn: Turn) -> bool:
+def _is_scaled_to_nothing(turn: StepContext) -> bool:
     roles = turn.gang.roles
     return bool(roles) and not (
         any(role.count for role in roles) or turn.gang.succeeded or turn.status.members.succeeded
     )
 
 
-def _is_recovering(turn: Turn) -> bool:
+def _is_recovering(turn: StepContext) -> bool:
     """A member in a crash loop runs for a moment after each restart, which must not restart the clock."""
     gang = turn.gang
     starts = {pod.uid: pod.progress.started_at or 0 for pod in gang.running if pod.progress.recovering}
@@ -121,7 +121,7 @@ def _is_recovering(turn: Turn) -> bool:
     return len(steady) < len(gang.running) and bool(due_quorum(gang).less((*steady, *gang.succeeded)).size)
 
 
-def _has_been_empty(turn: Turn) -> bool:
+def _has_been_empty(turn: StepContext) -> bool:
     gang, shortfall = turn.gang, turn.status.shortfall
     if not turn.missing.size or gang.succeeded or shortfall is None:
         return False
@@ -133,7 +133,7 @@ def _has_been_empty(turn: Turn) -> bool:
     return turn.is_past(shortfall.since + min(_EMPTY_SECONDS, turn.grace))
 
 
-def _all_upfront(turn: Turn) -> bool:
+def _all_upfront(turn: StepContext) -> bool:
     """In a staged gang a shortfall may be only the next stage starting, which interrupts nothing."""
     return all(role.upfront >= role.count for role in turn.gang.roles)
 

@@ -30,7 +30,7 @@ class Memory:
     """An owner that was to be resumed, and has failed for good."""
 
 
-class Turn:
+class StepContext:
     def __init__(self, gang: Gang, status: PodGroupStatus, memory: Memory, now: float) -> None:
         self.gang, self.spec, self.memory, self.now = gang, gang.spec, memory, now
         self.step = Step(status)

@@ -6,13 +6,13 @@ from tutti.model.gang_status import MAX_NAMED, Release
 from tutti.model.phases import Cause, Phase, Stage, Trigger
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import usage
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 
 _PARTIAL = frozenset({Cause.PARTIAL_START, Cause.MEMBER_LOST, Cause.MEMBER_REFUSED})
 _ENDINGS = {Phase.SUCCEEDED: Trigger.SUCCEED, Phase.FAILED: Trigger.FAIL, Phase.CANCELLED: Trigger.CANCEL}
 
 
-def stop(turn: Turn, cause: Cause, message: str, then: Phase) -> float:
+def stop(turn: StepContext, cause: Cause, message: str, then: Phase) -> float:
     """Stop the whole job. Returns the GPU time that this loses."""
     was_running = turn.status.phase is Phase.RUNNING
     # Members that have already gone worked until then, too.
@@ -28,7 +28,7 @@ def stop(turn: Turn, cause: Cause, message: str, then: Phase) -> float:
     return lost
 
 
-def stop_and_retry(turn: Turn, cause: Cause, message: str) -> None:
+def stop_and_retry(turn: StepContext, cause: Cause, message: str) -> None:
     """Stop the whole job, and spend a retry on it if one is left."""
     if turn.status.retries >= turn.spec.max_retries:
         stop(turn, cause, f"{message}; no retries are left.", Phase.CANCELLED)
@@ -42,7 +42,7 @@ def stop_and_retry(turn: Turn, cause: Cause, message: str) -> None:
     )
 
 
-def begin_release(turn: Turn, cause: Cause, message: str, then: Phase) -> None:
+def begin_release(turn: StepContext, cause: Cause, message: str, then: Phase) -> None:
     """Wait for the pods to go and the devices to come free."""
     status = turn.status
     if status.phase is Phase.RUNNING and then is Phase.PENDING and status.interrupted_at is None:
@@ -57,7 +57,7 @@ def begin_release(turn: Turn, cause: Cause, message: str, then: Phase) -> None:
     turn.say(cause, message, warning=not intended)
 
 
-def finish(turn: Turn, phase: Phase, message: str, reason: str | None = None) -> None:
+def finish(turn: StepContext, phase: Phase, message: str, reason: str | None = None) -> None:
     turn.move(_ENDINGS[phase])
     turn.memory.failed_owner = ""
     turn.set(finished_at=turn.now, placements=(), reserved=(), retry_at=None, interrupted_at=None)
@@ -66,7 +66,7 @@ def finish(turn: Turn, phase: Phase, message: str, reason: str | None = None) ->
     turn.announce(phase, message, warning=phase is not Phase.SUCCEEDED)
 
 
-def requeue(turn: Turn) -> None:
+def requeue(turn: StepContext) -> None:
     """Begin waiting again. An attempt that was never admitted keeps its number."""
     status = turn.status
     turn.move(Trigger.REQUEUE)
@@ -79,13 +79,13 @@ def requeue(turn: Turn) -> None:
     turn.mark(Stage.SUBMITTED)
 
 
-def avoid_nodes_of(turn: Turn, pods: Iterable[Pod]) -> None:
+def avoid_nodes_of(turn: StepContext, pods: Iterable[Pod]) -> None:
     nodes = {pod.node or pod.pinned for pod in pods} - {""}
     # A fault on every node of a gang says nothing about the nodes.
     if len(nodes) == 1 or not nodes >= {pod.node or pod.pinned for pod in turn.gang.placed}:
         avoid(turn, nodes)
 
 
-def avoid(turn: Turn, nodes: set[str]) -> None:
+def avoid(turn: StepContext, nodes: set[str]) -> None:
     earlier = [node for node in turn.status.avoid_nodes if node not in nodes]
     turn.set(avoid_nodes=(*earlier, *sorted(nodes))[-MAX_NAMED:])

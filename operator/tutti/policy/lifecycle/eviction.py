@@ -8,13 +8,13 @@ from tutti.model.phases import Phase
 from tutti.model.pods import Pod
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle import endings, usage
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.steps import DeletePods, WarnPods
 from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
 
 
-def follow_verdict(turn: Turn, verdict: Verdict, world: World) -> None:
+def follow_verdict(turn: StepContext, verdict: Verdict, world: World) -> None:
     stored, notice = turn.status.notice, verdict.notice
     _flag_overrun(turn, verdict.overrun)
     if stored and stored.id == turn.status.handled_eviction and (surplus := _victims(turn, stored)):
@@ -35,7 +35,7 @@ def _same_deadline(stored: Notice | None, notice: Notice | None) -> bool:
     return stored is not None and notice is not None and stored.id == notice.id
 
 
-def _victims(turn: Turn, notice: Notice) -> tuple[Pod, ...]:
+def _victims(turn: StepContext, notice: Notice) -> tuple[Pod, ...]:
     if notice.pods is None:
         return turn.gang.placed
     named = set(notice.pods)
@@ -43,7 +43,7 @@ def _victims(turn: Turn, notice: Notice) -> tuple[Pod, ...]:
     return tuple(pod for pod in turn.gang.placed if pod.name in named and pod.created <= notice.since)
 
 
-def _warn_pods(turn: Turn, notice: Notice | None) -> None:
+def _warn_pods(turn: StepContext, notice: Notice | None) -> None:
     deadline = format_time(notice.evict_at) if notice and notice.evict_at is not None else ""
     doomed = {pod.uid for pod in _victims(turn, notice)} if notice else set()
     outdated: defaultdict[str, list[Pod]] = defaultdict(list)
@@ -71,7 +71,7 @@ def _terms(notice: Notice) -> str:
     return f"for {notice.for_gang} ({notice.rule.rstrip('.')}; Queue generation {notice.queue_generation})"
 
 
-def _announce_change(turn: Turn, stored: Notice | None, notice: Notice | None) -> None:
+def _announce_change(turn: StepContext, stored: Notice | None, notice: Notice | None) -> None:
     if notice is None:
         if stored and stored.id != turn.status.handled_eviction:
             turn.announce("EvictionWithdrawn", f"It is no longer to be evicted for {stored.for_gang}.")
@@ -92,7 +92,7 @@ def _announce_change(turn: Turn, stored: Notice | None, notice: Notice | None) -
     turn.announce("EvictionNotice", message, warning=True, audit=_audit("notify", notice))
 
 
-def _evict(turn: Turn, notice: Notice, world: World) -> None:
+def _evict(turn: StepContext, notice: Notice, world: World) -> None:
     victims = _victims(turn, notice)
     checkpoint = usage.last_checkpoint(turn.gang.placed, turn.now)
     # Checkpoint times may be cut down to the second.
@@ -113,7 +113,7 @@ def _evict(turn: Turn, notice: Notice, world: World) -> None:
     )
 
 
-def _flag_overrun(turn: Turn, overrun: bool) -> None:
+def _flag_overrun(turn: StepContext, overrun: bool) -> None:
     backfill = turn.status.backfill
     if backfill and backfill.overrun != overrun:
         turn.set(backfill=backfill.model_copy(update={"overrun": overrun}))

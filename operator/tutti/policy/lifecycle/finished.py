@@ -2,14 +2,14 @@
 
 from tutti.model.phases import Phase, Trigger
 from tutti.policy.lifecycle import endings
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.pending import resumed_by_user
 from tutti.policy.lifecycle.steps import Expire
 
 _REMAKING_SECONDS = 30
 
 
-def step_finished(turn: Turn) -> None:
+def step_finished(turn: StepContext) -> None:
     gang, status = turn.gang, turn.status
     if gang.waiting and not (gang.workload and gang.workload.finished) and _is_wanted_again(turn):
         controllers = {pod.owner.uid for pod in gang.succeeded if pod.owner}
@@ -27,7 +27,7 @@ def step_finished(turn: Turn) -> None:
         turn.do(Expire())
 
 
-def _time_to_live(turn: Turn) -> int | None:
+def _time_to_live(turn: StepContext) -> int | None:
     """Pods behind the gate need their PodGroup: it says why they wait, and `tutti retry` starts them."""
     seconds, workload = turn.spec.ttl_seconds_after_finished, turn.gang.workload
     if seconds is None or (workload and workload.finished):
@@ -39,12 +39,12 @@ def _time_to_live(turn: Turn) -> int | None:
     return max(seconds, _REMAKING_SECONDS) if unstopped else seconds
 
 
-def start_afresh(turn: Turn) -> None:
+def start_afresh(turn: StepContext) -> None:
     endings.requeue(turn)
     turn.set(retries=0)
 
 
-def _is_wanted_again(turn: Turn) -> bool:
+def _is_wanted_again(turn: StepContext) -> bool:
     status = turn.status
     if status.stopped:
         return resumed_by_user(turn)

@@ -5,7 +5,7 @@ from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.phases import ACTIVE, FINISHED, Phase, Stage
 from tutti.policy.lifecycle import active, endings, eviction, pending, refusals, summary, timeline, usage
-from tutti.policy.lifecycle.context import Memory, Turn
+from tutti.policy.lifecycle.context import Memory, StepContext
 from tutti.policy.lifecycle.finished import step_finished
 from tutti.policy.lifecycle.policies import apply_policies
 from tutti.policy.lifecycle.releasing import step_releasing
@@ -64,7 +64,7 @@ class Lifecycle:
             memory = self._memories[gang.uid] = Memory(now, gang.status.attempt)
         return memory
 
-    def _advance(self, turn: Turn, world: World, verdict: Verdict) -> None:
+    def _advance(self, turn: StepContext, world: World, verdict: Verdict) -> None:
         status, workload = turn.status, turn.gang.workload
         if status.phase in FINISHED:
             step_finished(turn)
@@ -82,7 +82,7 @@ class Lifecycle:
         else:
             self._advance_active(turn, world, verdict)
 
-    def _advance_active(self, turn: Turn, world: World, verdict: Verdict) -> None:
+    def _advance_active(self, turn: StepContext, world: World, verdict: Verdict) -> None:
         gated = {pod.placement for pod in turn.gang.live if pod.gated}
         turn.set(placements=tuple(id for id in turn.status.placements if id in gated))
         timeline.record_stages(turn, world)
@@ -119,8 +119,8 @@ def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus |
     return turn.step
 
 
-def _begin(gang: Gang, status: PodGroupStatus, memory: Memory, now: float) -> Turn:
-    turn = Turn(gang, status, memory, now)
+def _begin(gang: Gang, status: PodGroupStatus, memory: Memory, now: float) -> StepContext:
+    turn = StepContext(gang, status, memory, now)
     if not status.timeline:
         # Creation times are cut down to the second; within it, this orders the gangs.
         turn.mark(Stage.SUBMITTED, min(now, gang.group.created + 0.999))

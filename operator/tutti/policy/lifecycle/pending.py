@@ -8,7 +8,7 @@ from tutti.model.phases import BEING_CREATED, Cause, Phase, Reason, Stage, Trigg
 from tutti.model.placement import attempt_of
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle import endings, usage
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.steps import ResumeOwners
 from tutti.policy.quorum import due_quorum
 from tutti.policy.verdicts import Admission, Wait
@@ -21,7 +21,7 @@ _YOUNG_SECONDS = 60.0
 _OVERDUE = ", after more than its grace period."
 
 
-def step_pending(turn: Turn, wait: Wait | None) -> None:
+def step_pending(turn: StepContext, wait: Wait | None) -> None:
     status, workload = turn.status, turn.gang.workload
     if turn.gang.placed:
         _recognise_as_admitted(turn)
@@ -57,7 +57,7 @@ def step_pending(turn: Turn, wait: Wait | None) -> None:
         turn.set(reason=Reason.WAITING_FOR_MEMBERS, message="Its pods are being created.")
 
 
-def _say_why(turn: Turn, wait: Wait) -> None:
+def _say_why(turn: StepContext, wait: Wait) -> None:
     turn.memory.expected_from = min(turn.memory.expected_from, turn.now)
     # A backoff or a suspension may lie between the submission and the making of the pods.
     submitted = max((pod.created for pod in turn.gang.live), default=turn.memory.expected_from)
@@ -70,7 +70,7 @@ def _say_why(turn: Turn, wait: Wait) -> None:
         turn.announce(wait.reason, message, warning=True)
 
 
-def resumed_by_user(turn: Turn) -> bool:
+def resumed_by_user(turn: StepContext) -> bool:
     """Whether an owner that Tutti stopped is making pods again."""
     gang = turn.gang
     if not turn.status.stopped or not gang.waiting:
@@ -82,15 +82,15 @@ def resumed_by_user(turn: Turn) -> bool:
     return turn.is_past(max(released, min(pod.created for pod in gang.waiting)) + _NOTICING_SECONDS)
 
 
-def admit(turn: Turn, admission: Admission) -> None:
+def admit(turn: StepContext, admission: Admission) -> None:
     """Commit a placement: the gang's first, or a later one for more of its pods."""
-    status, seats = turn.status, admission.placement.seats
+    status, assignments = turn.status, admission.placement.assignments
     turn.set(placements=(*status.placements, admission.placement.id), reserved=admission.reserved)
     if status.phase is not Phase.PENDING:
         return
     waited = max(0.0, turn.now - (turn.reached_at(Stage.SUBMITTED) or turn.now))
-    nodes = len({seat.node for seat in seats})
-    message = f"Placed {_count(len(seats), 'pod')} on {_count(nodes, 'node')}."
+    nodes = len({assignment.node for assignment in assignments})
+    message = f"Placed {_count(len(assignments), 'pod')} on {_count(nodes, 'node')}."
     turn.move(Trigger.ADMIT)
     turn.set(reason=None, message=message, admitted_at=turn.now, shortfall=Shortfall(since=turn.now))
     turn.set(backfill=admission.backfill, retry_at=None)
@@ -100,14 +100,14 @@ def admit(turn: Turn, admission: Admission) -> None:
         "action": "admit",
         "rule": admission.rule,
         "queue_generation": admission.queue_generation,
-        "pods": len(seats),
+        "pods": len(assignments),
         "waited_seconds": round(waited, 3),
     }
     rule = f" Rule: {admission.rule.rstrip('.')} (Queue generation {admission.queue_generation})."
     turn.announce(Phase.ADMITTED, message + (rule if admission.rule else ""), audit=audit)
 
 
-def _recognise_as_admitted(turn: Turn) -> None:
+def _recognise_as_admitted(turn: StepContext) -> None:
     """Its pods are past the gate already, as when the PodGroup of a running job is deleted and made again."""
     turn.move(Trigger.ADMIT)
     turn.set(attempt=max(turn.status.attempt, *(attempt_of(pod.placement) for pod in turn.gang.placed)))
@@ -120,7 +120,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _has_stopped_growing(turn: Turn) -> bool:
+def _has_stopped_growing(turn: StepContext) -> bool:
     gang = turn.gang
     if not gang.waiting or not due_quorum(gang).less((*gang.live, *gang.succeeded)).size:
         return False

@@ -5,10 +5,10 @@ from tutti.model.gang_spec import LifecyclePolicy, PolicyAction, PolicyEvent
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod, PodPhase
 from tutti.policy.lifecycle import endings
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 
 
-def apply_policies(turn: Turn) -> None:
+def apply_policies(turn: StepContext) -> None:
     for policy in turn.spec.policies or ():
         event, pods = _match(policy, turn.gang)
         if not event:

@@ -6,14 +6,14 @@ from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import endings
 from tutti.policy.lifecycle.active import act_on_partial_start
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.diagnosis import trouble_of
 from tutti.policy.lifecycle.steps import DeletePods
 from tutti.policy.quorum import due_quorum
 from tutti.policy.world import World
 
 
-def handle_refusals(turn: Turn, world: World, seconds: float) -> None:
+def handle_refusals(turn: StepContext, world: World, seconds: float) -> None:
     gang, memory = turn.gang, turn.memory
     unbound = (pod for pod in gang.placed if pod.refusal and pod.pinned and not pod.node)
     refused = [pod for pod in unbound if not _binds_slowly(pod, world)]
@@ -41,7 +41,7 @@ def handle_refusals(turn: Turn, world: World, seconds: float) -> None:
         act_on_partial_start(turn, Cause.MEMBER_REFUSED, message)
 
 
-def avoid_rejecting_nodes(turn: Turn) -> None:
+def avoid_rejecting_nodes(turn: StepContext) -> None:
     """At once, since a controller may replace a rejected pod long before the backstop acts."""
     pods = (*turn.gang.incidents, *turn.gang.pods)
     nodes = {pod.node for pod in pods if pod.progress.rejected and turn.gang.of_this_attempt(pod)}
@@ -60,7 +60,7 @@ def _binds_slowly(pod: Pod, world: World) -> bool:
     )
 
 
-def _unreplaced_rejections(turn: Turn) -> list[Pod]:
+def _unreplaced_rejections(turn: StepContext) -> list[Pod]:
     gang = turn.gang
     if turn.status.phase is not Phase.ADMITTED:
         return []
@@ -70,7 +70,7 @@ def _unreplaced_rejections(turn: Turn) -> list[Pod]:
     return rejected if rejected and due_quorum(gang).less((*gang.placed, *gang.succeeded)).size else []
 
 
-def _can_go_on_without(turn: Turn, refused: list[Pod]) -> bool:
+def _can_go_on_without(turn: StepContext, refused: list[Pod]) -> bool:
     # A gang that has been whole keeps its grace period for finding a replacement.
     if turn.status.phase is Phase.RUNNING or turn.spec.on_partial_start is OnPartialStart.ALERT:
         return True

@@ -6,7 +6,7 @@ from tutti.model.gang_status import Release
 from tutti.model.phases import EVICTIONS, Cause, Phase, Stage
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import endings
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.retries import RestartCalendar, backoff, jitter
 from tutti.policy.lifecycle.steps import DeletePods, StopOwners
 from tutti.policy.world import World
@@ -16,7 +16,7 @@ CONTROLLER_SECONDS = 15.0
 _NO_BACKOFF = EVICTIONS | {Cause.SUSPENDED, Cause.REQUESTED}
 
 
-def step_releasing(turn: Turn, release: Release, world: World, calendar: RestartCalendar) -> None:
+def step_releasing(turn: StepContext, release: Release, world: World, calendar: RestartCalendar) -> None:
     pods = _remaining_pods(turn, release)
     _remove(turn, release, [pod for pod in pods if not pod.deleting])
     claims = [] if pods else _held_claims(turn.gang, world)
@@ -42,7 +42,7 @@ def step_releasing(turn: Turn, release: Release, world: World, calendar: Restart
         turn.set(retry_at=retry_at)
 
 
-def _remaining_pods(turn: Turn, release: Release) -> list[Pod]:
+def _remaining_pods(turn: StepContext, release: Release) -> list[Pod]:
     """Gated pods hold nothing and may wait for the next attempt, unless the point is to be rid of them."""
     gang = turn.gang
     gated_too = release.cause is Cause.YIELDED or release.then is not Phase.PENDING
@@ -55,7 +55,7 @@ def _remaining_pods(turn: Turn, release: Release) -> list[Pod]:
     ]
 
 
-def _remove(turn: Turn, release: Release, pods: list[Pod]) -> None:
+def _remove(turn: StepContext, release: Release, pods: list[Pod]) -> None:
     stopped = turn.status.stopped
     if stopped:
         turn.do(StopOwners(stopped))
@@ -90,7 +90,7 @@ def _waiting_on(pods: list[Pod], claims: list[Claim]) -> str:
     return f"The release waits for {len(pods)} pod(s) to end: {pod.name} {state}{where}."
 
 
-def _retry_time(turn: Turn, release: Release, calendar: RestartCalendar) -> float | None:
+def _retry_time(turn: StepContext, release: Release, calendar: RestartCalendar) -> float | None:
     gang = turn.gang
     if release.cause is Cause.YIELDED:
         # Two gangs that block each other must not come back together.

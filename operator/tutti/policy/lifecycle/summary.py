@@ -3,7 +3,7 @@
 from tutti.model.gang_status import Members, PodGroupStatus
 from tutti.model.phases import ACTIVE, BEING_CREATED, Phase
 from tutti.model.schema import Condition
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.quorum import full_quorum
 
 _DECISIONS = (
@@ -26,7 +26,7 @@ _WORDING_SECONDS = 5.0
 _POSITION_SECONDS = 20.0
 
 
-def count_members(turn: Turn) -> None:
+def count_members(turn: StepContext) -> None:
     gang, status = turn.gang, turn.status
     succeeded = len(gang.succeeded) if status.attempt == gang.status.attempt else 0
     members = Members(
@@ -39,7 +39,7 @@ def count_members(turn: Turn) -> None:
     turn.set(members=members)
 
 
-def set_conditions(turn: Turn) -> None:
+def set_conditions(turn: StepContext) -> None:
     status = turn.status
     truths = {
         "Admitted": status.phase in ACTIVE,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tutti.model.phases import Stage
 from tutti.model.pods import Pod, PodPhase
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.quorum import due_quorum
 from tutti.policy.world import World
 
@@ -12,7 +12,7 @@ from tutti.policy.world import World
 _RESOLUTION = 1.0
 
 
-def record_stages(turn: Turn, world: World) -> None:
+def record_stages(turn: StepContext, world: World) -> None:
     pods = (*turn.gang.placed, *turn.gang.succeeded)
 
     def allocated(pod: Pod) -> bool:
@@ -29,7 +29,7 @@ def record_stages(turn: Turn, world: World) -> None:
         _record_first_computation(turn, pods)
 
 
-def end_interruption(turn: Turn) -> None:
+def end_interruption(turn: StepContext) -> None:
     """A whole gang computes again once it says so; one that never reports, once it is whole."""
     since = turn.status.interrupted_at
     reports = any(entry.stage is Stage.COMPUTING for entry in turn.status.timeline)
@@ -41,14 +41,14 @@ def _has_started(pod: Pod) -> bool:
     return pod.phase is PodPhase.SUCCEEDED or (pod.phase is PodPhase.RUNNING and not pod.progress.crashing)
 
 
-def _record_first_computation(turn: Turn, pods: tuple[Pod, ...]) -> None:
+def _record_first_computation(turn: StepContext, pods: tuple[Pod, ...]) -> None:
     # A collective step involves every rank, so one report speaks for all.
     if turn.reached_at(Stage.COMPUTING) is None and any(pod.progress.reported == "computing" for pod in pods):
         turn.mark(Stage.COMPUTING)
 
 
 def _record(
-    turn: Turn,
+    turn: StepContext,
     stage: Stage,
     pods: tuple[Pod, ...],
     has_reached: Callable[[Pod], bool],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.phases import Stage
 from tutti.model.pods import Pod
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 
 
 def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:
@@ -23,12 +23,12 @@ def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:
     return status.model_copy(update={"usage": usage.model_copy(update=counted), "shortfall": shortfall})
 
 
-def add(turn: Turn, **amounts: float) -> None:
+def add(turn: StepContext, **amounts: float) -> None:
     usage = turn.status.usage
     turn.set(usage=usage.model_copy(update={name: getattr(usage, name) + by for name, by in amounts.items()}))
 
 
-def strand(turn: Turn) -> None:
+def strand(turn: StepContext) -> None:
     """The shortfall did not end in time: all that was held since its start, and from now on, is stranded."""
     if shortfall := turn.status.shortfall:
         add(turn, stranded_gpu_seconds=shortfall.gpu_seconds)
@@ -41,7 +41,7 @@ def last_checkpoint(pods: Sequence[Pod], now: float) -> float | None:
     return min(max(reports), now) if reports else None
 
 
-def lose_work(turn: Turn, gpus: float) -> float:
+def lose_work(turn: StepContext, gpus: float) -> float:
     """Count, and return, the GPU time that these GPUs worked since the last checkpoint."""
     began = turn.reached_at(Stage.COMPUTING) or turn.reached_at(Stage.STARTED)
     if began is None:

@@ -4,7 +4,7 @@ from tutti.model import names
 from tutti.model.group import PodGroup
 from tutti.model.phases import ACTIVE, FINISHED, Cause, Phase
 from tutti.policy.lifecycle import endings
-from tutti.policy.lifecycle.context import Turn
+from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.finished import start_afresh
 
 _MAX_TOKEN = 128
@@ -18,7 +18,7 @@ def open_request(group: PodGroup) -> tuple[str, str] | None:
     return None
 
 
-def handle_request(turn: Turn) -> bool:
+def handle_request(turn: StepContext) -> bool:
     """Returns whether there was one."""
     request = open_request(turn.gang.group)
     if request is None:
@@ -32,7 +32,7 @@ def handle_request(turn: Turn) -> bool:
     return True
 
 
-def _cancel(turn: Turn) -> None:
+def _cancel(turn: StepContext) -> None:
     message = "It was cancelled on request."
     if release := turn.status.release:
         changes = {"cause": Cause.REQUESTED, "message": message, "then": Phase.CANCELLED}
@@ -43,7 +43,7 @@ def _cancel(turn: Turn) -> None:
         endings.stop(turn, Cause.REQUESTED, message, Phase.CANCELLED)
 
 
-def _retry(turn: Turn) -> None:
+def _retry(turn: StepContext) -> None:
     if release := turn.status.release:
         turn.set(
             release=release.model_copy(update={"cause": Cause.REQUESTED, "then": Phase.PENDING}), retries=0

@@ -7,20 +7,24 @@ from itertools import islice
 from tutti.fit.demand import NoFit
 from tutti.model.gang_status import MAX_NAMED
 from tutti.policy.scheduling.amounts import main_resources
-from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.context import CycleContext, QueuedGang
 from tutti.policy.scheduling.quota.usage import Holder
 
 
 class Blockers:
     """Made for one round. It goes by resources and node labels alone, which is cheap."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, context: CycleContext) -> None:
+        self._context = context
 
-    def of(self, entry: Entry) -> tuple[str, ...]:
+    def of(self, entry: QueuedGang) -> tuple[str, ...]:
         if not isinstance(entry.refusal, NoFit) or not entry.refusal.ever:
             return ()
-        simulator, group, demand = self._scene.world.simulator, entry.request.gang.group, entry.request.demand
+        simulator, group, demand = (
+            self._context.world.simulator,
+            entry.request.gang.group,
+            entry.request.demand,
+        )
         resources, pool = main_resources(entry.need), simulator.nodes_in(demand.pool)
         rules = {(pod.needs.node_selector, pod.needs.node_affinity) for pod in demand.pods}
 
@@ -42,7 +46,7 @@ class Blockers:
     @cached_property
     def _by_namespace(self) -> defaultdict[str, list[tuple[str, Holder]]]:
         found = defaultdict[str, list[tuple[str, Holder]]](list)
-        for holder in self._scene.ledger.holders.values():
+        for holder in self._context.ledger.holders.values():
             if holder.gang:
                 found[holder.gang.group.namespace].append((holder.gang.group.name, holder))
         for holders in found.values():

@@ -12,12 +12,12 @@ from tutti.policy.scheduling.amounts import Amounts, beyond
 from tutti.policy.scheduling.quota.fair_share import Shares
 from tutti.policy.scheduling.quota.guaranteed_pools import PromisedPools
 from tutti.policy.scheduling.quota.limits import Excess, Quota
-from tutti.policy.scheduling.quota.usage import Holder, Ledger, lingering_claims
+from tutti.policy.scheduling.quota.usage import Holder, QueueUsage, lingering_claims
 from tutti.policy.scheduling.requests import staged_fit
-from tutti.policy.scheduling.requests.held_capacity import KeptSeats
-from tutti.policy.scheduling.requests.queue_config import Rules
+from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request, rank_of
-from tutti.policy.scheduling.requests.staged_fit import Refusal, Seating
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, Refusal
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
@@ -38,7 +38,7 @@ class Epoch(NamedTuple):
     """The gangs that wait, or the standing of those that run, have changed."""
 
 
-class Entry:
+class QueuedGang:
     """A request that waits, and what is remembered about it. All of that can be found again."""
 
     def __init__(self, request: Request) -> None:
@@ -89,11 +89,11 @@ class Entry:
 
 
 @dataclass
-class Scene:
+class CycleContext:
     world: World
-    rules: Rules
-    ledger: Ledger
-    kept: KeptSeats
+    rules: QueueConfigs
+    ledger: QueueUsage
+    kept: HeldCapacity
     quota: Quota
     pools: PromisedPools
     shares: Shares
@@ -121,34 +121,38 @@ class Scene:
         if at < (math.inf if self.wake_at is None else self.wake_at):
             self.wake_at = at
 
-    def seat(self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any) -> Seating | Refusal:
+    def assign(
+        self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
+    ) -> GangAssignment | Refusal:
         with self.kept.opened_to(request):
-            answer = staged_fit.seat(self.world.simulator, request, budget, **changes)
-            while isinstance(answer, Seating) and (shun := self.pools.nodes_to_shun(request, answer.seats)):
+            answer = staged_fit.assign(self.world.simulator, request, budget, **changes)
+            while isinstance(answer, GangAssignment) and (
+                shun := self.pools.nodes_to_shun(request, answer.assignments)
+            ):
                 changes["except_nodes"] = changes.get("except_nodes", frozenset()) | shun
-                answer = staged_fit.seat(self.world.simulator, request, budget, **changes)
+                answer = staged_fit.assign(self.world.simulator, request, budget, **changes)
                 if isinstance(answer, NoFit):
                     return NoFit(Reason.QUOTA_EXCEEDED, _ONLY_BY_BORROWING, ever=answer.ever)
             return answer
 
-    def seat_minimum(self, request: Request) -> Seating | None:
-        answer = self.seat(request, maximum=request.demand.minimum)
-        return answer if isinstance(answer, Seating) else None
+    def assign_minimum(self, request: Request) -> GangAssignment | None:
+        answer = self.assign(request, maximum=request.demand.minimum)
+        return answer if isinstance(answer, GangAssignment) else None
 
     def fits(self, request: Request) -> bool:
         if self.pools.bearing_on(request):
-            return self.seat_minimum(request) is not None
+            return self.assign_minimum(request) is not None
         with self.kept.opened_to(request):
             return staged_fit.fits(self.world.simulator, request)
 
     def excess(self, request: Request, need: Amounts) -> Excess | None:
-        """Seats that the gang has kept for these pods are paid for already."""
+        """Assignments that the gang has kept for these pods are paid for already."""
         if kept := self.kept.of(request.gang.uid):
             roles = {pod.role for pod in request.demand.pods}
             need = beyond(need, self.world.simulator.usage([s for s in kept if s.pod.role in roles]))
         return self.quota.excess(request, need)
 
-    def shortage(self, entry: Entry) -> dict[str, int]:
+    def shortage(self, entry: QueuedGang) -> dict[str, int]:
         """What must come free at least, before the entry can fit."""
         if self.kept.of(entry.uid):
             return {}

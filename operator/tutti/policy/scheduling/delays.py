@@ -8,7 +8,7 @@ from tutti.model.claims import Claim
 from tutti.model.phases import Reason
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.requests.request import Request
-from tutti.policy.scheduling.requests.staged_fit import Seating, assumed
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, assumed
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
@@ -36,7 +36,7 @@ class PendingPods:
             del self._awaited[uid]
         return bool(gone)
 
-    def pause(self, request: Request, seating: Seating, now: float) -> Pause | None:
+    def pause(self, request: Request, seating: GangAssignment, now: float) -> Pause | None:
         simulator = self._world.simulator
         refused = [
             pod
@@ -45,7 +45,11 @@ class PendingPods:
         ]
         if not refused:
             return None
-        with assumed(simulator, "courtesy", [seat for seat in seating.seats if not seat.pod.planned]):
+        with assumed(
+            simulator,
+            "courtesy",
+            [assignment for assignment in seating.assignments if not assignment.pod.planned],
+        ):
             rivals = simulator.contends("courtesy", refused)
         binds: dict[object, bool] = {}
         first: Pod | None = None
@@ -67,10 +71,10 @@ class PendingPods:
         return Pause(Wait(Reason.BEHIND_OTHER_GANG, message), self._awaited[first.uid])
 
 
-def undone_claim_pause(seating: Seating, now: float) -> Pause | None:
+def undone_claim_pause(seating: GangAssignment, now: float) -> Pause | None:
     """The scheduler can miss a claim that goes straight from one device to another."""
-    for seat in seating.seats:
-        for hold in seat.claims:
+    for assignment in seating.assignments:
+        for hold in assignment.claims:
             if hold.claim is None or hold.claim.allocation or names.UNDONE not in hold.claim.annotations:
                 continue
             at, devices = _undone(hold.claim)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tutti.fit.demand import Demand
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
-from tutti.policy.scheduling.requests.queue_config import Rules, expected_end
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs, expected_end
 from tutti.policy.scheduling.requests.request import Request, request_of
 from tutti.policy.scheduling.requests.staged_fit import later_demand
 from tutti.policy.scheduling.scheduler import Scheduler
@@ -31,7 +31,7 @@ class Forecast:
 
 def demands_of(world: World, gang: Gang) -> list[Demand]:
     """What the gang asks to have placed, one for each stage. Empty if it cannot ask yet, or needs nothing."""
-    request = request_of(world, Rules(world), gang)
+    request = request_of(world, QueueConfigs(world), gang)
     if not isinstance(request, Request):
         return []
     return [request.demand, *(later_demand(request.demand, stage, ()) for stage in request.later)]

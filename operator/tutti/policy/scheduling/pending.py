@@ -7,22 +7,22 @@ from collections.abc import Iterator, Mapping
 
 from tutti.fit.simulator import Simulator
 from tutti.policy.scheduling.amounts import Amounts, add
-from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.context import CycleContext, QueuedGang
 from tutti.policy.scheduling.requests.request import Purpose
 from tutti.policy.scheduling.requests.staged_fit import least_usage
 
-Turn = tuple[Entry, int | None]
+Turn = tuple[QueuedGang, int | None]
 """An entry, and its position in its queue if it has yet to start."""
 
 
-class Waiting:
+class PendingGangs:
     """The entries, each line kept in order of priority and then age."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, Entry] = {}
-        self._lines: defaultdict[tuple[Purpose, str], list[Entry]] = defaultdict(list)
+        self.entries: dict[str, QueuedGang] = {}
+        self._lines: defaultdict[tuple[Purpose, str], list[QueuedGang]] = defaultdict(list)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: QueuedGang) -> None:
         self.remove(entry.uid)
         self.entries[entry.uid] = entry
         insort(self._lines[_line_of(entry)], entry, key=_place)
@@ -45,21 +45,21 @@ class Waiting:
                 add(wanted[entry.request.queue.name], _need_of(simulator, entry))
         return wanted
 
-    def in_order(self, scene: Scene, owed: Mapping[str, tuple[bool, float]]) -> Iterator[Turn]:
+    def in_order(self, context: CycleContext, owed: Mapping[str, tuple[bool, float]]) -> Iterator[Turn]:
         """Lazy, so that each admission counts towards its queue's share before the next gang is chosen."""
         lines = {key: list(line) for key, line in self._lines.items()}
-        yield from ((entry, None) for entry in lines.get((Purpose.MEND, ""), ()))
+        yield from ((entry, None) for entry in lines.get((Purpose.REPLENISH, ""), ()))
         starting = {name: line for (purpose, name), line in lines.items() if purpose is Purpose.START}
         first = [e for uid in owed if (e := self.entries.get(uid)) and e.request.purpose is Purpose.START]
         for entry in sorted(first, key=lambda each: (owed[each.uid], _place(each))):
             yield entry, bisect_left(starting[entry.request.queue.name], _place(entry), key=_place) + 1
         yield from ((entry, None) for entry in lines.get((Purpose.CONTINUE, ""), ()))
         served = set(first)
-        yield from (turn for turn in self._by_share(scene, starting) if turn[0] not in served)
+        yield from (turn for turn in self._by_share(context, starting) if turn[0] not in served)
         growing = {name: line for (purpose, name), line in lines.items() if purpose is Purpose.GROW}
-        yield from ((entry, None) for entry, _ in self._by_share(scene, growing))
+        yield from ((entry, None) for entry, _ in self._by_share(context, growing))
 
-    def _by_share(self, scene: Scene, lines: dict[str, list[Entry]]) -> Iterator[Turn]:
+    def _by_share(self, context: CycleContext, lines: dict[str, list[QueuedGang]]) -> Iterator[Turn]:
         """Guarantees first, then the queue that uses least for its weight, then the oldest."""
         shares: dict[str, float] = {}
         positions = dict.fromkeys(lines, 1)
@@ -70,11 +70,11 @@ class Waiting:
             if len(lines) == 1:
                 return (0, name, index, leading)
             if leading:
-                share = scene.quota.share(queue, _used_ahead_of(scene, entry))
+                share = context.quota.share(queue, _used_ahead_of(context, entry))
             elif (share := shares.get(name, -1.0)) < 0:
-                share = shares[name] = scene.quota.share(queue, scene.ledger.used[name])
-            guaranteed = bool(queue.guaranteed) and scene.quota.is_guaranteed(
-                queue, _need_of(scene.world.simulator, entry)
+                share = shares[name] = context.quota.share(queue, context.ledger.used[name])
+            guaranteed = bool(queue.guaranteed) and context.quota.is_guaranteed(
+                queue, _need_of(context.world.simulator, entry)
             )
             return ((not guaranteed, share, entry.rank[1:]), name, index, leading)
 
@@ -92,31 +92,31 @@ class Waiting:
                 heapq.heappush(heap, key(name, index + 1, leading and not waits))
 
 
-def _line_of(entry: Entry) -> tuple[Purpose, str]:
+def _line_of(entry: QueuedGang) -> tuple[Purpose, str]:
     purpose = entry.request.purpose
     return purpose, entry.request.queue.name if purpose >= Purpose.START else ""
 
 
-def _place(entry: Entry) -> tuple[object, ...]:
+def _place(entry: QueuedGang) -> tuple[object, ...]:
     return (*entry.rank, entry.uid)
 
 
-def _need_of(simulator: Simulator, entry: Entry) -> Amounts:
+def _need_of(simulator: Simulator, entry: QueuedGang) -> Amounts:
     if not entry.need:
         entry.need = least_usage(simulator, entry.request.demand)
     return entry.need
 
 
-def _used_ahead_of(scene: Scene, entry: Entry) -> Amounts:
+def _used_ahead_of(context: CycleContext, entry: QueuedGang) -> Amounts:
     """What its queue uses, less the gangs that passed it: else they could keep it from ever being first."""
     name = entry.request.queue.name
-    used = dict(scene.ledger.used[name])
+    used = dict(context.ledger.used[name])
     if (
         entry.request.purpose is Purpose.START
         and not entry.hopeless
         and entry.request.gang.status.attempt == 1
     ):
-        for holder in scene.ledger.by_queue[name].values():
+        for holder in context.ledger.by_queue[name].values():
             admitted_at = holder.gang and holder.gang.status.admitted_at
             if admitted_at and admitted_at > entry.rank[1] and holder.rank > entry.rank:
                 add(used, holder.usage, -1)

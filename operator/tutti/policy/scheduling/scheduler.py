@@ -9,24 +9,24 @@ from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.queue import EvictionMode
 from tutti.policy.scheduling.attempt import Admitter
-from tutti.policy.scheduling.backfill.check import Ahead
+from tutti.policy.scheduling.backfill.check import Reservations
 from tutti.policy.scheduling.backfill.reservation import Reservation
-from tutti.policy.scheduling.context import Entry, Epoch, Scene
-from tutti.policy.scheduling.cycle import Round, fault
+from tutti.policy.scheduling.context import CycleContext, Epoch, QueuedGang
+from tutti.policy.scheduling.cycle import Cycle, fault
 from tutti.policy.scheduling.delays import PendingPods
-from tutti.policy.scheduling.pending import Waiting
+from tutti.policy.scheduling.pending import PendingGangs
 from tutti.policy.scheduling.preemption.notices import Notices
 from tutti.policy.scheduling.preemption.preemptor import Evictions
 from tutti.policy.scheduling.quota.fair_share import Shares
 from tutti.policy.scheduling.quota.guaranteed_pools import PromisedPools
 from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.queue_status import QueueReporter
-from tutti.policy.scheduling.quota.usage import Ledger, is_ending
-from tutti.policy.scheduling.requests.held_capacity import KeptSeats
-from tutti.policy.scheduling.requests.queue_config import Rules
+from tutti.policy.scheduling.quota.usage import QueueUsage, is_ending
+from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Purpose, Request, is_in_play, rank_of, request_of
-from tutti.policy.scheduling.search_throttle import Pacing
-from tutti.policy.scheduling.verdict_throttle import Bulletin
+from tutti.policy.scheduling.search_throttle import SearchThrottle
+from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Plan, Wait
 from tutti.policy.world import World
 
@@ -43,13 +43,13 @@ class Scheduler:
     def __init__(self, salt: str) -> None:
         """`salt` differs between processes, and makes the IDs of placements and notices unique."""
         self._salt = salt
-        self._planner: _Planner | None = None
+        self._planner: _SchedulerState | None = None
 
     def plan(self, world: World, changed: set[str], now: float) -> Plan:
         """`changed` are the UIDs of the gangs that came, changed or went since the last call."""
         if self._planner is None or self._planner.world is not world:
             self._salt += "" if self._planner is None else "r"
-            self._planner = _Planner(world, self._salt, now)
+            self._planner = _SchedulerState(world, self._salt, now)
             changed = set(world.gangs)
         return self._planner.plan(changed, now)
 
@@ -62,19 +62,19 @@ class _Seen:
     rules_version: int = -1
 
 
-class _Planner:
+class _SchedulerState:
     def __init__(self, world: World, salt: str, now: float) -> None:
         self.world = world
         numbers = count(1)
         self._new_id = lambda: f"{salt}{next(numbers):x}"
-        self._rules = Rules(world)
-        self._bulletin = Bulletin()
-        self._waiting = Waiting()
-        self._kept = KeptSeats(world.simulator)
-        self._ledger = Ledger(world, self._rules, self._kept)
+        self._rules = QueueConfigs(world)
+        self._bulletin = VerdictThrottle()
+        self._waiting = PendingGangs()
+        self._kept = HeldCapacity(world.simulator)
+        self._ledger = QueueUsage(world, self._rules, self._kept)
         self._notices = Notices(self._bulletin, self._new_id)
         self._evictions = Evictions(self._notices, self._bulletin)
-        self._pacing = Pacing()
+        self._pacing = SearchThrottle()
         self._pending_pods = PendingPods(world)
         self._reporter = QueueReporter(world, self._rules, self._ledger)
         self._reservations: dict[str, Reservation] = {}
@@ -116,7 +116,7 @@ class _Planner:
         quota = Quota(world.simulator, self._rules, ledger)
         pools = PromisedPools(world.simulator, self._rules, ledger, quota)
         shares = Shares(self._rules, ledger, quota, lambda: self._waiting.wanted(world.simulator))
-        scene = Scene(world, self._rules, ledger, self._kept, quota, pools, shares, self._epoch, now)
+        context = CycleContext(world, self._rules, ledger, self._kept, quota, pools, shares, self._epoch, now)
         with self._kept.in_force(now, self._epoch.room, world.in_flight) as reseated:
             for uid in reseated:
                 ledger.touch(uid)
@@ -124,21 +124,21 @@ class _Planner:
             ledger.forget_deleted_queues()
             alone = len(self._waiting.entries) == 1
             admitter = Admitter(
-                scene, Ahead(scene, self._reservations), self._pending_pods, self._new_id, alone
+                context, Reservations(context, self._reservations), self._pending_pods, self._new_id, alone
             )
-            Round(admitter, self._waiting, self._notices, self._evictions, self._bulletin, self._pacing).run(
+            Cycle(admitter, self._waiting, self._notices, self._evictions, self._bulletin, self._pacing).run(
                 plan
             )
         self._rested_at = now + (len(self._waiting.entries) - _SHORT_LINE) * _REST_PER_ENTRY
         if plan.admissions:
             self._epoch = self._epoch._replace(taken=self._epoch.taken + 1, turns=self._epoch.turns + 1)
             if self._waiting.entries:
-                scene.wake(now + _REWORDING_SECONDS)
+                context.wake(now + _REWORDING_SECONDS)
         for uid in self._reservations.keys() - self._waiting.entries.keys():
             del self._reservations[uid]
         ends = (each.outdated_at for each in self._reservations.values())
         self._outdated_at = min((at for at in ends if at > now), default=math.inf)
-        return scene.wake_at
+        return context.wake_at
 
     def _advance(self, at: float, *, room: int = 0, taken: int = 0, turns: int = 0) -> None:
         """Something has changed that a round must look at by then."""
@@ -205,7 +205,7 @@ class _Planner:
         else:
             if request.purpose in (Purpose.CONTINUE, Purpose.GROW):
                 self._notices.close(uid)
-            self._waiting.add(Entry(request))
+            self._waiting.add(QueuedGang(request))
             self._pacing.stirred(now)
             self._advance(now, turns=1)
 

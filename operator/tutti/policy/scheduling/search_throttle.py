@@ -6,7 +6,7 @@ _LONGEST_DEFERRAL = 30.0
 _REST_PER_BUDGET = 0.5
 
 
-class Pacing:
+class SearchThrottle:
     def __init__(self) -> None:
         self._calm_at = self._rested_at = 0.0
 

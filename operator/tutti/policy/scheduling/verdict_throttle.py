@@ -15,7 +15,7 @@ _SECONDS_PER_PLACE = 0.5
 _NOTHING = Verdict()
 
 
-class Bulletin:
+class VerdictThrottle:
     def __init__(self) -> None:
         self._latest: dict[str, Verdict] = {}
         self._published: dict[str, Verdict] = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import cast
 
 from tutti.cluster.client import Client
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.lease import LEASE_NAME
 from tutti.cluster.workloads import catalog
 from tutti.cluster.workloads.adapter import rule
@@ -20,7 +20,7 @@ READ = ("get", "list", "watch")
 
 
 def cluster_rules() -> list[Json]:
-    followed = [table.resource for table in Mirror(cast(Client, None)).tables]
+    followed = [table.resource for table in Informers(cast(Client, None)).tables]
     return merged(
         [
             *(rule(resource, *READ) for resource in followed),

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from tutti.cluster.client import STRATEGIC, ApiError, Client
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.lease import Lease
 from tutti.cluster.owners import resume_all
 from tutti.model import names
@@ -78,16 +78,16 @@ async def _remove_webhooks(client: Client, namespace: str) -> None:
 
 
 async def _release_pods(client: Client) -> int:
-    mirror, quiet = Mirror(client), False
+    informers, quiet = Informers(client), False
     released: set[str] = set()
     while True:
-        await mirror.pods.load(client)
-        await _unless_absent(mirror.claims.load(client))
-        pods = [pod for pod in mirror.pods.values() if not pod.deleting]
+        await informers.pods.load(client)
+        await _unless_absent(informers.claims.load(client))
+        pods = [pod for pod in informers.pods.values() if not pod.deleting]
         gated = [pod for pod in pods if pod.gated]
         if quiet and not gated:
             return len(released)
-        await undo_holds(mirror, gated)
+        await undo_holds(informers, gated)
         touched = [pod for pod in pods if pod.gated or pod.progress.evict_at]
         await asyncio.gather(*(_unless_absent(_let_go(client, pod)) for pod in touched))
         released |= {pod.uid for pod in gated}

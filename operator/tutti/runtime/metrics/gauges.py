@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from tutti.cluster.informer import Table
+from tutti.cluster.informer import Informer
 from tutti.model.duration import parse_duration
 from tutti.model.group import PodGroup
 from tutti.model.phases import ACTIVE, Phase, Reason
@@ -77,7 +77,7 @@ class _Scrape(Collector):
 
 
 class GangGauges:
-    def __init__(self, groups: Table[PodGroup]) -> None:
+    def __init__(self, groups: Informer[PodGroup]) -> None:
         self._groups = groups
         self._deleted: list[PodGroup] = []
 

@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 
 from tutti import __version__
-from tutti.cluster.informer import Table
+from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
 from tutti.model.queue import Queue
 from tutti.runtime.metrics.counters import GangCounters
@@ -34,7 +34,7 @@ class Metrics:
         self._term = CollectorRegistry()
         self._counters = GangCounters(self._term)
         self._gauges: GangGauges | None = None
-        self._queues: Table[Queue] | None = None
+        self._queues: Informer[Queue] | None = None
         self._fence_live: bool | None = None
 
         ProcessCollector(registry=replica)
@@ -70,7 +70,7 @@ class Metrics:
         text += generate_latest(self._term) + generate_latest(gauges)
         return text if self._fence_live is None else text + generate_latest(self._fence)
 
-    def follow(self, groups: Table[PodGroup], queues: Table[Queue] | None = None) -> Callable[[], None]:
+    def follow(self, groups: Informer[PodGroup], queues: Informer[Queue] | None = None) -> Callable[[], None]:
         """Count what happens to these PodGroups from now until the result is called."""
         gauges = self._gauges = GangGauges(groups)
         self._queues = queues

@@ -9,7 +9,7 @@ import structlog
 
 from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.events import Events
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, group_adapter_for
 from tutti.model import names
 from tutti.model.pods import Pod
@@ -29,21 +29,21 @@ _PREEMPTIBLE_KEYS = {
 
 
 class Adoptions:
-    def __init__(self, mirror: Mirror, events: Events, tasks: asyncio.TaskGroup) -> None:
-        self._mirror, self._events, self._tasks = mirror, events, tasks
+    def __init__(self, informers: Informers, events: Events, tasks: asyncio.TaskGroup) -> None:
+        self._informers, self._events, self._tasks = informers, events, tasks
         self._errands: dict[str, asyncio.Task[None]] = {}
         """By the UID of the pod or group that they are about."""
         self._votes: defaultdict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
         """For each gang, how many of its pods say that they are preemptible, and how many do not."""
 
     def mode(self, namespace: str) -> str:
-        known = self._mirror.namespaces.get("", namespace)
+        known = self._informers.namespaces.get("", namespace)
         return known.labels.get(names.ADOPT, "") if known else ""
 
     def resolve(self, workload: Workload, plan: GangPlan) -> GangPlan:
         """The plan, with what depends on the cluster's queues and on the gang's pods."""
         changes: dict[str, object] = {}
-        if self._mirror.queues.get("", plan.spec.queue) is None:
+        if self._informers.queues.get("", plan.spec.queue) is None:
             changes["queue"] = names.DEFAULT_QUEUE
         if "preemptible" not in plan.spec.model_fields_set:
             votes = self._votes.get((workload.namespace, plan.name))
@@ -74,13 +74,13 @@ class Adoptions:
         bypassed = bool(roles) and all(role.template.scheduler == names.DEFAULT_SCHEDULER for role in roles)
         found = group_adapter_for(group.ref.api_version, group.ref.kind)
         if found and group.awaits_scheduler and (bypassed or self.mode(group.namespace) == REPLACE):
-            client, where = self._mirror.client, (group.namespace, group.ref.name, group.version)
+            client, where = self._informers.client, (group.namespace, group.ref.name, group.version)
             self._start(group.uid, lambda: found[0].let_pods_come(client, *where))
 
     async def _let_go(self, pod: Pod) -> None:
         gates = [{"$patch": "delete", "name": names.GATE}]
         change = {"metadata": {"uid": pod.uid}, "spec": {"schedulingGates": gates}}
-        await self._mirror.client.patch(PODS.path(pod.namespace, pod.name), change, STRATEGIC)
+        await self._informers.client.patch(PODS.path(pod.namespace, pod.name), change, STRATEGIC)
         message = (
             f"Nothing put this pod in a PodGroup within {GROUPING_SECONDS} s, so it is scheduled alone; "
             f"put {names.MIN_MEMBER} on its workload to make it a gang"

@@ -10,7 +10,7 @@ import structlog
 from tutti.cluster import owners
 from tutti.cluster.client import JSON_PATCH, ApiError
 from tutti.cluster.events import Events
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import adapter_for, group_adapter_for
 from tutti.cluster.workloads.planning import outcomes_by_gang, read_workload
@@ -35,11 +35,11 @@ GangName = tuple[str, str]
 V = TypeVar("V")
 
 
-async def derive_groups(mirror: Mirror, events: Events) -> None:
+async def derive_groups(informers: Informers, events: Events) -> None:
     """Run by the leader, until it is cancelled."""
-    await mirror.synced()
+    await informers.synced()
     async with asyncio.TaskGroup() as tasks:
-        unsubscribe = mirror.subscribe(_Deriver(mirror, events, tasks).changed)
+        unsubscribe = informers.subscribe(_Deriver(informers, events, tasks).changed)
         try:
             await asyncio.Event().wait()
         finally:
@@ -49,9 +49,9 @@ async def derive_groups(mirror: Mirror, events: Events) -> None:
 class _Deriver:
     """Works on one PodGroup name at a time, since that is what two workloads may compete for."""
 
-    def __init__(self, mirror: Mirror, events: Events, tasks: asyncio.TaskGroup) -> None:
-        self._mirror, self._client, self._events, self._tasks = mirror, mirror.client, events, tasks
-        self._adoptions = Adoptions(mirror, events, tasks)
+    def __init__(self, informers: Informers, events: Events, tasks: asyncio.TaskGroup) -> None:
+        self._informers, self._client, self._events, self._tasks = informers, informers.client, events, tasks
+        self._adoptions = Adoptions(informers, events, tasks)
         self._workloads: dict[str, Workload] = {}
         self._adopted: dict[str, Workload] = {}
         self._wanted: defaultdict[GangName, dict[str, GangPlan]] = defaultdict(dict)
@@ -63,7 +63,9 @@ class _Deriver:
         self._groupless: dict[GangName, Pod] = {}
         self._gated: dict[GangName, dict[str, str]] = {}
         """For each name, the workload-id of each live pod behind the gate, by the pod's UID."""
-        self._gaps = Gaps(mirror, events, tasks, lambda group: (group.namespace, group.name) in self._gated)
+        self._gaps = Gaps(
+            informers, events, tasks, lambda group: (group.namespace, group.name) in self._gated
+        )
 
     def changed(self, old: object, new: object) -> None:
         value = new or old
@@ -95,7 +97,7 @@ class _Deriver:
         if new and new.gated and new.gang and not (new.deleting or new.finished):
             name = (new.namespace, new.gang)
             self._gated.setdefault(name, {})[new.uid] = new.labels.get(names.WORKLOAD_ID, "")
-            if name in self._wanted and not self._mirror.groups.get(*name):
+            if name in self._wanted and not self._informers.groups.get(*name):
                 self._touch(name)
 
     def _is_open(self, workload: Workload, name: str) -> bool:
@@ -116,12 +118,14 @@ class _Deriver:
         async def complain() -> None:
             await asyncio.sleep(GROUP_AWAITED_SECONDS)
             latest = self._groupless.pop(name)
-            if not self._mirror.groups.get(*name) and self._mirror.pods.get(latest.namespace, latest.name):
+            if not self._informers.groups.get(*name) and self._informers.pods.get(
+                latest.namespace, latest.name
+            ):
                 target = latest.owner or Owner("v1", "Pod", latest.name, latest.uid)
                 message = f"Pods wait for the PodGroup {latest.gang}, which does not exist"
                 self._events.post(latest.namespace, target, "PodGroupNotFound", message, warning=True)
 
-        if not self._mirror.groups.get(*name):
+        if not self._informers.groups.get(*name):
             if name not in self._groupless:
                 self._tasks.create_task(complain())
             self._groupless[name] = pod
@@ -178,7 +182,7 @@ class _Deriver:
             self._wanted.pop(name, None)
 
     async def _reconcile(self, name: GangName) -> None:
-        group = self._mirror.groups.get(*name)
+        group = self._informers.groups.get(*name)
         wanted = [(self._workloads[uid], plan) for uid, plan in self._wanted.get(name, {}).items()]
         wanted = [(w, self._adoptions.resolve(w, plan) if w.adopted else plan) for w, plan in wanted]
         due = [(w, plan) for w, plan in wanted if self._is_welcome(w) and self._is_open(w, plan.name)]
@@ -207,7 +211,7 @@ class _Deriver:
             fresh = await self._read(workload.namespace, workload.ref)
             if not fresh or not self._is_open(fresh, plan.name) or not _has_gang(fresh, plan.name):
                 return
-        self._mirror.groups.observe(await self._client.create(POD_GROUPS, _manifest(workload, plan)))
+        self._informers.groups.observe(await self._client.create(POD_GROUPS, _manifest(workload, plan)))
 
     async def _update(self, group: PodGroup, workload: Workload, plan: GangPlan) -> None:
         if group.status.phase in ACTIVE:
@@ -226,7 +230,7 @@ class _Deriver:
             }
             patch = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
             path = POD_GROUPS.path(group.namespace, group.name)
-            self._mirror.groups.observe(await self._client.patch(path, patch, JSON_PATCH))
+            self._informers.groups.observe(await self._client.patch(path, patch, JSON_PATCH))
 
     async def _is_abandoned(self, group: PodGroup) -> bool:
         """Whether Tutti derived it, from a workload that is gone or no longer has such a gang."""

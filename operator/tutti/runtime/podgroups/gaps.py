@@ -7,14 +7,14 @@ from functools import partial
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.events import Events
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.catalog import adapter_for, adapter_of_id
 from tutti.cluster.workloads.paths import labels_of
 from tutti.model import names
 from tutti.model.group import PodGroup
 from tutti.model.phases import Phase
 from tutti.model.workload import Workload
-from tutti.runtime.tasks import insist
+from tutti.runtime.tasks import retry_transient
 
 PODS_AWAITED_SECONDS = 5.0
 DELEGATE_AWAITED_SECONDS = 15.0
@@ -22,9 +22,13 @@ DELEGATE_AWAITED_SECONDS = 15.0
 
 class Gaps:
     def __init__(
-        self, mirror: Mirror, events: Events, tasks: asyncio.TaskGroup, has_pods: Callable[[PodGroup], bool]
+        self,
+        informers: Informers,
+        events: Events,
+        tasks: asyncio.TaskGroup,
+        has_pods: Callable[[PodGroup], bool],
     ) -> None:
-        self._mirror, self._events, self._tasks, self._has_pods = mirror, events, tasks, has_pods
+        self._informers, self._events, self._tasks, self._has_pods = informers, events, tasks, has_pods
         self._new: dict[str, set[str]] = {}
         """By namespace, the PodGroups that its next search is for."""
 
@@ -38,19 +42,19 @@ class Gaps:
     async def _resume_owners(self, namespace: str) -> None:
         """One search serves all the groups that came together, and each has had time to get pods."""
         await asyncio.sleep(PODS_AWAITED_SECONDS / 2)
-        new, client = self._new.pop(namespace), self._mirror.client
+        new, client = self._new.pop(namespace), self._informers.client
         await asyncio.sleep(PODS_AWAITED_SECONDS / 2)
-        if not any(self._is_empty(self._mirror.groups.get(namespace, name)) for name in new):
+        if not any(self._is_empty(self._informers.groups.get(namespace, name)) for name in new):
             return
         due = [
             owner
             for (name, workload_id), owner in await owners.stopped_in(client, namespace)
-            if (group := self._mirror.groups.get(namespace, name))
+            if (group := self._informers.groups.get(namespace, name))
             and name in new
             and self._is_empty(group)
             and group.labels.get(names.WORKLOAD_ID) == workload_id
         ]
-        resumptions = (insist(partial(owners.resume, client, namespace, owner)) for owner in due)
+        resumptions = (retry_transient(partial(owners.resume, client, namespace, owner)) for owner in due)
         await asyncio.gather(*resumptions, return_exceptions=True)
 
     def _is_empty(self, group: PodGroup | None) -> bool:
@@ -72,7 +76,7 @@ class Gaps:
                 if not now or now.gangs or now.finished or now.outcome:
                     return
                 try:
-                    raw = await self._mirror.client.get(resource.path(now.namespace, now.ref.name))
+                    raw = await self._informers.client.get(resource.path(now.namespace, now.ref.name))
                 except ApiError:
                     continue
                 if raw and labels_of(raw).get(names.WORKLOAD_ID) != now.id:

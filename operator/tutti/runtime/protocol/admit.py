@@ -8,11 +8,11 @@ from collections import Counter
 import structlog
 
 from tutti.cluster.client import ApiError
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.phases import Reason
-from tutti.model.placement import Placement, Seat, attempt_of
+from tutti.model.placement import Assignment, Placement, attempt_of
 from tutti.model.pods import Pod
 from tutti.model.raw import Json, version_of
 from tutti.policy.fencing import REQUEST_TIMEOUT_SECONDS
@@ -25,9 +25,9 @@ from tutti.runtime.planner import Planner, Repair
 from tutti.runtime.protocol import holds
 from tutti.runtime.protocol.fence import Fence
 from tutti.runtime.protocol.settling import Lost, Settler
-from tutti.runtime.protocol.ungate import release
-from tutti.runtime.tasks import Background, insist
-from tutti.runtime.writers.podgroup_status import Records
+from tutti.runtime.protocol.ungate import ungate
+from tutti.runtime.tasks import Background, retry_transient
+from tutti.runtime.writers.podgroup_status import StatusWriter
 
 log = structlog.get_logger()
 
@@ -40,27 +40,27 @@ _BINDING_SECONDS = 60.0
 class Admissions:
     def __init__(
         self,
-        mirror: Mirror,
+        informers: Informers,
         mailbox: Mailbox,
         fence: Fence,
-        records: Records,
+        status_writer: StatusWriter,
         metrics: Metrics,
         tasks: Background,
     ) -> None:
-        self._mirror, self._mailbox, self._fence = mirror, mailbox, fence
-        self._records, self._metrics, self._tasks = records, metrics, tasks
-        self._settler = Settler(mirror, mailbox)
+        self._informers, self._mailbox, self._fence = informers, mailbox, fence
+        self._status_writer, self._metrics, self._tasks = status_writer, metrics, tasks
+        self._settler = Settler(informers, mailbox)
         self._failures: Counter[str] = Counter()
 
     async def admit(self, admission: Admission, generation: int) -> None:
         """`generation` is that of the spec which the placement was made for."""
         placement = admission.placement
         committed, devices_held, failure = False, False, None
-        self._records.hold_back(placement.gang_uid)
-        self._fence.books.assume(placement.seats)
+        self._status_writer.hold_back(placement.gang_uid)
+        self._fence.books.assume(placement.assignments)
         try:
             devices_held = await self._hold_devices(placement)
-            stored = await holds.nominate(self._mirror, placement)
+            stored = await holds.nominate(self._informers, placement)
             version = max((version_of(pod["metadata"]) for pod in stored.values()), default=0)
             gang = await self._settler.settle(placement, version, devices_held=devices_held)
             await self._commit(gang, admission, generation)
@@ -70,9 +70,9 @@ class Admissions:
             failure = error
         if not committed:
             self._metrics.count_undone_placement()
-            self._records.discard(placement.gang_uid)
-            await self.undo([seat.pod for seat in placement.seats])
-        self._fence.books.forget(placement.seats, released=committed)
+            self._status_writer.discard(placement.gang_uid)
+            await self.undo([assignment.pod for assignment in placement.assignments])
+        self._fence.books.forget(placement.assignments, released=committed)
         await self._end(placement, failure)
 
     async def repair(self, repair: Repair, gang: Gang, marker: Placement) -> None:
@@ -89,7 +89,7 @@ class Admissions:
 
     async def undo(self, pods: list[Pod]) -> None:
         try:
-            await insist(lambda: holds.undo_holds(self._mirror, pods))
+            await retry_transient(lambda: holds.undo_holds(self._informers, pods))
         except ApiError as error:
             # What is left shows in the watch, and is repaired from there.
             log.warning("holds not undone", pod=f"{pods[0].namespace}/{pods[0].name}", cause=error.message)
@@ -99,28 +99,28 @@ class Admissions:
 
     async def _hold_devices(self, placement: Placement) -> bool:
         """Returns False if the pods are only pinned, and the scheduler is left to allocate their devices."""
-        if not any(seat.claims for seat in placement.seats):
+        if not any(assignment.claims for assignment in placement.assignments):
             return True
         if not await self._fence.is_live():
-            self._fence.books.forget(placement.seats, released=False)
+            self._fence.books.forget(placement.assignments, released=False)
             return False
-        await holds.hold_devices(self._mirror, placement, self._fence.manager)
+        await holds.hold_devices(self._informers, placement, self._fence.manager)
         return True
 
     async def _commit(self, gang: Gang, admission: Admission, generation: int) -> None:
         """Store the placement's ID. Returns or raises only once it is certain whether that happened."""
         placement, checked = admission.placement, gang.group
-        await self._records.quiesce(gang.uid)
-        group, step = self._records.latest(checked), None
+        await self._status_writer.quiesce(gang.uid)
+        group, step = self._status_writer.latest(checked), None
         unsure_until = 0.0
         while group is not None and placement.id not in group.status.placements:
             current = dataclasses.replace(gang, group=group)
             # A write whose answer was lost cannot land once the group has moved past its version.
             if group.generation != generation or not may_commit(current, attempt_of(placement.id)):
                 raise Lost("the gang changed")
-            step = commit(current, admission, time.time(), self._records.draft(group))
+            step = commit(current, admission, time.time(), self._status_writer.draft(group))
             try:
-                await self._records.write(group, step)
+                await self._status_writer.write(group, step)
                 return
             except ApiError as error:
                 if error.transient:
@@ -132,28 +132,28 @@ class Admissions:
         if group is None:
             raise Lost("the gang is gone")
         if step:
-            self._records.announce(group, step)
+            self._status_writer.announce(group, step)
 
     async def _reread(self, gang: Gang) -> PodGroup | None:
         while True:
             try:
-                return await self._records.reread(gang.group)
+                return await self._status_writer.reread(gang.group)
             except ApiError:
                 await asyncio.sleep(0.5)
 
     async def _release(self, placement: Placement, stored: dict[str, Json], devices_held: bool) -> None:
-        await release(self._mirror, placement.seats, stored)
+        await ungate(self._informers, placement.assignments, stored)
         if not devices_held:
             self._tasks.start(self._count_until_bound(placement))
 
     async def _count_until_bound(self, placement: Placement) -> None:
         """No claim shows these devices as taken yet, so other gangs must be kept off them a little longer."""
         key, deadline = f"{placement.id}/binding", time.monotonic() + _BINDING_SECONDS
-        self._mailbox.tell(lambda planner: planner.world.simulator.assume(key, placement.seats))
-        pods = [seat.pod for seat in placement.seats]
+        self._mailbox.tell(lambda planner: planner.world.simulator.assume(key, placement.assignments))
+        pods = [assignment.pod for assignment in placement.assignments]
         while pods and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
-            seen = (self._mirror.pods.get(pod.namespace, pod.name) for pod in pods)
+            seen = (self._informers.pods.get(pod.namespace, pod.name) for pod in pods)
             pods = [
                 pod
                 for pod in seen
@@ -162,23 +162,25 @@ class Admissions:
         self._mailbox.tell(lambda planner: planner.world.simulator.forget(key))
 
     async def _carry_through(self, gang: Gang) -> None:
-        group = await self._records.reread(gang.group)
+        group = await self._status_writer.reread(gang.group)
         committed = group.status.placements if group else ()
-        seats = [Seat(pod, pod.pinned) for pod in gang.placed if pod.gated and pod.placement in committed]
-        log.info("carrying a committed placement through", gang=gang.key, pods=len(seats))
-        await release(self._mirror, [seat for seat in seats if seat.node], {})
-        if lost := [seat.pod.name for seat in seats if not seat.node]:
+        assignments = [
+            Assignment(pod, pod.pinned) for pod in gang.placed if pod.gated and pod.placement in committed
+        ]
+        log.info("carrying a committed placement through", gang=gang.key, pods=len(assignments))
+        await ungate(self._informers, [assignment for assignment in assignments if assignment.node], {})
+        if lost := [assignment.pod.name for assignment in assignments if not assignment.node]:
             raise Lost(f"pod {lost[0]} no longer says which node it was placed on")
 
     async def _abandon(self, gang: Gang) -> None:
         # Moving the group's version on proves that the view is current, and voids a commit still under way.
         count = gang.status.abandoned_placements + 1
-        await self._records.write(
+        await self._status_writer.write(
             gang.group, Step(gang.status.model_copy(update={"abandoned_placements": count}))
         )
         log.info("undoing holds that were never committed", gang=gang.key)
         self._metrics.count_undone_placement()
-        await holds.undo_holds(self._mirror, gang.waiting)
+        await holds.undo_holds(self._informers, gang.waiting)
 
     async def _end(self, placement: Placement, failure: Exception | None) -> None:
         """Hand the gang back to the scheduler: at once, or after a pause if it keeps failing."""

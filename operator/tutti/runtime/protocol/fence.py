@@ -16,7 +16,7 @@ from tutti.model import names
 from tutti.model.claims import Allocation, Claim
 from tutti.model.raw import Json, version_of
 from tutti.model.resources import CLAIMS
-from tutti.policy.fencing import FenceBooks
+from tutti.policy.fencing import FenceState
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.settings import Settings
 from tutti.runtime.webhooks.hooks import Consent, Hook, Refusal, Review
@@ -79,7 +79,7 @@ class Fence:
         term: str,
         on_unseen: Callable[[str, Allocation | None], None],
     ) -> None:
-        self.books = FenceBooks(on_unseen)
+        self.books = FenceState(on_unseen)
         self.manager = f"{_MANAGER}{term}"[:128]
         self.reviews: dict[str, Review] = {"fence": self._review_others, "fence-own": self._review_own}
         self.tried = asyncio.Event()

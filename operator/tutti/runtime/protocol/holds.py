@@ -9,26 +9,26 @@ import structlog
 
 from tutti.cluster.claim_bytes import update_claim
 from tutti.cluster.client import STRATEGIC, ApiError
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.claims import Allocation, Claim, Consumer
-from tutti.model.placement import Placement, Seat
+from tutti.model.placement import Assignment, Placement
 from tutti.model.pods import Pod
 from tutti.model.raw import NO_FIELD_MANAGERS, Json, needs_no_field_managers
 from tutti.model.resources import CLAIMS, PODS
 from tutti.policy.world import claim_names
-from tutti.runtime.tasks import for_each, past_conflicts
+from tutti.runtime.tasks import for_each, retry_on_conflict
 
 log = structlog.get_logger()
 
 
-async def hold_devices(mirror: Mirror, placement: Placement, manager: str) -> None:
+async def hold_devices(informers: Informers, placement: Placement, manager: str) -> None:
     """Allocate each claim and reserve it for its pods. `manager` tells the fence who is writing."""
     wanted: dict[str, tuple[Claim, Allocation, list[Pod]]] = {}
-    for seat in placement.seats:
-        for hold in seat.claims:
+    for assignment in placement.assignments:
+        for hold in assignment.claims:
             if hold.claim:
-                wanted.setdefault(hold.claim.uid, (hold.claim, hold.allocation, []))[2].append(seat.pod)
+                wanted.setdefault(hold.claim.uid, (hold.claim, hold.allocation, []))[2].append(assignment.pod)
 
     async def hold_one(entry: tuple[Claim, Allocation, list[Pod]]) -> None:
         claim, allocation, pods = entry
@@ -41,38 +41,38 @@ async def hold_devices(mirror: Mirror, placement: Placement, manager: str) -> No
             metadata: Json = {"finalizers": finalizers, "annotations": notes}
             if claim.owner and claim.owner.uid == pods[0].uid:
                 metadata |= NO_FIELD_MANAGERS
-            claim = await _patch_claim(mirror, claim, metadata)
+            claim = await _patch_claim(informers, claim, metadata)
             status["allocation"] = allocation.to_json(time.time())
-        await _patch_claim(mirror, claim, status=status, fieldManager=manager)
+        await _patch_claim(informers, claim, status=status, fieldManager=manager)
 
     await for_each(wanted.values(), hold_one)
 
 
-async def nominate(mirror: Mirror, placement: Placement) -> dict[str, Json]:
+async def nominate(informers: Informers, placement: Placement) -> dict[str, Json]:
     """Hold each pod's room on its node. Returns, by UID, what a release needs of each stored pod."""
     stored: dict[str, Json] = {}
 
-    async def nominate_one(seat: Seat) -> None:
-        pod = seat.pod
+    async def nominate_one(assignment: Assignment) -> None:
+        pod = assignment.pod
         patch = {
             "metadata": {
                 "uid": pod.uid,
-                "annotations": {names.PLACEMENT: placement.id, names.NODE: seat.node},
+                "annotations": {names.PLACEMENT: placement.id, names.NODE: assignment.node},
             },
-            "status": {"nominatedNodeName": seat.node},
+            "status": {"nominatedNodeName": assignment.node},
         }
-        raw = await mirror.client.patch(PODS.path(pod.namespace, pod.name, "status"), patch)
+        raw = await informers.client.patch(PODS.path(pod.namespace, pod.name, "status"), patch)
         stored[pod.uid] = {
             "untrack": needs_no_field_managers(raw["metadata"]),
             "metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]},
             "spec": {key: raw["spec"].get(key) for key in ("affinity", "schedulingGates")},
         }
 
-    await for_each(placement.seats, nominate_one)
+    await for_each(placement.assignments, nominate_one)
     return stored
 
 
-async def undo_holds(mirror: Mirror, pods: Iterable[Pod]) -> None:
+async def undo_holds(informers: Informers, pods: Iterable[Pod]) -> None:
     """Give back whatever is held for those of these pods that are still gated. Safe to repeat.
 
     Everything is read afresh, because the API would let a stale view clear a running pod's allocation.
@@ -80,7 +80,7 @@ async def undo_holds(mirror: Mirror, pods: Iterable[Pod]) -> None:
     users: defaultdict[tuple[str, str], dict[str, Pod]] = defaultdict(dict)
 
     async def undo_pod(known: Pod) -> None:
-        raw = await mirror.client.get(PODS.path(known.namespace, known.name))
+        raw = await informers.client.get(PODS.path(known.namespace, known.name))
         if raw is None or raw["metadata"]["uid"] != known.uid:
             return
         pod = Pod.from_json(raw)
@@ -88,49 +88,51 @@ async def undo_holds(mirror: Mirror, pods: Iterable[Pod]) -> None:
             for name in claim_names(pod):
                 users[pod.namespace, name][pod.uid] = pod
             if pod.placement or pod.pinned or pod.nominated:
-                raw = await _withdraw_nomination(mirror, pod)
-        mirror.pods.observe(raw)
+                raw = await _withdraw_nomination(informers, pod)
+        informers.pods.observe(raw)
 
     async def undo_claim(key: tuple[str, str]) -> None:
-        await _give_back(mirror, *key, users[key])
+        await _give_back(informers, *key, users[key])
 
-    await for_each(pods, lambda pod: past_conflicts(undo_pod, pod), persist=True)
-    await for_each(users, lambda key: past_conflicts(undo_claim, key), persist=True)
+    await for_each(pods, lambda pod: retry_on_conflict(undo_pod, pod), persist=True)
+    await for_each(users, lambda key: retry_on_conflict(undo_claim, key), persist=True)
 
 
-async def _give_back(mirror: Mirror, namespace: str, name: str, pods: dict[str, Pod]) -> None:
+async def _give_back(informers: Informers, namespace: str, name: str, pods: dict[str, Pod]) -> None:
     """Remove these pods' reservations from a claim, and its allocation if none remain."""
-    raw = await mirror.client.get(CLAIMS.path(namespace, name))
+    raw = await informers.client.get(CLAIMS.path(namespace, name))
     if raw is None:
         return
-    mirror.claims.observe(raw)
+    informers.claims.observe(raw)
     claim = Claim.from_json(raw)
     others = [user.to_json() for user in claim.reserved_for if user.uid not in pods]
     if len(others) == len(claim.reserved_for):
         return
     if others or claim.allocation is None or names.CLAIM_FINALIZER not in claim.finalizers:
-        await _patch_claim(mirror, claim, status={"reservedFor": others})
+        await _patch_claim(informers, claim, status={"reservedFor": others})
         return
     # The scheduler can miss a claim going from one device to another, so for a while this one must not.
     undone = msgspec.json.encode({"at": time.time(), "devices": claim.allocation.devices}).decode()
-    claim = await _patch_claim(mirror, claim, {"annotations": {names.UNDONE: undone}})
-    claim = await _patch_claim(mirror, claim, status=dict.fromkeys(("reservedFor", "allocation", "devices")))
+    claim = await _patch_claim(informers, claim, {"annotations": {names.UNDONE: undone}})
+    claim = await _patch_claim(
+        informers, claim, status=dict.fromkeys(("reservedFor", "allocation", "devices"))
+    )
     finalizers = [finalizer for finalizer in claim.finalizers if finalizer != names.CLAIM_FINALIZER]
-    await _patch_claim(mirror, claim, {"finalizers": finalizers})
+    await _patch_claim(informers, claim, {"finalizers": finalizers})
     if claim.owner and claim.owner.uid in pods:
         try:
-            await _replace_claim(mirror, pods[claim.owner.uid], raw)
+            await _replace_claim(informers, pods[claim.owner.uid], raw)
         except ApiError as error:
             log.info("undone claim is kept", claim=f"{namespace}/{name}", cause=error.message)
 
 
-async def _replace_claim(mirror: Mirror, pod: Pod, old: Json) -> None:
+async def _replace_claim(informers: Informers, pod: Pod, old: Json) -> None:
     """Give the pod a copy of the claim that its template made, so that it need not wait for other devices.
 
     Deleting the claim alone would not do: Kubernetes' controller remembers what it made for an hour, and
     hands the pod the deleted claim again.
     """
-    client, metadata = mirror.client, old["metadata"]
+    client, metadata = informers.client, old["metadata"]
     entry = next((entry for entry, name in pod.claim_names if name == metadata["name"]), None)
     if entry is None:
         return
@@ -145,14 +147,16 @@ async def _replace_claim(mirror: Mirror, pod: Pod, old: Json) -> None:
         ],
     }
     new = await client.create(CLAIMS, {"metadata": copy, "spec": old["spec"]})
-    mirror.claims.observe(new)
+    informers.claims.observe(new)
     link = {"resourceClaimStatuses": [{"name": entry, "resourceClaimName": new["metadata"]["name"]}]}
     path = PODS.path(pod.namespace, pod.name, "status")
-    mirror.pods.observe(await client.patch(path, {"metadata": {"uid": pod.uid}, "status": link}, STRATEGIC))
+    informers.pods.observe(
+        await client.patch(path, {"metadata": {"uid": pod.uid}, "status": link}, STRATEGIC)
+    )
     await client.delete(CLAIMS.path(pod.namespace, metadata["name"]), metadata["uid"])
 
 
-async def _withdraw_nomination(mirror: Mirror, pod: Pod) -> Json:
+async def _withdraw_nomination(informers: Informers, pod: Pod) -> Json:
     patch = {
         "metadata": {
             "resourceVersion": str(pod.version),
@@ -160,23 +164,27 @@ async def _withdraw_nomination(mirror: Mirror, pod: Pod) -> Json:
         },
         "status": {"nominatedNodeName": None},
     }
-    return await mirror.client.patch(PODS.path(pod.namespace, pod.name, "status"), patch)
+    return await informers.client.patch(PODS.path(pod.namespace, pod.name, "status"), patch)
 
 
 async def _patch_claim(
-    mirror: Mirror, claim: Claim, metadata: Json | None = None, status: Json | None = None, **params: str
+    informers: Informers,
+    claim: Claim,
+    metadata: Json | None = None,
+    status: Json | None = None,
+    **params: str,
 ) -> Claim:
     """Change the metadata or the status of exactly this version of the claim."""
     patch: Json = {"metadata": {"uid": claim.uid, "resourceVersion": str(claim.version), **(metadata or {})}}
     path = CLAIMS.path(claim.namespace, claim.name, "status" if status else "")
     try:
-        raw = await mirror.client.patch(path, patch | {"status": status} if status else patch, **params)
+        raw = await informers.client.patch(path, patch | {"status": status} if status else patch, **params)
     except ApiError as error:
         respelled = error.status == 422 and "field is immutable" in error.message
         if not respelled or "allocation" in (status or {}):
             raise
         users = status["reservedFor"] if status else None
-        raw = await update_claim(mirror.client, path, patch["metadata"], users, **params)
+        raw = await update_claim(informers.client, path, patch["metadata"], users, **params)
     if status:
-        mirror.claims.observe(raw)
+        informers.claims.observe(raw)
     return Claim.from_json(raw)

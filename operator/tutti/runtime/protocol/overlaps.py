@@ -7,7 +7,7 @@ import structlog
 
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.claims import Allocation, Claim, DeviceId, Grant
 from tutti.model.pods import Pod
@@ -16,7 +16,7 @@ from tutti.policy.fencing import is_tuttis
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.protocol.fence import Fence
 from tutti.runtime.protocol.holds import undo_holds
-from tutti.runtime.tasks import Background, insist
+from tutti.runtime.tasks import Background, retry_transient
 
 log = structlog.get_logger()
 
@@ -26,9 +26,9 @@ _PLACEHOLDER = "tutti-placeholder-"
 
 class Overlaps:
     def __init__(
-        self, mirror: Mirror, fence: Fence, metrics: Metrics, namespace: str, tasks: Background
+        self, informers: Informers, fence: Fence, metrics: Metrics, namespace: str, tasks: Background
     ) -> None:
-        self._mirror, self._fence, self._metrics = mirror, fence, metrics
+        self._informers, self._fence, self._metrics = informers, fence, metrics
         self._namespace, self._tasks = namespace, tasks
         self._repairing: set[str] = set()
         self._placeholders: dict[str, Claim] = {}
@@ -61,14 +61,14 @@ class Overlaps:
     def _retire_needless(self) -> None:
         for placeholder in list(self._placeholders.values()):
             namespace, name, uid, *_ = (*placeholder.annotations[names.PLACEHOLDER_FOR].split("/"), "", "")
-            other = self._mirror.claims.get(namespace, name)
+            other = self._informers.claims.get(namespace, name)
             if other is None or other.uid != uid or other.allocation is None:
                 del self._placeholders[placeholder.uid]
                 self._tasks.start(self._retire(placeholder))
 
     async def _retire(self, placeholder: Claim) -> None:
         path = CLAIMS.path(placeholder.namespace, placeholder.name)
-        await insist(lambda: self._mirror.client.delete(path, placeholder.uid))
+        await retry_transient(lambda: self._informers.client.delete(path, placeholder.uid))
 
     async def _repair(self, ours: Claim, theirs: Claim) -> None:
         try:
@@ -77,24 +77,28 @@ class Overlaps:
                 return
             self._metrics.count_overlap()
             log.error("a device is in two claims", ours=_key(ours), theirs=_key(theirs))
-            await insist(lambda: self._withdraw(ours))
+            await retry_transient(lambda: self._withdraw(ours))
             deadline = time.monotonic() + _LETTING_GO_SECONDS
-            while (seen := self._mirror.claims.get(ours.namespace, ours.name)) and _same_devices(seen, ours):
+            while (seen := self._informers.claims.get(ours.namespace, ours.name)) and _same_devices(
+                seen, ours
+            ):
                 if time.monotonic() > deadline:
                     return
                 await asyncio.sleep(0.05)
             if await self._still_holds(theirs):
-                await insist(lambda: self._stand_in(theirs, ours))
+                await retry_transient(lambda: self._stand_in(theirs, ours))
         finally:
             self._repairing.discard(ours.uid)
 
     async def _still_holds(self, claim: Claim) -> bool:
-        raw = await insist(lambda: self._mirror.client.get(CLAIMS.path(claim.namespace, claim.name)))
+        raw = await retry_transient(
+            lambda: self._informers.client.get(CLAIMS.path(claim.namespace, claim.name))
+        )
         return raw is not None and _same_devices(Claim.from_json(raw), claim)
 
     async def _withdraw(self, claim: Claim) -> None:
         """A pod that is past its gate may be using the device, so it has to go with its claim."""
-        client, gated = self._mirror.client, []
+        client, gated = self._informers.client, []
         for user in claim.reserved_for:
             raw = await client.get(PODS.path(claim.namespace, user.name))
             pod = Pod.from_json(raw) if raw and raw["metadata"]["uid"] == user.uid else None
@@ -102,10 +106,10 @@ class Overlaps:
                 gated.append(pod)
             elif pod and pod.placement:
                 await owners.delete_pod(client, pod)
-        await undo_holds(self._mirror, gated)
+        await undo_holds(self._informers, gated)
 
     def _is_committed(self, pod: Pod) -> bool:
-        group = self._mirror.groups.get(pod.namespace, pod.gang)
+        group = self._informers.groups.get(pod.namespace, pod.gang)
         return group is not None and pod.placement in group.status.placements
 
     async def _stand_in(self, theirs: Claim, ours: Claim) -> None:
@@ -113,7 +117,7 @@ class Overlaps:
         devices = sorted(_exclusive(theirs) & _exclusive(ours))
         if not devices:
             return
-        client, name = self._mirror.client, _PLACEHOLDER + ours.uid
+        client, name = self._informers.client, _PLACEHOLDER + ours.uid
         request = {
             "name": "device",
             "exactly": {"deviceClassName": "placeholder.tutti.dev", "count": len(devices)},

@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.placement import Placement, attempt_of
@@ -26,7 +26,7 @@ class Lost(Exception):
 
 @dataclass
 class Settler:
-    mirror: Mirror
+    informers: Informers
     mailbox: Mailbox
     _deadlines: dict[str, float] = field(default_factory=dict)
     """By pod UID: when to stop waiting for it, whichever gang asks. Only the planner's thread uses this."""
@@ -36,7 +36,7 @@ class Settler:
         try:
             # Once the watch shows the holds, it has shown every pod that came before them.
             async with asyncio.timeout(WATCH_SECONDS):
-                await self.mirror.pods.reached(version)
+                await self.informers.pods.reached(version)
         except TimeoutError:
             raise Lost("the watch does not show its holds") from None
         gang, rivals = await self.mailbox.ask(
@@ -62,7 +62,7 @@ class Settler:
         return [(pod, self._deadlines[pod.uid]) for pod in rivals]
 
     def _is_undecided(self, pod: Pod, until: float) -> bool:
-        seen = self.mirror.pods.get(pod.namespace, pod.name)
+        seen = self.informers.pods.get(pod.namespace, pod.name)
         if seen is None or seen.uid != pod.uid:
             return False
         return not (seen.node or seen.refusal or seen.deleting) and time.monotonic() < until
@@ -74,12 +74,16 @@ def _check(planner: Planner, placement: Placement, devices_held: bool) -> Gang:
     if gang is None or not may_commit(gang, attempt_of(placement.id)):
         raise Lost("the gang no longer wants it")
     held = {pod.uid for pod in gang.waiting if pod.placement == placement.id}
-    for seat in placement.seats:
-        if seat.pod.uid not in held:
-            raise Lost(f"pod {seat.pod.name} is gone")
-        for claim in (hold.claim for hold in seat.claims if hold.claim and devices_held):
+    for assignment in placement.assignments:
+        if assignment.pod.uid not in held:
+            raise Lost(f"pod {assignment.pod.name} is gone")
+        for claim in (hold.claim for hold in assignment.claims if hold.claim and devices_held):
             stored = world.claims.get((claim.namespace, claim.name))
-            if not stored or stored.deleting or all(user.uid != seat.pod.uid for user in stored.reserved_for):
+            if (
+                not stored
+                or stored.deleting
+                or all(user.uid != assignment.pod.uid for user in stored.reserved_for)
+            ):
                 raise Lost(f"claim {claim.name} is no longer held")
     if problem := world.simulator.verify(placement.id):
         raise Lost(problem)

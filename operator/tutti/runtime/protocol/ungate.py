@@ -4,35 +4,35 @@ import time
 from collections.abc import Mapping, Sequence
 
 from tutti.cluster.client import MERGE, STRATEGIC, ApiError
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model import names
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.raw import NO_FIELD_MANAGERS, Json
 from tutti.model.resources import PODS
-from tutti.runtime.tasks import for_each, insist
+from tutti.runtime.tasks import for_each, retry_transient
 
 _PATIENCE_SECONDS = 20.0
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-async def release(mirror: Mirror, seats: Sequence[Seat], stored: Mapping[str, Json]) -> None:
+async def ungate(informers: Informers, assignments: Sequence[Assignment], stored: Mapping[str, Json]) -> None:
     """`stored` has the pods that need not be read again. One pod's refusal does not keep back the others."""
     # After this the gang gets its turns again, and the release is taken up anew between them.
     deadline = time.monotonic() + _PATIENCE_SECONDS
 
-    async def release_one(seat: Seat) -> None:
-        if raw := stored.get(seat.pod.uid):
+    async def release_one(assignment: Assignment) -> None:
+        if raw := stored.get(assignment.pod.uid):
             try:
-                return await _patch(mirror, seat, raw["spec"], untrack=raw["untrack"])
+                return await _patch(informers, assignment, raw["spec"], untrack=raw["untrack"])
             except ApiError:
                 pass  # The pod changed or went, or the answer was lost: look at it.
-        return await insist(lambda: _release_afresh(mirror, seat), until=deadline)
+        return await retry_transient(lambda: _release_afresh(informers, assignment), until=deadline)
 
-    for wave in _waves(seats):
+    for wave in _waves(assignments):
         await for_each(wave, release_one, persist=True)
 
 
-def release_patch(uid: str, node: str, spec: Json) -> tuple[Json, str]:
+def ungate_patch(uid: str, node: str, spec: Json) -> tuple[Json, str]:
     """The patch and its type. The API allows only additions to a gated pod's own affinity terms."""
     pin = {"key": "metadata.name", "operator": "In", "values": [node]}
     own = (((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED) or {}).get(
@@ -50,22 +50,24 @@ def release_patch(uid: str, node: str, spec: Json) -> tuple[Json, str]:
     return patch, MERGE if alone else STRATEGIC
 
 
-async def _patch(mirror: Mirror, seat: Seat, spec: Json, *, untrack: bool = False) -> None:
-    patch, kind = release_patch(seat.pod.uid, seat.node, spec)
+async def _patch(informers: Informers, assignment: Assignment, spec: Json, *, untrack: bool = False) -> None:
+    patch, kind = ungate_patch(assignment.pod.uid, assignment.node, spec)
     if untrack and kind == MERGE:
         patch["metadata"] |= NO_FIELD_MANAGERS
-    mirror.pods.observe(await mirror.client.patch(PODS.path(seat.pod.namespace, seat.pod.name), patch, kind))
+    informers.pods.observe(
+        await informers.client.patch(PODS.path(assignment.pod.namespace, assignment.pod.name), patch, kind)
+    )
 
 
-async def _release_afresh(mirror: Mirror, seat: Seat) -> None:
-    raw = await mirror.client.get(PODS.path(seat.pod.namespace, seat.pod.name))
-    if raw is None or raw["metadata"]["uid"] != seat.pod.uid:
+async def _release_afresh(informers: Informers, assignment: Assignment) -> None:
+    raw = await informers.client.get(PODS.path(assignment.pod.namespace, assignment.pod.name))
+    if raw is None or raw["metadata"]["uid"] != assignment.pod.uid:
         return
-    mirror.pods.observe(raw)
-    still_held = (raw["metadata"].get("annotations") or {}).get(names.NODE) == seat.node
+    informers.pods.observe(raw)
+    still_held = (raw["metadata"].get("annotations") or {}).get(names.NODE) == assignment.node
     if still_held and {"name": names.GATE} in (raw["spec"].get("schedulingGates") or ()):
         try:
-            await _patch(mirror, seat, raw["spec"])
+            await _patch(informers, assignment, raw["spec"])
         except ApiError as error:
             if error.status == 409:
                 raise ApiError(429, error.message) from error
@@ -73,15 +75,15 @@ async def _release_afresh(mirror: Mirror, seat: Seat) -> None:
                 raise
 
 
-def _waves(seats: Sequence[Seat]) -> list[Sequence[Seat]]:
+def _waves(assignments: Sequence[Assignment]) -> list[Sequence[Assignment]]:
     """Pods that others have affinity to go first: the scheduler would refuse the others until then."""
-    followers = {seat.pod.needs for seat in seats if seat.pod.needs.affinity}
+    followers = {assignment.pod.needs for assignment in assignments if assignment.pod.needs.affinity}
     if not followers:
-        return [seats]
+        return [assignments]
     leaders = [
-        seat
-        for seat in seats
-        if not seat.pod.needs.affinity and any(needs.follows(seat.pod) for needs in followers)
-    ] or [seats[0]]
-    first = {seat.pod.uid for seat in leaders}
-    return [leaders, [seat for seat in seats if seat.pod.uid not in first]]
+        assignment
+        for assignment in assignments
+        if not assignment.pod.needs.affinity and any(needs.follows(assignment.pod) for needs in followers)
+    ] or [assignments[0]]
+    first = {assignment.pod.uid for assignment in leaders}
+    return [leaders, [assignment for assignment in assignments if assignment.pod.uid not in first]]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
 from tutti.cluster.workloads.kinds import deployment
 from tutti.cluster.workloads.paths import EACH, EACH_VALUE, Path
@@ -167,12 +167,12 @@ HOOKS: tuple[Hook, ...] = (
 )
 
 
-def reviews(mirror: Mirror) -> dict[str, Review]:
+def reviews(informers: Informers) -> dict[str, Review]:
     return {
-        "workloads": partial(review_workload, mirror),
-        "misplaced": partial(review_workload, mirror),
-        "rollback": partial(review_workload, mirror),
-        "delegates": partial(review_delegate, mirror),
+        "workloads": partial(review_workload, informers),
+        "misplaced": partial(review_workload, informers),
+        "rollback": partial(review_workload, informers),
+        "delegates": partial(review_delegate, informers),
         "pods": review_pod,
-        "adoption": partial(review_adopted_pod, mirror),
+        "adoption": partial(review_adopted_pod, informers),
     }

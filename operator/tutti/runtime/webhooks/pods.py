@@ -3,7 +3,7 @@
 import msgspec
 
 from tutti.cluster.client import ApiError
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, adapter_of_id
 from tutti.cluster.workloads.paths import Edit, annotations_of, labels_of
@@ -39,7 +39,7 @@ async def review_pod(request: Json) -> Consent:
     return Consent(edit.patch)
 
 
-async def review_adopted_pod(mirror: Mirror, request: Json) -> Consent:
+async def review_adopted_pod(informers: Informers, request: Json) -> Consent:
     """A pod of another scheduler's group is created, or is put in its group after its creation."""
     pod = request["object"]
     edit = Edit(pod)
@@ -56,18 +56,18 @@ async def review_adopted_pod(mirror: Mirror, request: Json) -> Consent:
             edit.set((*_LABELS, adapter.preemptible_key), "true")
     if request["operation"] == "CREATE":
         _gate(edit)
-        if await _adopt_mode(mirror, request["namespace"]) == REPLACE:
+        if await _adopt_mode(informers, request["namespace"]) == REPLACE:
             edit.set(("spec", "schedulerName"), names.DEFAULT_SCHEDULER)
     return Consent(edit.patch)
 
 
-async def _adopt_mode(mirror: Mirror, namespace: str) -> str:
-    known = mirror.namespaces.get("", namespace)
+async def _adopt_mode(informers: Informers, namespace: str) -> str:
+    known = informers.namespaces.get("", namespace)
     if known and known.labels.get(names.ADOPT) in ADOPT_MODES:
         return known.labels[names.ADOPT]
     # The API server has seen the label, or it would not have asked; the watch has not yet.
     try:
-        return labels_of(await mirror.client.get(resources.NAMESPACES.path(name=namespace)) or {}).get(
+        return labels_of(await informers.client.get(resources.NAMESPACES.path(name=namespace)) or {}).get(
             names.ADOPT, ""
         )
     except ApiError as error:

@@ -2,7 +2,7 @@
 
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, label_safe
 from tutti.cluster.workloads.catalog import adapter_for
 from tutti.cluster.workloads.paths import Edit, annotations_of, dig
@@ -24,7 +24,7 @@ from tutti.runtime.webhooks.hooks import Consent, Refusal
 CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
 
 
-async def review_workload(mirror: Mirror, request: Json) -> Consent:
+async def review_workload(informers: Informers, request: Json) -> Consent:
     raw, old = request["object"], request.get("oldObject")
     raw["metadata"].setdefault("namespace", request["namespace"])
     adapter = adapter_for(raw["apiVersion"], raw["kind"])
@@ -43,14 +43,14 @@ async def review_workload(mirror: Mirror, request: Json) -> Consent:
                     edit.remove(("metadata", "labels", names.WORKLOAD_ID))
                 return Consent(edit.patch)
             if adapter.delegate:
-                raw[DELEGATE] = await _preview(mirror, adapter, raw)
+                raw[DELEGATE] = await _preview(informers, adapter, raw)
             warnings = revise(adapter, edit, old) if old else submit(adapter, edit)
-            return Consent(edit.patch, warnings + ([] if old else _names_taken(mirror, adapter, raw)))
+            return Consent(edit.patch, warnings + ([] if old else _names_taken(informers, adapter, raw)))
     except InvalidWorkload as error:
         raise Refusal(str(error)) from None
 
 
-async def review_delegate(mirror: Mirror, request: Json) -> Consent:
+async def review_delegate(informers: Informers, request: Json) -> Consent:
     """Label the templates that a workload's controller has made for it, if that workload has joined."""
     raw = request["object"]
     owner = controller_of(raw["metadata"])
@@ -58,7 +58,7 @@ async def review_delegate(mirror: Mirror, request: Json) -> Consent:
     if not owner or not adapter or not adapter.delegate or owner.name != raw["metadata"].get("name"):
         return Consent()
     try:
-        parent = await owners.fetch(mirror.client, request["namespace"], owner)
+        parent = await owners.fetch(informers.client, request["namespace"], owner)
     except ApiError as error:
         raise Refusal(f"cannot read the {owner.kind} {owner.name}: {error}", 503) from None
     workload_id = own_id(adapter, parent) if parent else ""
@@ -70,9 +70,9 @@ async def review_delegate(mirror: Mirror, request: Json) -> Consent:
     return Consent(edit.patch)
 
 
-async def _preview(mirror: Mirror, adapter: Adapter, raw: Json) -> Json | None:
+async def _preview(informers: Informers, adapter: Adapter, raw: Json) -> Json | None:
     try:
-        return await adapter.preview_delegate(mirror.client, raw)
+        return await adapter.preview_delegate(informers.client, raw)
     except ApiError:
         return None  # It serves only to refuse mistakes early.
 
@@ -89,10 +89,10 @@ def _check_cron_job(raw: Json, old: Json | None) -> None:
             describe(job)
 
 
-def _names_taken(mirror: Mirror, adapter: Adapter, raw: Json) -> list[str]:
+def _names_taken(informers: Informers, adapter: Adapter, raw: Json) -> list[str]:
     metadata = raw["metadata"]
     for name in adapter.gang_names(raw) if own_id(adapter, raw) else ():
-        group = mirror.groups.get(metadata["namespace"], name)
+        group = informers.groups.get(metadata["namespace"], name)
         owner = group and group.owner
         replaced = owner and (owner.kind, owner.name) == (adapter.resource.kind, metadata["name"])
         if group and not replaced:

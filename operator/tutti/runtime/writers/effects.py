@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.evidence import save_evidence
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
@@ -30,7 +30,7 @@ from tutti.policy.lifecycle.steps import (
 from tutti.policy.world import claim_names
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import for_each
-from tutti.runtime.writers.podgroup_status import Records
+from tutti.runtime.writers.podgroup_status import StatusWriter
 
 # An effect is asked for until the watch shows its result. It is repeated only after this long.
 REPEAT_SECONDS = 10.0
@@ -43,8 +43,13 @@ class OwnerFailed(Exception):
 
 
 class Effects:
-    def __init__(self, mirror: Mirror, records: Records, settings: Settings) -> None:
-        self._mirror, self._client, self._records, self._settings = mirror, mirror.client, records, settings
+    def __init__(self, informers: Informers, status_writer: StatusWriter, settings: Settings) -> None:
+        self._informers, self._client, self._status_writer, self._settings = (
+            informers,
+            informers.client,
+            status_writer,
+            settings,
+        )
         self._done: defaultdict[str, dict[Hashable, float]] = defaultdict(dict)
         self._proven: dict[str, float] = {}
 
@@ -68,8 +73,8 @@ class Effects:
 
     async def carry_out(self, gang: Gang, step: Step, effects: list[Effect], decided_at: float) -> bool:
         """Returns whether the gang needs another turn at once, as its step could not be trusted."""
-        await self._records.quiesce(gang.uid)
-        if not self._records.is_latest(gang.group):
+        await self._status_writer.quiesce(gang.uid)
+        if not self._status_writer.is_latest(gang.group):
             return True
         if step.disrupts:
             if not self._is_proven(gang, decided_at):
@@ -88,7 +93,7 @@ class Effects:
         if step.status.phase is Phase.CANCELLED and gang.status.phase is not Phase.CANCELLED:
             await self._give_up(gang, step)
         if step.write_within == 0:
-            await self._records.write(gang.group, step)
+            await self._status_writer.write(gang.group, step)
         return False
 
     def forget(self, uid: str) -> None:
@@ -105,7 +110,7 @@ class Effects:
         pods = await self._client.items(PODS, gang.group.namespace, labelSelector=selector)
         newest = max((version_of(pod["metadata"]) for pod in pods), default=0)
         try:
-            await asyncio.wait_for(self._mirror.pods.reached(newest), _CATCH_UP_SECONDS)
+            await asyncio.wait_for(self._informers.pods.reached(newest), _CATCH_UP_SECONDS)
         except TimeoutError:
             raise ApiError(0, "the watch of pods is behind") from None
         self._proven[gang.uid] = time.monotonic()
@@ -114,7 +119,7 @@ class Effects:
         if step.status.admitted_at is None:
             return
         found = (
-            self._mirror.claims.get(pod.namespace, name) for pod in gang.pods for name in claim_names(pod)
+            self._informers.claims.get(pod.namespace, name) for pod in gang.pods for name in claim_names(pod)
         )
         claims = list({claim.uid: claim for claim in found if claim}.values())
         decided = dataclasses.replace(gang, group=dataclasses.replace(gang.group, status=step.status))
@@ -178,7 +183,7 @@ class Effects:
     async def _warn(self, pod: Pod, deadline: str | None) -> None:
         patch = {"metadata": {"uid": pod.uid, "annotations": {names.EVICT_AT: deadline}}}
         try:
-            self._mirror.pods.observe(await self._client.patch(PODS.path(pod.namespace, pod.name), patch))
+            self._informers.pods.observe(await self._client.patch(PODS.path(pod.namespace, pod.name), patch))
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -8,8 +8,8 @@ import structlog
 
 from tutti.cluster.client import ApiError
 from tutti.cluster.events import Events
-from tutti.cluster.informers import Mirror
-from tutti.cluster.write_throttle import Rush
+from tutti.cluster.informers import Informers
+from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
 from tutti.model.raw import Owner
@@ -31,15 +31,17 @@ class _Draft:
     due: float
 
 
-class Records:
-    def __init__(self, mirror: Mirror, events: Events, metrics: Metrics, rush: Rush) -> None:
-        self._mirror, self._events, self._metrics = mirror, events, metrics
-        self._rush = rush
+class StatusWriter:
+    def __init__(
+        self, informers: Informers, events: Events, metrics: Metrics, throttle: WriteThrottle
+    ) -> None:
+        self._informers, self._events, self._metrics = informers, events, metrics
+        self._throttle = throttle
         self._drafts: dict[str, _Draft] = {}
         self._flushing: dict[str, asyncio.Task[None]] = {}
 
     def latest(self, group: PodGroup) -> PodGroup | None:
-        found = self._mirror.groups.get(group.namespace, group.name)
+        found = self._informers.groups.get(group.namespace, group.name)
         return found if found and found.uid == group.uid else None
 
     def is_latest(self, group: PodGroup) -> bool:
@@ -80,15 +82,15 @@ class Records:
         }
         self.discard(group.uid)
         path = POD_GROUPS.path(group.namespace, group.name, "status")
-        self._mirror.groups.observe(await self._mirror.client.call("PUT", path, body))
+        self._informers.groups.observe(await self._informers.client.call("PUT", path, body))
         self.announce(group, step)
 
     async def reread(self, group: PodGroup) -> PodGroup | None:
         """The group as the API server has it now."""
-        raw = await self._mirror.client.get(POD_GROUPS.path(group.namespace, group.name))
+        raw = await self._informers.client.get(POD_GROUPS.path(group.namespace, group.name))
         if raw is None or raw["metadata"]["uid"] != group.uid:
             return None
-        self._mirror.groups.observe(raw)
+        self._informers.groups.observe(raw)
         return PodGroup.from_json(raw)
 
     def announce(self, group: PodGroup, step: Step) -> None:
@@ -104,7 +106,7 @@ class Records:
             due = sorted((draft.due, uid) for uid, draft in self._drafts.items() if draft.due <= now)
             # A few at a time, so that a backlog of old drafts is sorted again with the new ones.
             for at, uid in due[:50]:
-                await self._rush.give_way(at)
+                await self._throttle.give_way(at)
                 if (draft := self._drafts.get(uid)) and draft.due <= now:
                     self._flushing[uid] = asyncio.create_task(self._flush(draft))
                     try:

@@ -5,7 +5,7 @@ import asyncio
 import structlog
 
 from tutti.cluster.client import JSON_PATCH, ApiError
-from tutti.cluster.informers import Mirror
+from tutti.cluster.informers import Informers
 from tutti.model.queue import QueueStatus
 from tutti.model.resources import QUEUES
 
@@ -15,8 +15,8 @@ PAUSE_SECONDS = 1.0
 
 
 class QueueStatuses:
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
+    def __init__(self, informers: Informers) -> None:
+        self._informers = informers
         self._unwritten: dict[str, QueueStatus] = {}
         self._changed = asyncio.Event()
 
@@ -36,8 +36,8 @@ class QueueStatuses:
     async def _write(self, name: str, status: QueueStatus) -> None:
         patch = [{"op": "add", "path": "/status", "value": status.to_json()}]
         try:
-            stored = await self._mirror.client.patch(QUEUES.path(None, name, "status"), patch, JSON_PATCH)
-            self._mirror.queues.observe(stored)
+            stored = await self._informers.client.patch(QUEUES.path(None, name, "status"), patch, JSON_PATCH)
+            self._informers.queues.observe(stored)
         except ApiError as error:
             if error.status != 404:
                 log.warning("queue status not stored", queue=name, cause=error.message)

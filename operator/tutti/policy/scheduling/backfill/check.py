@@ -8,10 +8,10 @@ from tutti.model.phases import Reason
 from tutti.model.raw import format_time
 from tutti.policy.scheduling.amounts import main_resources
 from tutti.policy.scheduling.backfill.reservation import Reservation, reserve
-from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.context import CycleContext, QueuedGang
 from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.requests.request import Purpose, Request
-from tutti.policy.scheduling.requests.staged_fit import Seating
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.verdicts import Wait
 
 MOST_PROTECTED = 4
@@ -19,28 +19,28 @@ _MOST_TRIED = 16
 
 
 @dataclass
-class Passage:
+class BackfillResult:
     blocker: Reservation | None = None
     """The first gang that would be delayed."""
     in_time: list[Reservation] = field(default_factory=list)
     """Those that it passes only because it should have ended by their turn."""
 
 
-class Ahead:
+class Reservations:
     """The gangs that this round has left waiting so far.
 
     The first of each kind is protected: one that waits for GPUs in one pool says nothing about another pool.
     Reservations are found only once somebody wants to pass.
     """
 
-    def __init__(self, scene: Scene, memo: dict[str, Reservation]) -> None:
-        self._scene, self._memo = scene, memo
-        self._unexamined: deque[Entry] = deque()
+    def __init__(self, context: CycleContext, memo: dict[str, Reservation]) -> None:
+        self._context, self._memo = context, memo
+        self._unexamined: deque[QueuedGang] = deque()
         self._protected: dict[object, Reservation] = {}
         self._rooms = self._tried = 0
         self.owed: list[Reservation] = []
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: QueuedGang) -> None:
         self._unexamined.append(entry)
 
     def reservations(self) -> list[Reservation]:
@@ -56,33 +56,33 @@ class Ahead:
                     self._rooms += not entry.excess
         return [*self.owed, *self._protected.values()]
 
-    def passage(self, request: Request, seating: Seating, *, evicting: bool = False) -> Passage:
-        """With `evicting`, the caller's trial already has the gangs that are owed room in their seats."""
-        scene, passage = self._scene, Passage()
+    def passage(self, request: Request, seating: GangAssignment, *, evicting: bool = False) -> BackfillResult:
+        """With `evicting`, the caller's trial has already placed the gangs that are owed room."""
+        context, passage = self._context, BackfillResult()
         duration = None if evicting else request.duration
         for reservation in self.reservations():
             if (evicting and reservation.owed) or self._outranks(request, seating, reservation):
                 continue
-            if reservation.is_spared_by(scene, request, seating, trial=evicting):
+            if reservation.is_spared_by(context, request, seating, trial=evicting):
                 continue
-            if duration and reservation.starts and scene.now + duration <= reservation.starts:
+            if duration and reservation.starts and context.now + duration <= reservation.starts:
                 passage.in_time.append(reservation)
             else:
-                return Passage(blocker=reservation)
+                return BackfillResult(blocker=reservation)
         return passage
 
-    def promise(self, request: Request, passage: Passage) -> Backfill | None:
+    def promise(self, request: Request, passage: BackfillResult) -> Backfill | None:
         """The request is admitted. Those that it passed in time now wait for it as well."""
         for reservation in passage.in_time:
             reservation.gangs.add(request.gang.uid)
         if not passage.in_time or request.duration is None:
             return None
         passed = passage.in_time[0].entry.request.gang
-        return Backfill(passed=passed.key, passed_uid=passed.uid, until=self._scene.now + request.duration)
+        return Backfill(passed=passed.key, passed_uid=passed.uid, until=self._context.now + request.duration)
 
-    def _outranks(self, request: Request, seating: Seating, reservation: Reservation) -> bool:
+    def _outranks(self, request: Request, seating: GangAssignment, reservation: Reservation) -> bool:
         """A queue's guarantee does not wait for another queue's wish to borrow."""
-        other, quota = reservation.entry.request, self._scene.quota
+        other, quota = reservation.entry.request, self._context.quota
         return (
             other.purpose is Purpose.START
             and not reservation.owed
@@ -92,14 +92,14 @@ class Ahead:
             and not quota.is_guaranteed(other.queue, reservation.entry.need)
         )
 
-    def _reservation(self, entry: Entry) -> Reservation:
-        scene, known = self._scene, self._memo.get(entry.uid)
+    def _reservation(self, entry: QueuedGang) -> Reservation:
+        context, known = self._context, self._memo.get(entry.uid)
         if known and known.entry is entry and not entry.excess and (known.seating or not known.possible):
-            if known.epoch == scene.epoch:
+            if known.epoch == context.epoch:
                 return known
-            if scene.now < known.lasts_until and known.lasts_until - scene.now > 0.1:
+            if context.now < known.lasts_until and known.lasts_until - context.now > 0.1:
                 return known
-        self._memo[entry.uid] = reserve(scene, entry)
+        self._memo[entry.uid] = reserve(context, entry)
         return self._memo[entry.uid]
 
 
@@ -122,7 +122,7 @@ def behind(request: Request, reservation: Reservation) -> Wait:
     )
 
 
-def _kind_of(entry: Entry) -> object:
+def _kind_of(entry: QueuedGang) -> object:
     request = entry.request
     if entry.excess:
         return request.queue.name

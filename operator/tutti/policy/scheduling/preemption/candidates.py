@@ -15,16 +15,16 @@ from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle.usage import last_checkpoint
 from tutti.policy.scheduling.amounts import Amounts, describe, has_devices, main_resources
-from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.context import CycleContext, QueuedGang
 from tutti.policy.scheduling.quota.limits import overlap
 from tutti.policy.scheduling.quota.usage import Holder, is_ending
-from tutti.policy.scheduling.requests.queue_config import Terms
+from tutti.policy.scheduling.requests.queue_config import QueueConfig
 
 BudgetKey = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Ground:
+class EvictionReason:
     """The rule that lets a gang be evicted."""
 
     cause: Cause
@@ -41,9 +41,9 @@ class Victim:
     """A whole gang, or one pod of an elastic gang's surplus."""
 
     gang: Gang
-    queue: Terms
+    queue: QueueConfig
     holder: Holder
-    ground: Ground
+    ground: EvictionReason
     whole: bool
     loss: float
     """GPU-seconds of work since its last checkpoint."""
@@ -54,11 +54,11 @@ class Victim:
 class Eligibility:
     """For one entry, in the trial that is open when it is made."""
 
-    def __init__(self, scene: Scene, entry: Entry) -> None:
-        self._scene, self._entry = scene, entry
-        self._reclaims: dict[tuple[str, bool], Ground | None] = {}
+    def __init__(self, context: CycleContext, entry: QueuedGang) -> None:
+        self._context, self._entry = context, entry
+        self._reclaims: dict[tuple[str, bool], EvictionReason | None] = {}
 
-    def ground(self, holder: Holder) -> Ground | None:
+    def ground(self, holder: Holder) -> EvictionReason | None:
         gang, queue, request = holder.gang, holder.queue, self._entry.request
         if gang is None or queue is None or not queue.exists or not gang.spec.preemptible:
             return None
@@ -67,14 +67,16 @@ class Eligibility:
         same_queue = queue.name == request.queue.name
         if not same_queue and not queue.spec.reclaimable:
             return None
-        if has_overrun(gang, self._entry.uid, self._scene.now) and gang.status.backfill:
+        if has_overrun(gang, self._entry.uid, self._context.now) and gang.status.backfill:
             until = format_time(gang.status.backfill.until)
-            return Ground(Cause.BACKFILL_OVERRUN, f"It passed that gang by promising to end at {until}.")
+            return EvictionReason(
+                Cause.BACKFILL_OVERRUN, f"It passed that gang by promising to end at {until}."
+            )
         if not request.may_preempt or _was_evicted_for(request.gang, gang):
             return None
         if same_queue:
             rule = f"In queue {queue.name}, priority {request.priority} preempts priority {holder.priority}."
-            return Ground(Cause.PREEMPTED, rule) if holder.priority < request.priority else None
+            return EvictionReason(Cause.PREEMPTED, rule) if holder.priority < request.priority else None
         key = (queue.name, not has_devices(holder.usage))
         if key not in self._reclaims:
             self._reclaims[key] = self._reclaim(queue, deviceless=key[1])
@@ -85,20 +87,20 @@ class Eligibility:
 
     def is_hopeful(self) -> bool:
         """Whether priorities or shares could let any gang be evicted. It looks at queues, not at gangs."""
-        request, lowest = self._entry.request, self._scene.lowest_preemptible
+        request, lowest = self._entry.request, self._context.lowest_preemptible
         if lowest.get(request.queue.name, request.priority) < request.priority:
             return True
-        others = (self._scene.rules.queues.get(name) for name in lowest if name != request.queue.name)
+        others = (self._context.rules.queues.get(name) for name in lowest if name != request.queue.name)
         return any(
             other and other.spec.reclaimable and self._reclaim(other, deviceless=True) for other in others
         )
 
-    def whole(self, holder: Holder, ground: Ground) -> Victim:
+    def whole(self, holder: Holder, ground: EvictionReason) -> Victim:
         return self._victim(holder, ground, whole=True)
 
-    def surplus(self, holder: Holder, ground: Ground) -> list[Victim]:
+    def surplus(self, holder: Holder, ground: EvictionReason) -> list[Victim]:
         assert holder.gang is not None
-        parts = (self._scene.ledger.part([pod], holder) for pod in surplus_of(holder.gang))
+        parts = (self._context.ledger.part([pod], holder) for pod in surplus_of(holder.gang))
         return [self._victim(part, ground, whole=False) for part in parts]
 
     def budget_use(self, pods: Sequence[Pod]) -> Counter[BudgetKey]:
@@ -113,31 +115,31 @@ class Eligibility:
     @cached_property
     def _budgets(self) -> dict[str, list[DisruptionBudget]]:
         by_namespace = defaultdict(list)
-        for budget in self._scene.world.budgets.values():
+        for budget in self._context.world.budgets.values():
             by_namespace[budget.namespace].append(budget)
         return by_namespace
 
-    def _victim(self, holder: Holder, ground: Ground, *, whole: bool) -> Victim:
+    def _victim(self, holder: Holder, ground: EvictionReason, *, whole: bool) -> Victim:
         gang, queue = holder.gang, holder.queue
         assert gang is not None and queue is not None
         # Pods without GPUs lose work too; they count for a little, so that they break ties.
-        weight = _gpus(self._scene.world.simulator, holder.pods) + len(holder.pods) / 1000
-        loss = weight * max(0.0, self._scene.now - _saved_at(gang, holder.pods, self._scene.now))
+        weight = _gpus(self._context.world.simulator, holder.pods) + len(holder.pods) / 1000
+        loss = weight * max(0.0, self._context.now - _saved_at(gang, holder.pods, self._context.now))
         budgets = self.budget_use(holder.pods) if self._budgets else {}
         return Victim(gang, queue, holder, ground, whole, loss, budgets)
 
-    def _is_within_guarantee(self, holder: Holder, queue: Terms) -> bool:
+    def _is_within_guarantee(self, holder: Holder, queue: QueueConfig) -> bool:
         """A share of one resource is no ground against a gang that runs on its guarantee of another."""
-        names, used = main_resources(holder.usage), self._scene.ledger.used[queue.name]
+        names, used = main_resources(holder.usage), self._context.ledger.used[queue.name]
         promised = [name for name in names if name in queue.guaranteed]
         return bool(promised) and all(used.get(name, 0) <= queue.guaranteed[name] for name in promised)
 
-    def _reclaim(self, other: Terms, *, deviceless: bool) -> Ground | None:
+    def _reclaim(self, other: QueueConfig, *, deviceless: bool) -> EvictionReason | None:
         """Gangs without devices also give back the guaranteed CPU and memory that a device gang needs."""
-        scene, need, own = self._scene, self._entry.need, self._entry.request.queue
+        context, need, own = self._context, self._entry.need, self._entry.request.queue
         if overlap(own.pool, other.pool) is None:
             return None
-        guaranteed = scene.quota.is_guaranteed(own, need)
+        guaranteed = context.quota.is_guaranteed(own, need)
         after_preempting = not guaranteed and not self._shares and self._is_guaranteed_after_preempting
         if guaranteed or after_preempting:
             what = "guarantee"
@@ -148,7 +150,7 @@ class Eligibility:
             bounds = {name: shares[other.name] for name, shares in self._shares.items()}
         else:
             return None
-        used = scene.ledger.used[other.name]
+        used = context.ledger.used[other.name]
         above = {name: bound for name, bound in bounds.items() if used.get(name, 0) > bound}
         if not above:
             return None
@@ -157,26 +159,29 @@ class Eligibility:
             f"Queue {other.name} uses {describe(name, used[name])}, beyond its {what} of "
             f"{describe(name, above[name])}, and queue {own.name} stays within its own."
         )
-        return Ground(
+        return EvictionReason(
             Cause.RECLAIMED, rule, above, after_preempting, by_share=not (guaranteed or after_preempting)
         )
 
     @cached_property
     def _is_guaranteed_after_preempting(self) -> bool:
-        ledger, request = self._scene.ledger, self._entry.request
+        ledger, request = self._context.ledger, self._entry.request
         if not request.queue.guaranteed:
             return False
         own = ledger.by_queue[request.queue.name].items()
         with ledger.uncharged(
             [h for uid, h in own if uid in ledger.preemptible and h.priority < request.priority]
         ):
-            return self._scene.quota.is_guaranteed(request.queue, self._entry.need)
+            return self._context.quota.is_guaranteed(request.queue, self._entry.need)
 
     @cached_property
     def _shares(self) -> dict[str, dict[str, int]]:
         """By resource and queue; empty unless the entry is within its queue's fair share."""
-        scene, need, own = self._scene, self._entry.need, self._entry.request.queue.name
-        used, shares = scene.ledger.used[own], {name: scene.shares.of(name) for name in main_resources(need)}
+        context, need, own = self._context, self._entry.need, self._entry.request.queue.name
+        used, shares = (
+            context.ledger.used[own],
+            {name: context.shares.of(name) for name in main_resources(need)},
+        )
         within = all(used.get(name, 0) + need[name] <= each.get(own, 0) for name, each in shares.items())
         return shares if within else {}
 
@@ -213,7 +218,7 @@ class Allowance:
         return all(self.take(victim) for victim in victims)
 
 
-def proceeds(queue: Terms | None) -> bool:
+def proceeds(queue: QueueConfig | None) -> bool:
     """Whether evictions of the queue's gangs can be carried out."""
     return queue is not None and queue.spec.eviction_mode in (EvictionMode.AUTOMATIC, EvictionMode.APPROVAL)
 

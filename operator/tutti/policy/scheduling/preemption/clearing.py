@@ -11,7 +11,7 @@ from tutti.policy.scheduling.preemption.candidates import Victim
 _EFFORT = 1500
 
 
-class Clearing:
+class NodeEmptyingOrder:
     """It only counts who is on which node. Whether the room is of use is for a trial to say."""
 
     def __init__(self, victims: Sequence[Victim]) -> None:

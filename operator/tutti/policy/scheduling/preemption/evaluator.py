@@ -7,12 +7,12 @@ from dataclasses import replace
 from tutti.model.gang_status import Notice
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.amounts import Amounts, to_free
-from tutti.policy.scheduling.backfill.check import Ahead
-from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.backfill.check import Reservations
+from tutti.policy.scheduling.context import CycleContext, QueuedGang
 from tutti.policy.scheduling.preemption.candidates import Allowance, Eligibility, Victim, proceeds
 from tutti.policy.scheduling.preemption.victims import VictimSearch
 from tutti.policy.scheduling.quota.usage import Absence, Holder
-from tutti.policy.scheduling.requests.staged_fit import Seating
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.scheduling.subsets import pruned
 
 _STEPS_PER_TRIAL = 10
@@ -23,27 +23,34 @@ class Preemption:
     """Made and used inside a trial in which all that is leaving anyway has left."""
 
     def __init__(
-        self, scene: Scene, entry: Entry, ahead: Ahead, in_the_way: Sequence[Pod], under_notice: Sequence[Pod]
+        self,
+        context: CycleContext,
+        entry: QueuedGang,
+        ahead: Reservations,
+        in_the_way: Sequence[Pod],
+        under_notice: Sequence[Pod],
     ) -> None:
         """`under_notice` are the pods that are to be evicted for other gangs."""
-        self._scene, self._entry, self._ahead, self._in_the_way = scene, entry, ahead, in_the_way
-        self._eligibility = Eligibility(scene, entry)
-        self._absence = Absence(scene.ledger)
-        self._used = {name: dict(scene.ledger.used[name]) for name in scene.rules.queues}
-        self._disruptions_left = Counter({key: budget.allowed for key, budget in scene.world.budgets.items()})
+        self._context, self._entry, self._ahead, self._in_the_way = context, entry, ahead, in_the_way
+        self._eligibility = Eligibility(context, entry)
+        self._absence = Absence(context.ledger)
+        self._used = {name: dict(context.ledger.used[name]) for name in context.rules.queues}
+        self._disruptions_left = Counter(
+            {key: budget.allowed for key, budget in context.world.budgets.items()}
+        )
         self._disruptions_left.subtract(self._eligibility.budget_use(under_notice))
         self._mind_others = False
         self.need = entry.need
-        self.shortage: Amounts = to_free(scene.shortage(entry))
+        self.shortage: Amounts = to_free(context.shortage(entry))
         self.spent = len(in_the_way) // 5
 
     def candidates(self, excluded: Collection[str], favoured: Collection[str]) -> list[Victim]:
         """`favoured` gangs have been warned already, so they go before others that are as few."""
-        scene, eligibility, found = self._scene, self._eligibility, []
+        context, eligibility, found = self._context, self._eligibility, []
         relevant = {pod.uid for pod in self._in_the_way}
-        for_quota = scene.excess(self._entry.request, self.need) is not None
-        for uid, holder in scene.ledger.preemptible.items():
-            if uid in excluded or uid in scene.world.in_flight:
+        for_quota = context.excess(self._entry.request, self.need) is not None
+        for uid, holder in context.ledger.preemptible.items():
+            if uid in excluded or uid in context.world.in_flight:
                 continue
             ground = eligibility.ground(holder)
             if ground and (for_quota or holder.assumed or any(pod.uid in relevant for pod in holder.pods)):
@@ -58,7 +65,7 @@ class Preemption:
         with self._absence:
             return self._fits_without(holders)
 
-    def search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], Seating] | None:
+    def search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], GangAssignment] | None:
         """Minding the gangs ahead in each trial is costly, so that waits until a result delays one."""
         with self._absence:
             for careful in (False, True):
@@ -71,11 +78,11 @@ class Preemption:
                     return victims, seating
         return None
 
-    def confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], Seating] | None:
+    def confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
         """Those of the warned gangs that may still be evicted and are still needed, if they make room."""
         allowance, victims = self._allowance(), []
         for uid, notice in notices.items():
-            holder = self._scene.ledger.preemptible.get(uid)
+            holder = self._context.ledger.preemptible.get(uid)
             if holder and proceeds(holder.queue) and (ground := self._eligibility.ground(holder)):
                 if notice.pods is None:
                     parts = [self._eligibility.whole(holder, ground)]
@@ -108,14 +115,14 @@ class Preemption:
     def _fits_without(self, holders: Sequence[Holder]) -> bool:
         self._begin_trial(holders)
         request = self._entry.request
-        return not self._scene.excess(request, self.need) and self._scene.fits(request)
+        return not self._context.excess(request, self.need) and self._context.fits(request)
 
-    def _proof(self, victims: Sequence[Victim]) -> Seating | None:
+    def _proof(self, victims: Sequence[Victim]) -> GangAssignment | None:
         """The very test that admission will make."""
-        scene, request = self._scene, self._entry.request
+        context, request = self._context, self._entry.request
         self._begin_trial([victim.holder for victim in victims])
-        seating = scene.seat_minimum(request)
-        if seating is None or scene.excess(request, seating.usage) or not self._is_entitled(victims):
+        seating = context.assign_minimum(request)
+        if seating is None or context.excess(request, seating.usage) or not self._is_entitled(victims):
             return None
         delays = self._mind_others and self._ahead.passage(request, seating, evicting=True).blocker
         return None if delays else seating
@@ -123,11 +130,11 @@ class Preemption:
     def _is_entitled(self, victims: Sequence[Victim]) -> bool:
         """Asked in the trial without them."""
         on_condition = any(victim.ground.after_preempting for victim in victims)
-        return not on_condition or self._scene.quota.is_guaranteed(self._entry.request.queue, self.need)
+        return not on_condition or self._context.quota.is_guaranteed(self._entry.request.queue, self.need)
 
     def _begin_trial(self, holders: Sequence[Holder]) -> None:
         size = (
-            len(self._entry.request.demand.pods) + len(self._scene.world.simulator.nodes) // _NODES_PER_STEP
+            len(self._entry.request.demand.pods) + len(self._context.world.simulator.nodes) // _NODES_PER_STEP
         )
         self.spent += _STEPS_PER_TRIAL + size + self._absence.of(holders)
 

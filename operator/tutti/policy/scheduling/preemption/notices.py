@@ -12,10 +12,10 @@ from tutti.model.pods import Pod, PodPhase
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.scheduling.backfill.reservation import Reservation
-from tutti.policy.scheduling.context import Scene
+from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import Victim, mark_of
 from tutti.policy.scheduling.requests.queue_config import mention
-from tutti.policy.scheduling.verdict_throttle import Bulletin
+from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
 
 # Watches lag behind each other. Nobody is evicted sooner than this after a notice, so that the second proof
@@ -26,7 +26,7 @@ SETTLING_SECONDS = 10.0
 
 
 @dataclass
-class Case:
+class PendingPreemption:
     """The evictions for one gang."""
 
     notices: dict[str, Notice] = field(default_factory=dict)
@@ -47,9 +47,9 @@ class Case:
 
 
 class Notices:
-    def __init__(self, bulletin: Bulletin, new_id: Callable[[], str]) -> None:
+    def __init__(self, bulletin: VerdictThrottle, new_id: Callable[[], str]) -> None:
         self._bulletin, self._new_id = bulletin, new_id
-        self.cases: dict[str, Case] = {}
+        self.cases: dict[str, PendingPreemption] = {}
         """By the UID of the gang that gets the room."""
         self.warned: dict[str, str] = {}
         """From a victim's UID to that gang's."""
@@ -58,10 +58,10 @@ class Notices:
         """Take up what an earlier process left in the gang's status."""
         status, notice = gang.status, gang.status.notice
         if status.reason == Reason.WAITING_FOR_PREEMPTION:
-            self.cases.setdefault(gang.uid, Case()).settles_at = now + SETTLING_SECONDS
+            self.cases.setdefault(gang.uid, PendingPreemption()).settles_at = now + SETTLING_SECONDS
         if notice is None or (status.phase not in ACTIVE and status.phase is not Phase.RELEASING):
             return
-        case = self.cases.setdefault(notice.for_uid, Case())
+        case = self.cases.setdefault(notice.for_uid, PendingPreemption())
         self.warned[gang.uid] = notice.for_uid
         if status.phase is Phase.RELEASING or status.handled_eviction == notice.id:
             case.departing[gang.uid] = notice
@@ -84,20 +84,22 @@ class Notices:
             case.settles_at = now + SETTLING_SECONDS
             self.withdraw(case, uid)
 
-    def doomed_pods(self, scene: Scene, apart_from: Case | None) -> list[Pod]:
+    def doomed_pods(self, context: CycleContext, apart_from: PendingPreemption | None) -> list[Pod]:
         """The pods that are to be evicted, except those that this case may still spare."""
         notices: dict[str, Notice] = {}
         for case in self.cases.values():
             notices |= case.departing | ({} if case.dry or case is apart_from else case.notices)
-        return [pod for uid, notice in notices.items() for pod in pods_under(notice, scene.world.gangs[uid])]
+        return [
+            pod for uid, notice in notices.items() for pod in pods_under(notice, context.world.gangs[uid])
+        ]
 
-    def withdraw(self, case: Case, uid: str) -> None:
+    def withdraw(self, case: PendingPreemption, uid: str) -> None:
         case.notices.pop(uid, None)
         case.departing.pop(uid, None)
         del self.warned[uid]
         self._bulletin.post_notice(uid, None)
 
-    def withdraw_all(self, case: Case) -> None:
+    def withdraw_all(self, case: PendingPreemption) -> None:
         for uid in [*case.notices, *case.departing]:
             self.withdraw(case, uid)
 
@@ -105,30 +107,32 @@ class Notices:
         if case := self.cases.pop(uid, None):
             self.withdraw_all(case)
 
-    def serve(self, scene: Scene, gang: Gang, victims: Sequence[Victim], *, dry: bool = False) -> Case:
+    def serve(
+        self, context: CycleContext, gang: Gang, victims: Sequence[Victim], *, dry: bool = False
+    ) -> PendingPreemption:
         """Make these proven victims the gang's. Those that were warned already keep their notice."""
-        case = self.cases.setdefault(gang.uid, Case())
+        case = self.cases.setdefault(gang.uid, PendingPreemption())
         by_gang: dict[str, list[Victim]] = {}
         for victim in victims:
             by_gang.setdefault(victim.gang.uid, []).append(victim)
         for uid in [uid for uid in case.notices if uid not in by_gang or case.dry != dry]:
             self.withdraw(case, uid)
         case.dry = dry
-        notices = {uid: self._notice(case, gang, parts, scene.now) for uid, parts in by_gang.items()}
+        notices = {uid: self._notice(case, gang, parts, context.now) for uid, parts in by_gang.items()}
         # Evicting some victims while others may yet be spared would be for nothing.
         armed = not dry and all(_is_allowed(by_gang[uid][0], notice) for uid, notice in notices.items())
         for uid, notice in notices.items():
             victim = by_gang[uid][0]
-            notice = _with_deadline(notice, victim.queue.spec.notice_seconds if armed else None, scene.now)
-            evict = armed and _is_over(scene, victim.gang, notice)
-            case.evicted_at = min(case.evicted_at, scene.now) if evict else case.evicted_at
+            notice = _with_deadline(notice, victim.queue.spec.notice_seconds if armed else None, context.now)
+            evict = armed and _is_over(context, victim.gang, notice)
+            case.evicted_at = min(case.evicted_at, context.now) if evict else case.evicted_at
             case.notices.pop(uid, None)
             (case.departing if evict else case.notices)[uid] = notice
             self.warned[uid] = gang.uid
             self._bulletin.post_notice(uid, notice, evict=evict)
         return case
 
-    def _notice(self, case: Case, gang: Gang, parts: Sequence[Victim], now: float) -> Notice:
+    def _notice(self, case: PendingPreemption, gang: Gang, parts: Sequence[Victim], now: float) -> Notice:
         victim, old = parts[0], case.notices.get(parts[0].gang.uid)
         pods = None if victim.whole else tuple(sorted(part.holder.pods[0].name for part in parts))
         if old and old.pods == pods:
@@ -155,15 +159,15 @@ def pods_under(notice: Notice, gang: Gang) -> list[Pod]:
     return [pod for pod in gang.pods if pod.name in named and pod.occupies and pod.created <= notice.since]
 
 
-def waiting_for(scene: Scene, gang: Gang, case: Case) -> Wait:
+def waiting_for(context: CycleContext, gang: Gang, case: PendingPreemption) -> Wait:
     notices = {**case.notices, **case.departing}
-    victims = sorted((v for uid in notices if (v := scene.world.gangs.get(uid))), key=lambda v: v.key)
+    victims = sorted((v for uid in notices if (v := context.world.gangs.get(uid))), key=lambda v: v.key)
     names_here = tuple(v.group.name for v in victims if v.group.namespace == gang.group.namespace)[:16]
     if not victims:
         return Wait(
             Reason.WAITING_FOR_PREEMPTION, "The room that was freed for it is about to become usable."
         )
-    who = mention(victims[0], scene.rules.queue_of(victims[0]), gang)
+    who = mention(victims[0], context.rules.queue_of(victims[0]), gang)
     who = f"the surplus pods of {who}" if notices[victims[0].uid].pods else who
     who += f" and {len(victims) - 1} more" if victims[1:] else ""
     deadlines = [notice.evict_at for notice in case.notices.values()]
@@ -190,7 +194,7 @@ def _with_deadline(notice: Notice, seconds: int | None, now: float) -> Notice:
     return notice.model_copy(update=dict(zip(("notified_at", "evict_at"), times, strict=True)))
 
 
-def _is_over(scene: Scene, gang: Gang, notice: Notice) -> bool:
+def _is_over(context: CycleContext, gang: Gang, notice: Notice) -> bool:
     """A notice runs only once it is stored, so that a crash cannot hide it."""
     stored, notified_at = gang.status.notice, notice.notified_at or notice.since
     if stored is None or stored.id != notice.id or stored.evict_at is None:
@@ -199,6 +203,6 @@ def _is_over(scene: Scene, gang: Gang, notice: Notice) -> bool:
     # Checkpoint times may be cut down to the second.
     saved = bool(running) and all((pod.progress.checkpointed_at or 0) >= int(notified_at) for pod in running)
     ends = max(notified_at + LEAST_NOTICE_SECONDS, 0 if saved else notice.evict_at or 0)
-    if scene.now < ends:
-        scene.wake(ends)
-    return scene.now >= ends
+    if context.now < ends:
+        context.wake(ends)
+    return context.now >= ends

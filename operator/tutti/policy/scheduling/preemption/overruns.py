@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from tutti.model.gang import Gang
-from tutti.policy.scheduling.context import Entry, Scene
+from tutti.policy.scheduling.context import CycleContext, QueuedGang
 from tutti.policy.scheduling.preemption.candidates import has_overrun
 from tutti.policy.scheduling.preemption.evaluator import Preemption
-from tutti.policy.scheduling.verdict_throttle import Bulletin
+from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 
 
 class Overruns:
-    def __init__(self, bulletin: Bulletin) -> None:
+    def __init__(self, bulletin: VerdictThrottle) -> None:
         self._bulletin = bulletin
         self._passers: dict[str, dict[str, Gang]] = {}
         """By the UID of the gang that they passed, and their own."""
@@ -31,19 +31,23 @@ class Overruns:
     def was_passed(self, uid: str) -> bool:
         return uid in self._passers
 
-    def overdue(self, scene: Scene, entry: Entry) -> list[Gang]:
+    def overdue(self, context: CycleContext, entry: QueuedGang) -> list[Gang]:
         overdue = []
         for gang in self._passers.get(entry.uid, {}).values():
-            if has_overrun(gang, entry.uid, scene.now):
+            if has_overrun(gang, entry.uid, context.now):
                 overdue.append(gang)
             elif gang.status.backfill:
-                scene.wake(gang.status.backfill.until + 1)
+                context.wake(gang.status.backfill.until + 1)
         return overdue
 
-    def flag(self, scene: Scene, entry: Entry, preemption: Preemption, overdue: Sequence[Gang]) -> None:
+    def flag(
+        self, context: CycleContext, entry: QueuedGang, preemption: Preemption, overdue: Sequence[Gang]
+    ) -> None:
         """Flag those that cannot be evicted, if the gang that they passed could otherwise start."""
         holders = {
-            gang.uid: scene.ledger.holders[gang.uid] for gang in overdue if gang.uid in scene.ledger.holders
+            gang.uid: context.ledger.holders[gang.uid]
+            for gang in overdue
+            if gang.uid in context.ledger.holders
         }
         evictable = {uid: holder for uid, holder in holders.items() if preemption.may_evict(holder)}
         in_the_way = (

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from tutti.policy.scheduling.amounts import Amounts, add, beyond, main_resources
 from tutti.policy.scheduling.preemption.candidates import Allowance, Victim
-from tutti.policy.scheduling.preemption.clearing import Clearing
+from tutti.policy.scheduling.preemption.clearing import NodeEmptyingOrder
 from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
 _BUDGET = 50_000
@@ -74,7 +74,7 @@ class VictimSearch:
         )
 
     def _clear_nodes(self) -> None:
-        clearing = Clearing(self._whole)
+        clearing = NodeEmptyingOrder(self._whole)
         self._offer(self._greedy(clearing.order()))
         if self._best and len(self._best) > 1:
             nodes = self._trials.nodes_used(self._with_surplus(self._best)) or frozenset()

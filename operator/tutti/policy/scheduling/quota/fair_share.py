@@ -5,15 +5,19 @@ from fractions import Fraction
 
 from tutti.policy.scheduling.amounts import Amounts
 from tutti.policy.scheduling.quota.limits import Quota
-from tutti.policy.scheduling.quota.usage import Ledger
-from tutti.policy.scheduling.requests.queue_config import Pool, Rules, Terms
+from tutti.policy.scheduling.quota.usage import QueueUsage
+from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfig, QueueConfigs
 
 
 class Shares:
     """Made for one round. `waiting` gives, by queue, what its waiting gangs could use."""
 
     def __init__(
-        self, rules: Rules, ledger: Ledger, quota: Quota, waiting: Callable[[], Mapping[str, Amounts]]
+        self,
+        rules: QueueConfigs,
+        ledger: QueueUsage,
+        quota: Quota,
+        waiting: Callable[[], Mapping[str, Amounts]],
     ) -> None:
         self._rules, self._ledger, self._quota, self._waiting = rules, ledger, quota, waiting
         self._known: dict[str, tuple[object, dict[str, int]]] = {}
@@ -31,7 +35,7 @@ class Shares:
 
 
 def fair_shares(
-    queues: Sequence[Terms], resource: str, wanted: Mapping[str, int], sizes: Mapping[Pool, int]
+    queues: Sequence[QueueConfig], resource: str, wanted: Mapping[str, int], sizes: Mapping[Pool, int]
 ) -> dict[str, int]:
     """Each queue gets its guarantee, then more by weight until it wants no more or its pool is full."""
     caps = {q.name: min(wanted.get(q.name, 0), q.limit.get(resource, wanted.get(q.name, 0))) for q in queues}

@@ -7,18 +7,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tutti.fit.simulator import Simulator
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.policy.scheduling.amounts import add, beyond, total
 from tutti.policy.scheduling.quota.limits import Quota, overlap
-from tutti.policy.scheduling.quota.usage import Ledger
-from tutti.policy.scheduling.requests.queue_config import Pool, Rules
+from tutti.policy.scheduling.quota.usage import QueueUsage
+from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfigs
 from tutti.policy.scheduling.requests.request import Purpose, Request
 
 
 class PromisedPools:
     """Made for one round."""
 
-    def __init__(self, simulator: Simulator, rules: Rules, ledger: Ledger, quota: Quota) -> None:
+    def __init__(self, simulator: Simulator, rules: QueueConfigs, ledger: QueueUsage, quota: Quota) -> None:
         self._simulator, self._rules, self._ledger, self._quota = simulator, rules, ledger, quota
         self._pools = sorted(
             {queue.pool for queue in rules.queues.values() if queue.guaranteed and queue.pool}
@@ -26,18 +26,18 @@ class PromisedPools:
 
     def bearing_on(self, request: Request) -> list[Pool]:
         """The promised pools that the request could use as an outsider."""
-        if not self._pools or not request.firm or request.purpose is Purpose.MEND:
+        if not self._pools or not request.firm or request.purpose is Purpose.REPLENISH:
             return []
         own = request.queue.pool
         return [pool for pool in self._pools if not set(pool) <= set(own) and overlap(pool, own) is not None]
 
-    def nodes_to_shun(self, request: Request, seats: Sequence[Seat]) -> frozenset[str]:
-        """Empty if the seats leave each guarantee its room; else a pool, less the nodes that they may use."""
+    def nodes_to_shun(self, request: Request, assignments: Sequence[Assignment]) -> frozenset[str]:
+        """Empty if the pods leave each guarantee its room; else a pool, less the nodes that they may use."""
         for pool in self.bearing_on(request):
-            nodes, by_node = self._simulator.nodes_in(dict(pool)), defaultdict[str, list[Seat]](list)
-            for seat in seats:
-                if seat.node in nodes:
-                    by_node[seat.node].append(seat)
+            nodes, by_node = self._simulator.nodes_in(dict(pool)), defaultdict[str, list[Assignment]](list)
+            for assignment in assignments:
+                if assignment.node in nodes:
+                    by_node[assignment.node].append(assignment)
             spare, affordable = self._spare(pool) if by_node else {}, set[str]()
             for node, here in by_node.items():
                 usage = {name: n for name, n in self._simulator.usage(here).items() if name in spare}

@@ -6,8 +6,8 @@ from tutti.fit.simulator import Simulator
 from tutti.model.phases import Reason
 from tutti.model.quantity import format_quantity
 from tutti.policy.scheduling.amounts import Amounts, describe, main_resources
-from tutti.policy.scheduling.quota.usage import Ledger
-from tutti.policy.scheduling.requests.queue_config import Pool, Rules, Terms
+from tutti.policy.scheduling.quota.usage import QueueUsage
+from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfig, QueueConfigs
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.verdicts import Wait
 
@@ -45,7 +45,7 @@ class Excess(NamedTuple):
 class Quota:
     """Made for one round, in which the rules and the cluster's size stay as they are."""
 
-    def __init__(self, simulator: Simulator, rules: Rules, ledger: Ledger) -> None:
+    def __init__(self, simulator: Simulator, rules: QueueConfigs, ledger: QueueUsage) -> None:
         self._simulator, self._rules, self._ledger = simulator, rules, ledger
         self._guaranteed = {name for queue in rules.queues.values() for name in queue.guaranteed}
         self._capacities: dict[Pool, Amounts] = {}
@@ -72,7 +72,7 @@ class Quota:
                     found = Excess(name, asked, left, most, borrowing=True)
         return found
 
-    def is_guaranteed(self, queue: Terms, need: Amounts) -> bool:
+    def is_guaranteed(self, queue: QueueConfig, need: Amounts) -> bool:
         """Whether the queue's guarantee covers this on top of what it uses."""
         if not queue.guaranteed:
             return False
@@ -83,7 +83,7 @@ class Quota:
             if name in need
         )
 
-    def share(self, queue: Terms, used: Amounts) -> float:
+    def share(self, queue: QueueConfig, used: Amounts) -> float:
         """The largest fraction of a resource that the queue uses beyond its guarantee, over its weight."""
         capacity = self.capacity(())
         fractions = (
@@ -93,7 +93,7 @@ class Quota:
         )
         return max(fractions, default=0.0) / queue.spec.weight
 
-    def part_on(self, pool: Pool, queue: Terms, name: str, amount: int) -> int:
+    def part_on(self, pool: Pool, queue: QueueConfig, name: str, amount: int) -> int:
         """How much of an amount that the queue holds cannot be anywhere but on the pool's nodes."""
         shared = overlap(pool, queue.pool)
         if shared is None:
@@ -101,7 +101,7 @@ class Quota:
         whole = self.capacity(queue.pool).get(name, 0)
         return max(0, min(amount, whole) - (whole - self.capacity(shared).get(name, 0)))
 
-    def _firm_room(self, queue: Terms, name: str) -> tuple[int, int]:
+    def _firm_room(self, queue: QueueConfig, name: str) -> tuple[int, int]:
         """What the queue's gangs that cannot be reclaimed may still take, and could if no gang ran."""
         known = self._firm_rooms.get((queue.name, name))
         if known and known[0] == self._ledger.version:

@@ -9,8 +9,8 @@ from tutti.model.queue import Queue, QueueStatus
 from tutti.model.schema import Condition
 from tutti.policy.scheduling.amounts import Amounts, beyond, describe, label, main_resources
 from tutti.policy.scheduling.quota.limits import Quota
-from tutti.policy.scheduling.quota.usage import Ledger
-from tutti.policy.scheduling.requests.queue_config import Rules, Terms
+from tutti.policy.scheduling.quota.usage import QueueUsage
+from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs
 from tutti.policy.world import World
 
 GUARANTEE_MET = "GuaranteeMet"
@@ -20,7 +20,7 @@ _INTERVAL = 1.0
 class QueueReporter:
     """Reports at most once a second, and only while something changes or a write has not landed."""
 
-    def __init__(self, world: World, rules: Rules, ledger: Ledger) -> None:
+    def __init__(self, world: World, rules: QueueConfigs, ledger: QueueUsage) -> None:
         self._world, self._rules, self._ledger = world, rules, ledger
         self._entries: dict[str, tuple[str, bool]] = {}
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -85,7 +85,7 @@ class QueueReporter:
             observed_generation=queue.generation,
         )
 
-    def _overpromise(self, terms: Terms, quota: Quota) -> str:
+    def _overpromise(self, terms: QueueConfig, quota: Quota) -> str:
         queues = self._rules.queues.values()
         pools = {(), *(other.pool for other in queues if set(other.pool) <= set(terms.pool))}
         for name in sorted(terms.guaranteed):
@@ -104,7 +104,7 @@ def _resource_list(amounts: Amounts) -> dict[str, str]:
     return {name: format_quantity(amount) for name, amount in sorted(amounts.items())}
 
 
-def _summary(terms: Terms, used: Amounts) -> str:
+def _summary(terms: QueueConfig, used: Amounts) -> str:
     bounds = {**terms.guaranteed, **terms.limit}
     shown = main_resources(dict.fromkeys([*bounds, *used], 1))[:3]
     parts = [

@@ -10,13 +10,13 @@ from typing import Self
 from tutti.model.gang import Gang
 from tutti.model.needs import Needs
 from tutti.model.phases import ACTIVE, Phase
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.amounts import Amounts, add, freed_by, total
-from tutti.policy.scheduling.requests.held_capacity import KeptSeats
-from tutti.policy.scheduling.requests.queue_config import Rules, Terms, is_firm
+from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
+from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs, is_firm
 from tutti.policy.scheduling.requests.request import Request, rank_of
-from tutti.policy.scheduling.requests.staged_fit import Seating, assumed, peak_usage
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, assumed, peak_usage
 from tutti.policy.world import World
 
 
@@ -27,15 +27,17 @@ class Holder:
     pods: tuple[Pod, ...]
     usage: Amounts
     gang: Gang | None = None
-    queue: Terms | None = None
+    queue: QueueConfig | None = None
     priority: int = 0
     assumed: tuple[str, ...] = ()
-    """What the simulator knows its seats by. No pod speaks for those yet."""
-    seats: tuple[Seat, ...] = ()
+    """What the simulator knows its assignments by. No pod speaks for those yet."""
+    assignments: tuple[Assignment, ...] = ()
 
     @cached_property
     def nodes(self) -> frozenset[str]:
-        return frozenset((*(seat.node for seat in self.seats), *(pod.occupies for pod in self.pods)))
+        return frozenset(
+            (*(assignment.node for assignment in self.assignments), *(pod.occupies for pod in self.pods))
+        )
 
     @cached_property
     def frees(self) -> Amounts:
@@ -51,10 +53,10 @@ class Holder:
         return rank_of(self.gang, self.priority)
 
 
-class Ledger:
+class QueueUsage:
     """Brought up to date only when it is about to be read, so that a pod event costs next to nothing."""
 
-    def __init__(self, world: World, rules: Rules, kept: KeptSeats) -> None:
+    def __init__(self, world: World, rules: QueueConfigs, kept: HeldCapacity) -> None:
         self._world, self._rules, self._kept = world, rules, kept
         self._stale: set[str] = set()
         self._gone_pods: set[str] = set()
@@ -108,12 +110,16 @@ class Ledger:
     def usage_on(self, nodes: frozenset[str], holders: Sequence[Holder]) -> Amounts:
         """What these hold on some nodes, in the trial that is open."""
         near = [holder for holder in holders if not nodes.isdisjoint(holder.nodes)]
-        seats = [
-            s for h in near if self._gone_seats.isdisjoint(h.assumed) for s in h.seats if s.node in nodes
+        assignments = [
+            s
+            for h in near
+            if self._gone_seats.isdisjoint(h.assumed)
+            for s in h.assignments
+            if s.node in nodes
         ]
-        skipped = self._gone_pods | {seat.pod.uid for seat in seats}
+        skipped = self._gone_pods | {assignment.pod.uid for assignment in assignments}
         pods = [pod for h in near for pod in h.pods if pod.occupies in nodes and pod.uid not in skipped]
-        return total([self._world.simulator.held(pods), self._world.simulator.usage(seats)])
+        return total([self._world.simulator.held(pods), self._world.simulator.usage(assignments)])
 
     @contextmanager
     def uncharged(self, holders: Sequence[Holder]) -> Iterator[None]:
@@ -132,16 +138,16 @@ class Ledger:
         """A trial in which these have ended. Trials nest, and may name the same pods."""
         simulator = self._world.simulator
         pods = {pod.uid: pod for holder in holders for pod in holder.pods if pod.uid not in self._gone_pods}
-        seats = {name for holder in holders for name in holder.assumed} - self._gone_seats
+        assignments = {name for holder in holders for name in holder.assumed} - self._gone_seats
         with ExitStack() as stack:
             stack.enter_context(self.uncharged(holders))
             stack.enter_context(simulator.without(list(pods.values())))
-            for name in sorted(seats):
+            for name in sorted(assignments):
                 stack.enter_context(simulator.without_assumed(name))
             self._gone_pods.update(pods)
-            self._gone_seats.update(seats)
+            self._gone_seats.update(assignments)
             stack.callback(self._gone_pods.difference_update, pods)
-            stack.callback(self._gone_seats.difference_update, seats)
+            stack.callback(self._gone_seats.difference_update, assignments)
             yield
 
     @contextmanager
@@ -154,11 +160,11 @@ class Ledger:
             self._book(request.queue, request.firm, usage, -1)
 
     @contextmanager
-    def admitted(self, request: Request, seating: Seating) -> Iterator[None]:
-        """A trial in which the request has these seats."""
+    def admitted(self, request: Request, seating: GangAssignment) -> Iterator[None]:
+        """A trial in which the request has these assignments."""
         self._trials += 1
         with (
-            assumed(self._world.simulator, f"trial/{self._trials}", seating.seats),
+            assumed(self._world.simulator, f"trial/{self._trials}", seating.assignments),
             self.charged(request, seating.usage),
         ):
             yield
@@ -171,7 +177,7 @@ class Ledger:
             return holder.usage
         return self._world.simulator.held(left)
 
-    def _book(self, queue: Terms, firm: bool, usage: Amounts, sign: int) -> None:
+    def _book(self, queue: QueueConfig, firm: bool, usage: Amounts, sign: int) -> None:
         self.version += 1
         add(self.used[queue.name], usage, sign)
         if firm:
@@ -179,22 +185,22 @@ class Ledger:
 
     def _holder(self, gang: Gang) -> Holder | None:
         flight, kept = self._world.in_flight.get(gang.uid), self._kept.of(gang.uid)
-        seats = (*(flight.seats if flight else ()), *kept)
+        assignments = (*(flight.assignments if flight else ()), *kept)
         pods = tuple(pod for pod in gang.pods if pod.occupies)
-        if not pods and not seats:
+        if not pods and not assignments:
             return None
-        seated = {seat.pod.uid for seat in seats}
+        seated = {assignment.pod.uid for assignment in assignments}
         simulator, queue = self._world.simulator, self._rules.queue_of(gang)
-        usage = peak_usage(simulator, gang, [pod for pod in pods if pod.uid not in seated], seats)
+        usage = peak_usage(simulator, gang, [pod for pod in pods if pod.uid not in seated], assignments)
         names = (*([flight.id] if flight else ()), *([self._kept.name(gang.uid)] if kept else ()))
-        return Holder(pods, usage, gang, queue, self._rules.priority(gang, queue), names, seats)
+        return Holder(pods, usage, gang, queue, self._rules.priority(gang, queue), names, assignments)
 
 
 class Absence:
     """A trial whose set of ended holders can change. A search that tries similar sets pays only for the
     difference. The holders of one set must not share pods."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: QueueUsage) -> None:
         self._ledger = ledger
         self._open: dict[Holder, ExitStack] = {}
 

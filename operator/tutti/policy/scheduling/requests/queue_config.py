@@ -19,7 +19,7 @@ Pool = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
-class Terms:
+class QueueConfig:
     """A Queue's spec, parsed."""
 
     name: str
@@ -45,14 +45,14 @@ class Terms:
         return LabelSelector.from_json(None if selector is None else selector.to_json())
 
 
-class Rules:
+class QueueConfigs:
     """A copy of the world's rules, which tells real changes from writes to a status."""
 
     def __init__(self, world: World) -> None:
         self._version = -1
         self._namespaces = dict(world.namespaces)
         self._classes = dict(world.priority_classes)
-        self.queues: dict[str, Terms] = {}
+        self.queues: dict[str, QueueConfig] = {}
         self.refresh(world)
 
     def refresh(self, world: World) -> set[str]:
@@ -61,7 +61,7 @@ class Rules:
             return set()
         self._version = world.rules_version
         stored = {names.DEFAULT_QUEUE: Queue.implied_default(), **world.queues}
-        queues = {name: Terms(name, queue.spec, queue.generation) for name, queue in stored.items()}
+        queues = {name: QueueConfig(name, queue.spec, queue.generation) for name, queue in stored.items()}
         old, self._namespaces = self._namespaces, dict(world.namespaces)
         if queues != self.queues or world.priority_classes != self._classes:
             self.queues, self._classes = queues, dict(world.priority_classes)
@@ -69,7 +69,7 @@ class Rules:
         relabelled = {name for name, namespace in self._namespaces.items() if old.get(name) != namespace}
         return {uid for uid, gang in world.gangs.items() if gang.group.namespace in relabelled}
 
-    def queue_of(self, gang: Gang) -> Terms:
+    def queue_of(self, gang: Gang) -> QueueConfig:
         name = gang.spec.queue
         if name in self.queues:
             return self.queues[name]
@@ -77,9 +77,9 @@ class Rules:
         if owner and owner.kind in ("PodGroup", "Workload") and owner.api_version != POD_GROUPS.api_version:
             return self.queues[names.DEFAULT_QUEUE]
         # Deleting a queue must not expose the gangs that it protected.
-        return Terms(name, QueueSpec(reclaimable=False), exists=False)
+        return QueueConfig(name, QueueSpec(reclaimable=False), exists=False)
 
-    def refusal(self, gang: Gang, queue: Terms) -> Wait | None:
+    def refusal(self, gang: Gang, queue: QueueConfig) -> Wait | None:
         """Why the queue takes nothing new from this gang."""
         name, namespace = queue.name, gang.group.namespace
         if not queue.exists:
@@ -98,7 +98,7 @@ class Rules:
             return Wait(Reason.INVALID_SPEC, f"There is no PriorityClass named {wanted}.")
         return None
 
-    def priority(self, gang: Gang, queue: Terms) -> int:
+    def priority(self, gang: Gang, queue: QueueConfig) -> int:
         if named := self._classes.get(gang.spec.priority_class_name or ""):
             value = named.value
         else:
@@ -111,7 +111,7 @@ class Rules:
         return all(pod.may_preempt for pod in gang.live)
 
 
-def is_firm(gang: Gang, queue: Terms) -> bool:
+def is_firm(gang: Gang, queue: QueueConfig) -> bool:
     """Whether another queue could never take back what the gang holds."""
     return not (gang.spec.preemptible and queue.spec.reclaimable)
 
@@ -129,7 +129,7 @@ def expected_end(gang: Gang) -> float | None:
     return start + duration
 
 
-def mention(other: Gang, queue: Terms, reader: Gang) -> str:
+def mention(other: Gang, queue: QueueConfig, reader: Gang) -> str:
     """How `other` is named to `reader`, whose owner may not be allowed to see other namespaces."""
     if other.group.namespace == reader.group.namespace:
         return f"gang {other.group.name}"

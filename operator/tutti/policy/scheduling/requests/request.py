@@ -13,7 +13,12 @@ from tutti.model.phases import ACTIVE, Phase, Reason, Stage
 from tutti.model.pods import Pod
 from tutti.policy.quorum import Quorum
 from tutti.policy.scheduling.amounts import amounts_of
-from tutti.policy.scheduling.requests.queue_config import Rules, Terms, expected_duration, is_firm
+from tutti.policy.scheduling.requests.queue_config import (
+    QueueConfig,
+    QueueConfigs,
+    expected_duration,
+    is_firm,
+)
 from tutti.policy.scheduling.requests.stages import PlannedStage, counts_to_come, lacking_now, plan_stages
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
@@ -25,7 +30,7 @@ _QUOTA_ONLY = ("count/", "requests.", "limits.")
 class Purpose(IntEnum):
     """In the order in which requests are served."""
 
-    MEND = 0  # replacements, and stages that have fallen due
+    REPLENISH = 0  # replacements, and stages that have fallen due
     CONTINUE = 1  # the next pods of a job with more completions than parallelism
     START = 2
     GROW = 3
@@ -34,7 +39,7 @@ class Purpose(IntEnum):
 @dataclass(frozen=True)
 class Request:
     gang: Gang
-    queue: Terms
+    queue: QueueConfig
     purpose: Purpose
     demand: Demand
     later: tuple[PlannedStage, ...] = ()
@@ -86,7 +91,7 @@ def is_in_play(gang: Gang) -> bool:
     return not status.stopped and status.retry_at is None
 
 
-def request_of(world: World, rules: Rules, gang: Gang) -> Request | Wait | None:
+def request_of(world: World, rules: QueueConfigs, gang: Gang) -> Request | Wait | None:
     """None if the gang has nothing to place."""
     starting = gang.status.phase is Phase.PENDING
     if not starting and not gang.waiting:
@@ -114,12 +119,12 @@ def request_of(world: World, rules: Rules, gang: Gang) -> Request | Wait | None:
         demand=_demand(gang, queue, purpose, lacking, ready, planned.pods),
         later=tuple(stage for stage in later if stage.pods),
         priority=rules.priority(gang, queue),
-        may_preempt=purpose in (Purpose.START, Purpose.MEND) and rules.may_preempt(gang),
+        may_preempt=purpose in (Purpose.START, Purpose.REPLENISH) and rules.may_preempt(gang),
         floor={name: amount for name, amount in floor.items() if not name.startswith(_QUOTA_ONLY)},
     )
 
 
-def demand_for(gang: Gang, queue: Terms, pods: tuple[Pod, ...], minimum: int, **more: Any) -> Demand:
+def demand_for(gang: Gang, queue: QueueConfig, pods: tuple[Pod, ...], minimum: int, **more: Any) -> Demand:
     """These pods of the gang, where its queue, its topology and its history let them go."""
     topology = gang.spec.topology
     return Demand(
@@ -136,20 +141,22 @@ def demand_for(gang: Gang, queue: Terms, pods: tuple[Pod, ...], minimum: int, **
 
 def _purpose_while_running(gang: Gang, lacking: Quorum) -> Purpose:
     if lacking.size:
-        return Purpose.MEND
+        return Purpose.REPLENISH
     return Purpose.CONTINUE if len(gang.placed) < gang.spec.min_member else Purpose.GROW
 
 
 def _demand(
     gang: Gang,
-    queue: Terms,
+    queue: QueueConfig,
     purpose: Purpose,
     lacking: Quorum,
     ready: tuple[Pod, ...],
     planned: tuple[Pod, ...],
 ) -> Demand:
     minimum = lacking.size + len(planned)
-    maximum = {Purpose.MEND: minimum, Purpose.CONTINUE: gang.spec.min_member - len(gang.placed)}.get(purpose)
+    maximum = {Purpose.REPLENISH: minimum, Purpose.CONTINUE: gang.spec.min_member - len(gang.placed)}.get(
+        purpose
+    )
     roles = Counter(lacking.roles) + Counter(pod.role for pod in planned)
     return demand_for(gang, queue, ready + planned, minimum, role_minimums=dict(roles), maximum=maximum)
 

@@ -1,4 +1,4 @@
-"""Seats for a whole request, stage by stage, and what they use."""
+"""Assignments for a whole request, stage by stage, and what they use."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +11,9 @@ from tutti.fit.demand import Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.simulator import DEFAULT_BUDGET, Simulator
 from tutti.model.claims import DeviceId
 from tutti.model.gang import Gang
-from tutti.model.gang_status import ReservedSeats
+from tutti.model.gang_status import ReservedCapacity
 from tutti.model.phases import Reason
-from tutti.model.placement import Seat
+from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.amounts import Amounts, add, beyond, describe, largest, total
 from tutti.policy.scheduling.requests.request import Request
@@ -23,27 +23,32 @@ Refusal = NoFit | Invalid | Unknown
 
 
 @dataclass(frozen=True)
-class Seating:
-    seats: tuple[Seat, ...]
+class GangAssignment:
+    assignments: tuple[Assignment, ...]
     """Of pods that exist, and of planned ones."""
     usage: Amounts
     """The most that they use at one time."""
 
     @cached_property
     def nodes(self) -> frozenset[str]:
-        return frozenset(seat.node for seat in self.seats)
+        return frozenset(assignment.node for assignment in self.assignments)
 
     @cached_property
     def devices(self) -> frozenset[DeviceId]:
-        return frozenset(d for seat in self.seats for hold in seat.claims for d in hold.allocation.devices)
+        return frozenset(
+            d
+            for assignment in self.assignments
+            for hold in assignment.claims
+            for d in hold.allocation.devices
+        )
 
-    def is_apart_from(self, other: "Seating") -> bool:
+    def is_apart_from(self, other: "GangAssignment") -> bool:
         return self.nodes.isdisjoint(other.nodes) and self.devices.isdisjoint(other.devices)
 
 
-def seat(
+def assign(
     simulator: Simulator, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
-) -> Seating | Refusal:
+) -> GangAssignment | Refusal:
     """Place the request, with these changes to its demand."""
     demand = replace(request.demand, **changes) if changes else request.demand
     answer = simulator.place(demand, budget)
@@ -51,25 +56,25 @@ def seat(
         return answer
     if short := _short_of_floor(simulator, request):
         return short
-    seats = answer.seats
+    assignments = answer.assignments
     for stage in request.later:
-        with stage_view(simulator, request.gang, stage, seats):
-            answer = simulator.place(later_demand(demand, stage, seats), budget)
+        with stage_view(simulator, request.gang, stage, assignments):
+            answer = simulator.place(later_demand(demand, stage, assignments), budget)
         if not isinstance(answer, Placed):
             return replace(answer, message=f"For the later role {stage.pods[0].role}: {answer.message}")
-        seats += answer.seats
-    return Seating(seats, peak_usage(simulator, request.gang, (), seats))
+        assignments += answer.assignments
+    return GangAssignment(assignments, peak_usage(simulator, request.gang, (), assignments))
 
 
 def fits(simulator: Simulator, request: Request) -> bool:
     """Whether the request's minimum is proven to fit."""
     if request.later or request.floor:
-        return isinstance(seat(simulator, request, maximum=request.demand.minimum), Seating)
+        return isinstance(assign(simulator, request, maximum=request.demand.minimum), GangAssignment)
     return simulator.fits(request.demand) is True
 
 
-def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Seat]) -> Demand:
-    beside = first.beside | {seat.node for seat in earlier}
+def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Assignment]) -> Demand:
+    beside = first.beside | {assignment.node for assignment in earlier}
     return replace(
         first, pods=stage.pods, minimum=len(stage.pods), maximum=None, role_minimums={}, beside=beside
     )
@@ -77,10 +82,10 @@ def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Seat]) ->
 
 @contextmanager
 def stage_view(
-    simulator: Simulator, gang: Gang, stage: PlannedStage, earlier: Sequence[Seat]
+    simulator: Simulator, gang: Gang, stage: PlannedStage, earlier: Sequence[Assignment]
 ) -> Iterator[None]:
-    """The cluster as the stage will find it: earlier seats taken, unless their roles have ended."""
-    staying = [seat for seat in earlier if seat.pod.role not in stage.ended]
+    """The cluster as the stage will find it: earlier assignments taken, unless their roles have ended."""
+    staying = [assignment for assignment in earlier if assignment.pod.role not in stage.ended]
     with (
         simulator.without([pod for pod in gang.placed if pod.role in stage.ended]),
         assumed(simulator, f"stage/{gang.uid}", staying),
@@ -89,24 +94,28 @@ def stage_view(
 
 
 @contextmanager
-def assumed(simulator: Simulator, name: str, seats: Sequence[Seat]) -> Iterator[None]:
-    simulator.assume(name, tuple(seats))
+def assumed(simulator: Simulator, name: str, assignments: Sequence[Assignment]) -> Iterator[None]:
+    simulator.assume(name, tuple(assignments))
     try:
         yield
     finally:
         simulator.forget(name)
 
 
-def peak_usage(simulator: Simulator, gang: Gang, pods: Sequence[Pod], seats: Sequence[Seat]) -> Amounts:
-    """The most that the gang's placed pods and seats use in any one stage."""
-    if not any(seat.pod.planned for seat in seats):
-        return total([simulator.held(pods) if pods else {}, simulator.usage(seats) if seats else {}])
+def peak_usage(
+    simulator: Simulator, gang: Gang, pods: Sequence[Pod], assignments: Sequence[Assignment]
+) -> Amounts:
+    """The most that the gang's placed pods and assignments use in any one stage."""
+    if not any(assignment.pod.planned for assignment in assignments):
+        return total(
+            [simulator.held(pods) if pods else {}, simulator.usage(assignments) if assignments else {}]
+        )
     return largest(
         *(
             total(
                 [
                     simulator.held([pod for pod in pods if pod.role not in stage.ended]),
-                    simulator.usage([s for s in seats if _runs_in(s.pod, stage.roles, stage.ended)]),
+                    simulator.usage([s for s in assignments if _runs_in(s.pod, stage.roles, stage.ended)]),
                 ]
             )
             for stage in stages_of(gang)
@@ -140,9 +149,13 @@ def least_usage(simulator: Simulator, demand: Demand) -> Amounts:
     return least
 
 
-def reserved_seats(seats: Iterable[Seat]) -> tuple[ReservedSeats, ...]:
-    counts = Counter((seat.pod.role, seat.node) for seat in seats if seat.pod.planned)
-    return tuple(ReservedSeats(role=role, node=node, count=n) for (role, node), n in sorted(counts.items()))
+def reserved_seats(assignments: Iterable[Assignment]) -> tuple[ReservedCapacity, ...]:
+    counts = Counter(
+        (assignment.pod.role, assignment.node) for assignment in assignments if assignment.pod.planned
+    )
+    return tuple(
+        ReservedCapacity(role=role, node=node, count=n) for (role, node), n in sorted(counts.items())
+    )
 
 
 def _short_of_floor(simulator: Simulator, request: Request) -> NoFit | None:

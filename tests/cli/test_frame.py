@@ -148,7 +148,7 @@ def test_a_failing_credential_plugin_is_named(tmp_path):
 
 
 def test_an_unforeseen_error_is_not_taken_for_no(monkeypatch, capsys):
-    monkeypatch.setattr("tutti.cli.fit.in_fleet", lambda *_: {}["oops"])
+    monkeypatch.setattr("tutti.cli.capacity.fit.in_fleet", lambda *_: {}["oops"])
     monkeypatch.setattr(sys, "argv", ["tutti", "fit", "-f", "job", "--fleet", "fleet"])
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     with pytest.raises(SystemExit) as ended:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support.commands import tutti
 from tests.support.waiting import eventually
-from tutti.cli.sandbox import DEFAULT_FLEET
+from tutti.cli.commands.sandbox import DEFAULT_FLEET
 from tutti.model.fleet import parse_fleet
 
 ROOT = Path(__file__).parents[2]

@@ -150,7 +150,7 @@ async def test_the_demo_prints_what_it_saw_and_fails_if_tutti_misbehaved(
         Case(name, PARTIAL, seen) for name, seen in zip(TITLES, (first, WAITING, WHOLE, WAITING), strict=True)
     ]
     stall = Stall(Outcome(8, 8, 8, 7, 8), 5.0, WHOLE, [Step(name, 1.0, "seen") for name in steps])
-    monkeypatch.setattr("tutti.cli.demo.until_interrupted", lambda work: (cases, stall))
+    monkeypatch.setattr("tutti.cli.commands.demo.until_interrupted", lambda work: (cases, stall))
     result = await invoke("demo")
     assert result.exit_code == (1 if complaint else 0)
     assert (complaint or "") in result.stderr

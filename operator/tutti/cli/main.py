@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from tutti import __version__
-from tutti.cli import commands
-from tutti.cli.convert import convert
-from tutti.cli.demo import demo
-from tutti.cli.evidence import evidence
+from tutti.cli.commands import cluster
+from tutti.cli.commands.convert import convert
+from tutti.cli.commands.demo import demo
+from tutti.cli.commands.evidence import evidence
+from tutti.cli.commands.progress import progress
+from tutti.cli.commands.run import run
+from tutti.cli.commands.sandbox import sandbox
+from tutti.cli.commands.uninstall import await_webhooks, uninstall
 from tutti.cli.frame import Commands, command_first, described, give_up
-from tutti.cli.progress import progress
-from tutti.cli.run import run
-from tutti.cli.sandbox import sandbox
-from tutti.cli.uninstall import await_webhooks, uninstall
 
 ABOUT = """Admit distributed GPU jobs whole, or not at all.
 
@@ -64,16 +64,16 @@ def _options(
     pass
 
 
-register(commands.list_gangs, "list")
-register(commands.explain)
-register(commands.fit)
-register(commands.inventory)
-register(commands.timeline)
-register(commands.report)
-register(commands.cancel)
-register(commands.retry)
-register(commands.approve)
-register(commands.doctor)
+register(cluster.list_gangs, "list")
+register(cluster.explain)
+register(cluster.fit)
+register(cluster.inventory)
+register(cluster.timeline)
+register(cluster.report)
+register(cluster.cancel)
+register(cluster.retry)
+register(cluster.approve)
+register(cluster.doctor)
 register(run)
 register(evidence)
 register(convert)

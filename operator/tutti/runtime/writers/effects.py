@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
-from tutti.cluster.evidence import save_evidence
+from tutti.cluster.evidence.store import save_evidence
 from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.gang import Gang

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 
-from tutti.cli.advice import analysis_data, show_analysis
+from tutti.cli.capacity.advice import analysis_data, show_analysis
+from tutti.cli.capacity.snapshot import PartialView, load_view
 from tutti.cli.common import Format, find_group
-from tutti.cli.listing import summary, unseen
+from tutti.cli.gangs.listing import summary, unseen
 from tutti.cli.output import PHASE_STYLES, Piece, age, emit, heading, plural, say, some, table
-from tutti.cli.view import PartialView, load_view
 from tutti.cluster.client import Client
 from tutti.model.devices import Slice
 from tutti.model.gang_status import Notice

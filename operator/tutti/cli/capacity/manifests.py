@@ -9,9 +9,9 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
+from tutti.cli.capacity.validation import check_fields, without_nulls
 from tutti.cli.common import Problem
 from tutti.cli.controller_labels import with_controller_labels
-from tutti.cli.validation import check_fields, without_nulls
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
 from tutti.cluster.informers import Informers

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from tutti.cli.common import Format, Problem, find_group, list_groups
-from tutti.cli.listing import summary
+from tutti.cli.gangs.listing import summary
 from tutti.cli.output import emit, note, plural, say
 from tutti.cluster.client import ApiError, Client
 from tutti.model import names

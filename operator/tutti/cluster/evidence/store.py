@@ -11,8 +11,8 @@ import msgspec
 import structlog
 
 from tutti.cluster.client import ApiError, Client
-from tutti.cluster.evidence_reader import FORMAT, read_attempt
-from tutti.cluster.redaction import redact
+from tutti.cluster.evidence.collect import FORMAT, read_attempt
+from tutti.cluster.evidence.redaction import redact
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.raw import Json

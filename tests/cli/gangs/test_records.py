@@ -11,7 +11,7 @@ import yaml
 
 from tests.support.commands import store_group, tenant, tutti
 from tests.support.objects import pod_group, queue
-from tutti.cli import requests
+from tutti.cli.gangs import user_requests
 from tutti.model import names
 from tutti.model.raw import format_time
 
@@ -129,7 +129,7 @@ async def test_report_reads_the_stored_usage(plane):
 
 
 async def test_cancel_and_retry_replace_each_other_when_no_operator_answers(plane, monkeypatch):
-    monkeypatch.setattr(requests, "ANSWER_SECONDS", 0)
+    monkeypatch.setattr(user_requests, "ANSWER_SECONDS", 0)
     await store_group(plane, "train", WAITING)
     assert "already waiting" in (await tutti(plane, "retry", "train")).out
     assert await annotations(plane, "train") == {}
@@ -149,7 +149,7 @@ async def test_cancel_and_retry_replace_each_other_when_no_operator_answers(plan
 
 
 async def test_approve_reaches_the_victims_of_that_gang_and_no_other(plane, monkeypatch):
-    monkeypatch.setattr(requests, "ANSWER_SECONDS", 0)
+    monkeypatch.setattr(user_requests, "ANSWER_SECONDS", 0)
     other = await plane.new_namespace()
     await plane.apply(queue("trial", evictionMode="DryRun"))
     uid = (await store_group(plane, "big", WAITING))["metadata"]["uid"]

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from tutti.cli.advice import analysis_data, show_analysis
+from tutti.cli.capacity.advice import analysis_data, show_analysis
+from tutti.cli.capacity.manifests import GangName, Manifests, interpret, read_manifests, value_of
+from tutti.cli.capacity.snapshot import PartialView, load_view
+from tutti.cli.commands.sandbox import load_fleet
 from tutti.cli.common import Format, Problem
-from tutti.cli.manifests import GangName, Manifests, interpret, read_manifests, value_of
 from tutti.cli.output import emit, heading, note, plural, say, some, table
-from tutti.cli.sandbox import load_fleet
-from tutti.cli.view import PartialView, load_view
 from tutti.cluster.client import Client
 from tutti.model import names
 from tutti.model.claims import ClaimTemplate

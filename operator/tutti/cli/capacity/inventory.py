@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
+from tutti.cli.capacity.snapshot import DEVICE_KINDS, load_view
 from tutti.cli.common import Format, Problem
 from tutti.cli.output import Piece, emit, heading, note, say, table
-from tutti.cli.view import DEVICE_KINDS, load_view
 from tutti.cluster.client import Client
 from tutti.model.devices import Slice
 from tutti.model.nodes import Node

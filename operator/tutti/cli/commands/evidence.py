@@ -44,11 +44,11 @@ def evidence(
       tutti evidence train --dir bundle
       tutti evidence train -o json
     """
-    from tutti.cli import evidence_bundle
+    from tutti.cli.gangs import evidence_bundle
     from tutti.cli.output import emit, note, write
 
     async def gather(client: "Client") -> "Json":
-        from tutti.cluster.evidence import load_evidence
+        from tutti.cluster.evidence.store import load_evidence
 
         group = await find_group(client, name, scope(client, namespace, all_namespaces))
         records = await load_evidence(client, group, lambda text: note(f"warning: {text}, and is left out"))
@@ -75,7 +75,7 @@ def evidence(
 async def _current_attempt(client: "Client", group: "PodGroup") -> "list[Json]":
     from tutti.cli.output import note
     from tutti.cluster.client import ApiError
-    from tutti.cluster.evidence import collect_evidence
+    from tutti.cluster.evidence.store import collect_evidence
     from tutti.model import names
     from tutti.model.pods import Pod
     from tutti.model.resources import PODS

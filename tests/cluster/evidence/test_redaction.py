@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tutti.cluster.redaction import REDACTED, redact
+from tutti.cluster.evidence.redaction import REDACTED, redact
 
 SECRET = "hf_s3cr3tValue"
 MANIFEST = json.dumps({"spec": {"containers": [{"env": [{"name": "OLD", "value": SECRET}]}]}})

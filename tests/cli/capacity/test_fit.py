@@ -23,7 +23,7 @@ from tests.support.objects import (
 )
 
 RACK = "sandbox.tutti.dev/rack"
-FLEET_MIG = Path(__file__).parents[2] / "examples/fleets/mig.yaml"
+FLEET_MIG = Path(__file__).parents[3] / "examples/fleets/mig.yaml"
 DEVICES = "gpu.nvidia.com.deviceclass.resource.k8s.io/devices"
 
 

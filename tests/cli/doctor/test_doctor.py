@@ -17,7 +17,7 @@ from tutti.cli.doctor.trial import Trial, run_trial
 from tutti.model.resources import CRDS, NAMESPACES, POD_GROUPS
 from tutti.sandbox.plane import Options
 
-MANIFESTS = Path(__file__).parents[2] / "deploy/tutti.yaml"
+MANIFESTS = Path(__file__).parents[3] / "deploy/tutti.yaml"
 
 
 @pytest.fixture

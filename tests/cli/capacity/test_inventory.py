@@ -3,7 +3,7 @@
 from tests.support.commands import tutti
 from tests.support.objects import GPU, gang_job, job, node, queue
 from tests.support.waiting import eventually
-from tutti.cli.manifests import value_of
+from tutti.cli.capacity.manifests import value_of
 from tutti.model.devices import Slice
 from tutti.model.fleet import fleet_objects, parse_fleet
 from tutti.policy.explaining.census import Census

@@ -51,7 +51,7 @@ def list_gangs(
       tutti list -A
       tutti list -n ml --watch
     """
-    from tutti.cli import listing
+    from tutti.cli.gangs import listing
 
     run = listing.watch if watch else listing.show_once
     with_cluster(kubeconfig, context, lambda c: run(c, scope(c, namespace, all_namespaces), output))
@@ -73,7 +73,7 @@ def explain(
       tutti explain train
       tutti explain train -n ml -o json
     """
-    from tutti.cli.explain import run
+    from tutti.cli.gangs.explain import run
 
     with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
 
@@ -101,7 +101,7 @@ def fit(
       tutti fit -f job.yaml --fleet fleet.yaml
       kustomize build . | tutti fit -f -
     """
-    from tutti.cli.fit import Question, in_cluster, in_fleet
+    from tutti.cli.capacity.fit import Question, in_cluster, in_fleet
 
     question = Question(filename, namespace, output)
     if fleet is not None:
@@ -128,7 +128,7 @@ def inventory(
       tutti inventory
       tutti inventory --by topology.kubernetes.io/zone
     """
-    from tutti.cli.inventory import run
+    from tutti.cli.capacity.inventory import run
 
     with_cluster(kubeconfig, context, lambda client: run(client, by or [], output))
 
@@ -147,7 +147,7 @@ def timeline(
       tutti timeline train
       tutti timeline train -o json
     """
-    from tutti.cli.stages import run
+    from tutti.cli.gangs.timeline import run
 
     with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
 
@@ -214,7 +214,7 @@ def cancel(
     Examples:
       tutti cancel train -n ml
     """
-    from tutti.cli.requests import cancel as run
+    from tutti.cli.gangs.user_requests import cancel as run
 
     with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
 
@@ -232,7 +232,7 @@ def retry(
     Examples:
       tutti retry train -n ml
     """
-    from tutti.cli.requests import retry as run
+    from tutti.cli.gangs.user_requests import retry as run
 
     with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
 
@@ -253,7 +253,7 @@ def approve(
       tutti approve sweep-7 -n research
       tutti approve urgent -n ml
     """
-    from tutti.cli.requests import approve as run
+    from tutti.cli.gangs.user_requests import approve as run
 
     with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from tutti.cli.commands.sandbox import until_interrupted
 from tutti.cli.common import Output
-from tutti.cli.sandbox import until_interrupted
 
 if TYPE_CHECKING:
     from tutti.cli.matrix.cases import Case

@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.objects import dra_nodes, manifest, pod, pod_group
 from tests.support.waiting import eventually
-from tutti.cluster import evidence
 from tutti.cluster.client import Client
+from tutti.cluster.evidence import store
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
@@ -59,12 +59,12 @@ async def test_evidence_outlives_the_pods_and_holds_no_environment_value(plane, 
         manifest("v1", "Event", "ours", involvedObject=subject, **warning),
         manifest("v1", "Event", "namesake", involvedObject={**subject, "uid": "other"}, reason="Earlier"),
     )
-    assert await evidence.save_evidence(plane.client, gang, [], {"holdDevices": True})
+    assert await store.save_evidence(plane.client, gang, [], {"holdDevices": True})
     await plane.delete(*(pod(each.name) for each in gang.pods))
     await eventually(lambda: not plane.recorder.pods("train"))
-    assert await evidence.save_evidence(plane.client, replace(gang, pods=()), [], {})
+    assert await store.save_evidence(plane.client, replace(gang, pods=()), [], {})
 
-    (record,) = await evidence.load_evidence(plane.client, gang.group)
+    (record,) = await store.load_evidence(plane.client, gang.group)
     first = record["members"][0]
     assert (first["name"], first["member"], first["qosClass"]) == ("train-2", False, "BestEffort")
     assert sorted(device["uuid"] for device in record["devices"]) == [f"GPU-node-0-{i}" for i in range(3)]
@@ -84,7 +84,7 @@ async def test_evidence_outlives_the_pods_and_holds_no_environment_value(plane, 
     await plane.delete(pod_group("train", 3))
 
     async def collected():
-        return not await evidence.load_evidence(plane.client, gang.group)
+        return not await store.load_evidence(plane.client, gang.group)
 
     await eventually(collected)
 
@@ -101,10 +101,10 @@ async def test_a_live_attempt_is_read_as_it_stands_and_no_other_file_is_overwrit
 
 async def test_a_huge_gang_keeps_its_missing_member_within_the_size_limit(plane, gang):
     healthy = [replace(gang.pods[0], name=f"a-{index}", uid=os.urandom(96).hex()) for index in range(20_000)]
-    await evidence.save_evidence(plane.client, replace(gang, pods=(*healthy, gang.pods[2])), [], {})
-    (stored,) = await plane.items(CONFIG_MAPS, labelSelector=evidence.LABEL)
-    assert len(base64.b64decode(stored["binaryData"][evidence.KEY])) <= evidence.MAX_BYTES
-    (record,) = await evidence.load_evidence(plane.client, gang.group)
+    await store.save_evidence(plane.client, replace(gang, pods=(*healthy, gang.pods[2])), [], {})
+    (stored,) = await plane.items(CONFIG_MAPS, labelSelector=store.LABEL)
+    assert len(base64.b64decode(stored["binaryData"][store.KEY])) <= store.MAX_BYTES
+    (record,) = await store.load_evidence(plane.client, gang.group)
     assert record["podCount"] == 20_001
     assert record["members"][0]["name"] == record["pods"][0]["metadata"]["name"] == "train-2"
     assert any("members was shortened" in gap for gap in record["gaps"])
@@ -112,14 +112,14 @@ async def test_a_huge_gang_keeps_its_missing_member_within_the_size_limit(plane,
 
 async def test_the_first_and_the_latest_attempts_are_kept(plane, empty):
     for attempt in (2, 3, 5, 6, 9, 10, 11, 11):
-        await evidence.save_evidence(plane.client, in_attempt(empty, attempt), [], {})
-    records = await evidence.load_evidence(plane.client, empty.group)
+        await store.save_evidence(plane.client, in_attempt(empty, attempt), [], {})
+    records = await store.load_evidence(plane.client, empty.group)
     assert [record["attempt"] for record in records] == [2, 6, 9, 10, 11]
 
 
 async def test_a_lasting_refusal_does_not_hold_up_the_release(plane, empty):
     async with await Client.connect(str(plane.sandbox.user_kubeconfig("nobody"))) as client:
-        assert await evidence.save_evidence(client, empty, [], {}) is False
+        assert await store.save_evidence(client, empty, [], {}) is False
 
 
 @pytest.mark.parametrize(
@@ -132,9 +132,9 @@ async def test_a_lasting_refusal_does_not_hold_up_the_release(plane, empty):
     ids=["not gzip", "wrong shape", "later format"],
 )
 async def test_an_unreadable_record_is_named_and_the_others_are_read(plane, empty, content, cause):
-    await evidence.save_evidence(plane.client, empty, [], {})
-    data = {evidence.KEY: base64.b64encode(content).decode()}
-    await plane.apply(manifest("v1", "ConfigMap", "odd", labels={evidence.LABEL: empty.uid}, binaryData=data))
+    await store.save_evidence(plane.client, empty, [], {})
+    data = {store.KEY: base64.b64encode(content).decode()}
+    await plane.apply(manifest("v1", "ConfigMap", "odd", labels={store.LABEL: empty.uid}, binaryData=data))
     told = []
-    assert len(await evidence.load_evidence(plane.client, empty.group, told.append)) == 1
+    assert len(await store.load_evidence(plane.client, empty.group, told.append)) == 1
     assert len(told) == 1 and told[0].startswith(f"ConfigMap odd {cause}")

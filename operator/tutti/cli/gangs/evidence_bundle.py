@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from tutti import __version__
 from tutti.cli.common import Problem
 from tutti.cli.output import clean, columns, plural, some
-from tutti.cluster.evidence import LISTS
-from tutti.cluster.evidence_reader import FORMAT
-from tutti.cluster.redaction import redact
+from tutti.cluster.evidence.collect import FORMAT
+from tutti.cluster.evidence.redaction import redact
+from tutti.cluster.evidence.store import LISTS
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
 from tutti.model.raw import Json, format_time

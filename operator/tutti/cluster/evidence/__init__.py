@@ -1,0 +1,1 @@
+"""Evidence of an attempt, kept after its pods are gone."""

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Self
 
 from tutti.model import names
-from tutti.model.needs import Needs
+from tutti.model.needs import ClaimRef, Needs
 from tutti.model.raw import Json, Owner, controller_of, parse_time, version_of
 
 # What a kubelet sets when it turns a pod away; "OutOf" is followed by the resource's name.
@@ -124,6 +124,19 @@ class Pod:
         if self.finished:
             return ""
         return self.node or ("" if self.gated or self.deleting else self.pinned)
+
+    def claim_name(self, ref: ClaimRef) -> str | None:
+        """The ResourceClaim that one of the pod's references stands for.
+
+        None until the claim is made from its template; empty if Kubernetes found that none is needed.
+        """
+        return ref.claim_name or dict(self.claim_names).get(ref.name)
+
+    @property
+    def resource_claims(self) -> list[str]:
+        """The names of all ResourceClaims that the pod refers to so far."""
+        found = (*map(self.claim_name, self.needs.claims), self.extended_claim)
+        return [name for name in found if name]
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

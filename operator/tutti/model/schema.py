@@ -1,6 +1,6 @@
 """The base of the API types, and the field types they share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, dataclass_transform
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic.alias_generators import to_camel
@@ -16,6 +16,8 @@ _DNS_NAME = r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?"
 _LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 
+# Lets mypy check constructors and `updates.updated` against the fields.
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 class ApiType(BaseModel):
     """Immutable; snake_case in Python and camelCase in JSON. A field's docstring is its CRD description."""
 

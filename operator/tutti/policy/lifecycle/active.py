@@ -5,6 +5,7 @@ from tutti.model.gang_spec import OnPartialStart
 from tutti.model.gang_status import Shortfall
 from tutti.model.phases import Cause, Phase, Trigger
 from tutti.model.pods import PodPhase
+from tutti.model.updates import updated
 from tutti.policy.lifecycle import endings, timeline, usage
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.diagnosis import describe, diagnose, stuck_pods
@@ -75,7 +76,7 @@ def enforce_grace_period(turn: StepContext, world: World) -> None:
         return
     gang = turn.gang
     missing, minimum = diagnose(gang, world), due_quorum(gang).size
-    turn.set(shortfall=shortfall.model_copy(update={"missing": missing}))
+    turn.set(shortfall=updated(shortfall, missing=missing))
     cause = Cause.PARTIAL_START if turn.status.phase is Phase.ADMITTED else Cause.MEMBER_LOST
     message = (
         f"Only {max(0, minimum - turn.missing.size)} of {minimum} members were up after "

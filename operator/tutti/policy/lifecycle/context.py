@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from tutti.model.duration import parse_duration
 from tutti.model.gang import Gang
 from tutti.model.gang_status import MAX_TIMELINE, PodGroupStatus, TimelineEntry
 from tutti.model.phases import TRANSITIONS, Stage, Trigger
 from tutti.model.schema import MAX_MESSAGE
+from tutti.model.updates import takes_fields_of, updated
 from tutti.policy.lifecycle.steps import Announcement, Effect, Step
 from tutti.policy.quorum import Quorum, missing_members
 
@@ -53,9 +55,10 @@ class StepContext:
         workload = self.gang.workload
         return workload is not None and workload.suspended and not workload.stopped_by_tutti
 
-    def set(self, **fields: object) -> None:
-        if any(getattr(self.status, name) != value for name, value in fields.items()):
-            self.step.status = self.status.model_copy(update=fields)
+    @takes_fields_of(PodGroupStatus)
+    def set(self, **fields: Any) -> None:
+        """Change fields of the status that this step will store."""
+        self.step.status = updated(self.step.status, **fields)
 
     def move(self, trigger: Trigger) -> None:
         self.set(phase=TRANSITIONS[self.status.phase][trigger], queue_position=None, blocked_by=())

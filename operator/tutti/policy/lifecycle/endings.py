@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from tutti.model.gang_status import MAX_NAMED, Release
 from tutti.model.phases import Cause, Phase, Stage, Trigger
 from tutti.model.pods import Pod
+from tutti.model.updates import updated
 from tutti.policy.lifecycle import usage
 from tutti.policy.lifecycle.context import StepContext
 
@@ -75,7 +76,7 @@ def requeue(turn: StepContext) -> None:
     else:
         turn.set(attempt=status.attempt + 1)
     turn.set(admitted_at=None, finished_at=None, shortfall=None, release=None, notice=None)
-    turn.set(reason=None, message="Queued again.", members=status.members.model_copy(update={"succeeded": 0}))
+    turn.set(reason=None, message="Queued again.", members=updated(status.members, succeeded=0))
     turn.mark(Stage.SUBMITTED)
 
 

@@ -7,6 +7,7 @@ from tutti.model.gang_status import Notice
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod
 from tutti.model.raw import format_time
+from tutti.model.updates import updated
 from tutti.policy.lifecycle import endings, usage
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.steps import DeletePods, WarnPods
@@ -116,7 +117,7 @@ def _evict(turn: StepContext, notice: Notice, world: World) -> None:
 def _flag_overrun(turn: StepContext, overrun: bool) -> None:
     backfill = turn.status.backfill
     if backfill and backfill.overrun != overrun:
-        turn.set(backfill=backfill.model_copy(update={"overrun": overrun}))
+        turn.set(backfill=updated(backfill, overrun=overrun))
         if overrun:
             message = f"It has run past its expected duration, and keeps {backfill.passed} waiting."
             turn.announce("BackfillOverrun", message, warning=True)

@@ -4,6 +4,7 @@ from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.phases import ACTIVE, FINISHED, Phase, Stage
+from tutti.model.updates import updated
 from tutti.policy.lifecycle import active, endings, eviction, pending, refusals, summary, timeline, usage
 from tutti.policy.lifecycle.context import Memory, StepContext
 from tutti.policy.lifecycle.finished import step_finished
@@ -32,7 +33,7 @@ class Lifecycle:
         counted = usage.counted_up_to(before, now)
         turn = _begin(gang, counted, self._memory(gang, now), now)
         held = world.simulator.gpus([pod for pod in gang.pods if not pod.gated and not pod.finished])
-        turn.set(usage=turn.status.usage.model_copy(update={"gpus": held}))
+        turn.set(usage=updated(turn.status.usage, gpus=held))
         if not handle_request(turn):
             self._advance(turn, world, verdict)
         summary.count_members(turn)

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from tutti.model.duration import parse_duration
 from tutti.model.gang import Gang
+from tutti.policy.backoff import doubled
 
 LONGEST_BACKOFF = 600.0
 JITTER = 0.2
@@ -19,8 +20,8 @@ def jitter(*seed: object) -> float:
 
 def backoff(gang: Gang, retries: int) -> float:
     """The wait before retry number `retries`, counted from 1."""
-    doubled = parse_duration(gang.spec.backoff) * 2.0 ** min(max(retries - 1, 0), 30)
-    return min(doubled * (1 + JITTER * jitter(gang.uid, gang.status.attempt)), LONGEST_BACKOFF)
+    seconds = doubled(parse_duration(gang.spec.backoff), retries - 1)
+    return min(seconds * (1 + JITTER * jitter(gang.uid, gang.status.attempt)), LONGEST_BACKOFF)
 
 
 class RestartCalendar:

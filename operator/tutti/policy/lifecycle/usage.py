@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from tutti.model.gang_status import PodGroupStatus
+from tutti.model.gang_status import PodGroupStatus, Usage
 from tutti.model.phases import Stage
 from tutti.model.pods import Pod
+from tutti.model.updates import takes_fields_of, updated
 from tutti.policy.lifecycle.context import StepContext
 
 
@@ -14,25 +15,27 @@ def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:
     held = usage.gpus * max(0.0, now - (now if usage.counted_at is None else usage.counted_at))
     stranded = held if shortfall and shortfall.stranded else 0.0
     if held and shortfall and not shortfall.stranded:
-        shortfall = shortfall.model_copy(update={"gpu_seconds": shortfall.gpu_seconds + held})
-    counted = {
-        "counted_at": now,
-        "allocated_gpu_seconds": usage.allocated_gpu_seconds + held,
-        "stranded_gpu_seconds": usage.stranded_gpu_seconds + stranded,
-    }
-    return status.model_copy(update={"usage": usage.model_copy(update=counted), "shortfall": shortfall})
+        shortfall = updated(shortfall, gpu_seconds=shortfall.gpu_seconds + held)
+    usage = updated(
+        usage,
+        counted_at=now,
+        allocated_gpu_seconds=usage.allocated_gpu_seconds + held,
+        stranded_gpu_seconds=usage.stranded_gpu_seconds + stranded,
+    )
+    return updated(status, usage=usage, shortfall=shortfall)
 
 
+@takes_fields_of(Usage)
 def add(turn: StepContext, **amounts: float) -> None:
     usage = turn.status.usage
-    turn.set(usage=usage.model_copy(update={name: getattr(usage, name) + by for name, by in amounts.items()}))
+    turn.set(usage=updated(usage, **{name: getattr(usage, name) + by for name, by in amounts.items()}))
 
 
 def strand(turn: StepContext) -> None:
     """The shortfall did not end in time: all that was held since its start, and from now on, is stranded."""
     if shortfall := turn.status.shortfall:
         add(turn, stranded_gpu_seconds=shortfall.gpu_seconds)
-        turn.set(shortfall=shortfall.model_copy(update={"stranded": True, "gpu_seconds": 0.0}))
+        turn.set(shortfall=updated(shortfall, stranded=True, gpu_seconds=0.0))
 
 
 def last_checkpoint(pods: Sequence[Pod], now: float) -> float | None:

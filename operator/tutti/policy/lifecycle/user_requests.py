@@ -3,6 +3,7 @@
 from tutti.model import names
 from tutti.model.group import PodGroup
 from tutti.model.phases import ACTIVE, FINISHED, Cause, Phase
+from tutti.model.updates import updated
 from tutti.policy.lifecycle import endings
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.finished import start_afresh
@@ -35,8 +36,7 @@ def handle_request(turn: StepContext) -> bool:
 def _cancel(turn: StepContext) -> None:
     message = "It was cancelled on request."
     if release := turn.status.release:
-        changes = {"cause": Cause.REQUESTED, "message": message, "then": Phase.CANCELLED}
-        turn.set(release=release.model_copy(update=changes))
+        turn.set(release=updated(release, cause=Cause.REQUESTED, message=message, then=Phase.CANCELLED))
         turn.say(Cause.REQUESTED, message)
         turn.step.stops_owners = True
     elif turn.status.phase not in FINISHED:
@@ -45,9 +45,7 @@ def _cancel(turn: StepContext) -> None:
 
 def _retry(turn: StepContext) -> None:
     if release := turn.status.release:
-        turn.set(
-            release=release.model_copy(update={"cause": Cause.REQUESTED, "then": Phase.PENDING}), retries=0
-        )
+        turn.set(release=updated(release, cause=Cause.REQUESTED, then=Phase.PENDING), retries=0)
     elif turn.status.phase in ACTIVE:
         endings.stop(turn, Cause.REQUESTED, "It is restarted on request.", Phase.PENDING)
     elif turn.status.phase in FINISHED:

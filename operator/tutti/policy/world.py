@@ -35,7 +35,8 @@ class World:
         self.queues: dict[str, Queue] = {}
         self.namespaces: dict[str, Namespace] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
-        self.budgets: dict[tuple[str, str], DisruptionBudget] = {}
+        self.disruption_budgets: dict[tuple[str, str], DisruptionBudget] = {}
+        self.budgets = self.disruption_budgets
         self.rules_version = 0
         """Rises whenever one of the four above changes."""
         self.claims: dict[tuple[str, str], Claim] = {}
@@ -43,6 +44,9 @@ class World:
         """The namespace and name of each PersistentVolumeClaim that has no volume yet."""
         self.in_flight: dict[str, Placement] = {}
         """By gang UID: the placement that the admission protocol is working on."""
+        self.busy: set[str] = set()
+        """The UIDs of gangs that the scheduler must neither place nor evict: those in flight, and those
+        that are paused for a repair or after a failed placement."""
         self.pending_pods: dict[str, Pod] = {}
         """By UID: unbound pods that no gate holds back and that Tutti did not place."""
         self.unfinished: set[str] = set()
@@ -97,12 +101,14 @@ class World:
     def begin(self, placement: Placement) -> None:
         """Count a placement as used, until `end`."""
         self.in_flight[placement.gang_uid] = placement
+        self.busy.add(placement.gang_uid)
         self.simulator.assume(placement.id, placement.assignments)
 
     def end(self, placement: Placement) -> None:
         """The placement's pods are released and speak for themselves, or its holds are undone."""
         if self.in_flight.get(placement.gang_uid) is placement:
             del self.in_flight[placement.gang_uid]
+            self.busy.discard(placement.gang_uid)
         self.simulator.forget(placement.id)
         if gang := self.gangs.get(placement.gang_uid):
             self._stale.add((gang.group.namespace, gang.group.name))
@@ -178,7 +184,7 @@ class World:
             case PriorityClass():
                 _set(self.priority_classes, value.name, value, present)
             case DisruptionBudget():
-                _set(self.budgets, (value.namespace, value.name), value, present)
+                _set(self.disruption_budgets, (value.namespace, value.name), value, present)
 
     def _index_claim(self, claim: Claim, present: bool) -> None:
         key = (claim.namespace, claim.name)

@@ -22,33 +22,33 @@ class Pool:
     by_reach: dict[Reach, list[Device]] = field(default_factory=dict)
     """Empty if the pool names a device or a pool-wide counter set twice, which makes all of it unusable."""
     settled: bool = True
-    """All of its slices are there, and agree."""
-    unsure: frozenset[CounterKey] = frozenset()
+    """Whether all of the pool's slices are there, and agree."""
+    uncertain_counters: frozenset[CounterKey] = frozenset()
     """Counters on which devices of a missing slice may have drawn."""
     roaming: tuple[Reach, ...] = ()
-    """Those keys of `by_reach` that are not one node."""
+    """The keys of `by_reach` that stand for more than one node."""
 
     @classmethod
     def of(cls, slices: Iterable[Slice]) -> "Pool":
-        ordered = sorted(slices, key=lambda piece: (-piece.generation, piece.name))
-        newest = [piece for piece in ordered if piece.generation == ordered[0].generation]
+        ordered = sorted(slices, key=lambda each: (-each.generation, each.name))
+        newest = [each for each in ordered if each.generation == ordered[0].generation]
         pool = cls(settled=not newest or len(newest) == newest[0].slice_count)
-        sets = Counter(name for piece in newest for name in {name for name, _ in piece.counters})
+        sets = Counter(name for each in newest for name in {name for name, _ in each.counters})
         repeated = {name for name, count in sets.items() if count > 1}
         # In 1.34 a counter set serves only its slice. Later it is in a slice apart, and serves the pool.
-        pool_wide = [key for piece in newest if not piece.devices for key in piece.counters]
+        pool_wide = [key for each in newest if not each.devices for key in each.counters]
         if pool_wide and not pool.settled:
-            pool.unsure = frozenset(pool_wide)
+            pool.uncertain_counters = frozenset(pool_wide)
         if repeated:
-            newest = [_with_own_counters(piece, repeated, number) for number, piece in enumerate(newest)]
-        for piece in newest:
-            pool.counters.update(piece.counters)
-            for device in piece.devices:
+            newest = [_with_own_counters(each, repeated, number) for number, each in enumerate(newest)]
+        for each in newest:
+            pool.counters.update(each.counters)
+            for device in each.devices:
                 pool.devices[device.name] = device
                 if device.reach is not None:
                     pool.by_reach.setdefault(device.reach, []).append(device)
         ambiguous = any(name in repeated for name, _ in pool_wide)
-        if ambiguous or len(pool.devices) < sum(len(piece.devices) for piece in newest):
+        if ambiguous or len(pool.devices) < sum(len(each.devices) for each in newest):
             pool.by_reach, pool.settled = {reach: [] for reach in pool.by_reach}, False
         pool.roaming = tuple(reach for reach in pool.by_reach if not reach.node)
         return pool
@@ -59,7 +59,7 @@ class Pool:
         return not on_one_node or (bool(device.kind.counters) and len(self.by_reach) > 1)
 
 
-def _with_own_counters(piece: Slice, sets: set[str], number: int) -> Slice:
+def _with_own_counters(each: Slice, sets: set[str], number: int) -> Slice:
     """The slice, with these of its counter sets named apart from those of other slices."""
 
     def own(counters: Iterable[tuple[CounterKey, int]]) -> tuple[tuple[CounterKey, int], ...]:
@@ -67,9 +67,9 @@ def _with_own_counters(piece: Slice, sets: set[str], number: int) -> Slice:
 
     devices = (
         replace(device, kind=structs.replace(device.kind, counters=own(device.kind.counters)))
-        for device in piece.devices
+        for device in each.devices
     )
-    return replace(piece, devices=tuple(devices), counters=FrozenMap(own(piece.counters.items())))
+    return replace(each, devices=tuple(devices), counters=FrozenMap(own(each.counters.items())))
 
 
 _NO_POOL = Pool()
@@ -77,7 +77,10 @@ _Users = tuple[tuple[str, Grant], ...]
 
 
 class DeviceAllocations:
-    """Admin access takes nothing, so it neither conflicts nor is recorded as a use."""
+    """The published devices, and the claims that they are allocated to.
+
+    Admin access takes nothing, so it neither conflicts nor is recorded as a use.
+    """
 
     def __init__(self) -> None:
         self.allocations: dict[str, Allocation] = {}
@@ -114,15 +117,15 @@ class DeviceAllocations:
                 del self._users[driver, pool]
 
     def conflict(self, claim_uid: str, allocation: Allocation) -> str | None:
-        """Why the allocation cannot stand beside those of all other claims."""
+        """Why the allocation cannot coexist with those of all other claims, or None if it can."""
         return next((why for why, _ in self._conflicts(claim_uid, allocation)), None)
 
     def conflicting(self, claim_uid: str, allocation: Allocation) -> frozenset[str]:
-        """The other claims that have a part in a conflict with it."""
+        """The UIDs of the other claims that the allocation conflicts with."""
         return frozenset(uid for _, uids in self._conflicts(claim_uid, allocation) for uid in uids)
 
     def is_free(self, device: DeviceId) -> bool:
-        """Nobody has it, and the counters that it draws on are not used up by its siblings."""
+        """Whether no claim has the device, and other devices have not used up the counters that it needs."""
         return self.conflict("", Allocation((Grant("", device),))) is None
 
     def pool(self, key: PoolKey) -> Pool:
@@ -148,15 +151,15 @@ class DeviceAllocations:
         for grant in allocation.grants:
             if not grant.admin:
                 own.setdefault(grant.device, []).append(grant)
-        countered: dict[PoolKey, list[Device]] = {}
+        with_counters: dict[PoolKey, list[Device]] = {}
         for device_id, grants in own.items():
             key, device = device_id[:2], self.device(device_id)
             others = [user for user in self.users(key).get(device_id.device, ()) if user[0] != claim_uid]
             if others and (why := _overuse(device, [*grants, *(grant for _, grant in others)])):
                 yield f"device {device_id} {why}", [uid for uid, _ in others]
             if device and device.kind.counters and not others:
-                countered.setdefault(key, []).append(device)
-        for key, devices in countered.items():
+                with_counters.setdefault(key, []).append(device)
+        for key, devices in with_counters.items():
             yield from self._counter_conflicts(claim_uid, key, devices)
 
     def _counter_conflicts(
@@ -166,19 +169,20 @@ class DeviceAllocations:
         drawn: Counter[CounterKey] = Counter()
         for device in devices:
             drawn.update({counter: amount for counter, amount in device.kind.counters if amount})
-        rivals: dict[CounterKey, list[str]] = {}
+        other_users: dict[CounterKey, list[str]] = {}
         for name, users in self.users(key).items():
             uids = [uid for uid, _ in users if uid != claim_uid]
             for counter, amount in pool.devices[name].kind.counters if uids and name in pool.devices else ():
                 if amount and counter in drawn:
                     drawn[counter] += amount
-                    rivals.setdefault(counter, []).extend(uids)
-        for counter, uids in rivals.items():
+                    other_users.setdefault(counter, []).extend(uids)
+        for counter, uids in other_users.items():
             if drawn[counter] > pool.counters.get(counter, drawn[counter]):
                 yield f"counter {'/'.join(counter)} of pool {'/'.join(key)} is used up by other devices", uids
 
 
 def _overuse(device: Device | None, grants: list[Grant]) -> str:
+    """Why the device cannot serve all these grants; empty if it can."""
     if not all(grant.share_id for grant in grants):
         return "is allocated to another claim"
     for name, capacity in device.kind.capacity.items() if device else ():

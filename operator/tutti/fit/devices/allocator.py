@@ -14,27 +14,32 @@ from tutti.fit.devices.symmetry import Symmetry
 from tutti.model.claims import MAX_DEVICES
 
 Picked = list[tuple[ResolvedRequest, int]]
-"""For one claim: each option that was chosen, with a position on the shelf."""
+"""For one claim: each request that was served, with the position of its device."""
 
-_MOST_MASKS = 24
+_MAX_MASKS = 24
 
 
 def allocate(
-    shelf: NodeDevices, use: DeviceUsage, claims: Sequence[tuple[ResolvedClaim, int]], budget: Budget
+    node_devices: NodeDevices, usage: DeviceUsage, claims: Sequence[tuple[ResolvedClaim, int]], budget: Budget
 ) -> list[Picked] | None:
-    """Each claim comes with the mask of devices that its pods can reach. Raises OutOfBudget."""
-    if all(reach == shelf.layout.everything for _, reach in claims):
-        for want, times in Counter(want for want, _ in claims).items():
-            if at_most(shelf, use, [want], budget)[0] < times:
+    """Devices for all the claims, in their order, or None if there is no allocation.
+
+    Each claim comes with the mask of devices that its pods can reach. Raises OutOfBudget.
+    """
+    if all(reach == node_devices.layout.everything for _, reach in claims):
+        for resolved, times in Counter(resolved for resolved, _ in claims).items():
+            if at_most(node_devices, usage, [resolved], budget)[0] < times:
                 return None
-    return _Allocator(shelf, use, claims, budget).run()
+    return _Allocator(node_devices, usage, claims, budget).run()
 
 
 @dataclass(slots=True)
 class _Claim:
-    want: ResolvedClaim
+    """A claim, and the devices that the search has chosen for it so far."""
+
+    resolved: ResolvedClaim
     reach: int
-    picked: Picked = field(default_factory=list)
+    chosen: Picked = field(default_factory=list)
     held: int = 0
     values: dict[int, list[Hashable]] = field(default_factory=dict)
     """By constraint: the attribute of each device so far."""
@@ -43,33 +48,47 @@ class _Claim:
 class _Allocator:
     def __init__(
         self,
-        shelf: NodeDevices,
-        use: DeviceUsage,
+        node_devices: NodeDevices,
+        usage: DeviceUsage,
         claims: Sequence[tuple[ResolvedClaim, int]],
         budget: Budget,
     ) -> None:
-        self.layout, self.budget = shelf.layout, budget
-        self.claims = [_Claim(want, reach) for want, reach in claims]
-        wants = dict.fromkeys(want for want, _ in claims)
+        self.layout, self.budget = node_devices.layout, budget
+        self.claims = [_Claim(resolved, reach) for resolved, reach in claims]
+        resolved_claims = dict.fromkeys(resolved for resolved, _ in claims)
         self.matches: dict[ResolvedRequest, Match] = {
-            p: p.match(shelf, budget) for want in wants for p in want.picks
+            p: p.match(node_devices, budget) for resolved in resolved_claims for p in resolved.picks
         }
-        self.free, self.taken = use.free, use.taken
-        self.shares = Counter(bits(use.shared))
-        self.consumed, self.counters = Counter(use.consumed), dict(use.counters)
+        self.free, self.taken = usage.free, usage.taken
+        self.shares = Counter(bits(usage.shared))
+        self.consumed, self.counters = Counter(usage.consumed), dict(usage.counters)
         masks = list({mask for match in self.matches.values() for mask in (match.usable, match.selected)})
-        wanted = reduce(or_, masks, 0)
-        columns = [self.layout.values(rule.attribute) for want in wants for rule in want.spec.constraints]
-        self.order = self._rank(wanted, masks)
-        self.symmetry = Symmetry(self.layout, wanted, [*masks, *{reach for _, reach in claims}], columns)
-        # One pass without a wrong turn is part of the greedy answer, and free.
-        devices = sum(min(pick.option.count or 8, MAX_DEVICES) for want, _ in claims for pick in want.picks)
-        self.allowance = 20 + devices * (4 + (wanted & self.layout.countered).bit_count() // 4)
+        candidates_mask = reduce(or_, masks, 0)
+        columns = [
+            self.layout.values(rule.attribute)
+            for resolved in resolved_claims
+            for rule in resolved.spec.constraints
+        ]
+        self.order = self._rank(candidates_mask, masks)
+        self.symmetry = Symmetry(
+            self.layout, candidates_mask, [*masks, *{reach for _, reach in claims}], columns
+        )
+        # A search that never backtracks is part of the greedy answer, and costs no budget.
+        devices = sum(
+            min(request.option.count or 8, MAX_DEVICES)
+            for resolved, _ in claims
+            for request in resolved.picks
+        )
+        self.free_steps = 20 + devices * (4 + (candidates_mask & self.layout.countered).bit_count() // 4)
 
     def run(self) -> list[Picked] | None:
-        if any(self.matches[pick].failed & each.reach for each in self.claims for pick in each.want.tested):
+        if any(
+            self.matches[request].failed & each.reach
+            for each in self.claims
+            for request in each.resolved.always_evaluated
+        ):
             return None
-        queue = sorted(self.claims, key=self._latitude)
+        queue = sorted(self.claims, key=self._freedom)
         still_needed = self._needs(queue)
         if not self._counters_suffice():
             return None
@@ -84,20 +103,24 @@ class _Allocator:
                 failed.add(stack.pop()[0])
             if not stack:
                 return None
-        return [claim.picked for claim in self.claims]
+        return [claim.chosen for claim in self.claims]
 
-    def _rank(self, wanted: int, masks: list[int]) -> list[int]:
-        """Devices are tried in this order: the least wanted, the smallest, those already cut into."""
+    def _rank(self, candidates_mask: int, masks: list[int]) -> list[int]:
+        """The order in which devices are tried: those that few requests select, partly used, small."""
         ranked = []
-        for position in bits(wanted):
+        for position in bits(candidates_mask):
             slot = self.layout.slots[position]
-            waits, rivals = bool(slot.kind.binding_conditions), sum([mask >> position & 1 for mask in masks])
+            waits, selecting = (
+                bool(slot.kind.binding_conditions),
+                sum([mask >> position & 1 for mask in masks]),
+            )
             size = max((capacity.value for capacity in slot.kind.capacity.values()), default=0)
             left = sum(self.counters.get(key, 0) for key, _ in self.layout.draws[position])
-            ranked.append((waits, slot.wide, rivals, position not in self.shares, size, left, position))
+            ranked.append((waits, slot.wide, selecting, position not in self.shares, size, left, position))
         return [rank[-1] for rank in sorted(ranked)]
 
     def _enough(self, needs: dict[int, int]) -> bool:
+        """Whether each mask still has as many free devices as `needs` asks of it."""
         free = self.free & ~self.taken
         if countered := free & self.layout.countered & ~self.layout.shareable & max(needs):
             self._step(countered.bit_count() // 8)
@@ -107,31 +130,33 @@ class _Allocator:
         return all((mask & free).bit_count() >= count for mask, count in needs.items())
 
     def _step(self, steps: int) -> None:
-        self.allowance -= steps
-        if self.allowance < 0:
+        self.free_steps -= steps
+        if self.free_steps < 0:
             self.budget.spend(steps)
 
-    def _latitude(self, claim: _Claim) -> tuple[bool, int]:
+    def _freedom(self, claim: _Claim) -> tuple[bool, int]:
+        """A sort key: claims without alternatives first, then those with the fewest usable devices."""
         choices = [
-            (self.matches[pick].usable & self.free & claim.reach).bit_count() for pick in claim.want.picks
+            (self.matches[request].usable & self.free & claim.reach).bit_count()
+            for request in claim.resolved.picks
         ]
-        return claim.want.first_choice is not claim.want, min(choices, default=0)
+        return claim.resolved.first_choice is not claim.resolved, min(choices, default=0)
 
     def _exclusive(self, claim: _Claim) -> Iterator[tuple[int, int]]:
         """The mask and count of each request that surely takes whole devices."""
-        for options in claim.want.requests:
+        for options in claim.resolved.requests:
             mask = 0
-            for pick in options:
-                mask |= self.matches[pick].usable & self.free
-            if not mask & self.layout.shareable and not any(pick.option.admin for pick in options):
-                yield mask, min(pick.option.count or 1 for pick in options)
+            for request in options:
+                mask |= self.matches[request].usable & self.free
+            if not mask & self.layout.shareable and not any(request.option.admin for request in options):
+                yield mask, min(request.option.count or 1 for request in options)
 
     def _needs(self, queue: list[_Claim]) -> list[dict[int, int]]:
         """For each place in the queue: how many devices the claims from there on need within each mask."""
         asks = [[(mask, claim.reach, count) for mask, count in self._exclusive(claim)] for claim in queue]
         masks = {mask for ask in asks for mask, _, _ in ask}
         union = reduce(or_, masks, 0)
-        masks = {union, *sorted(masks | {m & reach for ask in asks for m, reach, _ in ask})[-_MOST_MASKS:]}
+        masks = {union, *sorted(masks | {m & reach for ask in asks for m, reach, _ in ask})[-_MAX_MASKS:]}
         needs = [dict.fromkeys(masks, 0)]
         for ask in reversed(asks):
             needs.append(
@@ -157,81 +182,83 @@ class _Allocator:
         return all(amount >= 0 for amount in left.values())
 
     def _requests(self, claim: _Claim, number: int) -> Iterator[None]:
-        """Stops at each way of satisfying the claim's requests from `number` on."""
-        if number == len(claim.want.requests):
+        """Yields once for each way of satisfying the claim's requests from `number` on."""
+        if number == len(claim.resolved.requests):
             yield
             return
-        for pick in claim.want.requests[number]:
-            match, count = self.matches[pick], pick.option.count
+        for request in claim.resolved.requests[number]:
+            match, count = self.matches[request], request.option.count
             if match.failed & claim.reach:
                 return
             mask = match.usable & claim.reach & ~claim.held
-            if not pick.option.admin:
+            if not request.option.admin:
                 mask &= self.free & ~self.taken
             if count is None:
-                every = [p for p in bits(match.selected & claim.reach) if self._has_capacity(pick, p)]
+                every = [p for p in bits(match.selected & claim.reach) if self._has_capacity(request, p)]
                 if not every or not self.layout.settled or not all(mask >> p & 1 for p in every):
                     continue
                 candidates, count = every, len(every)
             else:
                 candidates = [position for position in self.order if mask >> position & 1]
-            if len(claim.picked) + count <= MAX_DEVICES:
-                for _ in self._choose(claim, pick, candidates, 0, count):
+            if len(claim.chosen) + count <= MAX_DEVICES:
+                for _ in self._choose(claim, request, candidates, 0, count):
                     yield from self._requests(claim, number + 1)
 
     def _choose(
-        self, claim: _Claim, pick: ResolvedRequest, candidates: list[int], start: int, count: int
+        self, claim: _Claim, request: ResolvedRequest, candidates: list[int], start: int, count: int
     ) -> Iterator[None]:
+        """Yields once for each way of taking `count` of the candidates from `start` on."""
         if not count:
             yield
             return
         tried = set()
         for index in range(start, len(candidates) - count + 1):
             position = candidates[index]
-            likeness = self.symmetry.likeness(position, self.taken, claim.held, self.counters)
-            if likeness in tried:
+            equivalence_key = self.symmetry.equivalence_key(position, self.taken, claim.held, self.counters)
+            if equivalence_key in tried:
                 continue
-            tried.add(likeness)
+            tried.add(equivalence_key)
             self._step(1)
-            if self._permits(claim, pick, position):
-                self._apply(claim, pick, position, 1)
-                yield from self._choose(claim, pick, candidates, index + 1, count - 1)
-                self._apply(claim, pick, position, -1)
+            if self._permits(claim, request, position):
+                self._apply(claim, request, position, 1)
+                yield from self._choose(claim, request, candidates, index + 1, count - 1)
+                self._apply(claim, request, position, -1)
 
-    def _has_capacity(self, pick: ResolvedRequest, position: int) -> bool:
+    def _has_capacity(self, request: ResolvedRequest, position: int) -> bool:
         kind = self.layout.slots[position].kind
-        if not kind.shareable or pick.option.admin:
+        if not kind.shareable or request.option.admin:
             return True
-        share = pick.share(kind) or ()
+        share = request.share(kind) or ()
         return all(self.consumed[position, name] + n <= kind.capacity[name].value for name, n in share)
 
-    def _permits(self, claim: _Claim, pick: ResolvedRequest, position: int) -> bool:
-        for number, rule in pick.constraints:
+    def _permits(self, claim: _Claim, request: ResolvedRequest, position: int) -> bool:
+        """Whether the claim's constraints, the counters and the capacities allow taking this device."""
+        for number, rule in request.constraints:
             earlier = claim.values.get(number)
             if earlier and (self.layout.values(rule.attribute)[position] in earlier) == rule.distinct:
                 return False
-        if pick.option.admin:
+        if request.option.admin:
             return True
         draws = () if self.shares[position] else self.layout.draws[position]
-        return all(n <= self.counters[key] for key, n in draws) and self._has_capacity(pick, position)
+        return all(n <= self.counters[key] for key, n in draws) and self._has_capacity(request, position)
 
-    def _apply(self, claim: _Claim, pick: ResolvedRequest, position: int, sign: int) -> None:
+    def _apply(self, claim: _Claim, request: ResolvedRequest, position: int, sign: int) -> None:
         """Take the device, or with a sign of -1 give it back."""
         kind, bit = self.layout.slots[position].kind, 1 << position
         if sign > 0:
-            claim.picked.append((pick, position))
-            for number, rule in pick.constraints:
+            claim.chosen.append((request, position))
+            for number, rule in request.constraints:
                 claim.values.setdefault(number, []).append(self.layout.values(rule.attribute)[position])
         else:
-            claim.picked.pop()
-            for number, _ in pick.constraints:
+            claim.chosen.pop()
+            for number, _ in request.constraints:
                 claim.values[number].pop()
         if not kind.shareable:
             claim.held ^= bit
-        if pick.option.admin:
+        if request.option.admin:
             return
         if kind.shareable:
-            for name, amount in pick.share(kind) or ():
+            for name, amount in request.share(kind) or ():
                 self.consumed[position, name] += sign * amount
             self.shares[position] += sign
             if self.shares[position] != (sign > 0):

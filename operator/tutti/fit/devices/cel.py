@@ -13,7 +13,7 @@ _OTHER_DOMAIN = re.compile(r"""(?:\b(?!in\b)\w+|[)\]])\s*\[\s*['"]([a-z0-9-]+(?:
 _NAMED_ATTRIBUTE = re.compile(rf"attributes\s*{_LITERAL}\s*(?:\.\??\s*\w+\b(?!\s*\()|{_LITERAL})")
 _LOOP = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter|sortBy)\s*\(")
 _COMPUTED = re.compile(r"""size\s*\(|[+{\\]|\w\s*\[\s*[^'"\s]|\]\s*\[\s*[^'"\s]""")
-_REMEMBERED_KINDS = 4096
+_MAX_CACHED_KINDS = 4096
 
 
 class Selector:
@@ -22,17 +22,17 @@ class Selector:
     def __init__(self, expression: str) -> None:
         self.expression = expression
         self.unsupported = ""
-        """Why it cannot be evaluated here, though Kubernetes might know how."""
+        """Why the expression cannot be evaluated here, though Kubernetes might know how."""
         self.malformed = ""
         # In Kubernetes an unknown domain is an empty map, where plain CEL would fail.
         source = _DOMAIN_LOOKUP.sub(lambda m: f"{m[1]}[?{m[2][1:]}.orValue({{}})", expression)
         self._domains = _OTHER_DOMAIN.findall(source)
         loops = bool(_LOOP.search(expression))
-        roams = "attributes" in _NAMED_ATTRIBUTE.sub("", expression)
+        reads_any_attribute = "attributes" in _NAMED_ATTRIBUTE.sub("", expression)
         self.personal = any(map(is_identifying, re.findall(r"\w+", expression))) or (
-            roams and (loops or bool(_COMPUTED.search(expression)))
+            reads_any_attribute and (loops or bool(_COMPUTED.search(expression)))
         )
-        """It may tell apart two devices of one kind."""
+        """Whether the expression may tell apart two devices of one kind."""
         # The runtime ends any evaluation after 10,000 iterations.
         self._cost = (6 + len(expression) // 100) * (20 if loops else 1)
         self._by_kind: dict[DeviceKind, bool | str] = {}
@@ -43,7 +43,7 @@ class Selector:
         if verdict is None:
             budget.prepare(self._cost)
             verdict = self._evaluate(device)
-            if len(self._by_kind) >= _REMEMBERED_KINDS:
+            if len(self._by_kind) >= _MAX_CACHED_KINDS:
                 self._by_kind.clear()
             self._by_kind[device.kind] = verdict
         return verdict

@@ -14,31 +14,33 @@ from tutti.model.phases import Reason
 from tutti.model.selectors import NodeSelector, NodeTerm, untolerated
 
 Share = tuple[tuple[str, int], ...]
-_REMEMBERED_WANTS = 4096
-_REMEMBERED_MATCHES = 512
-_REMEMBERED_PERSONAL_MATCHES = 16
+_MAX_CACHED_CLAIMS = 4096
+_MAX_CACHED_MATCHES = 512
+_MAX_CACHED_PER_DEVICE_MATCHES = 16
 
 
 class Unanswerable(Exception):
+    """A claim is invalid, or uses something that Tutti does not model. `answer` says which."""
+
     def __init__(self, answer: Invalid | Unknown) -> None:
         self.answer = answer
 
 
 @dataclass(slots=True)
 class Match:
-    """What one option makes of a shelf."""
+    """How the devices of a node match one request, as bit masks."""
 
     selected: int = 0
     usable: int = 0
-    """Selected, and neither tainted against it nor of a form that is not modelled."""
+    """Selected devices whose taints are tolerated, and whose features Tutti models."""
     failed: int = 0
-    """Where a selector gave an error. The scheduler would stop there, so the node is not used."""
+    """Devices on which a selector failed. The scheduler would stop there, so the node is not used."""
     error: str = ""
     unknown: str = ""
 
 
 class ResolvedRequest:
-    """An option with its class."""
+    """A request, or one alternative of its `firstAvailable`, joined with its DeviceClass."""
 
     def __init__(
         self, option: Option, device_class: DeviceClass, constraints: Sequence[Constraint] = ()
@@ -55,20 +57,20 @@ class ResolvedRequest:
             option.capacity,
             tuple(rule.attribute for _, rule in self.constraints),
         )
-        """Picks with equal keys select the same devices."""
+        """Requests with equal keys select the same devices."""
 
-    def match(self, shelf: NodeDevices, budget: Budget) -> Match:
-        known = shelf.matches if self.personal else shelf.layout.matches
+    def match(self, node_devices: NodeDevices, budget: Budget) -> Match:
+        known = node_devices.matches if self.personal else node_devices.layout.matches
         found: Match | None = known.get(self.key)
         if found is None:
-            found = self._match(shelf, budget)
-            if len(known) >= (_REMEMBERED_PERSONAL_MATCHES if self.personal else _REMEMBERED_MATCHES):
+            found = self._match(node_devices, budget)
+            if len(known) >= (_MAX_CACHED_PER_DEVICE_MATCHES if self.personal else _MAX_CACHED_MATCHES):
                 known.clear()
             known[self.key] = found
         return found
 
     def share(self, kind: DeviceKind) -> Share | None:
-        """What it would consume of a device's capacities; None if the device can never serve it."""
+        """What the request would consume of a device's capacities; None if the device can never serve it."""
         asked = {qualified(kind.driver, name): amount for name, amount in self.option.capacity}
         share = []
         for name, capacity in sorted(kind.capacity.items()):
@@ -78,9 +80,9 @@ class ResolvedRequest:
             share.append((name, amount))
         return None if asked else tuple(share)
 
-    def _match(self, shelf: NodeDevices, budget: Budget) -> Match:
+    def _match(self, node_devices: NodeDevices, budget: Budget) -> Match:
         found = Match()
-        for position, device in enumerate(shelf.devices):
+        for position, device in enumerate(node_devices.devices):
             kind, bit = device.kind, 1 << position
             for entry in self.selectors:
                 verdict = entry.test(device, budget)
@@ -109,10 +111,12 @@ class ResolvedClaim:
 
     def __init__(self, spec: ClaimSpec, requests: list[list[ResolvedRequest]]) -> None:
         self.spec, self.requests = spec, requests
-        self.picks = [pick for options in requests for pick in options]
-        self.tested = [p for options in requests for p in options if p is options[0] or not p.option.count]
-        """The scheduler runs these selectors in any case, and the others only if it needs the fallback."""
-        self.personal = any(pick.personal for pick in self.picks)
+        self.picks = [request for options in requests for request in options]
+        self.always_evaluated = [
+            p for options in requests for p in options if p is options[0] or not p.option.count
+        ]
+        """The options whose selectors the scheduler always runs. It runs the others only as a fallback."""
+        self.personal = any(request.personal for request in self.picks)
         self.first_choice = self
         if len(self.picks) > len(requests):
             self.first_choice = ResolvedClaim(spec, [options[:1] for options in requests])
@@ -121,8 +125,8 @@ class ResolvedClaim:
     def allocation(self, choices: Sequence[Choice], node: str, owner: str) -> Allocation:
         """What the scheduler would write. `owner` is unique to the claim, and seeds its share IDs."""
         grants = []
-        for number, (pick, device_id, device) in enumerate(choices):
-            option, kind = pick.option, device.kind
+        for number, (request, device_id, device) in enumerate(choices):
+            option, kind = request.option, device.kind
             share_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{owner}/{number}")) if kind.shareable else ""
             grants.append(
                 Grant(
@@ -130,23 +134,23 @@ class ResolvedClaim:
                     device_id,
                     option.admin,
                     share_id,
-                    (pick.share(kind) or ()) if kind.shareable else (),
+                    (request.share(kind) or ()) if kind.shareable else (),
                     option.tolerations,
                     kind.binding_conditions,
                     kind.binding_failure_conditions,
                 )
             )
-        picks = tuple(dict.fromkeys([pick for pick, _, _ in choices]))
-        if picks not in self._configs:
-            self._configs[picks] = self._config(picks)
+        chosen = tuple(dict.fromkeys([request for request, _, _ in choices]))
+        if chosen not in self._configs:
+            self._configs[chosen] = self._config(chosen)
         return Allocation(
-            tuple(grants), _where([choice[2] for choice in choices], node), self._configs[picks]
+            tuple(grants), _node_selector([choice[2] for choice in choices], node), self._configs[chosen]
         )
 
-    def _config(self, picks: tuple[ResolvedRequest, ...]) -> tuple[Config, ...]:
+    def _config(self, chosen: tuple[ResolvedRequest, ...]) -> tuple[Config, ...]:
         requests: dict[DeviceClass, list[str]] = {}
-        for pick in picks:
-            requests.setdefault(pick.device_class, []).append(pick.option.name)
+        for request in chosen:
+            requests.setdefault(request.device_class, []).append(request.option.name)
         return (
             *(
                 Config("FromClass", tuple(names), entry)
@@ -156,26 +160,26 @@ class ResolvedClaim:
             *(
                 entry
                 for entry in self.spec.config
-                if not entry.requests or any(pick.option.is_among(entry.requests) for pick in picks)
+                if not entry.requests or any(request.option.is_among(entry.requests) for request in chosen)
             ),
         )
 
 
 class Catalog:
-    """The device classes."""
+    """The DeviceClasses, and the claim specs that have been resolved against them."""
 
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
         self.serving: dict[str, DeviceClass] = {}
-        """By the name of an extended resource."""
-        self._wants: dict[ClaimSpec, ResolvedClaim] = {}
+        """The class that serves each extended resource, by the resource's name."""
+        self._resolved: dict[ClaimSpec, ResolvedClaim] = {}
 
     def update(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
         if old is not None:
             self.classes.pop(old.name, None)
         if new is not None:
             self.classes[new.name] = new
-        self._wants.clear()
+        self._resolved.clear()
         self.serving = {IMPLICIT_RESOURCE_PREFIX + name: entry for name, entry in self.classes.items()}
         # Of several classes for one resource the scheduler takes the newest, and then the first by name.
         for entry in sorted(self.classes.values(), key=lambda entry: (-entry.created, entry.name)):
@@ -183,41 +187,41 @@ class Catalog:
                 self.serving.setdefault(entry.extended_resource, entry)
 
     def want(self, spec: ClaimSpec, source: str) -> ResolvedClaim:
-        """Raises Unanswerable, with a message about `source`."""
-        want = self._wants.get(spec)
-        if want is None:
+        """Join a claim's requests with their classes. Raises Unanswerable, with a message about `source`."""
+        resolved = self._resolved.get(spec)
+        if resolved is None:
             if spec.problem:
                 raise Unanswerable(Invalid(f"{source} cannot be allocated: {spec.problem}."))
             if spec.unknown:
                 raise Unanswerable(
                     Unknown(f"{source} uses {spec.unknown}, which Tutti does not model.", False)
                 )
-            want = ResolvedClaim(
-                spec, [[self._pick(option, spec, source) for option in r] for r in spec.requests]
+            resolved = ResolvedClaim(
+                spec, [[self._resolve_option(option, spec, source) for option in r] for r in spec.requests]
             )
-            if len(self._wants) >= _REMEMBERED_WANTS:
-                self._wants.clear()
-            self._wants[spec] = want
-        return want
+            if len(self._resolved) >= _MAX_CACHED_CLAIMS:
+                self._resolved.clear()
+            self._resolved[spec] = resolved
+        return resolved
 
     def plain(self, device_class: str, count: int = 1) -> ResolvedClaim:
-        """So many devices of a class, as an extended resource asks for them."""
+        """A claim for `count` devices of a class, as an extended resource asks for them."""
         spec = ClaimSpec(((Option("devices", device_class, count=count),),))
         return self.want(spec, f"DeviceClass {device_class}")
 
-    def _pick(self, option: Option, spec: ClaimSpec, source: str) -> ResolvedRequest:
+    def _resolve_option(self, option: Option, spec: ClaimSpec, source: str) -> ResolvedRequest:
         if option.device_class not in self.classes:
             message = f"{source} asks for DeviceClass {option.device_class}, which does not exist."
             raise Unanswerable(Invalid(message, Reason.NO_MATCHING_DEVICES))
-        pick = ResolvedRequest(option, self.classes[option.device_class], spec.constraints)
-        for entry in pick.selectors:
+        request = ResolvedRequest(option, self.classes[option.device_class], spec.constraints)
+        for entry in request.selectors:
             shown = quoted(entry.expression)
             if entry.malformed:
                 raise Unanswerable(Invalid(f"The selector {shown} fails: {entry.malformed}."))
             if entry.unsupported:
                 message = f"Tutti cannot evaluate the selector {shown}: {entry.unsupported}."
                 raise Unanswerable(Unknown(message, out_of_budget=False))
-        return pick
+        return request
 
 
 def quoted(expression: str) -> str:
@@ -226,6 +230,7 @@ def quoted(expression: str) -> str:
 
 
 def _rounded(asked: int | None, capacity: Capacity) -> int | None:
+    """The amount that the capacity's request policy makes of `asked`; None if the policy refuses it."""
     if asked is None:
         return capacity.value if capacity.default is None else capacity.default
     if asked < 0:
@@ -240,7 +245,8 @@ def _rounded(asked: int | None, capacity: Capacity) -> int | None:
     return asked
 
 
-def _where(devices: list[Device], node: str) -> NodeSelector | None:
+def _node_selector(devices: list[Device], node: str) -> NodeSelector | None:
+    """The nodes that can use all these devices; None if every node can."""
     terms: list[NodeTerm] = []
     for device in devices:
         if device.reach is None or device.reach.node or device.kind.binds_to_node:

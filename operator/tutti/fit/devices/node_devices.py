@@ -26,22 +26,22 @@ def mask_of(flags: Iterable[object]) -> int:
 
 
 class Slot(Struct, frozen=True):
-    """A device without its names."""
+    """One device of a layout, without its name or the values that identify it."""
 
     kind: DeviceKind
     pool: int
     wide: bool
-    twins: tuple[tuple[str, int], ...]
+    same_value_at: tuple[tuple[str, int], ...]
     """For each identifying attribute, the first position that has the same value."""
 
     def value(self, attribute: str) -> Hashable:
         value = self.kind.attributes.get(attribute)
         # In Python, True equals 1.
-        return dict(self.twins).get(attribute) if value is None else (isinstance(value, bool), value)
+        return dict(self.same_value_at).get(attribute) if value is None else (isinstance(value, bool), value)
 
 
 class Layout:
-    """What the shelves of like nodes have in common. There is one object for each, so that work is shared."""
+    """What the devices of nodes with the same hardware have in common. Interned, so that work is shared."""
 
     def __init__(self, slots: tuple[Slot, ...], counters: FrozenMap[PoolCounter, int], settled: bool) -> None:
         self.slots, self.counters, self.settled = slots, counters, settled
@@ -51,7 +51,7 @@ class Layout:
         self.countered = mask_of(slot.kind.counters for slot in slots)
         self.draws = [[((slot.pool, key), amount) for key, amount in slot.kind.counters] for slot in slots]
         self.matches: dict[Any, Any] = {}
-        self.cards: dict[Hashable, int | None] = {}
+        self.partition_counts: dict[Hashable, int | None] = {}
         self.idle = DeviceUsage(self, counters=counters)
         self._values: dict[str, list[Hashable]] = {}
 
@@ -65,7 +65,7 @@ class Layout:
 
 
 class DeviceUsage(Struct, frozen=True, cache_hash=True):
-    """How much of a shelf is in use."""
+    """Which devices of a layout are in use, and how much of them."""
 
     layout: Layout
     taken: int = 0
@@ -73,7 +73,7 @@ class DeviceUsage(Struct, frozen=True, cache_hash=True):
     """Devices of which some share is in use."""
     consumed: FrozenMap[tuple[int, str], int] = FrozenMap()
     counters: FrozenMap[PoolCounter, int] = FrozenMap()
-    """What is left of each."""
+    """What is left of each shared counter."""
 
     @property
     def free(self) -> int:
@@ -89,37 +89,42 @@ _layouts: WeakValueDictionary[Hashable, Layout] = WeakValueDictionary()
 
 
 class NodeDevices:
+    """The devices that one node can reach. A device's position in `devices` is its bit in every mask."""
+
     __slots__ = ("_pools", "devices", "ids", "layout", "matches")
 
-    def __init__(self, stock: Sequence[tuple[PoolKey, Pool, Sequence[Device]]]) -> None:
-        self.ids = [DeviceId(*key, device.name) for key, _, devices in stock for device in devices]
-        self.devices = [device for _, _, devices in stock for device in devices]
+    def __init__(self, pools: Sequence[tuple[PoolKey, Pool, Sequence[Device]]]) -> None:
+        self.ids = [DeviceId(*key, device.name) for key, _, devices in pools for device in devices]
+        self.devices = [device for _, _, devices in pools for device in devices]
         self.matches: dict[Any, Any] = {}
-        self._pools = [(key, pool, len(devices)) for key, pool, devices in stock]
+        self._pools = [(key, pool, len(devices)) for key, pool, devices in pools]
         first: dict[Hashable, int] = {}
         slots: list[Slot] = []
-        for number, (_, pool, devices) in enumerate(stock):
+        for number, (_, pool, devices) in enumerate(pools):
             for device in devices:
-                twins = tuple([(pair[0], first.setdefault(pair, len(slots))) for pair in device.identity])
-                slots.append(Slot(device.kind, number, pool.is_wide(device), twins))
+                same_value_at = tuple(
+                    [(pair[0], first.setdefault(pair, len(slots))) for pair in device.identity]
+                )
+                slots.append(Slot(device.kind, number, pool.is_wide(device), same_value_at))
         counters = FrozenMap(
             {
                 (n, key): amount
-                for n, (_, pool, _) in enumerate(stock)
+                for n, (_, pool, _) in enumerate(pools)
                 for key, amount in pool.counters.items()
-                if key not in pool.unsure
+                if key not in pool.uncertain_counters
             }
         )
-        key = (tuple(slots), counters, all(pool.settled for _, pool, _ in stock))
+        key = (tuple(slots), counters, all(pool.settled for _, pool, _ in pools))
         self.layout = _layouts.get(key) or _layouts.setdefault(key, Layout(*key))
 
-    def use(self, *ledgers: DeviceAllocations) -> DeviceUsage:
+    def use(self, *records: DeviceAllocations) -> DeviceUsage:
+        """The usage of these devices by all the given allocations together."""
         taken = shared = start = 0
         consumed: FrozenMap[tuple[int, str], int] = FrozenMap()
         counters = FrozenMap(self.layout.counters)
         for number, (key, pool, size) in enumerate(self._pools):
-            books = [users for ledger in ledgers if (users := ledger.users(key))]
-            for users in books:
+            all_users = [users for allocations in records if (users := allocations.users(key))]
+            for users in all_users:
                 for position in range(start, start + size):
                     for _, grant in users.get(self.devices[position].name, ()):
                         if grant.share_id and self.layout.shareable >> position & 1:
@@ -128,7 +133,7 @@ class NodeDevices:
                                 consumed[position, name] = consumed.get((position, name), 0) + amount
                         else:
                             taken |= 1 << position
-            for name in {name for users in books for name in users} if pool.counters else ():
+            for name in {name for users in all_users for name in users} if pool.counters else ():
                 for counter, amount in pool.devices[name].kind.counters if name in pool.devices else ():
                     if (number, counter) in counters:
                         counters[number, counter] -= amount

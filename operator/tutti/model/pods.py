@@ -1,4 +1,4 @@
-"""A pod: who it is, what it needs, and how far it has come."""
+"""A pod: its identity, what it needs, and how far it has come."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -51,10 +51,10 @@ class Progress:
     recovering: bool = False
     """A container has exited badly before, and was started again."""
     exit_codes: tuple[int, ...] = ()
-    """Those other than zero, of containers that are not running now."""
+    """The non-zero exit codes of containers that are not running now."""
     evicted: bool = False
     rejected: Trouble | None = None
-    """The kubelet's refusal to run it."""
+    """The kubelet's refusal to run the pod."""
     reported: str = ""
     checkpointed_at: float | None = None
     evict_at: str = ""
@@ -76,13 +76,13 @@ class Pod:
     phase: PodPhase = PodPhase.PENDING
     deleting: bool = False
     node: str = ""
-    """The node that it is bound to."""
+    """The node that the pod is bound to."""
     nominated: str = ""
     scheduler: str = names.DEFAULT_SCHEDULER
     priority: int = 0
     may_preempt: bool = True
     endless: bool = False
-    """Its containers are always restarted, so it never ends by itself."""
+    """The pod's containers are always restarted, so it never ends by itself."""
     gates: tuple[str, ...] = ()
     refusal: Trouble | None = None
     """The scheduler's last verdict, if it could not place the pod."""
@@ -92,10 +92,10 @@ class Pod:
     """The ResourceClaim that the scheduler made for extended resources that a DRA class serves."""
     placement: str = ""
     pinned: str = ""
-    """The node of Tutti's placement. While the pod is gated this is a hold; after that it is a fact."""
+    """The node of Tutti's placement. It may be withdrawn while the pod is gated, and is final after that."""
     progress: Progress = _NO_PROGRESS
     planned: bool = False
-    """It does not exist yet: it stands for a pod that a template will make."""
+    """The pod does not exist yet: this value stands for one that a template will make."""
 
     @property
     def gang(self) -> str:
@@ -115,12 +115,12 @@ class Pod:
 
     @property
     def was_evicted(self) -> bool:
-        """Kubernetes marks a pod as disrupted just before it acts, and may yet take the mark back."""
+        """Whether the pod is marked as disrupted and is ending. The mark alone may yet be taken back."""
         return self.progress.evicted and (self.deleting or self.finished)
 
     @property
     def occupies(self) -> str:
-        """The node whose room it takes, or will take as soon as the scheduler binds it."""
+        """The node whose resources the pod takes, or will once the scheduler binds it; empty if none."""
         if self.finished:
             return ""
         return self.node or ("" if self.gated or self.deleting else self.pinned)
@@ -194,6 +194,18 @@ def _time(text: str | None) -> float | None:
         return None
 
 
+def _succeeded_before(status: Json, condition: Json) -> bool:
+    """Whether the pod had succeeded before the condition was set: a drain marks finished pods too."""
+    marked = _time(condition.get("lastTransitionTime"))
+    ends = [
+        _time(((container.get("state") or {}).get("terminated") or {}).get("finishedAt"))
+        for container in status.get("containerStatuses") or ()
+    ]
+    if status.get("phase") != PodPhase.SUCCEEDED or marked is None or not ends:
+        return False
+    return all(end is not None and end < marked for end in ends)
+
+
 def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, Json]) -> Progress:
     def holds(kind: str) -> bool:
         return kind in conditions and conditions[kind].get("status") == "True"
@@ -222,7 +234,8 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
         crashing=bool(exit_codes) and waiting is not None and waiting.reason == "CrashLoopBackOff",
         recovering=recovering,
         exit_codes=tuple(exit_codes),
-        evicted=holds("DisruptionTarget") or reason == "Evicted",
+        evicted=reason == "Evicted"
+        or (holds("DisruptionTarget") and not _succeeded_before(status, conditions["DisruptionTarget"])),
         rejected=_trouble(status) if reason.startswith(_KUBELET_REFUSALS) else None,
         reported=annotations.get(names.PROGRESS, "").strip().lower(),
         checkpointed_at=_time(annotations.get(names.CHECKPOINTED_AT, "").strip()),

@@ -1,5 +1,26 @@
-"""What happens next to one gang: its phase, its grace period, its retries and its accounts.
+"""The state machine of one gang: its phase, its grace period, its retries and its GPU time.
 
-`Lifecycle.step` gives the status to store and the effects to carry out before storing it. Whatever must
-follow a stored decision is asked for by the next step, so a crash between any two writes loses nothing.
+This is the reconcile loop of a PodGroup, much as the Job controller is a Job's, but without I/O.
+`Lifecycle.step` takes a gang, the scheduler's verdict on it and the time. It returns a `Step`: the status to
+store, the effects to carry out before storing it, the Events to post after, and when to step the gang again.
+Whatever must follow a stored decision is asked for by the next step, so a crash between two writes loses
+nothing. One step:
+
+1. adds the GPU time since the last step (`usage`);
+2. carries out `tutti cancel` or `tutti retry`, if one is open (`user_requests`), and otherwise
+3. acts by phase. `pending` says why the gang waits and ends its backoff. An Admitted or Running gang goes
+   through `lifecycle.ACTIVE_CHECKS` in order, until one ends the attempt. `releasing` waits for the pods to
+   go and their devices to come free. `finished` starts the gang again if new pods ask for that;
+4. derives member counts and conditions, and decides how soon the status is stored (`summary`).
+
+A new check of active gangs is a function of a `StepContext` and `StepInputs`, added to `ACTIVE_CHECKS`. It
+ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`. The moves between
+phases are `model.phases.TRANSITIONS`. Admission is no step: the protocol calls `lifecycle.commit`.
+
+All that must survive a restart is in the status. Two things are kept in memory only:
+
+- An `AttemptState` for each gang, mostly timers. It is replaced when the attempt changes, and dropped by
+  `Lifecycle.forget`. Losing it only makes Tutti wait longer.
+- The `RestartLimiter`'s time windows. Past ones are dropped; after a restart they are refilled from each
+  gang's `status.retryAt`.
 """

@@ -1,4 +1,4 @@
-"""One gang's turn: what is known, and the step that is being put together."""
+"""What one step of one gang works with, and the `Step` that it builds."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,29 +12,45 @@ from tutti.model.schema import MAX_MESSAGE
 from tutti.model.updates import takes_fields_of, updated
 from tutti.policy.lifecycle.steps import Announcement, Effect, Step
 from tutti.policy.quorum import Quorum, missing_members
+from tutti.policy.verdicts import Verdict
+from tutti.policy.world import World
 
 
 @dataclass
-class Memory:
-    """What is noted of a gang between turns. Losing it in a restart only makes Tutti wait longer."""
+class AttemptState:
+    """What is kept in memory between the steps of one attempt. Losing it only makes Tutti wait longer."""
 
-    first_turn: float
+    first_step_at: float
     attempt: int = 0
     reached: dict[Stage, dict[str, float]] = field(default_factory=dict)
     """For each stage that the gang has not reached yet, when each pod did."""
     refused_since: float | None = None
-    bound: int = 0
+    """Since when a member has been refused on its node, with no further member being bound."""
+    bound_pods: int = 0
+    """How many members were bound at the last step."""
     grace_from: float = 0.0
-    """Set if Tutti's own absence kept members from starting."""
+    """When the grace period began again, because Tutti's own absence kept members from starting."""
     expected_from: float = float("inf")
-    """Since when its pods have been expected."""
+    """Since when the gang's pods have been expected to be created."""
     failed_owner: str = ""
     """An owner that was to be resumed, and has failed for good."""
 
 
+@dataclass(frozen=True, slots=True)
+class StepInputs:
+    """What the checks of an active gang may read, besides the gang."""
+
+    world: World
+    verdict: Verdict
+    backstop_seconds: float
+    """How long a member may be refused on its node before Tutti acts."""
+
+
 class StepContext:
-    def __init__(self, gang: Gang, status: PodGroupStatus, memory: Memory, now: float) -> None:
-        self.gang, self.spec, self.memory, self.now = gang, gang.spec, memory, now
+    """Builds one gang's `Step`. `gang.status` is the stored status, and `status` is the new one so far."""
+
+    def __init__(self, gang: Gang, status: PodGroupStatus, state: AttemptState, now: float) -> None:
+        self.gang, self.spec, self.state, self.now = gang, gang.spec, state, now
         self.step = Step(status)
         self.gpus_before = status.usage.gpus
 
@@ -44,10 +60,12 @@ class StepContext:
 
     @property
     def grace(self) -> float:
+        """The gang's grace period, in seconds."""
         return parse_duration(self.spec.grace_period)
 
     @cached_property
     def missing(self) -> Quorum:
+        """The members that the gang lacks for its minimum."""
         return missing_members(self.gang)
 
     @property
@@ -60,11 +78,11 @@ class StepContext:
         """Change fields of the status that this step will store."""
         self.step.status = updated(self.step.status, **fields)
 
-    def move(self, trigger: Trigger) -> None:
+    def transition(self, trigger: Trigger) -> None:
         self.set(phase=TRANSITIONS[self.status.phase][trigger], queue_position=None, blocked_by=())
 
-    def say(self, reason: str | None, message: str, *, warning: bool = False) -> None:
-        """Set the reason and its sentence, and announce the reason if it is a new one."""
+    def set_reason(self, reason: str | None, message: str, *, warning: bool = False) -> None:
+        """Set the reason and the message, and post an Event if the reason differs from the stored one."""
         message = message[:MAX_MESSAGE]
         if reason and reason != self.gang.status.reason:
             self.announce(reason, message, warning=warning)
@@ -73,28 +91,28 @@ class StepContext:
     def announce(
         self, reason: str, message: str, *, warning: bool = False, audit: dict[str, object] | None = None
     ) -> None:
-        """A later word on the same reason replaces an earlier one."""
+        """Post an Event once the status is stored. It replaces one of the same reason from this step."""
         kept = [earlier for earlier in self.step.announcements if earlier.reason != reason]
         self.step.announcements = [*kept, Announcement(str(reason), message, warning, audit)]
 
-    def do(self, effect: Effect) -> None:
+    def add_effect(self, effect: Effect) -> None:
         self.step.effects.append(effect)
 
     def is_past(self, moment: float) -> bool:
-        """Whether the moment has come. If not, the gang gets another turn when it does."""
+        """Whether the moment has come. If not, the gang is stepped again when it does."""
         if self.now >= moment:
             return True
         self.step.wake_at = min(moment, self.step.wake_at or moment)
         return False
 
     def reached_at(self, stage: Stage) -> float | None:
-        """When the current attempt reached this stage."""
+        """When the current attempt reached this stage; None if it has not."""
         for entry in reversed(self.status.timeline):
             if entry.stage is stage and entry.attempt == self.status.attempt:
                 return entry.at
         return None
 
-    def mark(
+    def record_stage(
         self,
         stage: Stage,
         at: float | None = None,
@@ -103,6 +121,7 @@ class StepContext:
         slowest: str | None = None,
         detail: str | None = None,
     ) -> None:
+        """Add an entry to the timeline, by default for the present moment."""
         entry = TimelineEntry(
             attempt=self.status.attempt,
             stage=stage,

@@ -33,6 +33,7 @@ def stuck_pods(gang: Gang) -> list[Pod]:
 
 
 def diagnose(gang: Gang, world: World) -> tuple[MissingMembers, ...]:
+    """The missing members, grouped by the stage at which they are stuck, earliest stage first."""
     stuck: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in stuck_pods(gang):
         stuck[_stage_of(pod, gang, world)].append(pod)
@@ -48,7 +49,7 @@ def diagnose(gang: Gang, world: World) -> tuple[MissingMembers, ...]:
 
 
 def describe(missing: tuple[MissingMembers, ...]) -> str:
-    """For example "2 at image pull (train-6: ImagePullBackOff), 1 not created"."""
+    """The missing members in words: "2 at image pull (train-6: ImagePullBackOff), 1 not created"."""
 
     def part(entry: MissingMembers) -> str:
         example = ": ".join(filter(None, (*entry.pods[:1], (entry.detail or "")[:160])))
@@ -84,6 +85,7 @@ def _entry(stage: str, count: int, pods: list[Pod]) -> MissingMembers:
 
 
 def trouble_of(pod: Pod) -> str | None:
+    """What Kubernetes says is wrong with the pod; None if it says nothing."""
     progress = pod.progress
     trouble: Trouble | None = progress.rejected or progress.waiting or (None if pod.node else pod.refusal)
     if trouble and not (pod.finished and trouble is progress.waiting):

@@ -9,51 +9,52 @@ from tutti.model.pods import Pod
 from tutti.model.raw import format_time
 from tutti.model.updates import updated
 from tutti.policy.lifecycle import endings, usage
-from tutti.policy.lifecycle.context import StepContext
+from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.steps import DeletePods, WarnPods
-from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
 
 
-def follow_verdict(turn: StepContext, verdict: Verdict, world: World) -> None:
-    stored, notice = turn.status.notice, verdict.notice
-    _flag_overrun(turn, verdict.overrun)
-    if stored and stored.id == turn.status.handled_eviction and (surplus := _victims(turn, stored)):
-        turn.do(DeletePods(surplus))
+def follow_verdict(context: StepContext, inputs: StepInputs) -> None:
+    """Store the scheduler's eviction notice, warn the pods of it, and evict them when the verdict says so."""
+    verdict = inputs.verdict
+    stored, notice = context.status.notice, verdict.notice
+    _flag_overrun(context, verdict.overrun)
+    if stored and stored.id == context.status.handled_eviction and (surplus := _victims(context, stored)):
+        context.add_effect(DeletePods(surplus))
         return
-    if notice and verdict.evict and notice.id != turn.status.handled_eviction:
-        _announce_change(turn, stored, notice)
-        turn.set(notice=notice, handled_eviction=notice.id)
-        _evict(turn, notice, world)
+    if notice and verdict.evict and notice.id != context.status.handled_eviction:
+        _announce_change(context, stored, notice)
+        context.set(notice=notice, handled_eviction=notice.id)
+        _evict(context, notice, inputs.world)
         return
-    _announce_change(turn, stored, notice)
-    turn.set(notice=notice)
-    # Pods hear of a deadline only once it is stored, so that a restart cannot move it.
-    _warn_pods(turn, stored if _same_deadline(stored, notice) else None)
+    _announce_change(context, stored, notice)
+    context.set(notice=notice)
+    # Pods are warned of a deadline only once it is stored, so that a restart cannot move it.
+    _warn_pods(context, stored if _same_deadline(stored, notice) else None)
 
 
 def _same_deadline(stored: Notice | None, notice: Notice | None) -> bool:
     return stored is not None and notice is not None and stored.id == notice.id
 
 
-def _victims(turn: StepContext, notice: Notice) -> tuple[Pod, ...]:
+def _victims(context: StepContext, notice: Notice) -> tuple[Pod, ...]:
     if notice.pods is None:
-        return turn.gang.placed
+        return context.gang.placed
     named = set(notice.pods)
     # A StatefulSet gives a replacement the same name.
-    return tuple(pod for pod in turn.gang.placed if pod.name in named and pod.created <= notice.since)
+    return tuple(pod for pod in context.gang.placed if pod.name in named and pod.created <= notice.since)
 
 
-def _warn_pods(turn: StepContext, notice: Notice | None) -> None:
+def _warn_pods(context: StepContext, notice: Notice | None) -> None:
     deadline = format_time(notice.evict_at) if notice and notice.evict_at is not None else ""
-    doomed = {pod.uid for pod in _victims(turn, notice)} if notice else set()
+    victim_uids = {pod.uid for pod in _victims(context, notice)} if notice else set()
     outdated: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in turn.gang.placed:
-        wanted = deadline if pod.uid in doomed else ""
+    for pod in context.gang.placed:
+        wanted = deadline if pod.uid in victim_uids else ""
         if pod.node and pod.progress.evict_at != wanted:
             outdated[wanted].append(pod)
     for wanted, pods in outdated.items():
-        turn.do(WarnPods(tuple(pods), wanted or None))
+        context.add_effect(WarnPods(tuple(pods), wanted or None))
 
 
 def _audit(action: str, notice: Notice, **more: object) -> dict[str, object]:
@@ -68,56 +69,60 @@ def _audit(action: str, notice: Notice, **more: object) -> dict[str, object]:
     }
 
 
-def _terms(notice: Notice) -> str:
+def _justification(notice: Notice) -> str:
     return f"for {notice.for_gang} ({notice.rule.rstrip('.')}; Queue generation {notice.queue_generation})"
 
 
-def _announce_change(turn: StepContext, stored: Notice | None, notice: Notice | None) -> None:
+def _announce_change(context: StepContext, stored: Notice | None, notice: Notice | None) -> None:
     if notice is None:
-        if stored and stored.id != turn.status.handled_eviction:
-            turn.announce("EvictionWithdrawn", f"It is no longer to be evicted for {stored.for_gang}.")
+        if stored and stored.id != context.status.handled_eviction:
+            context.announce("EvictionWithdrawn", f"It is no longer to be evicted for {stored.for_gang}.")
         return
     if stored and stored.id == notice.id and (stored.evict_at is None) == (notice.evict_at is None):
         return
     who = "The gang" if notice.pods is None else f"{len(notice.pods)} surplus pod(s)"
     if notice.evict_at is None:
-        message = f"{who} would be evicted {_terms(notice)}, but its Queue's evictionMode holds that back."
-        turn.announce("EvictionProposed", message, warning=True, audit=_audit("propose", notice))
+        message = (
+            f"{who} would be evicted {_justification(notice)}, but its Queue's evictionMode holds that back."
+        )
+        context.announce("EvictionProposed", message, warning=True, audit=_audit("propose", notice))
         return
-    annotations = turn.gang.group.annotations
+    annotations = context.gang.group.annotations
     if annotations.get(names.APPROVAL) == notice.id:
         by = annotations.get(names.APPROVED_BY, "an unknown user")
         audit = _audit("approve", notice, approved_by=by)
-        turn.announce("EvictionApproved", f"{by} approved its eviction {_terms(notice)}.", audit=audit)
-    message = f"{who} will be evicted at {format_time(notice.evict_at)} {_terms(notice)}."
-    turn.announce("EvictionNotice", message, warning=True, audit=_audit("notify", notice))
+        context.announce(
+            "EvictionApproved", f"{by} approved its eviction {_justification(notice)}.", audit=audit
+        )
+    message = f"{who} will be evicted at {format_time(notice.evict_at)} {_justification(notice)}."
+    context.announce("EvictionNotice", message, warning=True, audit=_audit("notify", notice))
 
 
-def _evict(turn: StepContext, notice: Notice, world: World) -> None:
-    victims = _victims(turn, notice)
-    checkpoint = usage.last_checkpoint(turn.gang.placed, turn.now)
+def _evict(context: StepContext, notice: Notice, world: World) -> None:
+    victims = _victims(context, notice)
+    checkpoint = usage.last_checkpoint(context.gang.placed, context.now)
     # Checkpoint times may be cut down to the second.
     checkpointed = checkpoint is not None and checkpoint >= int(notice.notified_at or notice.since)
     saved = "after a checkpoint" if checkpointed else "with no checkpoint since the notice"
     if notice.pods is None:
-        message = f"Evicted {_terms(notice)}, {saved}"
-        lost = endings.stop(turn, notice.cause, f"{message}.", Phase.PENDING)
+        message = f"Evicted {_justification(notice)}, {saved}"
+        lost = endings.stop(context, notice.cause, f"{message}.", Phase.PENDING)
     else:
-        message = f"{len(victims)} surplus pod(s) evicted {_terms(notice)}, {saved}"
-        lost = usage.lose_work(turn, world.simulator.gpus(victims))
-        turn.step.disrupts = True
+        message = f"{len(victims)} surplus pod(s) evicted {_justification(notice)}, {saved}"
+        lost = usage.count_lost_work(context, world.simulator.gpus(victims))
+        context.step.disrupts = True
     audit = _audit(
         "evict", notice, pods=len(victims), checkpointed=checkpointed, lost_gpu_seconds=round(lost)
     )
-    turn.announce(
+    context.announce(
         notice.cause, f"{message}; {lost:.0f} GPU-seconds of work are lost.", warning=True, audit=audit
     )
 
 
-def _flag_overrun(turn: StepContext, overrun: bool) -> None:
-    backfill = turn.status.backfill
+def _flag_overrun(context: StepContext, overrun: bool) -> None:
+    backfill = context.status.backfill
     if backfill and backfill.overrun != overrun:
-        turn.set(backfill=updated(backfill, overrun=overrun))
+        context.set(backfill=updated(backfill, overrun=overrun))
         if overrun:
             message = f"It has run past its expected duration, and keeps {backfill.passed} waiting."
-            turn.announce("BackfillOverrun", message, warning=True)
+            context.announce("BackfillOverrun", message, warning=True)

@@ -5,27 +5,30 @@ from tutti.model.gang_spec import LifecyclePolicy, PolicyAction, PolicyEvent
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod, PodPhase
 from tutti.policy.lifecycle import endings
-from tutti.policy.lifecycle.context import StepContext
+from tutti.policy.lifecycle.context import StepContext, StepInputs
 
 
-def apply_policies(turn: StepContext) -> None:
-    for policy in turn.spec.policies or ():
-        event, pods = _match(policy, turn.gang)
+def apply_policies(context: StepContext, inputs: StepInputs) -> None:
+    """Carry out the first policy whose event has happened. None applies to a suspended workload."""
+    if context.suspended_by_user:
+        return
+    for policy in context.spec.policies or ():
+        event, pods = _match(policy, context.gang)
         if not event:
             continue
         match policy.action:
             case PolicyAction.RESTART:
-                endings.avoid_nodes_of(turn, pods)
-                endings.stop_and_retry(turn, Cause.POLICY, f"{event}, and its policy is Restart")
+                endings.avoid_nodes_of(context, pods)
+                endings.stop_and_retry(context, Cause.POLICY, f"{event}, and its policy is Restart")
             case PolicyAction.CANCEL:
-                endings.stop(turn, Cause.POLICY, f"{event}, and its policy is Cancel.", Phase.CANCELLED)
+                endings.stop(context, Cause.POLICY, f"{event}, and its policy is Cancel.", Phase.CANCELLED)
             case PolicyAction.COMPLETE:
-                endings.stop(turn, Cause.POLICY, f"{event}, and its policy is Complete.", Phase.SUCCEEDED)
+                endings.stop(context, Cause.POLICY, f"{event}, and its policy is Complete.", Phase.SUCCEEDED)
         return
 
 
 def _match(policy: LifecyclePolicy, gang: Gang) -> tuple[str, list[Pod]]:
-    """What happened, if the policy's event has, and the pods at fault."""
+    """The policy's event in words, and the pods at fault. The words are empty if it has not happened."""
     role = policy.role.lower() if policy.role else None
     pods = [
         pod for pod in (*gang.incidents, *gang.pods) if gang.of_this_attempt(pod) and role in (None, pod.role)

@@ -1,4 +1,4 @@
-"""Members that the scheduler or the kubelet turns away. They are pinned, so waiting will not move them."""
+"""Members that the scheduler or kubelet refuses. They are pinned, so waiting will not move them."""
 
 from tutti.model.gang_spec import OnPartialStart
 from tutti.model.gang_status import MAX_NAMED
@@ -6,51 +6,52 @@ from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import endings
 from tutti.policy.lifecycle.active import act_on_partial_start
-from tutti.policy.lifecycle.context import StepContext
+from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.diagnosis import trouble_of
 from tutti.policy.lifecycle.steps import DeletePods
 from tutti.policy.quorum import due_quorum
 from tutti.policy.world import World
 
 
-def handle_refusals(turn: StepContext, world: World, seconds: float) -> None:
-    gang, memory = turn.gang, turn.memory
+def handle_refusals(context: StepContext, inputs: StepInputs) -> None:
+    """After `--backstop-seconds`, delete refused members, or apply `onPartialStart` if they are needed."""
+    gang, state = context.gang, context.state
     unbound = (pod for pod in gang.placed if pod.refusal and pod.pinned and not pod.node)
-    refused = [pod for pod in unbound if not _binds_slowly(pod, world)]
-    rejected = _unreplaced_rejections(turn)
+    refused = [pod for pod in unbound if not _binds_slowly(pod, inputs.world)]
+    rejected = _unreplaced_rejections(context)
     # Brief refusals are normal, and a scheduler that still binds members may just not be back to this one.
     bound = sum(bool(pod.node) for pod in gang.placed)
     if not refused and not rejected:
-        memory.refused_since = None
-    elif memory.refused_since is None or bound > memory.bound:
-        memory.refused_since = turn.now
-    memory.bound = bound
-    if memory.refused_since is None or not turn.is_past(memory.refused_since + seconds):
+        state.refused_since = None
+    elif state.refused_since is None or bound > state.bound_pods:
+        state.refused_since = context.now
+    state.bound_pods = bound
+    if state.refused_since is None or not context.is_past(state.refused_since + inputs.backstop_seconds):
         return
     first = (*refused, *rejected)[0]
     message = f"{first.name} was refused on node {first.node or first.pinned}: {trouble_of(first)}"
-    endings.avoid_nodes_of(turn, (*refused, *rejected))
-    if _can_go_on_without(turn, refused):
+    endings.avoid_nodes_of(context, (*refused, *rejected))
+    if _can_go_on_without(context, refused):
         if refused:
-            turn.step.disrupts = True
-            turn.do(DeletePods(tuple(refused)))
-            turn.say(
+            context.step.disrupts = True
+            context.add_effect(DeletePods(tuple(refused)))
+            context.set_reason(
                 Cause.MEMBER_REFUSED, f"{message}; it is deleted, so that it can be replaced.", warning=True
             )
     else:
-        act_on_partial_start(turn, Cause.MEMBER_REFUSED, message)
+        act_on_partial_start(context, Cause.MEMBER_REFUSED, message)
 
 
-def avoid_rejecting_nodes(turn: StepContext) -> None:
-    """At once, since a controller may replace a rejected pod long before the backstop acts."""
-    pods = (*turn.gang.incidents, *turn.gang.pods)
-    nodes = {pod.node for pod in pods if pod.progress.rejected and turn.gang.of_this_attempt(pod)}
-    if len(turn.status.avoid_nodes) < MAX_NAMED or nodes.isdisjoint(turn.status.avoid_nodes):
-        endings.avoid(turn, nodes.difference(turn.status.avoid_nodes))
+def avoid_rejecting_nodes(context: StepContext) -> None:
+    """Avoid a node as soon as its kubelet rejects a member, which a controller may replace at once."""
+    pods = (*context.gang.incidents, *context.gang.pods)
+    nodes = {pod.node for pod in pods if pod.progress.rejected and context.gang.of_this_attempt(pod)}
+    if len(context.status.avoid_nodes) < MAX_NAMED or nodes.isdisjoint(context.status.avoid_nodes):
+        endings.avoid(context, nodes.difference(context.status.avoid_nodes))
 
 
 def _binds_slowly(pod: Pod, world: World) -> bool:
-    """An old refusal stays on a pod while the scheduler waits for its volume or its device to be attached."""
+    """Whether the scheduler may be waiting for a volume or device, which leaves an old refusal on the pod."""
     volumes = (f"{pod.name}-{ref.name}" if ref.ephemeral else ref.name for ref in pod.needs.volumes)
     grants = (
         grant for claim in world.claims_of(pod) if claim.allocation for grant in claim.allocation.grants
@@ -60,9 +61,9 @@ def _binds_slowly(pod: Pod, world: World) -> bool:
     )
 
 
-def _unreplaced_rejections(turn: StepContext) -> list[Pod]:
-    gang = turn.gang
-    if turn.status.phase is not Phase.ADMITTED:
+def _unreplaced_rejections(context: StepContext) -> list[Pod]:
+    gang = context.gang
+    if context.status.phase is not Phase.ADMITTED:
         return []
     rejected = [
         pod for pod in (*gang.incidents, *gang.pods) if pod.progress.rejected and gang.of_this_attempt(pod)
@@ -70,10 +71,10 @@ def _unreplaced_rejections(turn: StepContext) -> list[Pod]:
     return rejected if rejected and due_quorum(gang).less((*gang.placed, *gang.succeeded)).size else []
 
 
-def _can_go_on_without(turn: StepContext, refused: list[Pod]) -> bool:
+def _can_go_on_without(context: StepContext, refused: list[Pod]) -> bool:
     # A gang that has been whole keeps its grace period for finding a replacement.
-    if turn.status.phase is Phase.RUNNING or turn.spec.on_partial_start is OnPartialStart.ALERT:
+    if context.status.phase is Phase.RUNNING or context.spec.on_partial_start is OnPartialStart.ALERT:
         return True
     gone = {pod.uid for pod in refused}
-    others = [pod for pod in turn.gang.placed if pod.uid not in gone]
-    return not due_quorum(turn.gang).less((*others, *turn.gang.succeeded)).size
+    others = [pod for pod in context.gang.placed if pod.uid not in gone]
+    return not due_quorum(context.gang).less((*others, *context.gang.succeeded)).size

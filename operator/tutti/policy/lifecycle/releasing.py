@@ -7,7 +7,7 @@ from tutti.model.phases import EVICTIONS, Cause, Phase, Stage
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle import endings
 from tutti.policy.lifecycle.context import StepContext
-from tutti.policy.lifecycle.retries import RestartCalendar, backoff, jitter
+from tutti.policy.lifecycle.retries import RestartLimiter, backoff, jitter
 from tutti.policy.lifecycle.steps import DeletePods, StopOwners
 from tutti.policy.world import World
 
@@ -16,35 +16,43 @@ CONTROLLER_SECONDS = 15.0
 _NO_BACKOFF = EVICTIONS | {Cause.SUSPENDED, Cause.REQUESTED}
 
 
-def step_releasing(turn: StepContext, release: Release, world: World, calendar: RestartCalendar) -> None:
-    pods = _remaining_pods(turn, release)
-    _remove(turn, release, [pod for pod in pods if not pod.deleting])
-    claims = [] if pods else _held_claims(turn.gang, world)
+def step_releasing(context: StepContext, release: Release, world: World, limiter: RestartLimiter) -> None:
+    pods = _remaining_pods(context, release)
+    _remove(context, release, [pod for pod in pods if not pod.deleting])
+    claims = [] if pods else _held_claims(context.gang, world)
     if pods or claims:
-        stuck = turn.is_past(release.since + CONTROLLER_SECONDS)
-        turn.set(message=f"{release.message} {_waiting_on(pods, claims)}" if stuck else release.message)
+        stuck = context.is_past(release.since + CONTROLLER_SECONDS)
+        context.set(message=f"{release.message} {_waiting_on(pods, claims)}" if stuck else release.message)
         return
-    workload = turn.gang.workload
+    workload = context.gang.workload
     # Until the stop shows, a workload that still makes pods looks like one that its user has resumed.
     unseen = (
-        turn.status.stopped and workload and turn.gang.roles and not (workload.suspended or workload.finished)
+        context.status.stopped
+        and workload
+        and context.gang.roles
+        and not (workload.suspended or workload.finished)
     )
-    if unseen and not turn.is_past(release.since + CONTROLLER_SECONDS):
+    if unseen and not context.is_past(release.since + CONTROLLER_SECONDS):
         return
-    turn.mark(Stage.RELEASED)
+    context.record_stage(Stage.RELEASED)
     if workload and workload.finished and release.then is Phase.PENDING:
-        endings.finish(turn, workload.finished, f"Its {workload.ref.kind} ended before it could run again.")
+        endings.finish(
+            context, workload.finished, f"Its {workload.ref.kind} ended before it could run again."
+        )
     elif release.then is not Phase.PENDING:
-        endings.finish(turn, release.then, release.message, release.cause)
+        endings.finish(context, release.then, release.message, release.cause)
     else:
-        retry_at = _retry_time(turn, release, calendar)
-        endings.requeue(turn)
-        turn.set(retry_at=retry_at)
+        retry_at = _retry_time(context, release, limiter)
+        endings.requeue(context)
+        context.set(retry_at=retry_at)
 
 
-def _remaining_pods(turn: StepContext, release: Release) -> list[Pod]:
-    """Gated pods hold nothing and may wait for the next attempt, unless the point is to be rid of them."""
-    gang = turn.gang
+def _remaining_pods(context: StepContext, release: Release) -> list[Pod]:
+    """The pods that the release waits for.
+
+    Gated pods hold nothing and stay for the next attempt, unless there is none or the gang yields its pods.
+    """
+    gang = context.gang
     gated_too = release.cause is Cause.YIELDED or release.then is not Phase.PENDING
     # A controller that Tutti cannot stop replaces each pod at once; only those from before are awaited.
     return [
@@ -55,26 +63,27 @@ def _remaining_pods(turn: StepContext, release: Release) -> list[Pod]:
     ]
 
 
-def _remove(turn: StepContext, release: Release, pods: list[Pod]) -> None:
-    stopped = turn.status.stopped
+def _remove(context: StepContext, release: Release, pods: list[Pod]) -> None:
+    stopped = context.status.stopped
     if stopped:
-        turn.do(StopOwners(stopped))
-    if not pods or (release.cause is Cause.SUSPENDED and turn.suspended_by_user):
+        context.add_effect(StopOwners(stopped))
+    if not pods or (release.cause is Cause.SUSPENDED and context.suspended_by_user):
         return
-    if stopped and not turn.is_past(release.since + CONTROLLER_SECONDS):
+    if stopped and not context.is_past(release.since + CONTROLLER_SECONDS):
         pods = [pod for pod in pods if pod.owner is None]
     if pods:
-        turn.do(DeletePods(tuple(pods)))
+        context.add_effect(DeletePods(tuple(pods)))
 
 
 def _held_claims(gang: Gang, world: World) -> list[Claim]:
     """Claims that are still allocated for the gang's ended pods, and for nobody else."""
     return [
-        claim for claim in world.claims_used_by(gang) if claim.allocation and _is_only_theirs(claim, world)
+        claim for claim in world.claims_used_by(gang) if claim.allocation and _has_no_other_user(claim, world)
     ]
 
 
-def _is_only_theirs(claim: Claim, world: World) -> bool:
+def _has_no_other_user(claim: Claim, world: World) -> bool:
+    """Whether no unfinished pod, and nothing but a pod, still uses the claim."""
     if not claim.reserved_for:
         # Kubernetes frees a claim in the write that removes its last user, so somebody keeps this one.
         return claim.deleting or claim.owner is not None
@@ -90,12 +99,13 @@ def _waiting_on(pods: list[Pod], claims: list[Claim]) -> str:
     return f"The release waits for {len(pods)} pod(s) to end: {pod.name} {state}{where}."
 
 
-def _retry_time(turn: StepContext, release: Release, calendar: RestartCalendar) -> float | None:
-    gang = turn.gang
+def _retry_time(context: StepContext, release: Release, limiter: RestartLimiter) -> float | None:
+    """When the next attempt may begin; None if at once."""
+    gang = context.gang
     if release.cause is Cause.YIELDED:
         # Two gangs that block each other must not come back together.
-        return turn.now + backoff(gang, 1) * (1 + jitter(gang.uid, release.since))
-    ended_by_itself = release.cause is Cause.MEMBER_LOST and turn.status.stranded_at != release.since
+        return context.now + backoff(gang, 1) * (1 + jitter(gang.uid, release.since))
+    ended_by_itself = release.cause is Cause.MEMBER_LOST and context.status.stranded_at != release.since
     if release.cause in _NO_BACKOFF or ended_by_itself:
         return None
-    return calendar.book(gang, turn.now + backoff(gang, turn.status.retries), turn.now)
+    return limiter.reserve(gang, context.now + backoff(gang, context.status.retries), context.now)

@@ -25,7 +25,7 @@ class DeletePods:
 class WarnPods:
     pods: tuple[Pod, ...]
     evict_at: str | None
-    """None takes the warning back."""
+    """The deadline to annotate the pods with; None removes the annotation."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,16 @@ class Announcement:
 
 @dataclass
 class Step:
+    """The outcome of one step. Its effects come first, then the status is stored, then Events are posted."""
+
     status: PodGroupStatus
     effects: list[Effect] = field(default_factory=list)
     announcements: list[Announcement] = field(default_factory=list)
     write_within: float | None = None
     """Seconds that storing the status may wait. None if there is nothing new in it."""
     wake_at: float | None = None
+    """When to step the gang again even if nothing changes."""
     disrupts: bool = False
-    """Pods will be stopped because of this: first prove that the view is current, and save evidence."""
+    """The step stops pods: the runtime first proves that its view is current, and saves evidence."""
     stops_owners: bool = False
     """`status.stopped` is to be filled with the gang's top owners, which takes API calls to find."""

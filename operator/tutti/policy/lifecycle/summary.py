@@ -21,13 +21,13 @@ _DECISIONS = (
 )
 _SOON_SECONDS = 0.001
 _PROGRESS_SECONDS = 1.0
-_WORDING_SECONDS = 5.0
+_MESSAGE_SECONDS = 5.0
 # One admission moves every gang behind it up by one.
 _POSITION_SECONDS = 20.0
 
 
-def count_members(turn: StepContext) -> None:
-    gang, status = turn.gang, turn.status
+def count_members(context: StepContext) -> None:
+    gang, status = context.gang, context.status
     succeeded = len(gang.succeeded) if status.attempt == gang.status.attempt else 0
     members = Members(
         minimum=full_quorum(gang).size,
@@ -36,25 +36,25 @@ def count_members(turn: StepContext) -> None:
         running=len(gang.running),
         succeeded=succeeded if status.phase is Phase.PENDING else max(succeeded, status.members.succeeded),
     )
-    turn.set(members=members)
+    context.set(members=members)
 
 
-def set_conditions(turn: StepContext) -> None:
-    status = turn.status
-    truths = {
+def set_conditions(context: StepContext) -> None:
+    status = context.status
+    values = {
         "Admitted": status.phase in ACTIVE,
         "Whole": status.phase is Phase.RUNNING and status.shortfall is None,
         "Stranded": status.shortfall is not None and status.shortfall.stranded,
     }
     earlier = {condition.type: condition for condition in status.conditions}
-    reason, generation = str(status.reason or status.phase), turn.gang.group.generation
+    reason, generation = str(status.reason or status.phase), context.gang.group.generation
 
     def condition(kind: str, holds: bool) -> Condition:
         old = earlier.get(kind)
         unchanged = old is not None and old.status == str(holds)
         if old and unchanged and (old.reason, old.observed_generation) == (reason, generation):
             return old
-        since = old.last_transition_time if old and unchanged else turn.now
+        since = old.last_transition_time if old and unchanged else context.now
         return Condition(
             type=kind,
             status=str(holds),
@@ -63,11 +63,11 @@ def set_conditions(turn: StepContext) -> None:
             observed_generation=generation,
         )
 
-    turn.set(conditions=tuple(condition(kind, holds) for kind, holds in truths.items()))
+    context.set(conditions=tuple(condition(kind, holds) for kind, holds in values.items()))
 
 
 def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
-    """A decision is stored at once. What only informs can wait, and may be overtaken before it is written."""
+    """Seconds that storing `new` may wait: none for a decision, a few for what only informs."""
 
     def shortfall(status: PodGroupStatus) -> object:
         return status.shortfall and (status.shortfall.since, status.shortfall.stranded)
@@ -84,4 +84,4 @@ def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
     if (stored.members, stored.timeline, stored.usage.gpus) != (new.members, new.timeline, new.usage.gpus):
         return _PROGRESS_SECONDS
     only_position = stored.queue_position != new.queue_position and stored.message == new.message
-    return _POSITION_SECONDS if only_position and (new.queue_position or 0) > 10 else _WORDING_SECONDS
+    return _POSITION_SECONDS if only_position and (new.queue_position or 0) > 10 else _MESSAGE_SECONDS

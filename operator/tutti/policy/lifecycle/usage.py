@@ -26,31 +26,32 @@ def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:
 
 
 @takes_fields_of(Usage)
-def add(turn: StepContext, **amounts: float) -> None:
-    usage = turn.status.usage
-    turn.set(usage=updated(usage, **{name: getattr(usage, name) + by for name, by in amounts.items()}))
+def add(context: StepContext, **amounts: float) -> None:
+    """Add to fields of `status.usage`."""
+    usage = context.status.usage
+    context.set(usage=updated(usage, **{name: getattr(usage, name) + by for name, by in amounts.items()}))
 
 
-def strand(turn: StepContext) -> None:
-    """The shortfall did not end in time: all that was held since its start, and from now on, is stranded."""
-    if shortfall := turn.status.shortfall:
-        add(turn, stranded_gpu_seconds=shortfall.gpu_seconds)
-        turn.set(shortfall=updated(shortfall, stranded=True, gpu_seconds=0.0))
+def mark_stranded(context: StepContext) -> None:
+    """Count as stranded all GPU time of the current shortfall, since its start and from now on."""
+    if shortfall := context.status.shortfall:
+        add(context, stranded_gpu_seconds=shortfall.gpu_seconds)
+        context.set(shortfall=updated(shortfall, stranded=True, gpu_seconds=0.0))
 
 
 def last_checkpoint(pods: Sequence[Pod], now: float) -> float | None:
-    """Often one rank saves for all, so the latest report counts."""
+    """When any of the pods last reported a checkpoint, as one rank often saves for all; None if never."""
     reports = [pod.progress.checkpointed_at for pod in pods if pod.progress.checkpointed_at]
     return min(max(reports), now) if reports else None
 
 
-def lose_work(turn: StepContext, gpus: float) -> float:
+def count_lost_work(context: StepContext, gpus: float) -> float:
     """Count, and return, the GPU time that these GPUs worked since the last checkpoint."""
-    began = turn.reached_at(Stage.COMPUTING) or turn.reached_at(Stage.STARTED)
+    began = context.reached_at(Stage.COMPUTING) or context.reached_at(Stage.STARTED)
     if began is None:
         return 0.0
     # Time below the minimum was no work, and is counted as stranded.
-    ended = turn.status.shortfall.since if turn.status.shortfall else turn.now
-    lost = gpus * max(0.0, ended - max(began, last_checkpoint(turn.gang.pods, turn.now) or began))
-    add(turn, lost_gpu_seconds=lost)
+    ended = context.status.shortfall.since if context.status.shortfall else context.now
+    lost = gpus * max(0.0, ended - max(began, last_checkpoint(context.gang.pods, context.now) or began))
+    add(context, lost_gpu_seconds=lost)
     return lost

@@ -6,49 +6,49 @@ from tutti.model.phases import ACTIVE, FINISHED, Cause, Phase
 from tutti.model.updates import updated
 from tutti.policy.lifecycle import endings
 from tutti.policy.lifecycle.context import StepContext
-from tutti.policy.lifecycle.finished import start_afresh
+from tutti.policy.lifecycle.finished import restart_with_full_retries
 
 _MAX_TOKEN = 128
 
 
 def open_request(group: PodGroup) -> tuple[str, str] | None:
-    """The annotation and token of a request that has not been carried out. Cancelling wins over retrying."""
+    """The annotation and token of a request not yet carried out, or None. Cancel wins over retry."""
     for key in (names.CANCEL_REQUEST, names.RETRY_REQUEST):
         if token := group.annotations.get(key, "")[:_MAX_TOKEN]:
             return None if token == group.status.handled_request else (key, token)
     return None
 
 
-def handle_request(turn: StepContext) -> bool:
-    """Returns whether there was one."""
-    request = open_request(turn.gang.group)
+def handle_request(context: StepContext) -> bool:
+    """Carry out the gang's open request. Returns whether there was one."""
+    request = open_request(context.gang.group)
     if request is None:
         return False
     key, token = request
-    turn.set(handled_request=token)
+    context.set(handled_request=token)
     if key == names.CANCEL_REQUEST:
-        _cancel(turn)
-    elif not (turn.gang.workload and turn.gang.workload.finished):
-        _retry(turn)
+        _cancel(context)
+    elif not (context.gang.workload and context.gang.workload.finished):
+        _retry(context)
     return True
 
 
-def _cancel(turn: StepContext) -> None:
+def _cancel(context: StepContext) -> None:
     message = "It was cancelled on request."
-    if release := turn.status.release:
-        turn.set(release=updated(release, cause=Cause.REQUESTED, message=message, then=Phase.CANCELLED))
-        turn.say(Cause.REQUESTED, message)
-        turn.step.stops_owners = True
-    elif turn.status.phase not in FINISHED:
-        endings.stop(turn, Cause.REQUESTED, message, Phase.CANCELLED)
+    if release := context.status.release:
+        context.set(release=updated(release, cause=Cause.REQUESTED, message=message, then=Phase.CANCELLED))
+        context.set_reason(Cause.REQUESTED, message)
+        context.step.stops_owners = True
+    elif context.status.phase not in FINISHED:
+        endings.stop(context, Cause.REQUESTED, message, Phase.CANCELLED)
 
 
-def _retry(turn: StepContext) -> None:
-    if release := turn.status.release:
-        turn.set(release=updated(release, cause=Cause.REQUESTED, then=Phase.PENDING), retries=0)
-    elif turn.status.phase in ACTIVE:
-        endings.stop(turn, Cause.REQUESTED, "It is restarted on request.", Phase.PENDING)
-    elif turn.status.phase in FINISHED:
-        start_afresh(turn)
+def _retry(context: StepContext) -> None:
+    if release := context.status.release:
+        context.set(release=updated(release, cause=Cause.REQUESTED, then=Phase.PENDING), retries=0)
+    elif context.status.phase in ACTIVE:
+        endings.stop(context, Cause.REQUESTED, "It is restarted on request.", Phase.PENDING)
+    elif context.status.phase in FINISHED:
+        restart_with_full_retries(context)
     else:
-        turn.set(retry_at=None)
+        context.set(retry_at=None)

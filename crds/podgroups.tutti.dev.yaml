@@ -646,3 +646,6 @@ spec:
         - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Admitted'',
             ''Running'']) || self.spec.queue == oldSelf.spec.queue && (self.spec.preemptible || !oldSelf.spec.preemptible)'
           message: an admitted gang cannot change its queue or stop being preemptible; suspend or cancel it first
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .spec.ttlSecondsAfterFinished

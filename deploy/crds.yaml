@@ -645,6 +645,9 @@ spec:
         - message: an admitted gang cannot change its queue or stop being preemptible; suspend or cancel it first
           rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Admitted'',
             ''Running'']) || self.spec.queue == oldSelf.spec.queue && (self.spec.preemptible || !oldSelf.spec.preemptible)'
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .spec.ttlSecondsAfterFinished
     served: true
     storage: true
     subresources:

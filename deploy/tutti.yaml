@@ -1889,6 +1889,58 @@ webhooks:
     service:
       name: tutti
       namespace: tutti-system
+      path: /podgroups
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: oldObject == null || object.?spec != oldObject.?spec
+    name: spec-is-written
+  name: podgroups.tutti.dev
+  objectSelector:
+    matchExpressions:
+    - key: tutti.dev/workload-id
+      operator: DoesNotExist
+  rules:
+  - apiGroups:
+    - tutti.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - podgroups
+  sideEffects: None
+  timeoutSeconds: 2
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /queues
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: oldObject == null || object.?spec != oldObject.?spec
+    name: spec-is-written
+  name: queues.tutti.dev
+  rules:
+  - apiGroups:
+    - tutti.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - queues
+  sideEffects: None
+  timeoutSeconds: 2
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
       path: /check-validating
   failurePolicy: Fail
   matchConditions:

@@ -520,6 +520,56 @@ items:
         && (has(request.options.fieldManager) && request.options.fieldManager.startsWith(''tutti-leader-''))'
     failurePolicy: Fail
     timeoutSeconds: 3
+  - name: podgroups.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /podgroups
+    rules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - podgroups
+    objectSelector:
+      matchExpressions:
+      - key: tutti.dev/workload-id
+        operator: DoesNotExist
+    matchConditions:
+    - name: spec-is-written
+      expression: oldObject == null || object.?spec != oldObject.?spec
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+  - name: queues.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /queues
+    rules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - queues
+    matchConditions:
+    - name: spec-is-written
+      expression: oldObject == null || object.?spec != oldObject.?spec
+    failurePolicy: Ignore
+    timeoutSeconds: 2
   - name: check-validating.tutti.dev
     admissionReviewVersions:
     - v1

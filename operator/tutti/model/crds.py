@@ -37,7 +37,10 @@ def _pod_groups() -> Json:
             "an admitted gang cannot change its queue or stop being preemptible; suspend or cancel it first",
         ),
     )
-    return _definition(POD_GROUPS, schema, columns, shortNames=["gang", "gangs"])
+    definition = _definition(POD_GROUPS, schema, columns, shortNames=["gang", "gangs"])
+    selectable = (".status.phase", ".spec.ttlSecondsAfterFinished")
+    definition["spec"]["versions"][0]["selectableFields"] = [{"jsonPath": path} for path in selectable]
+    return definition
 
 
 def _queues() -> Json:

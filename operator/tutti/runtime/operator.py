@@ -17,17 +17,18 @@ from tutti.cluster.lease import Lease
 from tutti.runtime import startup
 from tutti.runtime.discovery import Kinds
 from tutti.runtime.engine import Engine
+from tutti.runtime.handlers import host
+from tutti.runtime.handlers.registry import Context
 from tutti.runtime.interpreter import tune_interpreter
-from tutti.runtime.kopf_host import Host
 from tutti.runtime.metrics.registry import CONTENT_TYPE, Metrics
 from tutti.runtime.protocol import fence
 from tutti.runtime.settings import Settings
-from tutti.runtime.webhooks import approval, gating, readiness, registration, server, tls
+from tutti.runtime.webhooks import gating, readiness, registration, server, tls
 from tutti.runtime.webhooks.certificates import Certificates
 
 log = structlog.get_logger()
 
-HOOKS = [*gating.HOOKS, *fence.HOOKS, approval.HOOK, *readiness.HOOKS]
+HOOKS = [*gating.HOOKS, *fence.HOOKS, *host.HOOKS, *readiness.HOOKS]
 
 REFRESH_SECONDS = 60
 SECOND_LOOK_SECONDS = 3
@@ -56,7 +57,8 @@ class Operator:
         self._informers, self._metrics, self._tls = Informers(client), Metrics(), tls.Tls()
         self._forwarder = server.Forwarder(self._tls, registration.service_host(settings.namespace))
         self._drain, self._crds_changed = server.Drain(), asyncio.Event()
-        self._kopf = Host(own_client, self._crds_changed.set)
+        self._leading = asyncio.Event()
+        self._kopf = host.Host(Context(self._informers, own_client, self._leading, self._crds_changed.set))
         self._engine: Engine | None = None
         self._serving, self._webhooks_called = asyncio.Event(), asyncio.Event()
         self._stopping, self._hurry = asyncio.Event(), asyncio.Event()
@@ -67,6 +69,7 @@ class Operator:
         self._handle_signals()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._informers.close)
+            stack.push_async_callback(self._kopf.queue.close)
             stack.push_async_callback(self._forwarder.close)
             probes = await server.serve(self._probe_routes(), self._metrics_listeners)
             stack.push_async_callback(probes.cleanup)
@@ -114,9 +117,11 @@ class Operator:
         await _happens(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
         self._engine = Engine(self._informers, self._metrics, self._settings, term)
         self._metrics.set_leader(True)
+        self._leading.set()
         try:
             await self._engine.run()
         finally:
+            self._leading.clear()
             self._engine = None
             self._metrics.set_leader(False)
 
@@ -177,7 +182,7 @@ class Operator:
 
     def _webhook_routes(self) -> list[web.RouteDef]:
         reviews = {**gating.reviews(self._informers), **readiness.REVIEWS}
-        endpoints: dict[str, server.Endpoint] = {approval.HOOK.name: self._kopf.answer}
+        endpoints: dict[str, server.Endpoint] = {hook.name: self._kopf.answer for hook in host.HOOKS}
         endpoints |= {name: partial(server.answer, review) for name, review in reviews.items()}
         endpoints |= {hook.name: partial(self._ask_leader, hook.name) for hook in HOOKS if hook.leader_only}
         return [web.post(f"/{hook.name}", self._drain.watch(endpoints[hook.name])) for hook in HOOKS]

@@ -17,11 +17,10 @@ from tutti.cluster.workloads.paths import dig
 from tutti.model import resources
 from tutti.model.crds import custom_resource_definitions
 from tutti.model.raw import Json, Resource, parse_time
-from tutti.runtime.install.permissions import DEPLOYMENTS, cluster_rules, namespace_rules
+from tutti.runtime.install.permissions import ACCESS_REVIEWS, DEPLOYMENTS, cluster_rules, namespace_rules
 from tutti.runtime.protocol.fence import fence_problem
 from tutti.runtime.startup import LOCAL_NAMESPACE
 from tutti.runtime.webhooks import registration
-from tutti.runtime.webhooks.approval import ACCESS_REVIEWS
 from tutti.runtime.webhooks.readiness import webhook_problem
 
 OWN_ACCESS_REVIEWS = Resource(

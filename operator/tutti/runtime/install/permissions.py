@@ -10,11 +10,13 @@ from tutti.cluster.workloads import catalog
 from tutti.cluster.workloads.adapter import rule
 from tutti.cluster.workloads.kinds import deployment
 from tutti.model import resources as kinds
-from tutti.model.raw import Json
-from tutti.runtime.webhooks.approval import ACCESS_REVIEWS
+from tutti.model.raw import Json, Resource
 from tutti.runtime.webhooks.certificates import SECRET_NAME
 from tutti.runtime.webhooks.registration import KINDS, NAME
 
+ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
+)
 DEPLOYMENTS = deployment.ADAPTER.resource
 READ = ("get", "list", "watch")
 

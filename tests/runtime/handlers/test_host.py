@@ -8,8 +8,9 @@ from tests.support.objects import cluster_role
 from tests.support.waiting import eventually
 from tutti.cluster.client import Client
 from tutti.cluster.workloads.adapter import rule
-from tutti.model.resources import CRDS
-from tutti.runtime import kopf_host
+from tutti.model.resources import CRDS, POD_GROUPS
+from tutti.runtime.handlers import host as kopf_host
+from tutti.runtime.handlers.registry import Context
 
 
 async def test_kopf_starts_again_after_it_gave_up(plane, monkeypatch):
@@ -21,16 +22,15 @@ async def test_kopf_starts_again_after_it_gave_up(plane, monkeypatch):
     monkeypatch.setattr("getpass.getuser", lambda: {}["uid"])
     changed = asyncio.Event()
     async with await Client.connect(str(plane.sandbox.user_kubeconfig("kopf"))) as client:
-        host = kopf_host.Host(client, changed.set)
+        host = kopf_host.Host(Context(None, client, asyncio.Event(), changed.set))
         running = asyncio.create_task(host.run(lambda: None))
         try:
             with capture_logs() as logs:
                 bystander = asyncio.create_task(changed.wait())
                 await eventually(lambda: any("forbidden" in line.get("cause", "").lower() for line in logs))
             assert not bystander.done()
-            await plane.apply(
-                *cluster_role("crds", {"kind": "User", "name": "kopf"}, [rule(CRDS, "list", "watch")])
-            )
+            rules = [rule(kind, "list", "watch") for kind in (CRDS, POD_GROUPS)]
+            await plane.apply(*cluster_role("kopf", {"kind": "User", "name": "kopf"}, rules))
             await eventually(lambda: changed.is_set() and host.dispatch)
         finally:
             running.cancel()

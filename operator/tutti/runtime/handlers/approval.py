@@ -3,45 +3,43 @@
 from collections.abc import Mapping
 from typing import Any
 
+import kopf
+
 from tutti.cluster.client import Client
 from tutti.model import names
-from tutti.model.raw import Json, Resource
+from tutti.model.raw import Json
 from tutti.model.resources import POD_GROUPS, QUEUES
-from tutti.runtime.webhooks.hooks import Hook, Refusal
+from tutti.runtime.handlers.registry import Context, admission
+from tutti.runtime.install.permissions import ACCESS_REVIEWS
 
-ACCESS_REVIEWS = Resource(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
-)
 VERBS = ("approve", "update")
 
 _NEW, _OLD = "object.metadata.?annotations[?key]", "oldObject.metadata.?annotations[?key]"
-HOOK = Hook(
+_APPROVAL_IS_WRITTEN = {
+    "name": "approval-is-written",
+    "expression": f"['{names.APPROVAL}', '{names.APPROVED_BY}'].exists(key, "
+    f"{_NEW}.hasValue() && (oldObject == null || {_NEW} != {_OLD}))",
+}
+
+
+@admission(
     "approval",
+    POD_GROUPS,
     mutating=True,
-    settings={
-        "rules": [
-            {
-                "apiGroups": [POD_GROUPS.group],
-                "apiVersions": [POD_GROUPS.version],
-                "operations": ["CREATE", "UPDATE"],
-                "resources": [POD_GROUPS.plural],
-            }
-        ],
-        "matchConditions": [
-            {
-                "name": "approval-is-written",
-                "expression": f"['{names.APPROVAL}', '{names.APPROVED_BY}'].exists(key, "
-                f"{_NEW}.hasValue() && (oldObject == null || {_NEW} != {_OLD}))",
-            }
-        ],
-        "failurePolicy": "Fail",
-        "timeoutSeconds": 10,
-    },
+    matchConditions=[_APPROVAL_IS_WRITTEN],
+    failurePolicy="Fail",
+    timeoutSeconds=10,
 )
+async def record_approver(
+    context: Context, body: kopf.Body, old: kopf.Body | None, userinfo: Json, patch: kopf.Patch, **_: Any
+) -> None:
+    approver = await _approver(context.client, old or {}, body, userinfo)
+    if approver != body.metadata.annotations.get(names.APPROVED_BY):
+        patch.metadata.annotations[names.APPROVED_BY] = approver
 
 
-async def approver(client: Client, old: Mapping[str, Any], new: Mapping[str, Any], user: Json) -> str | None:
-    """What `APPROVED_BY` has to say after this write, whatever the writer put there."""
+async def _approver(client: Client, old: Mapping[str, Any], new: Mapping[str, Any], user: Json) -> str | None:
+    """The value of `APPROVED_BY` after this write, whatever the writer put there. None removes it."""
     before, after = (group.get("metadata", {}).get("annotations") or {} for group in (old, new))
     if names.APPROVAL not in after:
         return None
@@ -50,7 +48,7 @@ async def approver(client: Client, old: Mapping[str, Any], new: Mapping[str, Any
     queues = {group.get("spec", {}).get("queue") or names.DEFAULT_QUEUE for group in (old, new) if group}
     for queue in sorted(queues):
         if not await _may_approve(client, user, queue):
-            raise Refusal(
+            raise kopf.AdmissionError(
                 f"{user['username']} may not approve evictions from queue {queue}: "
                 f"that takes the verb {' or '.join(VERBS)} on {QUEUES.plural}.{QUEUES.group}/{queue}",
                 code=403,

@@ -1,6 +1,8 @@
-"""Kopf's part: it follows CRDs and reviews Tutti's own kinds, and is restarted whenever it gives up."""
+"""Runs Kopf inside the operator's process, and restarts it when it exits on a lasting API error."""
 
 import asyncio
+import importlib
+import pkgutil
 from collections.abc import AsyncIterator, Callable
 from typing import Any, cast
 
@@ -9,11 +11,11 @@ import kopf
 import structlog
 from aiohttp import web
 
-from tutti.cluster.client import Client
-from tutti.model import names
-from tutti.model.resources import CRDS, POD_GROUPS
-from tutti.runtime.webhooks import approval, server
-from tutti.runtime.webhooks.hooks import Refusal
+from tutti.model.resources import CRDS
+from tutti.runtime import handlers
+from tutti.runtime.handlers.registry import Context, field_selectors, hooks, registry
+from tutti.runtime.handlers.workqueue import WorkQueue
+from tutti.runtime.webhooks import server
 
 log = structlog.get_logger()
 
@@ -23,20 +25,24 @@ RESTART_SECONDS = 2
 # After the last of these Kopf gives up. Short ones, so that it is back soon after an outage.
 REQUEST_BACKOFFS = (1, 2, 4, 4, 4, 4)
 
-# Not Kopf's default registry, which would log in by itself.
-registry = kopf.OperatorRegistry()
+for _module in pkgutil.iter_modules(handlers.__path__):
+    importlib.import_module(f"{handlers.__name__}.{_module.name}")
+HOOKS = tuple(hooks)
+"""The webhooks that Kopf answers, now that importing each module has registered its handlers."""
 
 
 class Host:
     """Runs Kopf beside the rest of the process. Handlers find it as `memo`."""
 
-    def __init__(self, client: Client, crds_changed: Callable[[], None]) -> None:
-        self.client, self.crds_changed = client, crds_changed
+    def __init__(self, context: Context) -> None:
+        self.context, self.client = context, context.client
+        self.queue = WorkQueue(context.leading)
         self.dispatch: kopf.WebhookFn | None = None
+        """Kopf's entry point for admission reviews, or None while Kopf is not running."""
         self.sessions: list[aiohttp.ClientSession] = []
 
     async def run(self, restore_signals: Callable[[], None]) -> None:
-        """`kopf.operator` is of no use here: when it ends, it cancels every task in the loop."""
+        """Run Kopf until cancelled. Not through `kopf.operator`, whose end cancels every task in the loop."""
         while True:
             tasks = await kopf.spawn_tasks(
                 registry=registry, memo=self, clusterwide=True, standalone=True, identity=IDENTITY
@@ -67,13 +73,20 @@ class Host:
     async def prepare(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
+        """The aiohttp middleware through which each of Kopf's requests goes."""
         request.headers.update(await self.client.authorization())
         request.server_hostname = self.client.configuration.tls_server_name
         if request.url.path.endswith(CRDS.path()):
             # Only the fact of a change matters, and training CRDs run to megabytes.
             shape = "PartialObjectMetadata" if "watch" in request.url.query else "PartialObjectMetadataList"
             request.headers["Accept"] = f"application/json;as={shape};g=meta.k8s.io;v=v1"
-        return await send(request)
+        response = await send(request)
+        if response.status == 400 and "fieldSelector" in request.url.query:
+            # Kubernetes 1.30, or a CRD from an earlier version of Tutti, has no selectable fields.
+            response.release()
+            request.url = request.url.without_query_params("fieldSelector")
+            return await send(request)
+        return response
 
 
 @kopf.on.startup(registry=registry)
@@ -86,6 +99,13 @@ async def configure(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> Non
     settings.networking.error_backoffs = REQUEST_BACKOFFS
     settings.networking.connect_timeout = 10
     settings.watching.server_timeout = 300
+    # Kopf removes its finalizer where no handler needs it, and the default one may be another operator's.
+    settings.persistence.finalizer = "tutti.dev/unused"
+    for resource, selectors in field_selectors.items():
+        # The reconcilers of one kind share one watch, so only the terms that all of them give may narrow it.
+        shared = set.intersection(*(set(selector.split(",")) for selector in selectors))
+        if narrowed := ",".join(sorted(shared)):
+            settings.watching.field_selectors[resource.group, resource.version, resource.plural] = narrowed
 
 
 @kopf.on.login(registry=registry)
@@ -106,20 +126,3 @@ async def detach(memo: Any, **_: Any) -> None:
     host.dispatch = None
     while host.sessions:
         await host.sessions.pop().close()
-
-
-@kopf.on.event(CRDS.group, CRDS.version, CRDS.plural, registry=registry)
-async def crd_changed(memo: Any, **_: Any) -> None:
-    cast(Host, memo).crds_changed()
-
-
-@kopf.on.mutate(
-    POD_GROUPS.group, POD_GROUPS.version, POD_GROUPS.plural, id=approval.HOOK.name, registry=registry
-)
-async def stamp_approval(body: kopf.Body, userinfo: Any, patch: kopf.Patch, memo: Any, **more: Any) -> None:
-    try:
-        approver = await approval.approver(cast(Host, memo).client, more.get("old") or {}, body, userinfo)
-    except Refusal as refusal:
-        raise kopf.AdmissionError(str(refusal), code=refusal.code) from refusal
-    if approver != body.metadata.annotations.get(names.APPROVED_BY):
-        patch.metadata.annotations[names.APPROVED_BY] = approver

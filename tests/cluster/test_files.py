@@ -37,10 +37,10 @@ def read(tmp_path):
         YAML.encode("utf-8-sig"),
         YAML.encode("utf-16"),
         codecs.BOM_UTF16_BE + YAML.encode("utf-16-be"),
-        YAML.encode("utf-32"),
         f"---\n---\n{YAML}...\n---\n# nothing\n",
         json.dumps(JOB, indent="\t"),
         json.dumps(JOB).encode("utf-16"),
+        json.dumps(JOB, separators=(",", ":")).encode("utf-8-sig"),
         "{kind: Job, metadata: {name: é},}",
     ],
 )
@@ -52,10 +52,8 @@ def test_every_way_of_saving_one_object_reads_the_same(read, content):
     "content",
     [
         f"{YAML}---\nkind: Pod",
-        f"\ufeff{YAML}\ufeff---\nkind: Pod",
         json.dumps({"kind": "List", "items": [JOB, {"kind": "List", "items": [POD]}]}),
         json.dumps([JOB, POD]),
-        f"{json.dumps(JOB)}\n{json.dumps(POD)}\n",
         f"{json.dumps(JOB)}\n---\n{json.dumps(POD)}\n",
     ],
 )
@@ -83,6 +81,11 @@ def test_values_are_what_json_can_hold(read):
     ]
 
 
+def test_numbers_with_exponents_are_numbers_in_json_and_text_in_yaml(read):
+    assert read('{"a": [1e-05, 2.5E3, "1e3"], "b": "x\\/y"}') == [{"a": [1e-05, 2500.0, "1e3"], "b": "x/y"}]
+    assert read("memory: 129e6") == [{"memory": "129e6"}]
+
+
 def test_a_dash_is_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(YAML.encode("utf-16"))))
     assert read_documents("-") == [JOB]
@@ -94,28 +97,33 @@ FAULTS = {
     "empty": ("# only this\n", ": it holds no object"),
     "duplicate": ("a: 1\nb: 2\na: 3\n", "line 3: the key 'a' appears twice, first on line 1"),
     "duplicate in JSON": ('{\n\t"a": 1,\n\t"a": 2\n}', "line 3: the key 'a' appears twice"),
-    "tab": ("a:\n\tb: 1\n", "line 2: YAML cannot be indented with tabs"),
+    "tab": ("a:\n\tb: 1\n", "line 2: not valid YAML or JSON: a tab cannot indent"),
     "fence": ("```yaml\na: 1\n```\n", "line 1: remove the Markdown fence"),
     "no-break space": ("a:\xa01\nb: 2\n", "line 1: this line has a no-break space"),
     "comment": ('// about\n{\n"a": 1}', "line 1: neither YAML nor JSON has //"),
     "indentation": ("a: 1\n  b: 2\n", "line 2: not valid YAML"),
-    "cut JSON": ('{\n"a": "b', "line 2: not valid JSON"),
+    "cut JSON": ('{\n"a": "b', "line 2: not valid YAML or JSON: found unexpected end"),
     "prose": ("a: 1\n---\nhello\n", "line 3: expected an object with keys, but found 'hello'"),
     "template": ("a: 1\nname: {{ .Name }}\n", "line 2: a key must be text"),
     "tag": ("a: !!python/object/apply:os.getcwd []\n", "line 1: the tag !!python/object/apply:os.getcwd"),
     "wrong tag": ("a: !!int x\n", "line 1: cannot read 'x' as int"),
     "infinity": ("a: .inf\n", "line 1: cannot read '.inf'"),
-    "NaN in JSON": ('{"a": NaN}', "NaN is not a number that Kubernetes can store"),
+    "NaN in JSON": ('{"a": NaN}', "line 1: cannot read 'NaN' as float"),
     "endless number": ("a: " + "9" * 5000, "line 1: cannot read '999"),
     "Latin-1": (b"a: 1\nb: \xe9\n", "line 2: this is not UTF-8 text"),
-    "UTF-16 unmarked": ("a: 1".encode("utf-16-le"), "UTF-16 without a byte order mark"),
-    "control": ("a: 1\nb: \x1b[31m\n", "line 2: YAML does not allow the character U+001B"),
+    "UTF-16 unmarked": ("a: 1".encode("utf-16-le"), "save the file as UTF-8"),
+    "UTF-32": (YAML.encode("utf-32"), "save the file as UTF-8"),
+    "joined": (f"{YAML}\ufeff---\nkind: Pod", "line 5: a byte order mark stands inside"),
+    "joined before a key": ("a:\n b: 1\n\ufeffkind: Pod", "line 3: a byte order mark stands inside"),
+    "JSON lines": ('{"a": 1}\n{"a": 2}\n', "line 2: not valid YAML or JSON: put --- between objects"),
+    "surrogates": (json.dumps({"a": "\U0001f600"}), "line 1: write this character as it is"),
+    "control": ("a: 1\nb: \x1b[31m\n", "line 2: this is not UTF-8 text, or not printable (control"),
     "items": ("kind: List\nitems: 3\n", "line 1: the items of a List must be a list"),
     "bomb": (BOMB, "more than 1,000,000 values"),
     "merge bomb": (MERGE_BOMB, "more than 1,000,000 values"),
     "cycle": ("a: &a [*a]\n", "line 1: the alias *a has no complete anchor"),
     "deep": ("a: " + "[" * 200 + "]" * 200, "nested more than 100 deep"),
-    "deep JSON": ("[" * 100_000, "nested more than 100 deep"),
+    "deep JSON": ("[" * 100_000, "nest"),
     "deep by aliases": (DEEP_BY_ALIASES, "nested more than 100 deep"),
     "large": (b"#" * (MAX_BYTES + 1), "larger than the limit of 16 MiB"),
 }

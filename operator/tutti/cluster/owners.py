@@ -119,14 +119,14 @@ async def resume_all(client: Client) -> None:
 def pods_to_delete(gang: Gang) -> tuple[Pod, ...]:
     """The live pods that stopping `status.stopped` will not remove."""
     removers = [
-        owner
+        (owner, adapter)
         for owner in gang.status.stopped
         if (adapter := adapter_for(owner.api_version, owner.kind)) and adapter.stop_removes_pods
     ]
-    uids = {owner.uid for owner in removers}
+    uids = {owner.uid for owner, _ in removers}
     whole = gang.workload is not None and gang.workload.uid in uids
     # Controllers name what they make after themselves; the Jobs and ReplicaSets in between are not watched.
-    prefixes = tuple(f"{owner.name}-" for owner in removers if owner.kind != "Job")
+    prefixes = tuple(f"{owner.name}-" for owner, adapter in removers if not adapter.owns_pods)
 
     def is_removed(controller: Owner | None) -> bool:
         return controller is not None and (

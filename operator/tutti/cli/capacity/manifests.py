@@ -11,13 +11,12 @@ from pydantic import ValidationError
 
 from tutti.cli.capacity.validation import check_fields, without_nulls
 from tutti.cli.common import Problem
-from tutti.cli.controller_labels import with_controller_labels
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
 from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.catalog import adapter_for
 from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
-from tutti.cluster.workloads.submission import describe
+from tutti.cluster.workloads.submission import describe, with_controller_labels
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, settings_of
 from tutti.model.gang_spec import PodGroupSpec

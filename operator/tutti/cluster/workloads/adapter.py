@@ -54,6 +54,12 @@ class Adapter:
     """The kind of the object that has its pod templates, if it has none itself. Its controller makes it."""
     single_gang: ClassVar[bool] = True
     stop_removes_pods: ClassVar[bool] = True
+    owns_pods: ClassVar[bool] = False
+    """True if its pods are known to name it as their controller. Otherwise they are also matched by name."""
+    name_labels: ClassVar[tuple[str, ...]] = ()
+    """The pod labels in which its controller puts the workload's name. Affinity rules select by them."""
+    role_labels: ClassVar[tuple[str, ...]] = ()
+    """The pod labels in which its controller puts the role."""
     extra_rules: ClassVar[tuple[Json, ...]] = ()
     """RBAC rules that it needs besides reading and patching its own kind."""
 

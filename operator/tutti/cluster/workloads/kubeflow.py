@@ -14,6 +14,8 @@ _SCHEDULING = ("spec", "runPolicy", "schedulingPolicy")
 class KubeflowAdapter(Adapter):
     suspend_path = ("spec", "runPolicy", "suspend")
     endings: ClassVar = {"Succeeded": Phase.SUCCEEDED, "Failed": Phase.FAILED}
+    name_labels = ("training.kubeflow.org/job-name",)
+    role_labels = ("training.kubeflow.org/replica-type",)
     default_workers: ClassVar[int] = 1
 
     def role_at(self, raw: Json, path: Path) -> str:

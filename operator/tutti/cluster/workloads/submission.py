@@ -2,6 +2,7 @@
 
 import copy
 import secrets
+from dataclasses import replace
 
 from tutti.cluster.workloads.adapter import Adapter, Part, label_safe
 from tutti.cluster.workloads.catalog import ADAPTERS, adapter_for, adapter_of_id
@@ -27,7 +28,7 @@ from tutti.model.annotations import (
     settings_of,
 )
 from tutti.model.raw import Json, controller_of
-from tutti.model.workload import Workload
+from tutti.model.workload import RolePlan, Workload
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _ANNOTATIONS, _LABELS = ("metadata", "annotations"), ("metadata", "labels")
@@ -63,6 +64,20 @@ def describe(manifest: Json, namespace: str = "default") -> Workload:
         workload = read_workload(adapter, raw)
     assert workload is not None
     return workload
+
+
+def with_controller_labels(workload: Workload) -> Workload:
+    """The workload, with the labels on its pod templates that its controller will give the pods."""
+    adapter = adapter_for(workload.ref.api_version, workload.ref.kind)
+    assert adapter is not None
+
+    def labelled(role: RolePlan) -> RolePlan:
+        labels = dict.fromkeys(adapter.name_labels, workload.ref.name)
+        labels |= dict.fromkeys(adapter.role_labels, role.name)
+        return replace(role, template=replace(role.template, labels=labels | role.template.labels))
+
+    gangs = tuple(replace(gang, roles=tuple(map(labelled, gang.roles))) for gang in workload.gangs)
+    return replace(workload, gangs=gangs)
 
 
 def job_of_cron_job(raw: Json) -> Json:

@@ -26,6 +26,8 @@ def _count_indexes(text: str) -> int:
 class Job(Adapter):
     resource = Resource("batch/v1", "Job", "jobs")
     slug = "job"
+    owns_pods = True
+    name_labels = ("job-name", "batch.kubernetes.io/job-name")
     # The interim conditions come before the Job's pods are deleted, which would look like lost members.
     endings: ClassVar = {
         "Complete": Phase.SUCCEEDED,

@@ -18,6 +18,8 @@ BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"
 class JobSet(Adapter):
     resource = Resource("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
     slug = "jobset"
+    name_labels = ("jobset.sigs.k8s.io/jobset-name",)
+    role_labels = ("jobset.sigs.k8s.io/replicatedjob-name",)
     template_patterns = (("spec", "replicatedJobs", EACH, "template", "spec", "template"),)
     endings: ClassVar = {"Completed": Phase.SUCCEEDED, "Failed": Phase.FAILED}
 

@@ -17,6 +17,7 @@ _GROUP = ("spec", "leaderWorkerTemplate")
 class LeaderWorkerSet(ScalingAdapter):
     resource = Resource("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets")
     slug = "lws"
+    name_labels = ("leaderworkerset.sigs.k8s.io/name",)
     template_patterns = ((*_GROUP, "leaderTemplate"), (*_GROUP, "workerTemplate"))
     single_gang = False
 

@@ -11,6 +11,7 @@ from tutti.model.raw import Json, Resource
 class MpiJob(KubeflowAdapter):
     resource = Resource("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
     slug = "mpijob"
+    role_labels = ("training.kubeflow.org/job-role",)
     template_patterns = (("spec", "mpiReplicaSpecs", EACH_VALUE, "template"),)
     default_workers = 0
 

@@ -15,6 +15,7 @@ def cluster_templates(root: Path) -> tuple[Path, ...]:
 class RayCluster(Adapter):
     resource = Resource("ray.io/v1", "RayCluster", "rayclusters")
     slug = "raycluster"
+    name_labels: ClassVar[tuple[str, ...]] = ("ray.io/cluster",)
     root: ClassVar[Path] = ("spec",)
     template_patterns = cluster_templates(root)
     starts_at_min_replicas: ClassVar[bool] = True

@@ -16,6 +16,7 @@ _SUBMITTER = ("spec", "submitterPodTemplate")
 class RayJob(RayCluster):
     resource = Resource("ray.io/v1", "RayJob", "rayjobs")
     slug = "rayjob"
+    name_labels = ()  # Its cluster gets a generated name.
     root = ("spec", "rayClusterSpec")
     template_patterns = (*cluster_templates(root), _SUBMITTER)
     # KubeRay submits the job only once every desired pod runs, with or without the autoscaler.

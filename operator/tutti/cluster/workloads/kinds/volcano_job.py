@@ -21,6 +21,9 @@ _RETRIES = ("status", "retryCount")
 class VolcanoJob(Adapter):
     resource = Resource("batch.volcano.sh/v1alpha1", "Job", "jobs")
     slug = "vcjob"
+    owns_pods = True
+    name_labels = ("volcano.sh/job-name",)
+    role_labels = ("volcano.sh/task-spec",)
     template_patterns = (("spec", "tasks", EACH, "template"),)
     phase_path = ("status", "state", "phase")
     endings: ClassVar = {

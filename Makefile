@@ -27,7 +27,7 @@ demo: $(INSTALLED) ## Watch one job meet too few GPUs, without Tutti and with it
 	$(BIN)/tutti demo
 
 test: $(INSTALLED) ## Run the tests on a real control plane; ARGS are passed to pytest
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(SELECT) $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --random-order $(SELECT) $(ARGS)
 ifneq ($(SELECT),)
 	@printf '\n*** NOT RUN: the tests marked: %s\n' "$(strip $(LACKING))"
 	@printf '*** "prometheus" needs promtool on PATH, and "browser" needs chromium.\n'

@@ -1,4 +1,6 @@
-"""Two replicas under the chart's own objects: failover, an outage, and uninstalling. In this order."""
+"""Two replicas under the chart's own objects: failover, an outage, and uninstalling."""
+
+from contextlib import asynccontextmanager
 
 import pytest
 import yaml
@@ -19,17 +21,36 @@ from tutti.sandbox.core import Sandbox
 SLICE = {"driver": "gpu.nvidia.com", "pool": "node-0", "request": "gpu"}
 
 
-@pytest.fixture(scope="module")
-async def installed():
+@asynccontextmanager
+async def install():
     async with Sandbox() as sandbox, Installation.open(sandbox) as installation:
         yield Stage(sandbox, installation)
 
 
+@pytest.fixture(scope="module")
+async def installed():
+    async with install() as stage:
+        yield stage
+
+
 @pytest.fixture
 async def cluster(installed):
-    async with installed.test(operator=True) as view:
-        yield view
+    """The shared installation. A replica that a test took out of service is started again for the next."""
+    replicas = list(installed.operator.replicas)
+    try:
+        async with installed.test(operator=True) as view:
+            yield view
+    finally:
+        installed.operator.replicas = replicas
     print(installed.operator.log())
+
+
+@pytest.fixture
+async def disposable():
+    """An installation that the test may remove."""
+    async with install() as stage, stage.test(operator=True) as view:
+        yield view
+        print(stage.operator.log())
 
 
 async def admits_and_holds(cluster, name):
@@ -72,7 +93,8 @@ async def test_a_standby_serves_the_webhooks_and_takes_over_from_a_leader_that_s
     assert not cluster.recorder.deleted("first")
 
 
-async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothing_waiting(cluster):
+async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothing_waiting(disposable):
+    cluster = disposable
     cancelled, waiting = gang_job("cancelled", 1, template="gpu"), gang_job("waiting", 3, template="gpu")
     theirs = {"name": "example.com/other"}
     await cluster.apply(*dra_nodes(1, 2), cancelled, waiting, claim("shared"))

@@ -140,9 +140,6 @@ class ControlPlane:
         )
         await program.wait_until(lambda: answers(f"{self.server}/readyz", self._tls))
 
-    def stop_api_server(self) -> None:
-        self.programs["kube-apiserver"].kill()
-
     async def restart_api_server(self) -> None:
         await self.start_api_server()
 

@@ -97,7 +97,7 @@ def _parse(content: bytes) -> list[tuple[int, object]]:
         raise _Fault(f"not valid YAML or JSON: {cause}", line) from error
 
 
-class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
     """Builds only what JSON can hold, within the limits. Keys, dates and times such as `12:30` are text.
 
     The composer is PyYAML's Python one, so that a limit is met before any alias is expanded, and before
@@ -111,8 +111,8 @@ class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
         self._anchored: dict[str, tuple[int, int]] = {}
         self._in_braces = False
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
-        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        event: Any = self.peek_event()
         line, is_alias = event.start_mark.line + 1, isinstance(event, yaml.AliasEvent)
         if parent is None:
             self._anchored, self._in_braces = {}, getattr(event, "flow_style", False)
@@ -149,7 +149,7 @@ class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
         return node
 
     def construct_document(self, node: yaml.Node) -> tuple[int, object]:
-        return node.start_mark.line + 1, super().construct_document(node)  # type: ignore[no-untyped-call]
+        return node.start_mark.line + 1, super().construct_document(node)
 
     def _construct_scalar(self, node: yaml.ScalarNode) -> object:
         text, kind = self.construct_scalar(node), node.tag.removeprefix(_TAG)

@@ -150,7 +150,7 @@ async def find_group(client: "Client", name: str, namespace: str | None) -> "Pod
 
 
 def _silence_libraries() -> None:
-    """Libraries log with tracebacks, and to standard output. A command says itself what went wrong."""
+    """Turn off libraries' logs, which have tracebacks and go to standard output."""
     import logging
 
     import structlog

@@ -36,7 +36,7 @@ class Commands(TyperGroup):
 
 
 def give_up(error: Exception) -> NoReturn:
-    """Left to Python, an unforeseen error would exit with 1, which from `fit` and `doctor` means no."""
+    """Report an unforeseen error and exit with 2. Python's own 1 means no, from `fit` and `doctor`."""
     import traceback
 
     from tutti.cli.output import cut, note
@@ -53,12 +53,12 @@ def give_up(error: Exception) -> NoReturn:
 
 
 def _discard_output() -> None:
-    """Without this, Python would complain as it flushes at exit."""
+    """Discard standard output, so that Python does not complain as it flushes at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def command_first(args: list[str]) -> list[str]:
-    """kubectl takes its options before the command too: `tutti -n ml list` means `tutti list -n ml`."""
+    """Move the command before its options: as in kubectl, `tutti -n ml list` means `tutti list -n ml`."""
     index = 0
     while index < len(args):
         word = args[index]

@@ -12,7 +12,7 @@ PLUGIN_FIX = "install it or log in again, until kubectl works"
 
 
 def diagnose(given: str | None, context: str | None) -> str | None:
-    """For a kubeconfig that could not be loaded. None if the library's own words must do."""
+    """Why a kubeconfig could not be loaded, or None if the library's own words must do."""
     listed = given or os.environ.get("KUBECONFIG") or "~/.kube/config"
     paths = [Path(os.path.expanduser(each)) for each in listed.split(os.pathsep) if each]
     configs = []
@@ -33,7 +33,7 @@ def diagnose(given: str | None, context: str | None) -> str | None:
 
 @contextmanager
 def complaints() -> Iterator[list[str]]:
-    """If a credential plugin fails, the library logs that and goes on as the anonymous user."""
+    """Collect the errors of credential plugins, which the library only logs before going on anonymously."""
     heard: list[str] = []
 
     class Listener(logging.Handler):

@@ -54,7 +54,7 @@ def heading(title: str) -> None:
 
 
 def show(lines: Iterable[Text]) -> None:
-    """Colour goes only to a terminal, and not under NO_COLOR. Lines are never wrapped or cut."""
+    """Print lines, never wrapped or cut. Colour goes only to a terminal, and not under NO_COLOR."""
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if console.is_terminal and not console.no_color:
         with console.capture() as captured:
@@ -108,7 +108,7 @@ def write(text: str) -> None:
 
 
 def note(text: str) -> None:
-    """A remark for a person, which stays out of a pipe."""
+    """Print a remark for a person on standard error, so that it stays out of a pipe."""
     print(clean(text), file=sys.stderr)
 
 
@@ -117,7 +117,7 @@ def plural(count: float, noun: str) -> str:
 
 
 def some(names: Sequence[str], limit: int = 4) -> str:
-    """`a, b, c and 7 more`."""
+    """The first few names, as in `a, b, c and 7 more`."""
     shown = ", ".join(names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
 
@@ -132,6 +132,6 @@ def can_print(characters: str) -> bool:
 
 
 def cut(text: str, length: int) -> str:
-    """With its middle left out, if it is too long."""
+    """The text, with its middle left out if it is too long."""
     half = (length - 5) // 2
     return text if len(text) <= length else f"{text[:half]} ... {text[-half:]}"

@@ -55,7 +55,7 @@ class Client:
 
         self.configuration = configuration
         self.namespace = namespace
-        """The context's or the service account's own namespace."""
+        """The namespace of the kubeconfig's context, or of the service account."""
         self.may_write: Callable[[], bool] = lambda: True
         """Asked just before each write is sent, so that a deposed leader's queued writes go nowhere."""
         self.server: str = configuration.host.rstrip("/")

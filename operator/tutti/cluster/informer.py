@@ -23,13 +23,15 @@ LONGEST_RETRY_SECONDS = 2.0
 
 
 @dataclass(slots=True)
-class _Row(Generic[V]):
+class _Stored(Generic[V]):
     uid: str
     version: int
     value: V | None
 
 
 class Informer(Generic[V]):
+    """A cache of one kind, by namespace and name. `run` keeps it current, and tells the `listeners`."""
+
     def __init__(self, resource: Resource, parse: Callable[[Json], V | None], **params: str) -> None:
         """`parse` may return None for an object of no interest. `params` narrow the list and the watch."""
         self.resource = resource
@@ -39,25 +41,25 @@ class Informer(Generic[V]):
         """Set once everything has been listed."""
         self.connected = False
         self.problem = ""
-        """Why the table is not connected."""
+        """Why the informer is not connected; empty while it is."""
         self.version = 0
-        """How far the watch has come. Writes that are shown early through `observe` do not move it."""
+        """The resourceVersion that the watch has reached. `observe` does not move it."""
         self.parse, self._params = parse, params
-        self._rows: dict[tuple[str, str], _Row[V]] = {}
+        self._store: dict[tuple[str, str], _Stored[V]] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
 
     def get(self, namespace: str, name: str) -> V | None:
-        """The namespace is "" for a cluster-scoped kind."""
-        row = self._rows.get((namespace, name))
-        return row.value if row else None
+        """The cached value, or None if there is none. The namespace is "" for a cluster-scoped kind."""
+        stored = self._store.get((namespace, name))
+        return stored.value if stored else None
 
     @property
     def empty(self) -> bool:
-        return not self._rows
+        return not self._store
 
     def values(self) -> list[V]:
-        return [row.value for row in self._rows.values() if row.value is not None]
+        return [stored.value for stored in self._store.values() if stored.value is not None]
 
     def observe(self, raw: Json) -> None:
         """Take in the answer to a write, so that the writer does not act on what it has just replaced."""
@@ -81,8 +83,8 @@ class Informer(Generic[V]):
             for raw in page.items:
                 listed.add(_key(raw))
                 self._put({"apiVersion": self.resource.api_version, "kind": self.resource.kind, **raw})
-        for key, row in list(self._rows.items()):
-            if key not in listed and row.version <= version:
+        for key, stored in list(self._store.items()):
+            if key not in listed and stored.version <= version:
                 self._drop(key)
         self._advance(version)
         self.synced.set()
@@ -109,8 +111,8 @@ class Informer(Generic[V]):
                 delay = min(delay * 2, LONGEST_RETRY_SECONDS)
 
     def clear(self) -> None:
-        """The API no longer serves the kind."""
-        for key in list(self._rows):
+        """Drop every object, because the API no longer serves the kind."""
+        for key in list(self._store):
             self._drop(key)
         self.synced.set()
 
@@ -138,9 +140,13 @@ class Informer(Generic[V]):
 
     def _handle(self, change: str, raw: Json) -> None:
         if change == "DELETED":
-            row = self._rows.get(_key(raw))
+            stored = self._store.get(_key(raw))
             self._remember_deletion(raw["metadata"]["uid"])
-            if row and row.uid == raw["metadata"]["uid"] and row.version <= version_of(raw["metadata"]):
+            if (
+                stored
+                and stored.uid == raw["metadata"]["uid"]
+                and stored.version <= version_of(raw["metadata"])
+            ):
                 self._drop(_key(raw))
         elif change != "BOOKMARK":
             self._put(raw)
@@ -148,13 +154,13 @@ class Informer(Generic[V]):
 
     def _put(self, raw: Json) -> None:
         key, uid, version = _key(raw), raw["metadata"]["uid"], version_of(raw["metadata"])
-        row = self._rows.get(key)
-        if row and row.version >= version:
+        stored = self._store.get(key)
+        if stored and stored.version >= version:
             return
-        if row and row.uid != uid:
+        if stored and stored.uid != uid:
             self._drop(key)
-            row = None
-        old = row.value if row else None
+            stored = None
+        old = stored.value if stored else None
         try:
             new = self.parse(raw)
         except Exception:
@@ -162,14 +168,14 @@ class Informer(Generic[V]):
             log.exception("object cannot be read", kind=self.resource.kind, namespace=key[0], name=key[1])
             new = old
         unchanged = new == old
-        self._rows[key] = _Row(uid, version, old if unchanged else new)
+        self._store[key] = _Stored(uid, version, old if unchanged else new)
         if not unchanged:
             self._notify(old, new)
 
     def _drop(self, key: tuple[str, str]) -> None:
-        row = self._rows.pop(key)
-        if row.value is not None:
-            self._notify(row.value, None)
+        stored = self._store.pop(key)
+        if stored.value is not None:
+            self._notify(stored.value, None)
 
     def _notify(self, old: V | None, new: V | None) -> None:
         for listener in self.listeners:
@@ -184,10 +190,10 @@ class Informer(Generic[V]):
             self._deleted.popitem(last=False)
 
     def _forget_versions(self) -> None:
-        """The cluster was restored to an earlier state, so lower versions are the newer ones."""
+        """Reset the stored versions after a restore from backup, when lower versions are the newer ones."""
         self.version = 0
-        for row in self._rows.values():
-            row.version = 0
+        for stored in self._store.values():
+            stored.version = 0
 
     def _advance(self, version: int) -> None:
         self.version = version

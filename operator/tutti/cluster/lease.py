@@ -29,7 +29,7 @@ class Timing:
 
 
 class Lease:
-    """Time is measured on each replica's own monotonic clock, so clocks need not agree."""
+    """Leader election. Each replica measures time on its own monotonic clock, so clocks need not agree."""
 
     def __init__(
         self, client: Client, namespace: str, identity: str, timing: Timing | None = None, seize: bool = False
@@ -39,7 +39,7 @@ class Lease:
         self.holder = ""
         """Who held the Lease when it was last seen."""
         self.problem = ""
-        """Why it could not be read or written since."""
+        """Why the Lease could not be read or written since."""
         self._client, self._namespace, self._timing = client, namespace, timing or Timing()
         self._path = LEASES.path(namespace, LEASE_NAME)
         self._seize = seize
@@ -47,7 +47,7 @@ class Lease:
         self._changed_at = self._valid_until = -math.inf
 
     def held(self) -> bool:
-        """Reads the clock, so it is already false when a frozen process wakes."""
+        """Whether this replica may write now. The clock decides, so a frozen process wakes to False."""
         return time.monotonic() < self._valid_until
 
     async def acquire(self) -> None:

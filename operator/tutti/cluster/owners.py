@@ -41,7 +41,7 @@ async def find_owners(client: Client, gang: Gang) -> tuple[StoppedOwner, ...]:
 
 
 async def stop(client: Client, namespace: str, owner: StoppedOwner) -> None:
-    """Stop it and mark it as stopped by Tutti, unless it is finished or somebody has stopped it already."""
+    """Stop a workload and mark it as stopped by Tutti, unless it is finished or stopped already."""
 
     async def change(adapter: Adapter, raw: Json) -> None:
         if not adapter.finished(raw) and "deletionTimestamp" not in raw["metadata"]:
@@ -51,7 +51,7 @@ async def stop(client: Client, namespace: str, owner: StoppedOwner) -> None:
 
 
 async def resume(client: Client, namespace: str, owner: StoppedOwner) -> None:
-    """Resume it if it is Tutti that stopped it."""
+    """Resume a workload, if Tutti stopped it."""
 
     async def change(adapter: Adapter, raw: Json) -> None:
         if names.STOPPED in annotations_of(raw):
@@ -61,7 +61,7 @@ async def resume(client: Client, namespace: str, owner: StoppedOwner) -> None:
 
 
 async def give_up(client: Client, namespace: str, owner: StoppedOwner) -> None:
-    """Its gang is cancelled: end it, if Tutti stopped it and leaving it so would do harm."""
+    """End a cancelled gang's workload, if Tutti stopped it and leaving it so would do harm."""
 
     async def change(adapter: Adapter, raw: Json) -> None:
         if names.STOPPED in annotations_of(raw):
@@ -71,7 +71,7 @@ async def give_up(client: Client, namespace: str, owner: StoppedOwner) -> None:
 
 
 async def stopped_in(client: Client, namespace: str) -> list[tuple[tuple[str, str | None], StoppedOwner]]:
-    """What Tutti has stopped there, each with the name and workload-id of the gang that it makes pods for."""
+    """The workloads that Tutti has stopped in a namespace, each with its gang's name and workload-id."""
     found = []
     for adapter in ADAPTERS:
         with suppress(ApiError):  # Most kinds are not installed, and a broken one must not hide the others.
@@ -92,7 +92,7 @@ def _as_stopped(adapter: Adapter, raw: Json) -> StoppedOwner:
 
 
 async def ending_of(client: Client, namespace: str, owner: StoppedOwner) -> Phase | None:
-    """Succeeded or Failed, if it will never make pods again."""
+    """Succeeded or Failed if the workload will never make pods again, and otherwise None."""
     adapter = adapter_for(owner.api_version, owner.kind)
     raw = await fetch(client, namespace, owner)
     return adapter.finished(raw) if adapter and raw else None
@@ -170,7 +170,7 @@ async def record_outcome(client: Client, workload: Workload, gang_name: str, pha
 
 
 async def fetch(client: Client, namespace: str, owner: Owner | StoppedOwner) -> Json | None:
-    """The object that a reference means, if Tutti knows its kind and it still has that UID."""
+    """The object that a reference means. None if Tutti does not know its kind, or that UID is gone."""
     resource = _resource_of(owner)
     raw = await client.get(resource.path(namespace, owner.name)) if resource else None
     return raw if raw and raw["metadata"]["uid"] == owner.uid else None
@@ -185,7 +185,8 @@ def _resource_of(owner: Owner | StoppedOwner) -> Resource | None:
 
 
 def _derived_from(gang: Gang) -> Workload | None:
-    """A tenant can write any owner reference on a PodGroup, so the workload must name the gang too."""
+    """The workload that the PodGroup was derived from, or None. A tenant can write any owner reference on a
+    PodGroup, so the workload must name the gang too."""
     workload = gang.workload
     if workload and not workload.adopted and workload.id == gang.group.labels.get(names.WORKLOAD_ID):
         return workload if any(plan.name == gang.group.name for plan in workload.gangs) else None
@@ -193,7 +194,8 @@ def _derived_from(gang: Gang) -> Workload | None:
 
 
 async def _top_owner(client: Client, gang: Gang, controller: Owner) -> Owner | None:
-    """Only the topmost workload can be stopped: it would resume any below it."""
+    """The topmost workload above a pod's controller, or None if there is none that may be stopped. Stopping a
+    lower one is no use: the one above would resume it."""
     top: tuple[Adapter, Owner, Json] | None = None
     owner: Owner | None = controller
     for _ in range(LONGEST_CHAIN):
@@ -210,7 +212,7 @@ async def _top_owner(client: Client, gang: Gang, controller: Owner) -> Owner | N
 
 
 def _names_only(adapter: Adapter, raw: Json, gang: Gang) -> bool:
-    """Whether it puts its pods in this gang, and none in another, which stopping it would kill."""
+    """Whether the workload puts its pods in this gang, and none in another, which a stop would kill."""
     return _gangs_named_by(adapter, raw) == {(gang.group.name, gang.group.labels.get(names.WORKLOAD_ID))}
 
 
@@ -240,7 +242,7 @@ async def _update(
 
 
 async def _retry_conflicts(attempt: Callable[[], Awaitable[None]]) -> None:
-    """A busy controller writes its status often, so a guarded write may have to be tried again."""
+    """Repeat a guarded write that meets a conflict, because a busy controller writes its status often."""
     for left in reversed(range(CONFLICT_ATTEMPTS)):
         try:
             await attempt()

@@ -8,11 +8,13 @@ LONGEST_DELAY_SECONDS = 15.0
 
 
 class WriteThrottle:
+    """Delays informational writes until no member has been started for a moment."""
+
     def __init__(self) -> None:
         self._until = 0.0
 
     def note(self) -> None:
-        """A member has just been created, held, released or bound."""
+        """Record that a member has just been created, held, ungated or bound."""
         self._until = time.monotonic() + LULL_SECONDS
 
     async def give_way(self, due: float) -> None:

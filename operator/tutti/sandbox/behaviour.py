@@ -4,26 +4,23 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tutti.cluster.workloads.catalog import ADAPTERS
 from tutti.model.duration import parse_duration
 from tutti.model.raw import Json, controller_of
 from tutti.sandbox.pod_status import Stage
 
 PREFIX = "sandbox.tutti.dev/"
-INDEX_LABELS = (
-    "batch.kubernetes.io/job-completion-index",
-    "apps.kubernetes.io/pod-index",
-    "training.kubeflow.org/replica-index",
-)
+INDEX_LABELS = sorted({adapter.index_label for adapter in ADAPTERS if adapter.index_label})
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """By default a pod starts at once and runs until it is deleted."""
+    """How one simulated pod fares. By default it starts at once and runs until it is deleted."""
 
     start_after: float = 0
     run_for: float | None = None
     exit_code: int = 0
-    """With which it ends after `run_for` seconds."""
+    """The code with which the pod exits after `run_for` seconds."""
     stall: Stage | None = None
     reject: str | None = None
     """The reason that the kubelet gives for refusing the pod, such as `OutOfcpu`."""
@@ -32,7 +29,7 @@ class Behaviour:
 
 
 def index_of(pod: Json) -> int | None:
-    """The pod's number within its workload, if it has one."""
+    """The pod's index within its workload, or None if it has none."""
     labels = pod["metadata"].get("labels") or {}
     return next((int(labels[key]) for key in INDEX_LABELS if labels.get(key, "").isdecimal()), None)
 
@@ -73,7 +70,8 @@ class Annotations:
         self._faults: Counter[tuple[str, int | None]] = Counter()
 
     def behaviour(self, pod: Json) -> Behaviour:
-        """Raises ValueError, naming the annotation, if one cannot be read."""
+        """The behaviour that a pod's annotations ask for. Raises ValueError, naming one that is
+        unreadable."""
         asked = _read(pod["metadata"].get("annotations") or {})
         start_after, run_for = asked.get("start-after", 0), asked.get("run-for")
         if not self._is_faulty(pod, asked):

@@ -30,7 +30,7 @@ class Sandbox:
     workspace: Workspace
     plane: ControlPlane
     kubeconfig: Path
-    """An administrator's."""
+    """An administrator's kubeconfig."""
     client: Client
     kubelet: Kubelet
 
@@ -77,7 +77,7 @@ class Sandbox:
         return stored
 
     async def add_fleet(self, fleet: Fleet, namespace: str = "default") -> None:
-        """Add its nodes and devices, and put its claim templates in `namespace`."""
+        """Add a fleet's nodes and devices, and put its claim templates in `namespace`."""
         if missing := [gate for gate in fleet.feature_gates if not self.options.feature_gates.get(gate)]:
             raise SandboxError(f"this fleet needs the feature gate {', '.join(missing)}")
         await self.apply(*fleet_objects(fleet, namespace))
@@ -145,11 +145,11 @@ class Sandbox:
         return result.stdout
 
     def user_kubeconfig(self, name: str, groups: Sequence[str] = (), namespace: str = "default") -> Path:
-        """For a user who has only the rights that RBAC objects give."""
+        """A kubeconfig for a user who has only the rights that RBAC objects give."""
         return self._kubeconfig(self.plane.authority.user(name, groups), namespace)
 
     async def service_account_kubeconfig(self, namespace: str, name: str, pod: Json | None = None) -> Path:
-        """For an existing ServiceAccount. With `pod`, the token is bound to it, as a mounted one is."""
+        """A kubeconfig for an existing ServiceAccount. With `pod`, the token is bound to that pod."""
         spec: Json = {"expirationSeconds": TOKEN_SECONDS}
         if pod:
             bound = {key: pod["metadata"][key] for key in ("name", "uid")}

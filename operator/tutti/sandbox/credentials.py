@@ -34,7 +34,7 @@ def _subject(name: str, groups: Sequence[str] = ()) -> x509.Name:
 
 
 class Authority:
-    """Its key stays in memory, so nothing on disk can mint an identity."""
+    """A certificate authority whose key stays in memory, so that nothing on disk can mint an identity."""
 
     def __init__(self, certificate_path: Path) -> None:
         self._key = new_key()

@@ -26,7 +26,7 @@ class Follower:
     ) -> None:
         """`on_change` gets each new state of an object, and whether the object is gone."""
         self.objects: dict[str, Json] = {}
-        """Those that exist, by UID."""
+        """The objects that exist, by UID."""
         self._client, self._path, self._on_change = client, resource.path(namespace), on_change
         self._selectors = selectors
         self._version = ""

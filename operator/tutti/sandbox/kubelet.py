@@ -119,7 +119,7 @@ class Kubelet:
         while uid in self._lives and self.hold_termination(pod):
             await asyncio.sleep(0.1)
         await self._report(pod, life, partial(pod_status.finished, exit_code=SIGTERM_EXIT_CODE))
-        await _insist(lambda: self._client.delete(_path(pod), uid, gracePeriodSeconds=0))
+        await _retry_transient(lambda: self._client.delete(_path(pod), uid, gracePeriodSeconds=0))
 
     async def _report(self, pod: Json, life: _Life, reporter: Reporter) -> None:
         uid = pod["metadata"]["uid"]
@@ -132,7 +132,7 @@ class Kubelet:
             patch = {"metadata": {"uid": uid}, "status": report.status}
             for reason, message in report.warnings:
                 await self._warn(pod, reason, message)
-            await _insist(lambda: self._client.patch(_path(pod, "status"), patch, STRATEGIC))
+            await _retry_transient(lambda: self._client.patch(_path(pod, "status"), patch, STRATEGIC))
 
     async def _warn(self, pod: Json, reason: str, message: str) -> None:
         metadata, now = pod["metadata"], format_time(time.time())
@@ -148,14 +148,14 @@ class Kubelet:
             "firstTimestamp": now,
             "lastTimestamp": now,
         }
-        await _insist(lambda: self._client.create(EVENTS, event))
+        await _retry_transient(lambda: self._client.create(EVENTS, event))
 
 
 def _path(pod: Json, subresource: str = "") -> str:
     return PODS.path(pod["metadata"]["namespace"], pod["metadata"]["name"], subresource)
 
 
-async def _insist(write: Callable[[], Awaitable[object]]) -> None:
+async def _retry_transient(write: Callable[[], Awaitable[object]]) -> None:
     """Write through an outage. A pod or namespace that is gone, going or replaced needs no write."""
     while True:
         try:

@@ -54,7 +54,7 @@ class LocalOperator:
             self.program.process.send_signal(number)
 
     async def stop(self) -> int | None:
-        """Send SIGTERM, and return the exit status."""
+        """Send SIGTERM and return the exit status, or None if the operator was never started."""
         self.send(signal.SIGTERM)
         while self.running:
             await asyncio.sleep(0.05)

@@ -116,7 +116,7 @@ class ControlPlane:
         await program.wait_until(lambda: answers(f"{url}/health", self._etcd_tls))
 
     async def start_api_server(self) -> None:
-        """Start it, or kill it and start it again at the same address."""
+        """Start the API server, or kill it and start it again at the same address."""
         program = self._spawn(
             "kube-apiserver",
             f"--etcd-servers=https://127.0.0.1:{self._etcd_port}",
@@ -144,7 +144,8 @@ class ControlPlane:
         await self.start_api_server()
 
     async def restart_controller_manager(self) -> None:
-        """(Re)start it. Its garbage collector then knows new CRDs at once, and not up to 30 s later."""
+        """(Re)start the controller manager. Its garbage collector then knows new CRDs at once, not in 30
+        s."""
         self._spawn(
             "kube-controller-manager",
             f"--kubeconfig={self._identity('kube-controller-manager')}",
@@ -161,7 +162,7 @@ class ControlPlane:
         )
 
     async def restart_scheduler(self) -> None:
-        """(Re)start it, and wait until it has read the cluster."""
+        """(Re)start the scheduler, and wait until it has read the cluster."""
         qps = self._options.scheduler_qps
         connection = {"kubeconfig": str(self._identity("kube-scheduler")), "qps": qps, "burst": 2 * qps}
         config = {
@@ -201,7 +202,7 @@ def _serving(port: int) -> list[str]:
 
 
 def _etcd_architecture() -> dict[str, str]:
-    """etcd 3.4 starts on Arm only when told to."""
+    """The environment that lets etcd 3.4 start on Arm."""
     return {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() in ("aarch64", "arm64") else {}
 
 

@@ -16,6 +16,7 @@ class Sweep(Adapter):
     resource = Resource("example.com/v1", "Sweep", "sweeps")
     slug = "sweep"
     template_patterns = (("spec", "trial"),)
+    index_label = "example.com/trial"
     name_labels = ("example.com/sweep",)
 
     def parts(self, raw):
@@ -36,10 +37,12 @@ from tools.generate import definitions
 from tutti.cli.doctor import surroundings
 from tutti.cluster import owners
 from tutti.runtime import discovery
+from tutti.sandbox.behaviour import index_of
 
 print(json.dumps({
     "chart": {path.name: text for path, text in definitions().items()},
     "catalogs": [[a.slug for a in module.ADAPTERS] for module in (discovery, owners, surroundings)],
+    "index": index_of({"metadata": {"labels": {"example.com/trial": "3"}}}),
     "fit": [invoke("fit", "--fleet", sys.argv[2], "-f", name, code=None).code for name in sys.argv[3:]],
 }))
 """
@@ -69,6 +72,7 @@ def test_a_kind_in_one_new_file_is_known_everywhere(tmp_path):
     seen = json.loads(result.stdout)
 
     assert seen["fit"] == [0, 1]
+    assert seen["index"] == 3
     assert all("sweep" in slugs for slugs in seen["catalogs"])
     for name in ("rules.yaml", "webhooks.yaml", "policies.yaml"):
         assert "sweeps" in seen["chart"][name], name

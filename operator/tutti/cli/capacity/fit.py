@@ -1,4 +1,4 @@
-"""`tutti fit`: puts a manifest's gangs to the scheduler, in a world that is only a copy."""
+"""`tutti fit`: runs the scheduler on a manifest's gangs, in a copy of the cluster or on a fleet."""
 
 import time
 from collections import Counter, defaultdict
@@ -73,7 +73,7 @@ def in_fleet(fleet: str, question: Question) -> bool:
 def _read(question: Question, default: str) -> Manifests:
     documents = read_manifests(question.source)
     return interpret(
-        question.source, documents, question.namespace or default, insist=bool(question.namespace)
+        question.source, documents, question.namespace or default, strict_namespace=bool(question.namespace)
     )
 
 
@@ -115,7 +115,7 @@ def _answer(values: list[Any], manifests: Manifests, output: Format | None, imag
 
 
 def _with_namespaces(values: list[Any], manifests: Manifests) -> list[Any]:
-    """The API server labels every namespace with its name, and selectors rely on that."""
+    """Add the manifests' namespaces, labelled with their names as the API server would, for selectors."""
     labels: dict[str, dict[str, str]] = {pod.namespace: {} for pod in manifests.pods}
     labels |= {value.name: value.labels for value in values if isinstance(value, Namespace)}
     spaces = [Namespace(name, own | {"kubernetes.io/metadata.name": name}) for name, own in labels.items()]
@@ -160,7 +160,7 @@ def _spec_of(
 
 
 def _taken_for_granted(values: list[Any], new: list[Any]) -> tuple[list[object], list[object]]:
-    """A fleet has no queues, priorities or volumes. Returns `new` less its volumes, and stand-ins."""
+    """For a fleet: `new` less its volumes, and stand-ins for the queues and priorities that it names."""
     known = {(type(v), v.name) for v in values if isinstance(v, Queue | PriorityClass)}
     wanted: set[tuple[type, str]] = set()
     kept: list[object] = []

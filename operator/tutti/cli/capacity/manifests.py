@@ -48,7 +48,7 @@ class Manifests:
 
     @property
     def pods(self) -> list[Pod]:
-        """At least one of each shape."""
+        """The manifests' pods, at least one of each shape."""
         planned = (role.template for each in self.workloads for gang in each.gangs for role in gang.roles)
         return [*planned, *(pod for pods in self.members.values() for pod in pods)]
 
@@ -60,12 +60,13 @@ def read_manifests(source: str) -> list[Json]:
         raise Problem(str(error)) from error
 
 
-def interpret(source: str, documents: list[Json], namespace: str, *, insist: bool) -> Manifests:
-    """With `insist`, the user named the namespace, and a document that names another is refused."""
+def interpret(source: str, documents: list[Json], namespace: str, *, strict_namespace: bool) -> Manifests:
+    """Sort documents into workloads, pods and others. With `strict_namespace`, the user named the namespace,
+    and a document that names another is refused."""
     found, seen = Manifests(file_name(source)), set()
     for number, document in enumerate(documents, 1):
         with _blaming(found.source, number, document):
-            raw = _placed(document, namespace, insist)
+            raw = _placed(document, namespace, strict_namespace)
             identity = (
                 raw["kind"],
                 raw["apiVersion"],
@@ -117,7 +118,7 @@ def _blaming(source: str, number: int, document: Json) -> Iterator[None]:
         raise Problem(f"{source}: {what}: {cause}", "`kubectl apply --dry-run=server` names it") from error
 
 
-def _placed(document: Json, namespace: str, insist: bool) -> Json:
+def _placed(document: Json, namespace: str, strict_namespace: bool) -> Json:
     raw: Json = without_nulls(document)
     for key, kind in (("apiVersion", str), ("kind", str), ("metadata", dict)):
         if not isinstance(raw.get(key), kind):
@@ -128,7 +129,7 @@ def _placed(document: Json, namespace: str, insist: bool) -> Json:
             raise ValueError(f"metadata.{key} must be text; quote it")
     if not metadata.get("name") and not metadata.get("generateName"):
         raise ValueError("it has no metadata.name")
-    if insist and (metadata.get("namespace") or namespace) != namespace:
+    if strict_namespace and (metadata.get("namespace") or namespace) != namespace:
         raise ValueError(f"it is in namespace {metadata['namespace']}, and -n says {namespace}; drop -n")
     metadata["namespace"] = metadata.get("namespace") or namespace
     return raw
@@ -179,7 +180,7 @@ def _add_workload(found: Manifests, raw: Json) -> None:
 
 
 def _take_group_labels(templates: Iterable[Json]) -> Iterator[str]:
-    """A workload with no annotations may put its pods in a PodGroup that is written by hand."""
+    """Remove and yield the labels by which templates put their pods in a separately written PodGroup."""
     for template in templates:
         if names.POD_GROUP in labels_of(template):
             yield str(template["metadata"]["labels"].pop(names.POD_GROUP))

@@ -21,7 +21,7 @@ _AMOUNT = re.compile(r"(\+?(\d+\.?\d*|\.\d+)|-0)([KMGTPE]i|[numkMGTPE]|[eE][-+]?
 
 
 def check_fields(raw: Json, templates: list[tuple[str | int, ...]]) -> None:
-    """Raises ValueError. Of a custom resource, only the pod templates at these paths are known."""
+    """Raise ValueError for a wrong field. In a custom resource, only these pod templates are checked."""
     group, _, version = raw["apiVersion"].rpartition("/")
     if group not in _BUILT_IN:
         for path in templates:
@@ -68,7 +68,7 @@ def _holds_quantity(path: tuple[str | int, ...]) -> bool:
 
 
 def without_nulls(value: Any) -> Any:
-    """A copy. The API server takes a field that is null as one that is absent."""
+    """A copy without null fields, which the API server takes as absent."""
     if isinstance(value, dict):
         return {key: without_nulls(each) for key, each in value.items() if each is not None}
     return [without_nulls(each) for each in value] if isinstance(value, list) else value

@@ -34,7 +34,7 @@ _STYLES = {
 
 
 async def run(client: Client, namespace: str | None, trial: Trial | None, output: Format | None) -> bool:
-    """Whether nothing failed."""
+    """Run the checks and print the findings. Returns whether none failed."""
     client.namespace = namespace or client.namespace
     await client.call("GET", "/api")
     results = await asyncio.gather(*(collect(check(client)) for check in CHECKS.values()))

@@ -26,7 +26,7 @@ Findings = AsyncIterator[Finding]
 
 
 async def collect(check: Findings) -> list[Finding]:
-    """A check that the user's rights cut short says so, and neither passes nor fails."""
+    """Run one check. One that the user's rights cut short says so, and neither passes nor fails."""
     found = []
     try:
         async for finding in check:

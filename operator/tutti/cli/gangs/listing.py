@@ -1,4 +1,4 @@
-"""`tutti list`."""
+"""`tutti list`: one row for each gang, once or as they change."""
 
 import asyncio
 import time

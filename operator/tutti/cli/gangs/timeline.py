@@ -1,4 +1,4 @@
-"""`tutti timeline`."""
+"""`tutti timeline`: a gang's attempts, with a bar for each stage."""
 
 import time
 

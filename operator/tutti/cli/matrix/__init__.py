@@ -1,5 +1,8 @@
 """One job under four conditions, on plain Kubernetes and with Tutti: `tutti demo` and `doctor --matrix`.
 
-It uses only the Kubernetes API, so it runs on any cluster. `bench` submits jobs and watches them, `cases`
-is the experiment, and `view` prints it.
+The experiment uses only the Kubernetes API, so it runs on any cluster, like a conformance test. `bench` lets
+the scheduler find a few free devices, confines its Jobs (from `manifests`) to those, and follows pods, claims
+and PodGroups by watches, which keep its only cache current. `cases` submits the job under each condition,
+once plain and once as a gang, and judges what was bound and held. `stall` adds a worker that never starts,
+which only the sandbox can arrange. `view` prints the outcome.
 """

@@ -19,7 +19,7 @@ ANY_DEVICE, CHOSEN_DEVICE = "any-device", "chosen-device"
 
 
 class Bench:
-    """Queries take a Job as `submit` returned it, because names are used again."""
+    """The experiment's Jobs. Queries take a Job as `submit` returned it, because names are used again."""
 
     def __init__(self, client: Client, setup: Setup) -> None:
         self.client, self.setup = client, setup
@@ -122,14 +122,14 @@ class Bench:
         return len(self._ever_bound[job["metadata"]["uid"]])
 
     def devices(self, job: Json | None = None) -> set[DeviceId]:
-        """Those allocated now to a Job's pods, or to anything in the namespace."""
+        """The devices allocated now to a Job's pods, or to anything in the namespace."""
         claims = list(self._claims.objects.values())
         if job:
             claims = self._claims_of({pod["metadata"]["uid"] for pod in self.pods(job)})
         return _devices_of(claims)
 
     async def lost_devices(self) -> set[DeviceId]:
-        """Those of its devices that claims of other namespaces have taken, if the user may see that."""
+        """The bench's devices that claims of other namespaces have taken, if the user may see that."""
         try:
             claims = await self.client.items(
                 CLAIMS, fieldSelector=f"metadata.namespace!={self.setup.namespace}"

@@ -31,12 +31,12 @@ class Outcome:
 
     workers: int
     free: int
-    """Devices that were free when it was submitted."""
+    """Devices that were free when the job was submitted."""
     bound: int
     """Workers that were ever given a node."""
     running: int
     held: int
-    """Devices allocated to it at the end."""
+    """Devices allocated to the job at the end."""
     phase: str | None = None
     reason: str | None = None
     message: str | None = None
@@ -50,7 +50,7 @@ class Case:
 
     @property
     def fault(self) -> str | None:
-        """How Tutti misbehaved, if it did."""
+        """How Tutti misbehaved, or None if it did not."""
         seen = self.tutti
         if seen.free >= seen.workers:
             if not seen.bound == seen.running == seen.held == seen.workers:
@@ -108,7 +108,7 @@ async def run_side(bench: Bench, progress: Callable[[str], None], *, tutti: bool
 
 
 async def _require_fair(bench: Bench, seen: Outcome, tutti: bool) -> None:
-    """On a cluster in use, a gang may be right to wait for causes that are no part of the experiment."""
+    """Raise Problem if the gang waits, on a cluster in use, for a cause outside the experiment."""
     if not seen.bound and seen.reason in (*_KEPT_OUT, Reason.BEHIND_OTHER_GANG):
         fix = "let the queue default admit new namespaces" if seen.reason in _KEPT_OUT else "try again later"
         raise Problem(f"the cases cannot be judged: {seen.reason}: {seen.message}", fix)

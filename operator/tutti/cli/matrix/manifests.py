@@ -24,7 +24,7 @@ class Setup:
     devices: int
     """The job's size, and the most devices that the experiment ever holds."""
     image: str
-    """Its default command must run until it is stopped, as any user."""
+    """An image whose default command runs until it is stopped, as any user."""
     patience: float = 60
     """Seconds to wait for any one step, image pulls included."""
     dwell: float = 1

@@ -20,7 +20,7 @@ STEPS = ("stalled", "caught", "cancelled", "released", "retried")
 class Step:
     name: str
     seconds: float
-    """Since the job was submitted."""
+    """Seconds since the job was submitted."""
     seen: str
 
 
@@ -56,7 +56,7 @@ def _job(bench: Bench, gang: dict[str, str] | None) -> Json:
 
 
 async def stall_plain(bench: Bench) -> tuple[Outcome, float]:
-    """What is left after as long as Tutti is given to notice, and how long that was."""
+    """The plain Job's state after as long as Tutti is given to notice, and how long that was."""
     size, began = bench.setup.devices, time.monotonic()
     job = await bench.submit(_job(bench, None))
     await bench.until(lambda: bench.running(job) == size - 1)

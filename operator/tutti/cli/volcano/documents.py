@@ -73,7 +73,7 @@ def convert_documents(documents: list[Json], namespace: str | None) -> tuple[lis
 
 
 def _fill_namespace(objects: list[Json], namespace: str) -> None:
-    """Also on what passes through: a job's pods find their ConfigMaps and claims only beside them."""
+    """Set the namespace, also on unconverted objects: pods find ConfigMaps and claims only in their own."""
     for each in objects:
         if not _CLUSTER_WIDE.fullmatch(each["kind"]):
             metadata = section(each, "metadata")
@@ -81,7 +81,7 @@ def _fill_namespace(objects: list[Json], namespace: str) -> None:
 
 
 def _is_derived(source: Source, given: set[tuple[str, str | None, str]]) -> bool:
-    """A listing of a cluster also holds what controllers made, which they will make again."""
+    """Whether a controller made this object and will make it again, as in a listing of a cluster."""
     owners = [owner for owner in source.metadata.owner_references if owner.get("controller")]
     if derived := owners and (
         source.kind in ("Pod", "PodGroup", "ReplicaSet")

@@ -73,7 +73,7 @@ def convert_pod_group(source: Source, preemptible_pods: bool) -> list[Json]:
 
 
 def role_minimums(source: Source, minimum: int, by_task: dict[str, int], *, stated: bool) -> list[Json]:
-    """Volcano's scheduler heeds the tasks' minimums only if the whole minimum covers their sum."""
+    """The roles' minimums. Volcano heeds the tasks' only if the whole minimum covers their sum."""
     if minimum >= sum(by_task.values()):
         return [{"name": name, "minMember": count} for name, count in by_task.items() if count]
     if stated:
@@ -93,7 +93,7 @@ def annotated_settings(source: Source, preemptible_pods: bool) -> Json:
 
 
 def _own_settings(source: Source) -> Json:
-    """Left on the converted objects, these annotations would make each of them a gang of its own."""
+    """Take out Tutti's own annotations, which would make each converted object a gang of its own."""
     annotations = source.metadata.annotations
     try:
         options = read_options({key: str(value) for key, value in settings_of(annotations).items()})

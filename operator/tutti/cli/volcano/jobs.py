@@ -110,7 +110,7 @@ class _Conversion:
             )
 
     def _check_settings(self, settings: Json, sizes: dict[str, int]) -> None:
-        """No webhook compares a written PodGroup with its Jobs, so one that asks too much waits for ever."""
+        """Check the PodGroup against its Jobs. No webhook does, and one that asks too much waits for ever."""
         source, roles, size = self.source, settings.get("roles", ()), sum(sizes.values())
         if settings.get("minMember", 0) > size:
             source.refuse(
@@ -267,7 +267,7 @@ class _Conversion:
                     )
 
     def _expire(self, jobs: list[Json]) -> None:
-        """One of several Jobs must not expire: the pods that it took along would be missed as members."""
+        """Carry the time to live over. One of several Jobs must not expire, as its pods would be missed."""
         if (seconds := self.job.ttl_seconds_after_finished) is None:
             return
         if len(jobs) == 1:

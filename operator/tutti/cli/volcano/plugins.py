@@ -73,7 +73,8 @@ class Plugins:
         return "svc" in self._flags and not is_true(self._flags["svc"]["publish-not-ready-addresses"])
 
     def differs_by_pod(self, task: api.Task) -> bool:
-        """Whether its pods need what an Indexed Job cannot give: a host name, or their index plus one."""
+        """Whether a task's pods need what an Indexed Job cannot give: a host name, or their index plus
+        one."""
         ranked = "pytorch" in self._flags and task.name == self._flags["pytorch"]["worker"]
         return ranked or bool(task.template["spec"].get("hostname"))
 
@@ -104,7 +105,8 @@ class Plugins:
             steps[name](pods, flags)
 
     def _parse(self, plugin: str, arguments: list[str]) -> dict[str, str]:
-        """Go's flags: one or two hyphens, and `=` or the next argument for the value."""
+        """A plugin's arguments, read as Go's flags: one or two hyphens, and `=` or a space before the
+        value."""
         defaults, rest = _FLAGS[plugin], list(arguments)
         flags = dict(defaults)
         while rest:

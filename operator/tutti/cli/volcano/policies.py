@@ -26,7 +26,7 @@ _ALL_EVENTS = (*_EVENTS, *_PARTIAL_START, "TaskFailed", "JobUpdated", "*")
 
 
 def convert_policies(source: Source, job: api.JobSpec) -> Json:
-    """A task's own policies come first, because the first match applies."""
+    """The PodGroup's policies. A task's own come first, because the first match applies."""
     fields: Json = {"policies": []}
     for index, task in enumerate(job.tasks):
         for position, policy in enumerate(task.policies if task.replicas else ()):
@@ -37,7 +37,7 @@ def convert_policies(source: Source, job: api.JobSpec) -> Json:
 
 
 def _checked_events(source: Source, policy: api.Policy, where: str) -> list[str]:
-    """Refuse what Volcano would have refused."""
+    """A policy's events. Refuses what Volcano would have refused."""
     events = list(dict.fromkeys(filter(None, [*policy.events, policy.event])))
     if not events and policy.exit_code is None:
         source.refuse(f"{where} has neither an event nor an exitCode")
@@ -97,7 +97,7 @@ def _partial_start(source: Source, policy: api.Policy, what: str, action: Policy
 
 
 def _append(policies: list[Json], policy: Json) -> None:
-    """Neighbours that differ only in their exit codes become one."""
+    """Append a policy, merging it with the last one if they differ only in their exit codes."""
     last = policies[-1] if policies else {}
     if (
         "exitCodes" in last

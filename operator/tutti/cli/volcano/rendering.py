@@ -21,6 +21,6 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def as_yaml(objects: list[Json]) -> str:
-    """All in ASCII, with escapes, so that it survives any locale and cannot act on a terminal."""
+    """The objects as YAML in ASCII, with escapes, so that it survives any locale and any terminal."""
     # The round trip makes copies of shared parts, which would otherwise become anchors.
     return yaml.dump_all(json.loads(json.dumps(objects)), Dumper=_Dumper, sort_keys=False, width=2**20)

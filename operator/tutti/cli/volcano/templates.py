@@ -30,7 +30,7 @@ def unused_name(name: str, taken: Iterable[Json]) -> str:
 
 
 def add_volume(spec: Json, name: str, **source: Json) -> str:
-    """Returns its name, which is another if the pod has a volume of this one."""
+    """Add a volume and return its name, which is changed if the pod has a volume of that name."""
     name = unused_name(name, spec.get("volumes") or ())
     add(spec, "volumes", {"name": name, **source})
     return name
@@ -70,7 +70,7 @@ def leave_volcano(source: Source, template: Json) -> bool:
 
 
 def unpin(source: Source, spec: Json) -> None:
-    """A pod that waits behind a gate cannot have a `nodeName`."""
+    """Replace `nodeName`, which a gated pod cannot have."""
     if not (node := spec.pop("nodeName", None)):
         return
     affinity = section(section(spec, "affinity"), "nodeAffinity")

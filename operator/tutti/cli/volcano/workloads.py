@@ -41,11 +41,11 @@ class Rewritten:
     groups: dict[str, list[Member]] = field(default_factory=dict)
     """The PodGroups that its pods join."""
     queue: str | None = None
-    """Its own, if it is a gang by its annotations."""
+    """The workload's queue, if it is a gang by its annotations."""
 
 
 def rewrite_workload(source: Source) -> Rewritten:
-    """An object that has nothing to do with Volcano comes back as it is."""
+    """Move a workload from Volcano to Tutti. One that has nothing to do with Volcano is left as it is."""
     result = Rewritten(copy.deepcopy(source.raw))
     manifest = result.manifest
     templates = [each for each in mappings(manifest) if _is_template(each)]
@@ -84,7 +84,7 @@ def rewrite_workload(source: Source) -> Rewritten:
 
 
 def _annotate(source: Source, result: Rewritten, holder: Json, settings: dict[str, str]) -> None:
-    """Make it a gang of its own, if it was one. Its own `tutti.dev/` annotations win."""
+    """Make the workload a gang of its own, if it was one. Its own `tutti.dev/` annotations win."""
     annotations = section(section(holder, "metadata"), "annotations")
     adapter = adapter_for(source.raw["apiVersion"], source.kind)
     ignored = f", and its {' and '.join(settings)} setting is left out" if settings else ""
@@ -121,7 +121,7 @@ def _uses_volcano(template: Json) -> bool:
 
 
 def _forget_storage(source: Source, manifest: Json) -> None:
-    """What the API server added to a saved object keeps it from being created again."""
+    """Remove what the API server added to a saved object, which keeps it from being created again."""
     manifest.pop("status", None)
     metadata = section(manifest, "metadata")
     for key in STORED_METADATA:
@@ -163,7 +163,7 @@ def _own_settings(source: Source, manifest: Json, holders: list[Json]) -> dict[s
 
 
 def _rewrite_template(source: Source, template: Json, result: Rewritten, settings: dict[str, str]) -> bool:
-    """Returns whether its pods were marked as preemptable."""
+    """Move one pod template to Tutti. Returns whether its pods were marked as preemptable."""
     metadata = section(template, "metadata")
     annotations, labels = section(metadata, "annotations"), section(metadata, "labels")
     groups = [group for key in GROUP_NAME_KEYS if (group := take(key, annotations))]

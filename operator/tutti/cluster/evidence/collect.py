@@ -82,7 +82,7 @@ def _by_interest(pods: Sequence[Pod], members: set[str]) -> list[Pod]:
 
 
 class _Reader:
-    """Keeps what it has read so far, so that running out of time loses only the rest."""
+    """Reads an attempt's objects one kind after another, so that running out of time loses only the rest."""
 
     def __init__(self, client: Client, namespace: str) -> None:
         self._client, self._namespace = client, namespace
@@ -227,7 +227,7 @@ def _member(pod: Pod, member: bool, qos_class: str | None) -> Json:
 
 
 def _node(raw: Json) -> Json:
-    """Only what bears on the attempt: whoever may read the namespace's ConfigMaps can read this."""
+    """The fields of a node that bear on the attempt. No more, as the namespace's users can read evidence."""
     status, labels = raw.get("status") or {}, raw["metadata"].get("labels") or {}
     info = status.get("nodeInfo") or {}
     return {

@@ -85,5 +85,5 @@ class _Redactor:
 
 
 def _is_copy(name: str, text: object) -> bool:
-    """Tools keep whole manifests in annotations, with earlier values that no container has any more."""
+    """Whether an annotation is a copy of a manifest, which may hold values that no container has any more."""
     return name == _LAST_APPLIED or "last-applied" in name or bool(_EMBEDS_ENVIRONMENT.search(str(text)))

@@ -148,7 +148,7 @@ class _Header(msgspec.Struct):
 
 
 class _Shape(msgspec.Struct, rename="camel"):
-    """What readers rely on. Whoever may write the namespace's ConfigMaps could have made the record."""
+    """The fields that readers rely on. Whoever may write the namespace's ConfigMaps could forge a record."""
 
     attempt: int
     saved_at: str

@@ -1,5 +1,19 @@
-"""What Tutti knows of other projects' objects: workloads in `kinds`, their PodGroups in `foreign`.
+"""Other projects' objects, read as gangs: workloads in `kinds`, other schedulers' PodGroups in `foreign`.
 
-An adapter says what one kind will create, how it is stopped, and when it is finished. The modules beside
-this one do the same work for every kind.
+An `Adapter` states what is particular to one kind: where its pod templates are, how many pods each makes, how
+it is stopped, and when it has ended. The modules beside it do the same work for every kind. Kueue's job
+framework is the nearest counterpart.
+
+1. `submission` runs in the webhook. It refuses a workload that cannot run as a gang, and labels its pod
+   templates with a workload-id, a gang and a role, by which each pod is later known as a member.
+2. `planning` turns the stored object into a `Workload`: its gangs, their roles and their minimums.
+3. `delegation` serves kinds whose templates are in a child object. It holds the only cache: each workload's
+   raw object, read again when it or its child changes, and dropped with it.
+4. `adoption` is the `GroupAdapter`, which does for a foreign PodGroup what steps 1 and 2 do for a workload.
+
+**To add a kind,** write one file in `kinds/` that ends with `ADAPTER = YourKind()`. Subclass `Adapter`, or
+`ScalingAdapter` if the kind cannot be suspended. Set `resource`, a `slug` without hyphens and
+`template_patterns`, and write `parts`; `kinds/job.py` is a short example. `catalog` finds the file at import,
+and the informers, webhooks, RBAC rules, admission policies, commands and sandbox all read the catalog. Then
+run `make generate`, and add a row to the table in docs/workloads.md.
 """

@@ -23,13 +23,13 @@ class Part:
     role: str
     template: Json
     size: int
-    """How many run at once."""
+    """How many pods run at once."""
     remaining: int | None = None
     """How many run at once from now on, if some are done."""
     minimum: int | None = None
     """The workload's own minimum for this role, if it is elastic."""
     essential: bool = False
-    """The job is nothing without it, as with a launcher, so it is part of every minimum."""
+    """True for a role that the job cannot do without, such as a launcher. Every minimum includes it."""
     upfront: int | None = None
     """How many are created at once, if others wait for the roles below."""
     after_running: tuple[str, ...] = ()
@@ -40,18 +40,18 @@ class Part:
 
 
 class Adapter:
-    """The defaults suit a kind with a field `spec.suspend`, and conditions that say when it has ended."""
+    """One workload kind. The defaults suit a kind with `spec.suspend`, and conditions that tell its end."""
 
     resource: ClassVar[Resource]
     slug: ClassVar[str]
-    """Begins its workload-ids, which tells them from those that its children inherit."""
+    """The prefix of this kind's workload-ids, which tells them from those that its children inherit."""
     template_patterns: ClassVar[tuple[Path, ...]] = (("spec", "template"),)
     suspend_path: ClassVar[Path] = ("spec", "suspend")
     endings: ClassVar[dict[str, Phase]] = {}
-    """The condition types that end it, or the values at `phase_path`. Empty if it never ends."""
+    """The condition types, or values at `phase_path`, that end a workload. Empty if the kind never ends."""
     phase_path: ClassVar[Path] = ()
     delegate: ClassVar["Adapter | None"] = None
-    """The kind of the object that has its pod templates, if it has none itself. Its controller makes it."""
+    """For a kind without pod templates, the kind of the child object that has them."""
     single_gang: ClassVar[bool] = True
     stop_removes_pods: ClassVar[bool] = True
     owns_pods: ClassVar[bool] = False
@@ -60,8 +60,10 @@ class Adapter:
     """The pod labels in which its controller puts the workload's name. Affinity rules select by them."""
     role_labels: ClassVar[tuple[str, ...]] = ()
     """The pod labels in which its controller puts the role."""
+    index_label: ClassVar[str] = ""
+    """The pod label in which its controller numbers the pods, if it does."""
     extra_rules: ClassVar[tuple[Json, ...]] = ()
-    """RBAC rules that it needs besides reading and patching its own kind."""
+    """RBAC rules that the adapter needs besides reading and patching its own kind."""
 
     def parts(self, raw: Json) -> list[Part]:
         raise NotImplementedError
@@ -71,7 +73,7 @@ class Adapter:
         return labels_of(dig(raw, *path)).get(names.ROLE, "worker").lower()
 
     def own_minimum(self, raw: Json) -> int | None:
-        """The workload's own minimum over all roles, if it states one."""
+        """The workload's own minimum over all roles, or None if it states none."""
         return None
 
     def gang_names(self, raw: Json) -> list[str]:
@@ -90,15 +92,15 @@ class Adapter:
         return False
 
     def check(self, raw: Json, spec: PodGroupSpec) -> list[str]:
-        """Raise InvalidWorkload if it cannot run as a gang with this spec. Returns warnings."""
+        """Raise InvalidWorkload if the workload cannot run as a gang with this spec. Returns warnings."""
         return []
 
     def obstacle(self, raw: Json) -> str:
-        """Why stopping it would do harm, and the setting to change."""
+        """Why stopping the workload would do harm, and the setting to change. Empty if a stop is safe."""
         return ""
 
     async def preview_delegate(self, client: Client, raw: Json) -> Json | None:
-        """Roughly the delegate that it will get: enough to tell its roles and its size."""
+        """The delegate that the workload will get, exact enough to tell roles and size. None if unknown."""
         return None
 
     def finished(self, raw: Json) -> Phase | None:
@@ -127,14 +129,14 @@ class Adapter:
             await self.write(client, raw, nest(self.suspend_path, True), mark="true")
 
     async def resume(self, client: Client, raw: Json) -> None:
-        """Called only while it has Tutti's mark. Ray needs an explicit false."""
+        """Resume a workload that has Tutti's mark. `suspend` is set to false, as Ray needs, not removed."""
         await self.write(client, raw, nest(self.suspend_path, False), mark=None)
 
     async def give_up(self, client: Client, raw: Json) -> None:
-        """Called once its gang is cancelled, while it has Tutti's mark. Most kinds just stay stopped."""
+        """End a cancelled gang's workload that has Tutti's mark. Most kinds just stay stopped."""
 
     async def write(self, client: Client, raw: Json, change: Json, mark: str | None) -> None:
-        """Change it and set or clear Tutti's mark in one write, unless it has changed since it was read."""
+        """Patch the workload and set or clear Tutti's mark, unless it has changed since it was read."""
         metadata = raw["metadata"]
         marks = {names.STOPPED: mark} if mark else {names.STOPPED: None, names.OUTCOME: None}
         guard = {"resourceVersion": metadata["resourceVersion"], "annotations": marks}
@@ -148,7 +150,7 @@ class ScalingAdapter(Adapter):
     """A kind without suspend. It is scaled to zero, and Tutti's mark remembers from what."""
 
     def replicas(self, raw: Json) -> int:
-        """The number that its user asked for, also while Tutti has it stopped."""
+        """The replicas that the user asked for, also while Tutti has the workload stopped."""
         mark = annotations_of(raw).get(names.STOPPED, "")
         remembered = int(mark) if mark.isascii() and mark.isdigit() and len(mark) < 10 else 0
         return int(dig(raw, "spec", "replicas", default=1)) or remembered

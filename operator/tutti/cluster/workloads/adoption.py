@@ -16,7 +16,7 @@ from tutti.model.workload import GangPlan, Workload
 
 class GroupAdapter:
     resources: ClassVar[tuple[Resource, ...]]
-    """Its versions, best first."""
+    """The versions of the scheduler's PodGroup API, best first."""
     id: ClassVar[str]
     """The workload-id of all its pods and gangs. A pod may come before its group, so it cannot be random."""
     pod_condition: ClassVar[str]
@@ -26,7 +26,7 @@ class GroupAdapter:
     extra_rules: ClassVar[tuple[Json, ...]] = ()
 
     def group_of(self, pod: Json) -> str:
-        """The group that a pod or pod template names, if any."""
+        """The group that a pod or pod template names; empty if it names none."""
         raise NotImplementedError
 
     def role_of(self, pod: Json) -> str:

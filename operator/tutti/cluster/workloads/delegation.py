@@ -51,10 +51,10 @@ class DelegatingTable(Informer[Workload]):
         super()._drop(key)
 
     def _delegate_changed(self, _: Json | None, delegate: Json | None) -> None:
-        if delegate and (row := self._rows.get(_key(delegate))):
-            old, row.value = row.value, self._read(self._raws[_key(delegate)])
-            if old != row.value:
-                self._notify(old, row.value)
+        if delegate and (stored := self._store.get(_key(delegate))):
+            old, stored.value = stored.value, self._read(self._raws[_key(delegate)])
+            if old != stored.value:
+                self._notify(old, stored.value)
 
 
 def _key(raw: Json) -> tuple[str, str]:

@@ -16,6 +16,7 @@ class KubeflowAdapter(Adapter):
     endings: ClassVar = {"Succeeded": Phase.SUCCEEDED, "Failed": Phase.FAILED}
     name_labels = ("training.kubeflow.org/job-name",)
     role_labels = ("training.kubeflow.org/replica-type",)
+    index_label = "training.kubeflow.org/replica-index"
     default_workers: ClassVar[int] = 1
 
     def role_at(self, raw: Json, path: Path) -> str:

@@ -19,7 +19,7 @@ KUEUE_WORKLOAD = "kueue.x-k8s.io/workload"
 
 
 def own_id(adapter: Adapter, raw: Json) -> str:
-    """Its workload-id, unless it has none or has only inherited its parent's."""
+    """The workload's own workload-id; empty if it has none, or has only inherited its parent's."""
     found = labels_of(raw).get(names.WORKLOAD_ID, "")
     return found if found.startswith(adapter.slug + "-") else ""
 
@@ -38,7 +38,8 @@ def may_stop(adapter: Adapter, raw: Json) -> bool:
 
 
 def read_workload(adapter: Adapter, raw: Json) -> Workload | None:
-    """None unless it has joined. Lenient: a minimum that a resize has overtaken is lowered to the size."""
+    """The workload's gangs, or None if it has not opted in. A minimum that a resize has overtaken is lowered
+    to the size."""
     metadata, annotations = raw["metadata"], annotations_of(raw)
     if names.MIN_MEMBER not in annotations or not own_id(adapter, raw):
         return None
@@ -73,7 +74,8 @@ def outcomes_by_gang(text: str) -> dict[str, str]:
 
 @contextmanager
 def readable(adapter: Adapter) -> Iterator[None]:
-    """Custom resources reach the webhook before their schema is checked, so any field may hold anything."""
+    """Turn a type error into InvalidWorkload: custom resources reach the webhook before their schema is
+    checked, so any field may hold anything."""
     try:
         yield
     except InvalidWorkload:

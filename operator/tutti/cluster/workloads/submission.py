@@ -97,7 +97,7 @@ def job_of_cron_job(raw: Json) -> Json:
 
 
 def is_child(adapter: Adapter, raw: Json) -> bool:
-    """Whether a workload that has joined made it, and passed its own labels on to it."""
+    """Whether this object was made by a workload that has opted in, and inherited its labels."""
     ids = (labels_of(dig(raw, *path)).get(names.WORKLOAD_ID, "") for path in adapter.template_paths(raw))
     inherited = any(adapter_of_id(found) not in (None, adapter) for found in ids)
     owner = controller_of(raw["metadata"])
@@ -110,7 +110,7 @@ def is_child(adapter: Adapter, raw: Json) -> bool:
 
 
 def strip_gate(edit: Edit, template: Path) -> None:
-    """Each pod gets the gate as it is created. In a template, it would outlast Tutti."""
+    """Remove Tutti's gate from a template, where it would outlast Tutti. Each pod gets it at creation."""
     path = (*template, "spec", "schedulingGates")
     gates = dig(edit.raw, *path, default=[])
     others = [gate for gate in gates if gate.get("name") != names.GATE]
@@ -173,7 +173,7 @@ def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
 
 
 def _keep_marks(adapter: Adapter, edit: Edit, old: Json) -> None:
-    """`kubectl rollout undo` brings back an old template's annotations. Tutti never changes a template."""
+    """Keep Tutti's marks when a template changes: `kubectl rollout undo` brings back old annotations."""
     # Another webhook may change one in the very write by which Tutti stops the workload.
     stops = adapter.suspended(edit.raw) and not adapter.suspended(old)
     if not stops and any(dig(edit.raw, *path) != dig(old, *path) for path in adapter.template_paths(old)):

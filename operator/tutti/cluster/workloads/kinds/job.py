@@ -26,6 +26,7 @@ def _count_indexes(text: str) -> int:
 class Job(Adapter):
     resource = Resource("batch/v1", "Job", "jobs")
     slug = "job"
+    index_label = "batch.kubernetes.io/job-completion-index"
     owns_pods = True
     name_labels = ("job-name", "batch.kubernetes.io/job-name")
     # The interim conditions come before the Job's pods are deleted, which would look like lost members.
@@ -46,7 +47,7 @@ class Job(Adapter):
         return self.suspended(raw) and not dig(raw, "status", "startTime")
 
     async def give_up(self, client: Client, raw: Json) -> None:
-        """To a CronJob a suspended Job is still active, so it would hold up later runs or pile up."""
+        """Fail a CronJob's Job. Suspended, it would count as active, and hold up later runs or pile up."""
         owner = controller_of(raw["metadata"])
         if owner and (owner.api_version, owner.kind) == ("batch/v1", "CronJob"):
             # The controller looks at the deadline before it makes pods, but not while it is suspended.

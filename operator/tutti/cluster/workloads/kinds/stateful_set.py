@@ -10,6 +10,7 @@ from tutti.model.raw import Json, Resource
 class StatefulSet(ScalingAdapter):
     resource = Resource("apps/v1", "StatefulSet", "statefulsets")
     slug = "statefulset"
+    index_label = "apps.kubernetes.io/pod-index"
     # In order, it does not scale down past a pod while an earlier one is unhealthy.
     stop_removes_pods = False
 

@@ -81,7 +81,7 @@ class VolcanoJob(Adapter):
         await self._command(client, raw, "AbortJob")
 
     async def resume(self, client: Client, raw: Json) -> None:
-        """Volcano counts a resume as a retry of its own, so that one is given back."""
+        """Resume the Job, and give back the retry that Volcano counts for that."""
         mark = annotations_of(raw)[names.STOPPED]
         spent = int(mark) if mark.isascii() and mark.isdigit() else dig(raw, *_RETRIES, default=0)
         if self.suspended(raw):

@@ -1,5 +1,27 @@
-"""Frozen values and the API types.
+"""Immutable values and the API types: the counterpart of `k8s.io/api`, cut down to what Tutti reads.
 
-Raw Kubernetes JSON becomes a small typed value here, once. Nothing in this package does I/O or reads
-the clock, and it imports no other part of Tutti.
+Raw Kubernetes JSON becomes a small typed value here, once, in a `from_json`. Nothing in this package does
+I/O or reads the clock, and it imports no other part of Tutti.
+
+- Tutti's API: `gang_spec`, `gang_status`, `group` (PodGroup), `queue`, `phases`, `annotations` and `names`.
+  `schema` is their base, `updates` makes changed copies, and `crds` generates the CRDs.
+- Kubernetes' objects: `pods`, `needs` (what a pod asks of a node), `nodes`, `namespaces`, `priorities`,
+  `volumes`, and for DRA `claims` and `devices`. `resources` says where each kind is served.
+- Derived values: `workload` (any kind of job), `gang` (a PodGroup with its pods) and `placement`.
+- Shared parts: `raw`, `selectors`, `quantity`, `duration` and `interning`. `fleet` is the fleet file format.
+
+The only caches are those of parsers, such as `interning`, which gives pods of one template the same `Needs`
+object. Each is keyed by its whole input and limited in size, so nothing invalidates it.
+
+To add a field to a PodGroup or a Queue:
+
+1. Declare it in `gang_spec`, `gang_status` or `queue`, with a default, so that stored objects still load. Its
+   docstring becomes its description. Limits go in `Field`, and rules across fields in `schema.rules`.
+2. For a PodGroup's spec, add its `tutti.dev/` annotation to `annotations._READERS`, so that workloads can set
+   it, and to the table of annotations in docs/workloads.md.
+3. For a PodGroup's status, set it with `StepContext.set` or `updates.updated`. If it records a decision, list
+   it in `policy.lifecycle.summary._DECISIONS`, or it is stored seconds late. If it belongs to one attempt,
+   clear it in `policy.lifecycle.endings`.
+4. For a column of `kubectl get`, add one in `crds`.
+5. Run `make generate`, which rewrites crds/, the chart's copies, deploy/ and docs/api.md.
 """

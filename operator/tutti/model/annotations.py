@@ -54,7 +54,7 @@ def settings_of(annotations: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def read_options(settings: Mapping[str, str]) -> Options:
-    """Raises InvalidWorkload, naming the key and the fix."""
+    """Parse a workload's annotations. Raises InvalidWorkload, naming the key and the fix."""
     return _read_options(tuple(settings.items()))
 
 

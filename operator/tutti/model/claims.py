@@ -45,17 +45,17 @@ class Option(Struct, frozen=True, cache_hash=True):
     """One way to satisfy a request: its `exactly`, or an entry of its `firstAvailable`."""
 
     name: str
-    """As an allocation names it: `request` or `request/subrequest`."""
+    """The option's name in an allocation: `request` or `request/subrequest`."""
     device_class: str
     selectors: tuple[str, ...] = ()
     count: int | None = 1
-    """None asks for all that match."""
+    """How many devices; None asks for all that match."""
     admin: bool = False
     tolerations: tuple[Toleration, ...] = ()
     capacity: tuple[tuple[str, int], ...] = ()
 
     def is_among(self, requests: tuple[str, ...]) -> bool:
-        """Whether a constraint or configuration that lists these requests applies to it."""
+        """Whether a constraint or configuration that lists these requests applies to this option."""
         return not requests or self.name in requests or self.name.partition("/")[0] in requests
 
 
@@ -69,7 +69,7 @@ class Config(NamedTuple):
     source: str
     requests: tuple[str, ...]
     opaque: str
-    """As JSON."""
+    """The driver's opaque configuration, as JSON."""
 
     def to_json(self) -> Json:
         requests = {"requests": list(self.requests)} if self.requests else {}
@@ -184,12 +184,12 @@ class Claim:
     deleting: bool = False
     finalizers: tuple[str, ...] = ()
     annotations: dict[str, str] = field(default_factory=dict, hash=False)
-    """Only Tutti's."""
+    """Tutti's own annotations; no others are kept."""
     owner: Owner | None = None
     reserved_for: tuple[Consumer, ...] = ()
     allocation: Allocation | None = None
     extended: bool = False
-    """The scheduler made it, for a pod's extended resources."""
+    """The scheduler made this claim, for a pod's extended resources."""
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

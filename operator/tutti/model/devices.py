@@ -42,7 +42,7 @@ CounterKey = tuple[str, str]
 
 
 class Capacity(NamedTuple):
-    """In milli-units, with the policy that rounds a request for a share of it."""
+    """One capacity of a device, in milli-units, with the policy that rounds a request for a share of it."""
 
     value: int
     default: int | None = None
@@ -53,7 +53,7 @@ class Capacity(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """The nodes that can use a device: one, those that match, or with neither set all."""
+    """The nodes that can use a device: one node, those that match a selector, or, with neither set, all."""
 
     node: str = ""
     selector: NodeSelector | None = None
@@ -82,7 +82,7 @@ class Device:
     name: str
     kind: DeviceKind
     reach: Reach | None = None
-    """None if no node can use it."""
+    """The nodes that can use the device; None if no node can."""
     identity: tuple[tuple[str, Attribute], ...] = ()
     """Attributes of this one device, such as its UUID."""
 

@@ -14,7 +14,7 @@ from tutti.model.workload import RolePlan, Workload
 
 @dataclass(frozen=True)
 class Gang:
-    """Made anew whenever one of its parts changes, so `is` tells whether anything did."""
+    """A snapshot of one gang. A new one is made whenever a part changes, so `is` tells whether any did."""
 
     group: PodGroup
     pods: tuple[Pod, ...]
@@ -53,13 +53,13 @@ class Gang:
 
     @cached_property
     def placed(self) -> tuple[Pod, ...]:
-        """Live pods that are released, or committed and about to be."""
+        """Live pods that are ungated, or committed and about to be."""
         committed = self.status.placements
         return tuple(pod for pod in self.live if not pod.gated or pod.placement in committed)
 
     @cached_property
     def running(self) -> tuple[Pod, ...]:
-        """Live pods that are members by the gang's own measure."""
+        """Placed pods that are members by `spec.membership`."""
         return tuple(pod for pod in self.placed if self._is_member(pod))
 
     @cached_property
@@ -85,7 +85,7 @@ class Gang:
         return dict(minimums)
 
     def of_this_attempt(self, pod: Pod) -> bool:
-        """A pod that Tutti never placed was running before there was a gang."""
+        """Whether the pod was ungated in the current attempt. One that Tutti never placed is of the first."""
         return not pod.gated and (attempt_of(pod.placement) or 1) == self.status.attempt
 
     def _is_member(self, pod: Pod) -> bool:

@@ -19,10 +19,10 @@ class Node:
     allocatable: Amounts = field(default_factory=FrozenMap)
     """In milli-units."""
     taints: tuple[Taint, ...] = ()
-    """Only those that keep pods off it."""
+    """Only the taints that keep pods off the node."""
     cordoned: bool = False
     ready: bool = True
-    """For reports. The scheduler goes by the taints that follow from it."""
+    """The Ready condition, for reports only. The scheduler goes by the taints that follow from it."""
     soft_taints: tuple[Taint, ...] = ()
 
     @classmethod

@@ -1,4 +1,4 @@
-"""What Kubernetes itself says about who goes first and who may be disturbed."""
+"""PriorityClasses and PodDisruptionBudgets."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -9,7 +9,7 @@ from urllib.parse import quote
 Json = dict[str, Any]
 
 NO_FIELD_MANAGERS: Json = {"managedFields": [{}]}
-"""The metadata patch that clears them; an empty list would be ignored."""
+"""The metadata patch that clears an object's field managers; an empty list would be ignored."""
 
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
@@ -59,7 +59,7 @@ def controller_of(metadata: Json) -> Owner | None:
 
 
 def needs_no_field_managers(metadata: Json) -> bool:
-    """Whether it has field managers that nothing depends on: a controller made it, and nobody applied to it.
+    """Whether the object has field managers to spare: a controller made it, and nobody applied to it.
 
     The API server tracks none on an object that has none, which makes each write to it cheaper.
     """

@@ -56,7 +56,7 @@ def _requirements(raw: Iterable[Json] | None) -> tuple[Requirement, ...]:
 
 
 class LabelSelector(Struct, frozen=True, cache_hash=True):
-    """With no requirements it matches everything."""
+    """A label selector. One with no requirements matches everything."""
 
     requirements: tuple[Requirement, ...] = ()
 
@@ -99,7 +99,7 @@ class NodeTerm(NamedTuple):
 
 
 class NodeSelector(Struct, frozen=True, cache_hash=True):
-    """A node must match one of the terms."""
+    """A node selector. A node must match one of its terms."""
 
     terms: tuple[NodeTerm, ...]
 
@@ -120,7 +120,7 @@ class NodeSelector(Struct, frozen=True, cache_hash=True):
 
     @property
     def named(self) -> frozenset[str] | None:
-        """The only nodes that can match, if every term names them."""
+        """The only nodes that can match, if every term names them; otherwise None."""
         names: set[str] = set()
         for term in self.terms:
             listed = [field.values for field in term.fields if field.operator == "In"]
@@ -192,6 +192,7 @@ def tolerations_of(raw: Iterable[Json] | None) -> tuple[Toleration, ...]:
 
 
 def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> Taint | None:
+    """The first taint that none of the tolerations tolerates; None if all are tolerated."""
     for taint in taints:
         if not any(toleration.tolerates(taint) for toleration in tolerations):
             return taint

@@ -14,10 +14,21 @@ _Fields = ParamSpec("_Fields")
 
 if TYPE_CHECKING:
     from dataclasses import replace as updated
+
+    from tutti.model.gang_status import PodGroupStatus
+
+    def _mistakes(status: PodGroupStatus) -> None:
+        """Should mypy stop seeing these mistakes, it fails on their unused `ignore` comments."""
+        updated(status, atempt=1)  # type: ignore[call-arg]
+        updated(status.usage, gpus="1")  # type: ignore[arg-type]
+
 else:
 
     def updated(value, /, **changes):
-        """A copy of an API object with these fields changed, or the object itself if none differs."""
+        """A copy of an API object with these fields changed.
+
+        If none differs, the result is the object itself, and its `model_fields_set` does not grow.
+        """
         for name, new in changes.items():
             if (old := getattr(value, name)) is not new and old != new:
                 return value.model_copy(update=changes)

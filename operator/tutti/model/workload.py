@@ -13,7 +13,7 @@ class RolePlan:
     """The pods of one role that a workload will create."""
 
     name: str
-    """In lower case. Its pods carry it as their role label."""
+    """The role's name, in lower case. Its pods carry it as their role label."""
     count: int
     """How many run at once from now on. It falls as a Job nears its completions."""
     template: Pod
@@ -23,7 +23,7 @@ class RolePlan:
     after_running: tuple[str, ...] = ()
     """The rest are due once these roles' pods run (its own upfront pods, if it names itself)."""
     after_completed: tuple[str, ...] = ()
-    """... and once these roles have ended, so it never runs beside them."""
+    """Roles that must have ended before this one's pods are due, so it never runs beside them."""
     one_by_one: bool = False
     """Each pod is created once the one before it runs."""
     keeps_succeeded: bool = False
@@ -51,25 +51,25 @@ class Workload:
     """The workload-id label, which its pods and PodGroups carry too."""
     gangs: tuple[GangPlan, ...]
     problem: str = ""
-    """Why no gang can be derived from it."""
+    """Why no gang can be derived from the workload; empty if one can."""
     deleting: bool = False
     suspended: bool = False
-    """It makes no pods, whoever asked for that."""
+    """The workload makes no pods, whether a user or Tutti asked for that."""
     stopped_by_tutti: bool = False
     finished: Phase | None = None
-    """Succeeded or Failed, by the workload's own status."""
+    """Succeeded or Failed, by the workload's own status; None until then."""
     finishes: bool = True
-    """Whether it reports an end at all. If not, a gang ends when its pods do, or never."""
+    """Whether the workload reports an end at all. If not, a gang ends when its pods do, or never."""
     outcome: str = ""
-    """Left by a PodGroup that was deleted after its time to live."""
+    """The outcome that a PodGroup left on the workload when its time to live ran out."""
     adopted: bool = False
-    """It is another scheduler's PodGroup. Its gang is derived only in a namespace that asks for that."""
+    """The workload is another scheduler's PodGroup. Its gang is derived only in namespaces that opt in."""
     parent_uid: str = ""
-    """Of an adopted group's controller. If that has joined by itself, the group derives nothing."""
+    """The UID of an adopted group's controller. If that has opted in itself, the group derives nothing."""
     stoppable: bool = True
-    """Whether Tutti may stop it as a whole. If not, the gang's pods are deleted instead."""
+    """Whether Tutti may stop the workload as a whole. If not, the gang's pods are deleted instead."""
     awaits_scheduler: bool = False
-    """Its controller makes no pods until a scheduler says that they may come, as with Volcano."""
+    """The workload's controller makes no pods until a scheduler says that they may come, as with Volcano."""
 
     @property
     def uid(self) -> str:

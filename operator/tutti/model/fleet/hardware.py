@@ -15,7 +15,7 @@ COMPUTE_SLICES = 7
 class Model:
     product: str
     memory: str | None
-    """The size it is sold as. A real driver reports a little less."""
+    """The memory that the model is sold with. A real driver reports a little less."""
     architecture: str | None = None
     compute_capability: str | None = None
     mig: bool = True

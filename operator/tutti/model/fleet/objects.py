@@ -120,7 +120,7 @@ def _slices(pool: Pool, node: str) -> Iterator[Json]:
 
 
 def _root(pool: Pool, index: int, count: int) -> Json:
-    """Devices are dealt out in order, evenly, over the node's PCIe roots."""
+    """The PCIe root attribute of one device. Devices are spread in order, evenly, over the node's roots."""
     roots = pool.pcie_roots or pool.nics or 1
     return {PCIE_ROOT: {"string": f"pci0000:{index * roots // count:02x}"}}
 

@@ -23,7 +23,7 @@ MAX_DEVICES = 200_000
 
 
 class FleetError(ValueError):
-    """The message is one line, and names the field."""
+    """A fleet file is invalid. The message is one line, and names the field."""
 
 
 def _not_boolean(value: object) -> object:
@@ -100,7 +100,7 @@ class Gpus(_Part):
 
     @property
     def size(self) -> int:
-        """Its memory, in thousandths of a byte."""
+        """The GPU's memory, in thousandths of a byte."""
         return parse_quantity(self.memory or self.known.memory or 0)
 
     @property
@@ -174,7 +174,7 @@ class Fleet(_Part):
 
     @property
     def feature_gates(self) -> dict[str, bool]:
-        """Those that Kubernetes 1.34 needs for this fleet."""
+        """The feature gates that Kubernetes 1.34 needs for this fleet."""
         partitionable = any(pool.gpus and pool.gpus.partitionable for pool in self.pools)
         return {"DRAPartitionableDevices": True} if partitionable else {}
 

@@ -6,7 +6,7 @@ from tests.support.waiting import eventually
 from tutti.cli.capacity.manifests import value_of
 from tutti.model.devices import Slice
 from tutti.model.fleet import fleet_objects, parse_fleet
-from tutti.policy.explaining.census import Census
+from tutti.policy.explaining.gpu_inventory import GpuInventory
 from tutti.policy.world import World
 from tutti.sandbox.behaviour import Behaviour, index_of
 from tutti.sandbox.pod_status import Stage
@@ -62,5 +62,5 @@ def test_a_partitionable_gpu_counts_once():
     gpus = {"model": "H100", "count": 2, "mig": {"mode": "partitionable"}}
     fleet = parse_fleet([{"version": 1, "pools": [{"name": "p", "nodes": 3, "gpus": gpus}]}])
     values = [value_of(raw) for raw in fleet_objects(fleet)]
-    (tally,) = Census(World.of(values), [v for v in values if isinstance(v, Slice)], {}).by_model()
-    assert (tally.sum("total"), tally.sum("free"), tally.largest_gang()) == (6, 6, [(6, 1), (3, 2)])
+    (totals,) = GpuInventory(World.of(values), [v for v in values if isinstance(v, Slice)], {}).by_model()
+    assert (totals.sum("total"), totals.sum("free"), totals.largest_gang()) == (6, 6, [(6, 1), (3, 2)])

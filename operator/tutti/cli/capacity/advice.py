@@ -7,7 +7,7 @@ from tutti.model.gang import Gang
 from tutti.model.raw import Json, format_time
 from tutti.policy.explaining.analysis import Analysis
 from tutti.policy.explaining.holders import Holder
-from tutti.policy.explaining.trials import Suggestion
+from tutti.policy.explaining.what_if import Suggestion
 from tutti.policy.scheduling.amounts import label
 from tutti.policy.world import World
 

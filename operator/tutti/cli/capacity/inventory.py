@@ -12,7 +12,7 @@ from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT, capped_amounts
 from tutti.model.raw import Json
 from tutti.model.resources import NODES
-from tutti.policy.explaining.census import Census, Tally
+from tutti.policy.explaining.gpu_inventory import GpuInventory, GpuTotals
 from tutti.policy.world import World
 
 STATES = ("total", "unhealthy", "held", "stranded", "free")
@@ -25,12 +25,14 @@ async def run(client: Client, labels: list[str], output: Format | None) -> None:
     nodes, withdrawn = _with_withdrawn_devices(raw_nodes)
     if unknown := [key for key in labels if not any(key in node.labels for node in nodes)]:
         raise Problem(f"no node has the label {unknown[0]}", "see `kubectl get nodes --show-labels`")
-    census = Census(World.of([*nodes, *values]), [v for v in values if isinstance(v, Slice)], withdrawn)
-    labels = labels or census.pool_and_rack_labels()
+    gpu_inventory = GpuInventory(
+        World.of([*nodes, *values]), [v for v in values if isinstance(v, Slice)], withdrawn
+    )
+    labels = labels or gpu_inventory.pool_and_rack_labels()
     if output:
-        emit(_data(census, labels), output)
-    elif census.lots:
-        _show(census, labels)
+        emit(_data(gpu_inventory, labels), output)
+    elif gpu_inventory.groups:
+        _show(gpu_inventory, labels)
     else:
         note("The cluster has no GPUs. `tutti doctor` lists the drivers and devices that it does have.")
 
@@ -48,22 +50,24 @@ def _with_withdrawn_devices(raw_nodes: list[Json]) -> tuple[list[Node], dict[tup
     return nodes, withdrawn
 
 
-def _show(census: Census, labels: list[str]) -> None:
+def _show(gpu_inventory: GpuInventory, labels: list[str]) -> None:
     header = [*(state.upper() for state in STATES), "LARGEST GANG"]
     numbers = " ".join(header[:-1]) + " ITS-OWN"
-    models = census.by_model()
-    total = [Tally("(total)", census.lots)] if len(models) > 1 else []
+    models = gpu_inventory.by_model()
+    total = [GpuTotals("(total)", gpu_inventory.groups)] if len(models) > 1 else []
     table(["MODEL", *header], map(_row, [*models, *total]), right=numbers)
     for key in labels:
         say()
-        table([key, *header], map(_row, census.by_label(key)), right=numbers)
+        table([key, *header], map(_row, gpu_inventory.by_label(key)), right=numbers)
     say()
-    rows = [[*_row(t)[:4], f"{census.held_by(t.name):g}", *_row(t)[4:]] for t in census.by_queue()]
+    rows = [
+        [*_row(t)[:4], f"{gpu_inventory.held_by(t.name):g}", *_row(t)[4:]] for t in gpu_inventory.by_queue()
+    ]
     table(["QUEUE", *header[:3], "ITS-OWN", *header[3:]], rows, right=numbers)
-    if problems := _problems(census):
+    if problems := _problems(gpu_inventory):
         heading("Unhealthy")
-        sick = [[node or "-", f"{gpus:g}", problem] for node, problem, gpus in problems[:PROBLEMS_SHOWN]]
-        table(("NODE", "GPUS", "CAUSE"), sick, right="GPUS", indent=2)
+        unhealthy = [[node or "-", f"{gpus:g}", problem] for node, problem, gpus in problems[:PROBLEMS_SHOWN]]
+        table(("NODE", "GPUS", "CAUSE"), unhealthy, right="GPUS", indent=2)
         if len(problems) > PROBLEMS_SHOWN:
             say(f"  ... and {len(problems) - PROBLEMS_SHOWN} more; -o json lists them all.")
     say()
@@ -72,40 +76,43 @@ def _show(census: Census, labels: list[str]) -> None:
     )
 
 
-def _row(tally: Tally) -> list[Piece]:
+def _row(totals: GpuTotals) -> list[Piece]:
     styles = {"unhealthy": "yellow", "stranded": "red", "free": "green"}
     figures = [
-        (f"{tally.sum(state):g}", styles.get(state, "") if tally.sum(state) else "") for state in STATES
+        (f"{totals.sum(state):g}", styles.get(state, "") if totals.sum(state) else "") for state in STATES
     ]
-    gang = " or ".join(f"{pods} x {gpus}" for pods, gpus in tally.largest_gang())
-    return [tally.name or "(none)", *figures, gang or "-"]
+    gang = " or ".join(f"{pods} x {gpus}" for pods, gpus in totals.largest_gang())
+    return [totals.name or "(none)", *figures, gang or "-"]
 
 
-def _problems(census: Census) -> list[tuple[str, str, float]]:
+def _problems(gpu_inventory: GpuInventory) -> list[tuple[str, str, float]]:
     found: Counter[tuple[str, str]] = Counter()
-    for lot in census.lots:
-        if lot.problem:
-            found.update({(lot.node, lot.problem): lot.unhealthy})
+    for group in gpu_inventory.groups:
+        if group.problem:
+            found.update({(group.node, group.problem): group.unhealthy})
     return [(node, problem, round(gpus, 2)) for (node, problem), gpus in sorted(found.items())]
 
 
-def _data(census: Census, labels: list[str]) -> Json:
-    def figures(tally: Tally) -> Json:
-        shapes = [{"pods": pods, "gpusEach": gpus} for pods, gpus in tally.largest_gang()]
-        return {state: tally.sum(state) for state in STATES} | {"largestGang": shapes}
+def _data(gpu_inventory: GpuInventory, labels: list[str]) -> Json:
+    def figures(totals: GpuTotals) -> Json:
+        shapes = [{"pods": pods, "gpusEach": gpus} for pods, gpus in totals.largest_gang()]
+        return {state: totals.sum(state) for state in STATES} | {"largestGang": shapes}
 
     return {
-        "total": figures(Tally("", census.lots)),
+        "total": figures(GpuTotals("", gpu_inventory.groups)),
         "models": [
-            {"model": t.lots[0].model, "source": t.lots[0].source, **figures(t)} for t in census.by_model()
+            {"model": t.groups[0].model, "source": t.groups[0].source, **figures(t)}
+            for t in gpu_inventory.by_model()
         ],
         "labels": {
-            key: [{"value": t.name or None, **figures(t)} for t in census.by_label(key)] for key in labels
+            key: [{"value": t.name or None, **figures(t)} for t in gpu_inventory.by_label(key)]
+            for key in labels
         },
         "queues": [
-            {"queue": t.name, "heldByQueue": census.held_by(t.name), **figures(t)} for t in census.by_queue()
+            {"queue": t.name, "heldByQueue": gpu_inventory.held_by(t.name), **figures(t)}
+            for t in gpu_inventory.by_queue()
         ],
         "unhealthy": [
-            {"node": node, "cause": cause, "gpus": gpus} for node, cause, gpus in _problems(census)
+            {"node": node, "cause": cause, "gpus": gpus} for node, cause, gpus in _problems(gpu_inventory)
         ],
     }

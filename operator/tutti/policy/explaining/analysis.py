@@ -9,7 +9,7 @@ from tutti.model.devices import Slice
 from tutti.model.gang import Gang
 from tutti.policy.explaining.holders import Holder, holders_of
 from tutti.policy.explaining.suggestions import suggest
-from tutti.policy.explaining.trials import Suggestion, Trials
+from tutti.policy.explaining.what_if import Suggestion, WhatIf
 from tutti.policy.scheduling.forecast import Forecast, demands_of, forecast
 from tutti.policy.scheduling.requests.request import is_in_play
 from tutti.policy.world import World
@@ -20,11 +20,11 @@ class Analysis:
     gang: Gang
     forecast: Forecast
     needed: int | None = None
-    """None if it cannot ask for room yet."""
+    """How many pods must fit together; None if the gang cannot ask for capacity yet."""
     fitting: int | None = None
-    """None if the search ended undecided."""
+    """How many of them fit; None if the search ended undecided."""
     has_room: bool = False
-    """Its pods fit, and what it waits for is its queue."""
+    """The gang's pods fit, so what it waits for is its queue."""
     roles: Sequence[RoleFunnel] = ()
     holders: Sequence[Holder] = ()
     suggestions: Sequence[Suggestion] = ()
@@ -37,13 +37,13 @@ class Analysis:
 def analyse(
     world: World, slices: Sequence[Slice], uid: str, now: float, *, briefly: bool = False
 ) -> Analysis:
-    """`briefly` stops at the scheduler's verdict."""
+    """Explain the gang of this UID. With `briefly`, stop at the scheduler's verdict."""
     gang, simulator, expected = world.gangs[uid], world.simulator, forecast(world, uid, now)
     if briefly or expected.admission or not is_in_play(gang):
         return Analysis(gang, expected)
-    trials, demands = Trials(world, gang, now), demands_of(world, gang)
+    what_if, demands = WhatIf(world, gang, now), demands_of(world, gang)
     if not demands:
-        return Analysis(gang, expected, suggestions=suggest(trials, None, (), slices))
+        return Analysis(gang, expected, suggestions=suggest(what_if, None, (), slices))
     answers = [simulator.place(demand) for demand in demands]
     demand, answer = next(
         (
@@ -53,7 +53,7 @@ def analyse(
         ),
         (demands[0], answers[0]),
     )
-    if trials.has_room:
+    if what_if.has_room:
         rivals = [other for other in world.gangs.values() if other.spec.queue == gang.spec.queue]
         holding = [pod for other in rivals for pod in other.pods if pod.occupies]
     else:
@@ -74,8 +74,8 @@ def analyse(
         forecast=expected,
         needed=demand.minimum,
         fitting=fitting,
-        has_room=trials.has_room,
+        has_room=what_if.has_room,
         roles=simulator.funnel(demand) if isinstance(answer, NoFit) else (),
         holders=holders,
-        suggestions=suggest(trials, demand, holders, slices),
+        suggestions=suggest(what_if, demand, holders, slices),
     )

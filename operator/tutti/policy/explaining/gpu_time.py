@@ -78,7 +78,7 @@ class Total:
 class GpuTimeReport:
     total: Total
     start: float
-    """When the oldest gang in it was created."""
+    """When the report's oldest gang was created."""
     end: float
     namespace: str | None
     rate: float | None
@@ -94,7 +94,7 @@ class GpuTimeReport:
         return self._by(lambda group: group.spec.queue)
 
     def by_cost_center(self) -> list[Total]:
-        """Gangs that name none are under the empty name."""
+        """Totals for each cost center. Gangs that name none are under the empty name."""
         return self._by(lambda group: group.spec.cost_center or "")
 
     def by_job(self) -> list[Total]:

@@ -1,4 +1,4 @@
-"""Pods that hold something, grouped into the jobs that people know them by."""
+"""Pods that hold capacity, grouped into the jobs that people know them by."""
 
 import math
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tutti.model.gang import Gang
 from tutti.model.pods import Pod
-from tutti.policy.explaining.trials import Change
+from tutti.policy.explaining.what_if import Change
 from tutti.policy.scheduling.forecast import expected_end
 from tutti.policy.world import World
 
@@ -30,7 +30,7 @@ class Holder:
 
 
 def holders_of(world: World, pods: Iterable[Pod], but: Gang) -> list[Holder]:
-    """The largest first. A gang counts with all its pods, since it ends whole."""
+    """The jobs of these pods, largest first. A gang counts with all its pods, since it ends whole."""
     gangs = {pod.uid: gang for gang in world.gangs.values() for pod in gang.pods}
     found: dict[str, Gang] = {}
     others: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
@@ -51,7 +51,7 @@ def holders_of(world: World, pods: Iterable[Pod], but: Gang) -> list[Holder]:
 
 
 def ending(world: World, holders: Iterable[Holder]) -> Change:
-    """They are gone, and the claims that only they used are free."""
+    """The change in which these jobs are gone, and the claims that only they used are free."""
     gone: list[object] = []
     pods: list[Pod] = []
     for holder in holders:

@@ -21,11 +21,13 @@ from tutti.policy.verdicts import Admission
 from tutti.policy.world import World
 
 MOST_ANALYSED = 3
-"""Of the gangs that would wait. For the rest, the verdict is enough."""
+"""How many waiting gangs are explained in full. The rest get only the scheduler's verdict."""
 
 
 @dataclass(frozen=True)
 class Submitter:
+    """Makes the objects that Kubernetes and Tutti would create for a workload or a gang."""
+
     templates: Mapping[tuple[str, str], ClaimTemplate]
     priority_classes: Mapping[str, PriorityClass]
     now: float
@@ -65,7 +67,7 @@ class Submitter:
             yield from self._pod(replace(pod, uid=f"{uid}/{index}", labels=labels))
 
     def _pod(self, pod: Pod) -> Iterator[object]:
-        """A claim whose template is missing is not made, and the gang is then seen to wait for it."""
+        """A gated pod and its claims. A claim whose template is missing is left out, so the gang waits."""
         made = []
         for ref in pod.needs.claims:
             if template := self.templates.get((pod.namespace, ref.template_name)):

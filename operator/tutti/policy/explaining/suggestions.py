@@ -9,42 +9,53 @@ from itertools import islice
 from tutti.fit.demand import Demand
 from tutti.model import names
 from tutti.model.devices import Slice
-from tutti.model.gang_spec import Role
+from tutti.model.gang_spec import PodGroupSpec, Role
 from tutti.model.phases import Phase
 from tutti.model.quantity import format_quantity
-from tutti.model.queue import NamespaceSelector, Queue, QueueState
-from tutti.policy.explaining.census import Census
-from tutti.policy.explaining.growth import Pattern, patterns
+from tutti.model.queue import NamespaceSelector, Queue, QueueSpec, QueueState
+from tutti.model.updates import updated
+from tutti.policy.explaining.extra_nodes import NodeTemplate, node_templates
+from tutti.policy.explaining.gpu_inventory import GpuInventory
 from tutti.policy.explaining.holders import Holder, ending
-from tutti.policy.explaining.loosening import drop_selector, tolerate
-from tutti.policy.explaining.trials import Change, Suggestion, Trials, changed, fewest, with_plan
+from tutti.policy.explaining.pod_constraints import drop_selector, tolerate
+from tutti.policy.explaining.what_if import Change, Suggestion, WhatIf, changed, fewest, with_plan
 from tutti.policy.scheduling.amounts import amounts_of
 from tutti.policy.scheduling.requests.staged_fit import least_usage
 
 # Bounds on the search, which keep `explain` quick in a large cluster.
-MOST_SINGLE_ENDS, MOST_PRUNED, MOST_PATTERNS, MOST_NEW_NODES = 8, 32, 16, 1024
+MOST_SINGLE_ENDS, MOST_PRUNED, MOST_TEMPLATES, MOST_NEW_NODES = 8, 32, 16, 1024
 ALTERNATIVES = 2
 
 _CORDON = "node.kubernetes.io/unschedulable"
 
 
 def suggest(
-    trials: Trials, demand: Demand | None, holders: Sequence[Holder], slices: Sequence[Slice]
+    what_if: WhatIf, demand: Demand | None, holders: Sequence[Holder], slices: Sequence[Slice]
 ) -> list[Suggestion]:
-    """With no demand, its queue refuses the gang before its pods are looked at."""
-    ideas = list(_open_queue(trials))
+    """Changes that would help the gang, those that would start it first.
+
+    `demand` is None if the gang's queue refuses it before its pods are looked at.
+    """
+    suggestions = list(_open_queue(what_if))
     if demand:
-        ideas += [*_ends(trials, holders), *_lower_minimum(trials), *_looser_spec(trials)]
-        ideas += [*_higher_limit(trials, demand), *tolerate(trials, demand), *drop_selector(trials, demand)]
-        ideas += [*_uncordon(trials), *_more_nodes(trials, demand, slices)]
-    outcomes = ((idea, trials.outcome(idea.change)) for idea in ideas)
-    judged = [replace(idea, starts=seen.admission is not None, then=seen.wait) for idea, seen in outcomes]
-    return sorted(judged, key=lambda idea: not idea.starts)
+        suggestions += [*_jobs_ending(what_if, holders), *_lower_minimum(what_if), *_looser_spec(what_if)]
+        suggestions += [
+            *_higher_limit(what_if, demand),
+            *tolerate(what_if, demand),
+            *drop_selector(what_if, demand),
+        ]
+        suggestions += [*_uncordon(what_if), *_more_nodes(what_if, demand, slices)]
+    outcomes = ((suggestion, what_if.outcome(suggestion.change)) for suggestion in suggestions)
+    judged = [
+        replace(suggestion, starts=seen.admission is not None, then=seen.wait)
+        for suggestion, seen in outcomes
+    ]
+    return sorted(judged, key=lambda suggestion: not suggestion.starts)
 
 
-def _ends(trials: Trials, holders: Sequence[Holder]) -> Iterator[Suggestion]:
+def _jobs_ending(what_if: WhatIf, holders: Sequence[Holder]) -> Iterator[Suggestion]:
     def suffice(some: Sequence[Holder]) -> bool:
-        return trials.helps(ending(trials.world, some))
+        return what_if.helps(ending(what_if.world, some))
 
     def end_of(some: Sequence[Holder]) -> float:
         return max(holder.ends_at or math.inf for holder in some)
@@ -64,17 +75,16 @@ def _ends(trials: Trials, holders: Sequence[Holder]) -> Iterator[Suggestion]:
         if index == 0 or len(some) == 1:
             at = end_of(some) if math.isfinite(end_of(some)) else None
             facts = {"jobs": [holder.key for holder in some], "expectedAt": at}
-            yield Suggestion("JobsEnd", facts, ending(trials.world, some))
+            yield Suggestion("JobsEnd", facts, ending(what_if.world, some))
 
 
-def _with_spec(trials: Trials, **changes: object) -> Change:
-    group = trials.gang.group
-    spec = group.spec.model_copy(update=changes)
-    return [(group, replace(group, spec=spec)), *with_plan(trials.gang, spec=spec)]
+def _with_spec(what_if: WhatIf, spec: PodGroupSpec) -> Change:
+    group = what_if.gang.group
+    return [(group, replace(group, spec=spec)), *with_plan(what_if.gang, spec=spec)]
 
 
-def _lower_minimum(trials: Trials) -> Iterator[Suggestion]:
-    gang = trials.gang
+def _lower_minimum(what_if: WhatIf) -> Iterator[Suggestion]:
+    gang = what_if.gang
     if gang.status.phase is not Phase.PENDING:
         return
     sizes = {role.name: role.count for role in gang.roles} or Counter(pod.role for pod in gang.live)
@@ -89,119 +99,117 @@ def _lower_minimum(trials: Trials) -> Iterator[Suggestion]:
 
     def lowered(minimum: int) -> Change:
         roles = tuple(Role(name=role, min_member=count) for role, count in roles_for(minimum).items())
-        return _with_spec(trials, min_member=minimum, roles=roles or None)
+        return _with_spec(what_if, updated(gang.spec, min_member=minimum, roles=roles or None))
 
-    if less := fewest(size - others - 1, lambda n: trials.helps(lowered(size - n))):
+    if less := fewest(size - others - 1, lambda n: what_if.helps(lowered(size - n))):
         facts = {"minMember": size - less, "roleMinimums": roles_for(size - less)}
         yield Suggestion("LowerMinimum", facts, lowered(size - less))
 
 
-def _looser_spec(trials: Trials) -> Iterator[Suggestion]:
-    spec = trials.gang.spec
+def _looser_spec(what_if: WhatIf) -> Iterator[Suggestion]:
+    spec = what_if.gang.spec
     if spec.topology and (label := spec.topology.required):
-        change = _with_spec(trials, topology=spec.topology.model_copy(update={"required": None}))
-        if trials.helps(change):
+        change = _with_spec(what_if, updated(spec, topology=updated(spec.topology, required=None)))
+        if what_if.helps(change):
             yield Suggestion("LooserTopology", {"label": label}, change)
     if (
-        trials.has_room
+        what_if.has_room
         and not spec.preemptible
-        and trials.helps(change := _with_spec(trials, preemptible=True))
+        and what_if.helps(change := _with_spec(what_if, updated(spec, preemptible=True)))
     ):
         yield Suggestion("Preemptible", {}, change)
 
 
-def _with_queue(queue: Queue, **changes: object) -> Change:
-    return [(queue, replace(queue, spec=queue.spec.model_copy(update=changes)))]
+def _with_queue(queue: Queue, spec: QueueSpec) -> Change:
+    return [(queue, replace(queue, spec=spec))]
 
 
-def _open_queue(trials: Trials) -> Iterator[Suggestion]:
-    name = trials.gang.spec.queue
-    queue = trials.world.queues.get(name)
-    ideas = [
-        Suggestion(
-            "OtherQueue", {"queue": names.DEFAULT_QUEUE}, _with_spec(trials, queue=names.DEFAULT_QUEUE)
-        )
-    ]
+def _open_queue(what_if: WhatIf) -> Iterator[Suggestion]:
+    name = what_if.gang.spec.queue
+    queue = what_if.world.queues.get(name)
+    moved = _with_spec(what_if, updated(what_if.gang.spec, queue=names.DEFAULT_QUEUE))
+    suggestions = [Suggestion("OtherQueue", {"queue": names.DEFAULT_QUEUE}, moved)]
     if queue:
-        opened = _with_queue(queue, state=QueueState.OPEN)
-        welcoming = _with_queue(queue, namespace_selector=NamespaceSelector())
-        ideas = [
+        opened = _with_queue(queue, updated(queue.spec, state=QueueState.OPEN))
+        any_namespace = _with_queue(queue, updated(queue.spec, namespace_selector=NamespaceSelector()))
+        suggestions = [
             Suggestion("OpenQueue", {"queue": name}, opened),
             Suggestion(
-                "AdmitNamespace", {"queue": name, "namespace": trials.gang.group.namespace}, welcoming
+                "AdmitNamespace", {"queue": name, "namespace": what_if.gang.group.namespace}, any_namespace
             ),
         ]
-    if not trials.has_room:
-        yield from (idea for idea in ideas if trials.helps(idea.change))
+    if not what_if.has_room:
+        yield from (suggestion for suggestion in suggestions if what_if.helps(suggestion.change))
 
 
-def _higher_limit(trials: Trials, demand: Demand) -> Iterator[Suggestion]:
-    world = trials.world
-    queue = world.queues.get(trials.gang.spec.queue)
-    if not trials.has_room or queue is None or not queue.spec.limit:
+def _higher_limit(what_if: WhatIf, demand: Demand) -> Iterator[Suggestion]:
+    world = what_if.world
+    queue = world.queues.get(what_if.gang.spec.queue)
+    if not what_if.has_room or queue is None or not queue.spec.limit:
         return
     members = (gang for gang in world.gangs.values() if gang.spec.queue == queue.name)
     used = world.simulator.held([pod for gang in members for pod in gang.pods if pod.occupies])
-    need, floor = least_usage(world.simulator, demand), amounts_of(trials.gang.spec.min_resources)
+    need, floor = least_usage(world.simulator, demand), amounts_of(what_if.gang.spec.min_resources)
     raised = {
         name: format_quantity(used.get(name, 0) + asked)
         for name, limit in amounts_of(queue.spec.limit).items()
         if (asked := max(need.get(name, 0), floor.get(name, 0))) and used.get(name, 0) + asked > limit
     }
-    if raised and trials.helps(change := _with_queue(queue, limit=queue.spec.limit | raised)):
+    change = _with_queue(queue, updated(queue.spec, limit=queue.spec.limit | raised))
+    if raised and what_if.helps(change):
         yield Suggestion("HigherLimit", {"queue": queue.name, "limit": raised}, change)
 
 
-def _uncordon(trials: Trials) -> Iterator[Suggestion]:
+def _uncordon(what_if: WhatIf) -> Iterator[Suggestion]:
     def opened(some: Sequence[str]) -> Change:
-        nodes = [trials.world.simulator.nodes[name] for name in some]
+        nodes = [what_if.world.simulator.nodes[name] for name in some]
         return [
             (n, replace(n, cordoned=False, taints=tuple(t for t in n.taints if t.key != _CORDON)))
             for n in nodes
         ]
 
-    cordoned = sorted(name for name, node in trials.world.simulator.nodes.items() if node.cordoned)
-    if count := fewest(len(cordoned), lambda n: trials.helps(opened(cordoned[:n]))):
+    cordoned = sorted(name for name, node in what_if.world.simulator.nodes.items() if node.cordoned)
+    if count := fewest(len(cordoned), lambda n: what_if.helps(opened(cordoned[:n]))):
         needed = cordoned[:count]
         for name in needed[-2::-1][:MOST_PRUNED]:
-            if trials.helps(opened(rest := [other for other in needed if other != name])):
+            if what_if.helps(opened(rest := [other for other in needed if other != name])):
                 needed = rest
         yield Suggestion("Uncordon", {"nodes": needed}, opened(needed))
 
 
-def _more_nodes(trials: Trials, demand: Demand, slices: Sequence[Slice]) -> Iterator[Suggestion]:
-    simulator = trials.world.simulator
+def _more_nodes(what_if: WhatIf, demand: Demand, slices: Sequence[Slice]) -> Iterator[Suggestion]:
+    simulator = what_if.world.simulator
     usable = (
         each
-        for each in patterns(simulator.nodes, slices, demand)[:MOST_PATTERNS]
-        if _takes_a_pod(trials, demand, each)
+        for each in node_templates(simulator.nodes, slices, demand)[:MOST_TEMPLATES]
+        if _takes_a_pod(what_if, demand, each)
     )
-    found = [(count, pattern) for pattern in usable if (count := _nodes_needed(trials, demand, pattern))]
-    models = Census(trials.world, slices, {}).by_model() if found else []
+    found = [(count, template) for template in usable if (count := _nodes_needed(what_if, demand, template))]
+    models = GpuInventory(what_if.world, slices, {}).by_model() if found else []
     wants_devices = any("/" in name for name in simulator.asked(demand.pods))
     by_model: dict[tuple[str, ...], Suggestion] = {}
-    for count, pattern in sorted(found, key=lambda pair: pair[0]):
+    for count, template in sorted(found, key=lambda pair: pair[0]):
         gpus = {
-            tally.lots[0].model or tally.lots[0].source: round(count * total, 2)
-            for tally in models
-            if (total := sum(lot.total for lot in tally.lots if lot.node == pattern.node.name))
+            totals.groups[0].model or totals.groups[0].source: round(count * total, 2)
+            for totals in models
+            if (total := sum(group.total for group in totals.groups if group.node == template.node.name))
         }
         label = demand.required_topology
         facts = {
             "nodes": count,
-            "like": pattern.node.name,
+            "like": template.node.name,
             "gpus": gpus if wants_devices else {},
         }
-        facts["within"] = f"{label}={pattern.node.labels.get(label, '')}" if label else None
-        by_model.setdefault(tuple(sorted(gpus)), Suggestion("MoreNodes", facts, pattern.copies(count)))
+        facts["within"] = f"{label}={template.node.labels.get(label, '')}" if label else None
+        by_model.setdefault(tuple(sorted(gpus)), Suggestion("MoreNodes", facts, template.copies(count)))
     yield from islice(by_model.values(), ALTERNATIVES)
 
 
-def _takes_a_pod(trials: Trials, demand: Demand, pattern: Pattern) -> bool:
-    one = Demand(demand.pods, 1, pool=demand.pool, only_nodes=frozenset({pattern.name(0)}))
-    with changed(trials.world, pattern.copies(1)):
-        return trials.world.simulator.fits(one) is True
+def _takes_a_pod(what_if: WhatIf, demand: Demand, template: NodeTemplate) -> bool:
+    one = Demand(demand.pods, 1, pool=demand.pool, only_nodes=frozenset({template.name(0)}))
+    with changed(what_if.world, template.copies(1)):
+        return what_if.world.simulator.fits(one) is True
 
 
-def _nodes_needed(trials: Trials, demand: Demand, pattern: Pattern) -> int | None:
-    return fewest(min(demand.minimum, MOST_NEW_NODES), lambda count: trials.helps(pattern.copies(count)))
+def _nodes_needed(what_if: WhatIf, demand: Demand, template: NodeTemplate) -> int | None:
+    return fewest(min(demand.minimum, MOST_NEW_NODES), lambda count: what_if.helps(template.copies(count)))

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from tutti.fit.demand import Demand
 from tutti.model.devices import Device, Reach, Slice
 from tutti.model.nodes import Node
-from tutti.policy.explaining.trials import Change
+from tutti.policy.explaining.what_if import Change
 
 _HOSTNAME = "kubernetes.io/hostname"
 
 
 @dataclass(frozen=True)
-class Pattern:
-    """A node, with the slices of the devices that are its own."""
+class NodeTemplate:
+    """A node to copy, with the ResourceSlices of the devices that only it has."""
 
     node: Node
     slices: tuple[Slice, ...]
@@ -36,11 +36,11 @@ class Pattern:
             yield replace(each, name=f"{each.name}@{name}", pool=f"{each.pool}@{name}", devices=devices)
 
 
-def patterns(nodes: Mapping[str, Node], slices: Iterable[Slice], demand: Demand) -> list[Pattern]:
-    """One for each kind of node that the demand can tell apart, the commonest first."""
+def node_templates(nodes: Mapping[str, Node], slices: Iterable[Slice], demand: Demand) -> list[NodeTemplate]:
+    """One template for each kind of node that the demand can tell apart, the commonest first."""
     own = _slices_by_node(slices)
     shapes = {pod.needs for pod in demand.pods}
-    kinds: defaultdict[object, list[Pattern]] = defaultdict(list)
+    kinds: defaultdict[object, list[NodeTemplate]] = defaultdict(list)
     for name, node in sorted(nodes.items()):
         if node.cordoned or not node.ready or not demand.pool.items() <= node.labels.items():
             continue
@@ -52,10 +52,12 @@ def patterns(nodes: Mapping[str, Node], slices: Iterable[Slice], demand: Demand)
         )
         devices = Counter(device.kind for each in own[name] for device in each.devices)
         # Memory differs a little between nodes of one type.
-        room = {key: amount for key, amount in node.allocatable.items() if key == "cpu" or "/" in key}
-        kind = (selected, node.taints, frozenset(room.items()), frozenset(devices.items()))
+        allocatable = {key: amount for key, amount in node.allocatable.items() if key == "cpu" or "/" in key}
+        kind = (selected, node.taints, frozenset(allocatable.items()), frozenset(devices.items()))
         if selected:
-            kinds[kind, node.labels.get(demand.required_topology)].append(Pattern(node, tuple(own[name])))
+            kinds[kind, node.labels.get(demand.required_topology)].append(
+                NodeTemplate(node, tuple(own[name]))
+            )
     return [alike[0] for alike in sorted(kinds.values(), key=len, reverse=True)]
 
 

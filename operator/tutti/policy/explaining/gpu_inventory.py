@@ -19,8 +19,8 @@ _POOL_OR_RACK = re.compile(r"(pool|nodegroup|[-./_]rack|^rack|gpu\.clique)$", re
 
 
 @dataclass(frozen=True)
-class Lot:
-    """GPUs of one model on one node that share a state: one DRA device, one divisible GPU, or a plugin's."""
+class GpuGroup:
+    """GPUs of one model on one node: one DRA device, one partitionable GPU, or all of a device plugin's."""
 
     node: str
     source: str
@@ -37,20 +37,25 @@ class Lot:
 
 
 @dataclass(frozen=True)
-class Tally:
+class GpuTotals:
+    """The sums of some groups of GPUs, under one name."""
+
     name: str
-    lots: Sequence[Lot]
+    groups: Sequence[GpuGroup]
     allowance: Mapping[str, int] = field(default_factory=dict)
     """By source: the most GPUs that a queue may still take."""
 
     def sum(self, state: str) -> float:
-        return round(float(sum(getattr(lot, state) for lot in self.lots)), 2)
+        return round(float(sum(getattr(group, state) for group in self.groups)), 2)
 
     def largest_gang(self) -> list[tuple[int, int]]:
-        """Pods, and GPUs for each, of one model: the most pods, then the pods with most GPUs."""
+        """The largest gangs of one model that the free GPUs allow, as pods and GPUs for each.
+
+        The first has the most pods, and the second, if it differs, the most GPUs in a pod.
+        """
         free: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        for lot in self.lots:
-            free[lot.source, lot.model][lot.node] += lot.whole_free
+        for group in self.groups:
+            free[group.source, group.model][group.node] += group.whole_free
         shapes = []
         for (source, _), by_node in free.items():
             most = min(by_node.total(), self.allowance.get(source, by_node.total()))
@@ -60,12 +65,12 @@ class Tally:
         return list(dict.fromkeys((max(shapes), max(shapes, key=lambda s: s[::-1])))) if shapes else []
 
 
-class Census:
+class GpuInventory:
     def __init__(
         self, world: World, slices: Iterable[Slice], withdrawn: Mapping[tuple[str, str], int]
     ) -> None:
         """`withdrawn` counts, by node and resource, the devices that a plugin reports as unhealthy."""
-        self._world, self._rules = world, QueueConfigs(world)
+        self._world, self._queue_configs = world, QueueConfigs(world)
         self._gangs = {pod.uid: gang for gang in world.gangs.values() for pod in gang.pods}
         counter_sets = {
             (device.reach.node, each.driver, device.name): (each.pool, device.kind.counters[0][0][0])
@@ -73,56 +78,56 @@ class Census:
             for device in each.devices
             if device.reach and device.kind.counters
         }
-        self.lots: list[Lot] = []
-        overlapping: defaultdict[object, list[Lot]] = defaultdict(list)
+        self.groups: list[GpuGroup] = []
+        overlapping: defaultdict[object, list[GpuGroup]] = defaultdict(list)
         for stock in world.simulator.inventory():
-            lot = self._lot(stock, withdrawn.get((stock.node, stock.source), 0))
+            group = self._group(stock, withdrawn.get((stock.node, stock.source), 0))
             shared = counter_sets.get((stock.node, stock.source, stock.device))
-            (overlapping[stock.source, shared] if shared else self.lots).append(lot)
-        self.lots += map(_one_gpu, overlapping.values())
+            (overlapping[stock.source, shared] if shared else self.groups).append(group)
+        self.groups += map(_one_gpu, overlapping.values())
 
-    def by_model(self) -> list[Tally]:
-        return self._by(lambda lot: f"{lot.model} ({lot.source})" if lot.model else lot.source)
+    def by_model(self) -> list[GpuTotals]:
+        return self._by(lambda group: f"{group.model} ({group.source})" if group.model else group.source)
 
-    def by_label(self, key: str) -> list[Tally]:
-        """Nodes that lack the label are under the empty name."""
-        return self._by(lambda lot: self._labels(lot).get(key, ""))
+    def by_label(self, key: str) -> list[GpuTotals]:
+        """Totals for each value of a node label. Nodes that lack the label are under the empty name."""
+        return self._by(lambda group: self._labels(group).get(key, ""))
 
-    def by_queue(self) -> list[Tally]:
-        """Each with the GPUs of the nodes that it draws on, which queues may share."""
+    def by_queue(self) -> list[GpuTotals]:
+        """For each queue, the GPUs of the nodes that it draws on. Queues may share nodes."""
         return [
-            Tally(
+            GpuTotals(
                 name,
-                [lot for lot in self.lots if set(queue.pool) <= self._labels(lot).items()],
+                [group for group in self.groups if set(queue.pool) <= self._labels(group).items()],
                 self._left(queue),
             )
-            for name, queue in sorted(self._rules.queues.items())
+            for name, queue in sorted(self._queue_configs.queues.items())
         ]
 
     def held_by(self, queue: str) -> float:
-        return round(float(sum(lot.by_queue.get(queue, 0) for lot in self.lots)), 2)
+        return round(float(sum(group.by_queue.get(queue, 0) for group in self.groups)), 2)
 
     def pool_and_rack_labels(self) -> list[str]:
-        """Those that GPU nodes have and that look like a pool's or a rack's, or that queues and gangs use."""
-        used = {key for queue in self._rules.queues.values() for key, _ in queue.pool}
+        """Labels of GPU nodes that look like a pool's or a rack's, or that queues and gangs use."""
+        used = {key for queue in self._queue_configs.queues.values() for key, _ in queue.pool}
         topologies = [gang.spec.topology for gang in self._world.gangs.values() if gang.spec.topology]
         used |= {key for topology in topologies for key in (topology.required, topology.preferred) if key}
-        present = {key for lot in self.lots for key in self._labels(lot)} - {"kubernetes.io/hostname"}
+        present = {key for group in self.groups for key in self._labels(group)} - {"kubernetes.io/hostname"}
         return sorted(key for key in present if key in used or _POOL_OR_RACK.search(key))
 
-    def _labels(self, lot: Lot) -> Mapping[str, str]:
-        node = self._world.simulator.nodes.get(lot.node)
+    def _labels(self, group: GpuGroup) -> Mapping[str, str]:
+        node = self._world.simulator.nodes.get(group.node)
         return node.labels if node else {}
 
-    def _by(self, name: Callable[[Lot], str]) -> list[Tally]:
-        lots = defaultdict(list)
-        for lot in self.lots:
-            lots[name(lot)].append(lot)
-        return [Tally(key, found) for key, found in sorted(lots.items())]
+    def _by(self, name: Callable[[GpuGroup], str]) -> list[GpuTotals]:
+        groups = defaultdict(list)
+        for group in self.groups:
+            groups[name(group)].append(group)
+        return [GpuTotals(key, found) for key, found in sorted(groups.items())]
 
     def _left(self, queue: QueueConfig) -> dict[str, int]:
         if queue.spec.state is QueueState.CLOSED:
-            return {lot.source: 0 for lot in self.lots}
+            return {group.source: 0 for group in self.groups}
         pods = (
             pod for gang in self._world.gangs.values() if gang.spec.queue == queue.name for pod in gang.pods
         )
@@ -133,10 +138,10 @@ class Census:
             for name, limit in queue.limit.items()
         }
 
-    def _lot(self, stock: Stock, withdrawn: int) -> Lot:
+    def _group(self, stock: Stock, withdrawn: int) -> GpuGroup:
         each, used = stock.gpus / stock.count, min(stock.used, stock.count)
-        sick = stock.count if stock.health else withdrawn
-        free = max(0, stock.count - sick - used)
+        unhealthy = stock.count if stock.health else withdrawn
+        free = max(0, stock.count - unhealthy - used)
         # Pods that share a device count once, for the first of them.
         holders = stock.holders[:1] if stock.device else stock.holders
         shares = [
@@ -149,12 +154,12 @@ class Census:
         by_queue: defaultdict[str, float] = defaultdict(float)
         for gang, share in shares:
             by_queue[gang.spec.queue if gang else ""] += share
-        return Lot(
+        return GpuGroup(
             node=stock.node,
             source=stock.source,
             model=stock.model,
             total=stock.gpus,
-            unhealthy=each * sick,
+            unhealthy=each * unhealthy,
             held=each * used,
             stranded=sum(share for gang, share in shares if _is_stranded(gang)),
             free=each * free,
@@ -168,8 +173,8 @@ def _is_stranded(gang: Gang | None) -> bool:
     return bool(gang and gang.status.shortfall and gang.status.shortfall.stranded)
 
 
-def _one_gpu(parts: list[Lot]) -> Lot:
-    """Devices that draw on one set of counters are ways to divide the same GPU."""
+def _one_gpu(parts: list[GpuGroup]) -> GpuGroup:
+    """Merge devices that draw on one counter set, which are ways to divide the same GPU."""
     largest = max(parts, key=lambda part: part.total)
     total = min(1.0, sum(part.total for part in parts))
     held = min(total, sum(part.held for part in parts))

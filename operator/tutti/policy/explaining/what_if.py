@@ -25,7 +25,7 @@ class Suggestion:
     change: Change = field(repr=False, compare=False)
     starts: bool = False
     then: Wait | None = None
-    """What it would still wait for, if the change only makes room."""
+    """What the gang would still wait for, if the change only makes its pods fit."""
 
 
 @contextmanager
@@ -42,14 +42,16 @@ def changed(world: World, change: Change) -> Iterator[None]:
 
 
 @dataclass
-class Trials:
+class WhatIf:
+    """Tries changes on behalf of one gang."""
+
     world: World
     gang: Gang
     now: float
 
     def __post_init__(self) -> None:
         self.has_room = self._fits()
-        """Its pods fit as things are, so what it waits for is its queue."""
+        """The gang's pods fit as things are, so what it waits for is its queue."""
 
     def outcome(self, change: Change) -> Forecast:
         with changed(self.world, change):
@@ -68,7 +70,7 @@ class Trials:
 
 
 def with_plan(gang: Gang, **changes: Any) -> Change:
-    """The workload that the gang is derived from, if any, says this of it."""
+    """The change to the gang's plan in the workload that it is derived from; empty if there is none."""
     if (workload := gang.workload) is None:
         return []
     plans = (replace(plan, **changes) if plan.name == gang.group.name else plan for plan in workload.gangs)
@@ -76,7 +78,7 @@ def with_plan(gang: Gang, **changes: Any) -> Change:
 
 
 def fewest(most: int, suffices: Callable[[int], bool]) -> int | None:
-    """The least number from 1 to `most` that suffices, given that all greater ones do too."""
+    """The least number from 1 to `most` that suffices, or None. All greater ones must suffice too."""
     low, high = 0, 1
     while high <= most and not suffices(high):
         if high == most:

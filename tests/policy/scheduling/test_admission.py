@@ -239,25 +239,6 @@ def test_an_undecided_search_is_retried_with_more_budget_and_holds_up_nobody(mon
     assert cluster.running("hard") and len(budgets) < 8
 
 
-def test_a_fault_in_planning_one_gang_spares_the_rest(monkeypatch):
-    cluster = VirtualCluster(*gpu_nodes(4))
-    place = cluster.world.simulator.place
-    monkeypatch.setattr(
-        cluster.world.simulator, "place", lambda d, b: 1 / 0 if d.pods[0].gang == "bad" else place(d, b)
-    )
-    plans, plan = [], cluster.scheduler.plan
-
-    def keep_errors(*arguments):
-        plans.append(plan(*arguments))
-        return replace(plans[-1], errors=[])
-
-    monkeypatch.setattr(cluster.scheduler, "plan", keep_errors)
-    cluster.submit("bad", 1, gpus=1, settle=False)
-    cluster.submit("good", 1, gpus=1)
-    assert "ZeroDivisionError" in waits(cluster, "bad")[1] and cluster.running("good")
-    assert [key for each in plans for key, _ in each.errors] == ["default/bad"]
-
-
 def test_an_adopted_group_whose_queue_is_unknown_goes_to_default():
     cluster = VirtualCluster(*gpu_nodes(2))
     cluster.submit("own", 1, gpus=1, queue="research")

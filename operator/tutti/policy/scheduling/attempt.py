@@ -1,155 +1,130 @@
-"""One attempt to admit one waiting request."""
+"""One attempt to admit one pending gang: search, run the admission checks, and assume the placement."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
-from tutti.fit.demand import NoFit, Unknown
-from tutti.fit.simulator import DEFAULT_BUDGET
 from tutti.model.placement import Placement
-from tutti.policy.scheduling.backfill.check import BackfillResult, Reservations, behind
-from tutti.policy.scheduling.context import CycleContext, QueuedGang
-from tutti.policy.scheduling.delays import PendingPods, undone_claim_pause
-from tutti.policy.scheduling.requests.held_capacity import seats_left, still_reserved
+from tutti.policy.scheduling.backfill.passing import Reservations
+from tutti.policy.scheduling.checks.base import Proposal
+from tutti.policy.scheduling.checks.registry import AdmissionChecks
+from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.requests.held_capacity import still_held, still_reserved
 from tutti.policy.scheduling.requests.request import Purpose, Request
-from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_usage, reserved_seats
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_usage, reserved_capacity
 from tutti.policy.verdicts import Admission
-
-_MOST_BUDGETS = 16
-_LONGEST_REST = 300.0
-# Not all that makes a gang invalid is an event that frees room.
-_INVALID_RETRY_SECONDS = 60.0
-
-
-def budgets_for(entry: QueuedGang) -> int:
-    """How many ordinary searches the entry's next retry may cost."""
-    return min(_MOST_BUDGETS, 1 << entry.undecided)
 
 
 @dataclass
 class Admitter:
+    """Makes the attempts of one cycle."""
+
     context: CycleContext
-    ahead: Reservations
-    pending_pods: PendingPods
+    reservations: Reservations
+    checks: AdmissionChecks
     new_id: Callable[[], str]
     alone: bool
-    """No other gang waits, so an elastic gang may take all it can at once."""
+    """No other gang is pending, so an elastic gang may take all that it can at once."""
 
-    def attempt(self, entry: QueuedGang, *, harder: bool, owed: bool) -> Admission | None:
-        """If it is not admitted, the entry says why. `harder` allows a longer search than the last."""
-        context, request = self.context, entry.request
-        entry.least = least_usage(context.world.simulator, request.demand)
-        entry.judged, entry.stale_since, entry.held_back, entry.paused = context.epoch, None, None, False
-        if harder or not isinstance(entry.refusal, Unknown):
-            entry.retry_at = None
-        budget = DEFAULT_BUDGET * (budgets_for(entry) if harder else 1)
-        modest = request.purpose is Purpose.START and not self.alone
-        answer = context.assign(
-            request, budget, maximum=request.demand.minimum if modest else request.demand.maximum
-        )
+    def attempt(self, queued: QueuedGang, budget: int, *, preempting: bool) -> Admission | None:
+        """Admit the gang, or return None and record in `queued` why not."""
+        context, request = self.context, queued.request
+        queued.min_usage = least_usage(context.world.simulator, request.demand)
+        queued.attempted, queued.rejection = context.versions, None
+
+        # 1. Find nodes and devices. While others wait, a gang starts with its minimum and grows later.
+        only_minimum = request.purpose is Purpose.START and not self.alone
+        maximum = request.demand.minimum if only_minimum else request.demand.maximum
+        answer = context.assign(request, budget, maximum=maximum)
         if not isinstance(answer, GangAssignment):
-            entry.refusal, entry.need = answer, entry.least
-            self._plan_retry(entry)
+            queued.fit_failure, queued.need = answer, queued.min_usage
             return None
-        entry.refusal, entry.undecided = None, 0
-        seating, passage = self._permitted(request, answer, budget)
-        entry.need = seating.usage
-        if passage is None:
-            return None
-        if passage.blocker:
-            entry.held_back = behind(request, passage.blocker)
-            if passage.blocker.epoch != context.epoch and not passage.blocker.owed:
-                entry.retry_at = passage.blocker.lasts_until
-            return None
-        if pause := undone_claim_pause(seating, context.now) or self.pending_pods.pause(
-            request, seating, context.now
-        ):
-            entry.held_back, entry.retry_at, entry.paused = pause.wait, pause.until, True
-            return None
-        return self._admit(request, seating, passage, owed)
+        queued.fit_failure = None
 
-    def _plan_retry(self, entry: QueuedGang) -> None:
-        if isinstance(entry.refusal, NoFit):
-            entry.undecided = 0
-        if entry.retry_at is not None or isinstance(entry.refusal, NoFit):
-            return
-        if isinstance(entry.refusal, Unknown) and entry.refusal.out_of_budget:
-            entry.undecided = min(entry.undecided + 1, 20)
-            entry.retry_at = self.context.now + min(_LONGEST_REST, 2.0**entry.undecided)
-        else:
-            entry.retry_at = self.context.now + _INVALID_RETRY_SECONDS
+        # 2. Run the checks, on fewer pods or other nodes where that helps.
+        proposal = self._shrink_to_pass(request, answer, budget)
+        queued.need = proposal.assignment.usage
+        if proposal.passed:
+            proposal.rejection = self.checks.delay(context, proposal)
+        if not proposal.passed:
+            queued.rejection = proposal.rejection
+            return None
 
-    def _permitted(
-        self, request: Request, seating: GangAssignment, budget: int
-    ) -> tuple[GangAssignment, BackfillResult | None]:
-        """Gives up pods beyond the minimum until nothing objects. No result means that its quota does."""
-        demand = request.demand
+        # 3. Count the placement as used.
+        return self._assume(proposal, preempting)
+
+    def _shrink_to_pass(self, request: Request, assignment: GangAssignment, budget: int) -> Proposal:
+        """Halve the pods beyond the gang's minimum until the checks pass. Returns the last proposal."""
+        minimum = request.demand.minimum
         later = sum(len(stage.pods) for stage in request.later)
         while True:
-            extra = len(seating.assignments) - later - demand.minimum
-            passage = None
-            if not self.context.excess(request, seating.usage):
-                seating, passage = self._passing(request, seating, budget, demand.minimum + extra)
-                if not passage.blocker:
-                    return seating, passage
-            fewer = (
-                self.context.assign(request, budget, maximum=demand.minimum + extra // 2)
-                if extra > 0
-                else None
-            )
-            if not isinstance(fewer, GangAssignment) or len(fewer.assignments) >= len(seating.assignments):
-                return seating, passage
-            seating = fewer
+            extra = len(assignment.assignments) - later - minimum
+            proposal = self._evaluate_or_move(request, assignment, budget, minimum + extra)
+            if proposal.passed or extra <= 0:
+                return proposal
+            fewer = self.context.assign(request, budget, maximum=minimum + extra // 2)
+            if not isinstance(fewer, GangAssignment) or len(fewer.assignments) >= len(assignment.assignments):
+                return proposal
+            assignment = fewer
 
-    def _passing(
-        self, request: Request, seating: GangAssignment, budget: int, size: int
-    ) -> tuple[GangAssignment, BackfillResult]:
-        """If these assignments would delay somebody, others may not."""
-        passage = self.ahead.passage(request, seating)
-        if not passage.in_time and not (passage.blocker and passage.blocker.seating):
-            return seating, passage
-        awaited = frozenset().union(*(r.seating.nodes for r in self.ahead.reservations() if r.seating))
-        elsewhere = self.context.assign(request, budget, maximum=size, except_nodes=awaited)
-        if isinstance(elsewhere, GangAssignment) and not self.context.excess(request, elsewhere.usage):
-            other = self.ahead.passage(request, elsewhere)
-            if not other.blocker:
-                return elsewhere, other
-        return seating, passage
+    def _evaluate_or_move(
+        self, request: Request, assignment: GangAssignment, budget: int, size: int
+    ) -> Proposal:
+        """Run the checks. If one names nodes to avoid, prefer an assignment elsewhere that passes."""
+        proposal = self.checks.evaluate(self.context, Proposal(request, assignment, self.reservations))
+        if proposal.better_without is None:
+            return proposal
+        elsewhere = self.context.assign(request, budget, maximum=size, except_nodes=proposal.better_without)
+        if not isinstance(elsewhere, GangAssignment):
+            return proposal
+        moved = self.checks.evaluate(self.context, Proposal(request, elsewhere, self.reservations))
+        return moved if moved.passed else proposal
 
-    def _admit(
-        self, request: Request, seating: GangAssignment, passage: BackfillResult, owed: bool
-    ) -> Admission:
-        context, gang = self.context, request.gang
-        real = tuple(assignment for assignment in seating.assignments if not assignment.pod.planned)
+    def _assume(self, proposal: Proposal, preempting: bool) -> Admission:
+        """Assume the placement, hold capacity for later pods, and charge the queue: all of it or none."""
+        context, request, gang = self.context, proposal.request, proposal.request.gang
+        existing = proposal.assignment.existing
         if request.purpose is Purpose.START:
-            kept = [assignment for assignment in seating.assignments if assignment.pod.planned]
-            reserved = reserved_seats(kept)
+            held = [each for each in proposal.assignment.assignments if each.pod.planned]
+            reserved = reserved_capacity(held)
         else:
-            kept, reserved = seats_left(context.kept.of(gang.uid), real), still_reserved(gang, real)
-        rule = self._rule(request, seating, passage, owed)
-        placement = Placement(f"{gang.status.attempt}-{self.new_id()}", gang.uid, real)
-        context.world.begin(placement)
-        context.kept.settle(gang, request.queue, kept, context.now)
-        context.ledger.touch(gang.uid)
-        if not self.alone:
-            context.ledger.settle()
-        return Admission(
-            placement, reserved, self.ahead.promise(request, passage), rule, request.queue.generation
-        )
+            held = still_held(context.held_capacity.of(gang.uid), existing)
+            reserved = still_reserved(gang, existing)
+        rule = self._audit_rule(proposal, preempting)
+        placement = Placement(f"{gang.status.attempt}-{self.new_id()}", gang.uid, existing)
+        with ExitStack() as undo:
+            undo.callback(self._recharge, gang.uid)
+            undo.callback(context.world.end, placement)
+            context.world.begin(placement)
+            undo.callback(context.held_capacity.restorer(gang.uid))
+            context.held_capacity.record_admission(gang, request.queue, held, context.now)
+            self._recharge(gang.uid)
+            promise = self.reservations.promise(request, proposal.backfill)
+            undo.pop_all()
+        return Admission(placement, reserved, promise, rule, request.queue.generation)
 
-    def _rule(self, request: Request, seating: GangAssignment, passage: BackfillResult, owed: bool) -> str:
-        name = request.queue.name
+    def _recharge(self, uid: str) -> None:
+        """Bring the gang's usage up to date, if another gang will read it in this cycle."""
+        self.context.queue_usage.invalidate(uid)
+        if not self.alone:
+            self.context.queue_usage.refresh()
+
+    def _audit_rule(self, proposal: Proposal, preempting: bool) -> str:
+        """Why this gang is admitted now, for the audit record."""
+        request, name = proposal.request, proposal.request.queue.name
         if request.purpose is not Purpose.START:
             return {
                 Purpose.REPLENISH: "members of an admitted gang go first",
                 Purpose.CONTINUE: "the next pods of an admitted gang",
                 Purpose.GROW: "elastic growth into spare room",
             }[request.purpose]
-        if owed:
+        if preempting:
             return "room was freed for it by eviction"
-        if passage.in_time:
+        if proposal.backfill.in_time:
             return "backfill, as it should end before the turn of a gang ahead of it"
-        if self.ahead.reservations():
+        if self.reservations.all():
             return "backfill, as it delays no protected gang"
-        if self.context.quota.is_guaranteed(request.queue, seating.usage):
+        if self.context.quota.is_guaranteed(request.queue, proposal.assignment.usage):
             return f"within the guarantee of queue {name}"
         return f"its turn in queue {name}, at priority {request.priority}"

@@ -7,7 +7,8 @@ from itertools import islice
 from tutti.fit.demand import NoFit
 from tutti.model.gang_status import MAX_NAMED
 from tutti.policy.scheduling.amounts import main_resources
-from tutti.policy.scheduling.context import CycleContext, QueuedGang
+from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.usage import Holder
 
 
@@ -17,22 +18,22 @@ class Blockers:
     def __init__(self, context: CycleContext) -> None:
         self._context = context
 
-    def of(self, entry: QueuedGang) -> tuple[str, ...]:
-        if not isinstance(entry.refusal, NoFit) or not entry.refusal.ever:
+    def of(self, queued: QueuedGang) -> tuple[str, ...]:
+        if not isinstance(queued.fit_failure, NoFit) or not queued.fit_failure.ever:
             return ()
         simulator, group, demand = (
             self._context.world.simulator,
-            entry.request.gang.group,
-            entry.request.demand,
+            queued.request.gang.group,
+            queued.request.demand,
         )
-        resources, pool = main_resources(entry.need), simulator.nodes_in(demand.pool)
-        rules = {(pod.needs.node_selector, pod.needs.node_affinity) for pod in demand.pods}
+        resources, pool = main_resources(queued.need), simulator.nodes_in(demand.pool)
+        selectors = {(pod.needs.node_selector, pod.needs.node_affinity) for pod in demand.pods}
 
         def is_wanted(name: str) -> bool:
             labels = simulator.nodes[name].labels
             return any(
                 selector.matches(labels) and (affinity is None or affinity.matches(name, labels))
-                for selector, affinity in rules
+                for selector, affinity in selectors
             )
 
         found = (
@@ -46,7 +47,7 @@ class Blockers:
     @cached_property
     def _by_namespace(self) -> defaultdict[str, list[tuple[str, Holder]]]:
         found = defaultdict[str, list[tuple[str, Holder]]](list)
-        for holder in self._context.ledger.holders.values():
+        for holder in self._context.queue_usage.holders.values():
             if holder.gang:
                 found[holder.gang.group.namespace].append((holder.gang.group.name, holder))
         for holders in found.values():

@@ -1,103 +1,62 @@
-"""What every part of one round works with."""
+"""The state that every step of one scheduling cycle works with."""
 
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tutti.fit.demand import NoFit
 from tutti.fit.simulator import DEFAULT_BUDGET
-from tutti.model.phases import Reason
 from tutti.policy.scheduling.amounts import Amounts, beyond
-from tutti.policy.scheduling.quota.fair_share import Shares
-from tutti.policy.scheduling.quota.guaranteed_pools import PromisedPools
-from tutti.policy.scheduling.quota.limits import Excess, Quota
+from tutti.policy.scheduling.queued_gang import Excess, QueuedGang, Versions
+from tutti.policy.scheduling.quota.fair_share import FairShares
+from tutti.policy.scheduling.quota.guaranteed_pools import GuaranteedPools
+from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import Holder, QueueUsage, lingering_claims
 from tutti.policy.scheduling.requests import staged_fit
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
-from tutti.policy.scheduling.requests.request import Request, rank_of
-from tutti.policy.scheduling.requests.staged_fit import GangAssignment, Refusal
+from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.staged_fit import FitFailure, GangAssignment
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
-_ONLY_BY_BORROWING = (
-    "It fits only on nodes that are guaranteed to another queue, which only a preemptible gang of a "
-    "reclaimable queue may borrow."
-)
+
+class Exclusion(NamedTuple):
+    """Nodes that a gang must keep off."""
+
+    nodes: frozenset[str]
+    wait: Wait
+    """Why the gang waits if it fits nowhere else."""
 
 
-class Epoch(NamedTuple):
-    """Counters that tell what has changed since an answer was found."""
+class Constraints(Protocol):
+    """The admission checks that bind every search and trial. `checks.registry` implements and explains it."""
 
-    room: int = 0
-    """Room may have appeared."""
-    taken: int = 0
-    """Room was taken."""
-    turns: int = 0
-    """The gangs that wait, or the standing of those that run, have changed."""
+    def restricts_nodes(self, context: "CycleContext", request: Request) -> bool: ...
 
+    def exclusion(
+        self, context: "CycleContext", request: Request, assignment: GangAssignment
+    ) -> Exclusion | None: ...
 
-class QueuedGang:
-    """A request that waits, and what is remembered about it. All of that can be found again."""
+    def has_limits(self, context: "CycleContext") -> bool: ...
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.uid = request.gang.uid
-        self.signature = request.signature()
-        self.rank = rank_of(request.gang, request.priority)
-        self.least: Amounts = {}
-        """What it uses at least."""
-        self.need: Amounts = {}
-        """What it used when it last fitted, or else `least`."""
-        self.judged: Epoch | None = None
-        self.refusal: Refusal | None = None
-        """None if it fitted when it was last judged."""
-        self.held_back: Wait | None = None
-        """Why it was not admitted although it fitted and its queue had room."""
-        self.paused = False
-        """It is held back only for a moment, and keeps its turn."""
-        self.excess: Excess | None = None
-        self.blocked_by: tuple[str, ...] = ()
-        self.stale_since: float | None = None
-        self.retry_at: float | None = None
-        self.undecided = 0
-        """Searches in a row that ran out of budget."""
-        self.posted: object = None
-
-    @cached_property
-    def shape(self) -> int:
-        """Equal for entries that the same evictions would probably serve."""
-        request, demand = self.request, self.request.demand
-        needs = frozenset(pod.needs for pod in demand.pods)
-        return hash(
-            (
-                request.gang.group.namespace,
-                request.may_preempt,
-                demand.minimum,
-                demand.required_topology,
-                needs,
-            )
-        )
-
-    @property
-    def hopeless(self) -> bool:
-        """Nothing shows that it could run, even if everything else ended."""
-        if self.excess and not self.excess.ever:
-            return True
-        return self.refusal is not None and not (isinstance(self.refusal, NoFit) and self.refusal.ever)
+    def excess(self, context: "CycleContext", request: Request, usage: Amounts) -> Excess | None: ...
 
 
 @dataclass
 class CycleContext:
+    """Made for one cycle. Its answers take account of the trials that are open when they are asked for."""
+
     world: World
-    rules: QueueConfigs
-    ledger: QueueUsage
-    kept: HeldCapacity
+    configs: QueueConfigs
+    queue_usage: QueueUsage
+    held_capacity: HeldCapacity
     quota: Quota
-    pools: PromisedPools
-    shares: Shares
-    epoch: Epoch
+    pools: GuaranteedPools
+    shares: FairShares
+    constraints: Constraints
+    versions: Versions
     now: float
     wake_at: float | None = field(default=None, init=False)
 
@@ -105,7 +64,7 @@ class CycleContext:
     def lowest_preemptible(self) -> dict[str, int]:
         """By queue, the lowest priority among its running preemptible gangs."""
         lowest: dict[str, int] = {}
-        for holder in self.ledger.preemptible.values():
+        for holder in self.queue_usage.preemptible.values():
             if holder.queue:
                 lowest[holder.queue.name] = min(
                     holder.priority, lowest.get(holder.queue.name, holder.priority)
@@ -114,46 +73,52 @@ class CycleContext:
 
     @cached_property
     def lingering(self) -> Holder:
+        """The pods that have ended and whose claims are still allocated."""
         return lingering_claims(self.world)
 
+    @cached_property
+    def has_limits(self) -> bool:
+        """False if `excess` is None for every request."""
+        return self.constraints.has_limits(self)
+
     def wake(self, at: float) -> None:
-        """Ask for another round, at the latest then."""
+        """Ask for another cycle, no later than `at`."""
         if at < (math.inf if self.wake_at is None else self.wake_at):
             self.wake_at = at
 
     def assign(
         self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
-    ) -> GangAssignment | Refusal:
-        with self.kept.opened_to(request):
+    ) -> GangAssignment | FitFailure:
+        """Search for an assignment on the nodes that the gang may use. `changes` replace demand fields."""
+        with self.held_capacity.available_to(request):
             answer = staged_fit.assign(self.world.simulator, request, budget, **changes)
             while isinstance(answer, GangAssignment) and (
-                shun := self.pools.nodes_to_shun(request, answer.assignments)
+                exclusion := self.constraints.exclusion(self, request, answer)
             ):
-                changes["except_nodes"] = changes.get("except_nodes", frozenset()) | shun
+                changes["except_nodes"] = changes.get("except_nodes", frozenset()) | exclusion.nodes
                 answer = staged_fit.assign(self.world.simulator, request, budget, **changes)
                 if isinstance(answer, NoFit):
-                    return NoFit(Reason.QUOTA_EXCEEDED, _ONLY_BY_BORROWING, ever=answer.ever)
+                    return NoFit(exclusion.wait.reason, exclusion.wait.message, ever=answer.ever)
             return answer
 
     def assign_minimum(self, request: Request) -> GangAssignment | None:
+        """An assignment of the gang's minimum, or None if none is found."""
         answer = self.assign(request, maximum=request.demand.minimum)
         return answer if isinstance(answer, GangAssignment) else None
 
     def fits(self, request: Request) -> bool:
-        if self.pools.bearing_on(request):
+        """True if the gang's minimum is proven to fit. Usually cheaper than `assign_minimum`."""
+        if self.constraints.restricts_nodes(self, request):
             return self.assign_minimum(request) is not None
-        with self.kept.opened_to(request):
+        with self.held_capacity.available_to(request):
             return staged_fit.fits(self.world.simulator, request)
 
-    def excess(self, request: Request, need: Amounts) -> Excess | None:
-        """Assignments that the gang has kept for these pods are paid for already."""
-        if kept := self.kept.of(request.gang.uid):
-            roles = {pod.role for pod in request.demand.pods}
-            need = beyond(need, self.world.simulator.usage([s for s in kept if s.pod.role in roles]))
-        return self.quota.excess(request, need)
+    def excess(self, request: Request, usage: Amounts) -> Excess | None:
+        """The first usage limit that the request would exceed by using this much. None if there is none."""
+        return self.constraints.excess(self, request, usage)
 
-    def shortage(self, entry: QueuedGang) -> dict[str, int]:
-        """What must come free at least, before the entry can fit."""
-        if self.kept.of(entry.uid):
+    def shortage(self, queued: QueuedGang) -> dict[str, int]:
+        """What must be freed, at least, before the gang can fit. Empty proves nothing."""
+        if self.held_capacity.of(queued.uid):
             return {}
-        return beyond(entry.least, self.world.simulator.free(entry.request.demand.pool))
+        return beyond(queued.min_usage, self.world.simulator.free(queued.request.demand.pool))

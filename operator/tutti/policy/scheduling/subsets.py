@@ -26,8 +26,8 @@ def shortest_prefix(
 
 def pruned(items: Sequence[T], passes: Callable[[Sequence[T]], bool]) -> list[T]:
     """Drops, from the last to the first, each item that the rest pass without."""
-    kept = list(items)
-    for index in reversed(range(len(kept))):
-        if passes(rest := kept[:index] + kept[index + 1 :]):
-            kept = rest
-    return kept
+    remaining = list(items)
+    for index in reversed(range(len(remaining))):
+        if passes(rest := remaining[:index] + remaining[index + 1 :]):
+            remaining = rest
+    return remaining

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from tutti.model.gang_status import Notice
 from tutti.model.phases import Reason
+from tutti.policy.scheduling import tuning
 from tutti.policy.verdicts import Verdict, Wait
 
 # A gang moves between these whenever room comes and goes, with no news for its owner.
 _QUEUEING = frozenset(
     {Reason.INSUFFICIENT_CAPACITY, Reason.FRAGMENTED, Reason.QUOTA_EXCEEDED, Reason.BEHIND_OTHER_GANG}
 )
-_SECONDS_PER_PLACE = 0.5
 _NOTHING = Verdict()
 
 
@@ -23,7 +23,7 @@ class VerdictThrottle:
         self._due: dict[str, float] = {}
         self._schedule: list[tuple[float, str]] = []
 
-    def post_wait(self, uid: str, wait: Wait | None, now: float, place: int = 1) -> None:
+    def set_wait(self, uid: str, wait: Wait | None, now: float, place: int = 1) -> None:
         """The further back its `place` among all waiting gangs, the longer a small change is put off."""
         self._latest[uid] = replace(self._latest.get(uid, _NOTHING), wait=wait)
         published = self._published.get(uid)
@@ -31,19 +31,19 @@ class VerdictThrottle:
             self._urgent.add(uid)
         elif published.wait == wait:
             self._due.pop(uid, None)
-        elif (due := now + place * _SECONDS_PER_PLACE) < self._due.get(uid, due + 1):
+        elif (due := now + place * tuning.VERDICT_SECONDS_PER_PLACE) < self._due.get(uid, due + 1):
             self._due[uid] = due
             heapq.heappush(self._schedule, (due, uid))
 
-    def post_notice(self, uid: str, notice: Notice | None, *, evict: bool = False) -> None:
+    def set_notice(self, uid: str, notice: Notice | None, *, evict: bool = False) -> None:
         self._latest[uid] = replace(self._latest.get(uid, _NOTHING), notice=notice, evict=evict)
         self._urgent.add(uid)
 
-    def post_overrun(self, uid: str, overrun: bool) -> None:
+    def set_overrun(self, uid: str, overrun: bool) -> None:
         self._latest[uid] = replace(self._latest.get(uid, _NOTHING), overrun=overrun)
         self._urgent.add(uid)
 
-    def hold(self, uid: str) -> None:
+    def cancel_deferred(self, uid: str) -> None:
         """Leave the gang's verdict as it was published."""
         self._due.pop(uid, None)
 

@@ -15,7 +15,8 @@ from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle.usage import last_checkpoint
 from tutti.policy.scheduling.amounts import Amounts, describe, has_devices, main_resources
-from tutti.policy.scheduling.context import CycleContext, QueuedGang
+from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.limits import overlap
 from tutti.policy.scheduling.quota.usage import Holder, is_ending
 from tutti.policy.scheduling.requests.queue_config import QueueConfig
@@ -43,7 +44,7 @@ class Victim:
     gang: Gang
     queue: QueueConfig
     holder: Holder
-    ground: EvictionReason
+    reason: EvictionReason
     whole: bool
     loss: float
     """GPU-seconds of work since its last checkpoint."""
@@ -54,20 +55,20 @@ class Victim:
 class Eligibility:
     """For one entry, in the trial that is open when it is made."""
 
-    def __init__(self, context: CycleContext, entry: QueuedGang) -> None:
-        self._context, self._entry = context, entry
+    def __init__(self, context: CycleContext, queued: QueuedGang) -> None:
+        self._context, self._queued = context, queued
         self._reclaims: dict[tuple[str, bool], EvictionReason | None] = {}
 
-    def ground(self, holder: Holder) -> EvictionReason | None:
-        gang, queue, request = holder.gang, holder.queue, self._entry.request
+    def eviction_reason(self, holder: Holder) -> EvictionReason | None:
+        gang, queue, request = holder.gang, holder.queue, self._queued.request
         if gang is None or queue is None or not queue.exists or not gang.spec.preemptible:
             return None
-        if gang.uid == self._entry.uid or is_ending(gang):
+        if gang.uid == self._queued.uid or is_ending(gang):
             return None
         same_queue = queue.name == request.queue.name
         if not same_queue and not queue.spec.reclaimable:
             return None
-        if has_overrun(gang, self._entry.uid, self._context.now) and gang.status.backfill:
+        if has_overrun(gang, self._queued.uid, self._context.now) and gang.status.backfill:
             until = format_time(gang.status.backfill.until)
             return EvictionReason(
                 Cause.BACKFILL_OVERRUN, f"It passed that gang by promising to end at {until}."
@@ -80,28 +81,28 @@ class Eligibility:
         key = (queue.name, not has_devices(holder.usage))
         if key not in self._reclaims:
             self._reclaims[key] = self._reclaim(queue, deviceless=key[1])
-        ground = self._reclaims[key]
-        if ground is None or not any(holder.usage.get(name) for name in ground.above):
+        reason = self._reclaims[key]
+        if reason is None or not any(holder.usage.get(name) for name in reason.above):
             return None
-        return None if ground.by_share and self._is_within_guarantee(holder, queue) else ground
+        return None if reason.by_share and self._is_within_guarantee(holder, queue) else reason
 
-    def is_hopeful(self) -> bool:
+    def may_have_victims(self) -> bool:
         """Whether priorities or shares could let any gang be evicted. It looks at queues, not at gangs."""
-        request, lowest = self._entry.request, self._context.lowest_preemptible
+        request, lowest = self._queued.request, self._context.lowest_preemptible
         if lowest.get(request.queue.name, request.priority) < request.priority:
             return True
-        others = (self._context.rules.queues.get(name) for name in lowest if name != request.queue.name)
+        others = (self._context.configs.queues.get(name) for name in lowest if name != request.queue.name)
         return any(
             other and other.spec.reclaimable and self._reclaim(other, deviceless=True) for other in others
         )
 
-    def whole(self, holder: Holder, ground: EvictionReason) -> Victim:
-        return self._victim(holder, ground, whole=True)
+    def whole(self, holder: Holder, reason: EvictionReason) -> Victim:
+        return self._victim(holder, reason, whole=True)
 
-    def surplus(self, holder: Holder, ground: EvictionReason) -> list[Victim]:
+    def surplus(self, holder: Holder, reason: EvictionReason) -> list[Victim]:
         assert holder.gang is not None
-        parts = (self._context.ledger.part([pod], holder) for pod in surplus_of(holder.gang))
-        return [self._victim(part, ground, whole=False) for part in parts]
+        parts = (self._context.queue_usage.part([pod], holder) for pod in surplus_of(holder.gang))
+        return [self._victim(part, reason, whole=False) for part in parts]
 
     def budget_use(self, pods: Sequence[Pod]) -> Counter[BudgetKey]:
         return Counter(
@@ -115,28 +116,28 @@ class Eligibility:
     @cached_property
     def _budgets(self) -> dict[str, list[DisruptionBudget]]:
         by_namespace = defaultdict(list)
-        for budget in self._context.world.budgets.values():
+        for budget in self._context.world.disruption_budgets.values():
             by_namespace[budget.namespace].append(budget)
         return by_namespace
 
-    def _victim(self, holder: Holder, ground: EvictionReason, *, whole: bool) -> Victim:
+    def _victim(self, holder: Holder, reason: EvictionReason, *, whole: bool) -> Victim:
         gang, queue = holder.gang, holder.queue
         assert gang is not None and queue is not None
         # Pods without GPUs lose work too; they count for a little, so that they break ties.
         weight = _gpus(self._context.world.simulator, holder.pods) + len(holder.pods) / 1000
         loss = weight * max(0.0, self._context.now - _saved_at(gang, holder.pods, self._context.now))
         budgets = self.budget_use(holder.pods) if self._budgets else {}
-        return Victim(gang, queue, holder, ground, whole, loss, budgets)
+        return Victim(gang, queue, holder, reason, whole, loss, budgets)
 
     def _is_within_guarantee(self, holder: Holder, queue: QueueConfig) -> bool:
         """A share of one resource is no ground against a gang that runs on its guarantee of another."""
-        names, used = main_resources(holder.usage), self._context.ledger.used[queue.name]
+        names, used = main_resources(holder.usage), self._context.queue_usage.used[queue.name]
         promised = [name for name in names if name in queue.guaranteed]
         return bool(promised) and all(used.get(name, 0) <= queue.guaranteed[name] for name in promised)
 
     def _reclaim(self, other: QueueConfig, *, deviceless: bool) -> EvictionReason | None:
         """Gangs without devices also give back the guaranteed CPU and memory that a device gang needs."""
-        context, need, own = self._context, self._entry.need, self._entry.request.queue
+        context, need, own = self._context, self._queued.need, self._queued.request.queue
         if overlap(own.pool, other.pool) is None:
             return None
         guaranteed = context.quota.is_guaranteed(own, need)
@@ -150,7 +151,7 @@ class Eligibility:
             bounds = {name: shares[other.name] for name, shares in self._shares.items()}
         else:
             return None
-        used = context.ledger.used[other.name]
+        used = context.queue_usage.used[other.name]
         above = {name: bound for name, bound in bounds.items() if used.get(name, 0) > bound}
         if not above:
             return None
@@ -165,28 +166,28 @@ class Eligibility:
 
     @cached_property
     def _is_guaranteed_after_preempting(self) -> bool:
-        ledger, request = self._context.ledger, self._entry.request
+        queue_usage, request = self._context.queue_usage, self._queued.request
         if not request.queue.guaranteed:
             return False
-        own = ledger.by_queue[request.queue.name].items()
-        with ledger.uncharged(
-            [h for uid, h in own if uid in ledger.preemptible and h.priority < request.priority]
+        own = queue_usage.by_queue[request.queue.name].items()
+        with queue_usage.uncharged(
+            [h for uid, h in own if uid in queue_usage.preemptible and h.priority < request.priority]
         ):
-            return self._context.quota.is_guaranteed(request.queue, self._entry.need)
+            return self._context.quota.is_guaranteed(request.queue, self._queued.need)
 
     @cached_property
     def _shares(self) -> dict[str, dict[str, int]]:
         """By resource and queue; empty unless the entry is within its queue's fair share."""
-        context, need, own = self._context, self._entry.need, self._entry.request.queue.name
+        context, need, own = self._context, self._queued.need, self._queued.request.queue.name
         used, shares = (
-            context.ledger.used[own],
+            context.queue_usage.used[own],
             {name: context.shares.of(name) for name in main_resources(need)},
         )
         within = all(used.get(name, 0) + need[name] <= each.get(own, 0) for name, each in shares.items())
         return shares if within else {}
 
 
-class Allowance:
+class EvictionLimits:
     """Keeps a set of victims within the disruption budgets, and within what their queues borrow."""
 
     def __init__(self, used: Mapping[str, Amounts], budgets: Mapping[BudgetKey, int]) -> None:
@@ -199,13 +200,13 @@ class Allowance:
         if any(self._spent[key] + count > self._budgets[key] for key, count in victim.budgets.items()):
             return False
         queue, after = victim.queue.name, {}
-        for name in victim.ground.above:
+        for name in victim.reason.above:
             total, most = self._taken.get((queue, name), (0, 0))
             amount = victim.holder.usage.get(name, 0)
             after[queue, name] = (total + amount, max(most, amount))
         # Gangs go whole, so the last to go may take its queue below the bound.
         if after and not any(
-            self._used[queue].get(name, 0) - (total - most) > victim.ground.above[name]
+            self._used[queue].get(name, 0) - (total - most) > victim.reason.above[name]
             for (_, name), (total, most) in after.items()
         ):
             return False
@@ -218,19 +219,19 @@ class Allowance:
         return all(self.take(victim) for victim in victims)
 
 
-def proceeds(queue: QueueConfig | None) -> bool:
+def allows_eviction(queue: QueueConfig | None) -> bool:
     """Whether evictions of the queue's gangs can be carried out."""
     return queue is not None and queue.spec.eviction_mode in (EvictionMode.AUTOMATIC, EvictionMode.APPROVAL)
 
 
-def mark_of(gang: Gang) -> str:
+def notice_id_suffix(gang: Gang) -> str:
     """Ends the ID of each notice for this gang. The victim's status keeps that ID, also over a restart."""
     return f"-{zlib.crc32(gang.uid.encode()):08x}"
 
 
 def _was_evicted_for(gang: Gang, other: Gang) -> bool:
     last = gang.status.handled_eviction
-    return last is not None and last.endswith(mark_of(other))
+    return last is not None and last.endswith(notice_id_suffix(other))
 
 
 def has_overrun(gang: Gang, waiting_uid: str, now: float) -> bool:

@@ -6,101 +6,108 @@ from dataclasses import replace
 
 from tutti.model.gang_status import Notice
 from tutti.model.pods import Pod
+from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, to_free
-from tutti.policy.scheduling.backfill.check import Reservations
-from tutti.policy.scheduling.context import CycleContext, QueuedGang
-from tutti.policy.scheduling.preemption.candidates import Allowance, Eligibility, Victim, proceeds
+from tutti.policy.scheduling.backfill.passing import Reservations
+from tutti.policy.scheduling.checks.base import Proposal
+from tutti.policy.scheduling.checks.registry import AdmissionChecks
+from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.preemption.candidates import Eligibility, EvictionLimits, Victim, allows_eviction
 from tutti.policy.scheduling.preemption.victims import VictimSearch
-from tutti.policy.scheduling.quota.usage import Absence, Holder
+from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.quota.usage import Holder, RemovalTrial
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.scheduling.subsets import pruned
 
-_STEPS_PER_TRIAL = 10
-_NODES_PER_STEP = 10
 
-
-class Preemption:
+class PreemptionEvaluator:
     """Made and used inside a trial in which all that is leaving anyway has left."""
 
     def __init__(
         self,
         context: CycleContext,
-        entry: QueuedGang,
-        ahead: Reservations,
+        queued: QueuedGang,
+        checks: AdmissionChecks,
+        reservations: Reservations,
         in_the_way: Sequence[Pod],
         under_notice: Sequence[Pod],
     ) -> None:
         """`under_notice` are the pods that are to be evicted for other gangs."""
-        self._context, self._entry, self._ahead, self._in_the_way = context, entry, ahead, in_the_way
-        self._eligibility = Eligibility(context, entry)
-        self._absence = Absence(context.ledger)
-        self._used = {name: dict(context.ledger.used[name]) for name in context.rules.queues}
+        self._context, self._queued, self._checks = context, queued, checks
+        self._reservations, self._in_the_way = reservations, in_the_way
+        self._eligibility = Eligibility(context, queued)
+        self._removal = RemovalTrial(context.queue_usage)
+        self._used = {name: dict(context.queue_usage.used[name]) for name in context.configs.queues}
         self._disruptions_left = Counter(
-            {key: budget.allowed for key, budget in context.world.budgets.items()}
+            {key: budget.allowed for key, budget in context.world.disruption_budgets.items()}
         )
         self._disruptions_left.subtract(self._eligibility.budget_use(under_notice))
-        self._mind_others = False
-        self.need = entry.need
-        self.shortage: Amounts = to_free(context.shortage(entry))
+        self._check_reservations = False
+        self.need = queued.need
+        self.shortage: Amounts = to_free(context.shortage(queued))
         self.spent = len(in_the_way) // 5
 
-    def candidates(self, excluded: Collection[str], favoured: Collection[str]) -> list[Victim]:
+    def candidates(self, excluded: Collection[str], notified: Collection[str]) -> list[Victim]:
         """`favoured` gangs have been warned already, so they go before others that are as few."""
         context, eligibility, found = self._context, self._eligibility, []
         relevant = {pod.uid for pod in self._in_the_way}
-        for_quota = context.excess(self._entry.request, self.need) is not None
-        for uid, holder in context.ledger.preemptible.items():
-            if uid in excluded or uid in context.world.in_flight:
+        for_quota = context.excess(self._queued.request, self.need) is not None
+        for uid, holder in context.queue_usage.preemptible.items():
+            if uid in excluded or uid in context.world.busy:
                 continue
-            ground = eligibility.ground(holder)
-            if ground and (for_quota or holder.assumed or any(pod.uid in relevant for pod in holder.pods)):
-                found += [eligibility.whole(holder, ground), *eligibility.surplus(holder, ground)]
-        found = [replace(victim, loss=0.0) if victim.gang.uid in favoured else victim for victim in found]
+            reason = eligibility.eviction_reason(holder)
+            if reason and (for_quota or holder.assumed or any(pod.uid in relevant for pod in holder.pods)):
+                found += [eligibility.whole(holder, reason), *eligibility.surplus(holder, reason)]
+        found = [replace(victim, loss=0.0) if victim.gang.uid in notified else victim for victim in found]
         return sorted(found, key=lambda victim: (victim.holder.priority, victim.loss, victim.gang.key))
 
     def may_evict(self, holder: Holder) -> bool:
-        return self._eligibility.ground(holder) is not None
+        return self._eligibility.eviction_reason(holder) is not None
 
     def fits_without(self, holders: Sequence[Holder]) -> bool:
-        with self._absence:
+        with self._removal:
             return self._fits_without(holders)
 
     def search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], GangAssignment] | None:
         """Minding the gangs ahead in each trial is costly, so that waits until a result delays one."""
-        with self._absence:
-            for careful in (False, True):
-                self._mind_others = careful
-                victims = VictimSearch(candidates, self, self._allowance).run()
+        with self._removal:
+            for with_reservations in (False, True):
+                self._check_reservations = with_reservations
+                victims = VictimSearch(candidates, self, self._new_limits).run()
                 if not victims:
                     return None
-                self._mind_others = True
-                if seating := self._proof(victims):
-                    return victims, seating
+                self._check_reservations = True
+                if assignment := self._prove(victims):
+                    return victims, assignment
         return None
 
     def confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
         """Those of the warned gangs that may still be evicted and are still needed, if they make room."""
-        allowance, victims = self._allowance(), []
+        limits, victims = self._new_limits(), []
         for uid, notice in notices.items():
-            holder = self._context.ledger.preemptible.get(uid)
-            if holder and proceeds(holder.queue) and (ground := self._eligibility.ground(holder)):
+            holder = self._context.queue_usage.preemptible.get(uid)
+            if (
+                holder
+                and allows_eviction(holder.queue)
+                and (reason := self._eligibility.eviction_reason(holder))
+            ):
                 if notice.pods is None:
-                    parts = [self._eligibility.whole(holder, ground)]
+                    parts = [self._eligibility.whole(holder, reason)]
                 else:
-                    surplus = self._eligibility.surplus(holder, ground)
+                    surplus = self._eligibility.surplus(holder, reason)
                     parts = [victim for victim in surplus if victim.holder.pods[0].name in notice.pods]
-                victims += [victim for victim in parts if allowance.take(victim)]
-        with self._absence:
+                victims += [victim for victim in parts if limits.take(victim)]
+        with self._removal:
             if not self.works(victims):
                 return None
             victims = pruned(victims, lambda some: self.holds_enough(some) and self.works(some))
-            self._mind_others = True
-            seating = self._proof(victims)
-        return (victims, seating) if seating else None
+            self._check_reservations = True
+            assignment = self._prove(victims)
+        return (victims, assignment) if assignment else None
 
     def works(self, victims: Sequence[Victim]) -> bool:
-        if self._mind_others:
-            return self._proof(victims) is not None
+        if self._check_reservations:
+            return self._prove(victims) is not None
         return self._fits_without([victim.holder for victim in victims]) and self._is_entitled(victims)
 
     def holds_enough(self, victims: Sequence[Victim]) -> bool:
@@ -109,34 +116,36 @@ class Preemption:
         )
 
     def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None:
-        seating = self._proof(victims)
-        return seating.nodes if seating else None
+        assignment = self._prove(victims)
+        return assignment.nodes if assignment else None
 
     def _fits_without(self, holders: Sequence[Holder]) -> bool:
         self._begin_trial(holders)
-        request = self._entry.request
+        request = self._queued.request
         return not self._context.excess(request, self.need) and self._context.fits(request)
 
-    def _proof(self, victims: Sequence[Victim]) -> GangAssignment | None:
+    def _prove(self, victims: Sequence[Victim]) -> GangAssignment | None:
         """The very test that admission will make."""
-        context, request = self._context, self._entry.request
+        context, request = self._context, self._queued.request
         self._begin_trial([victim.holder for victim in victims])
-        seating = context.assign_minimum(request)
-        if seating is None or context.excess(request, seating.usage) or not self._is_entitled(victims):
+        assignment = context.assign_minimum(request)
+        if assignment is None or not self._is_entitled(victims):
             return None
-        delays = self._mind_others and self._ahead.passage(request, seating, evicting=True).blocker
-        return None if delays else seating
+        reservations = self._reservations if self._check_reservations else None
+        proposal = self._checks.evaluate(context, Proposal(request, assignment, reservations, evicting=True))
+        return assignment if proposal.passed else None
 
     def _is_entitled(self, victims: Sequence[Victim]) -> bool:
         """Asked in the trial without them."""
-        on_condition = any(victim.ground.after_preempting for victim in victims)
-        return not on_condition or self._context.quota.is_guaranteed(self._entry.request.queue, self.need)
+        on_condition = any(victim.reason.after_preempting for victim in victims)
+        return not on_condition or self._context.quota.is_guaranteed(self._queued.request.queue, self.need)
 
     def _begin_trial(self, holders: Sequence[Holder]) -> None:
         size = (
-            len(self._entry.request.demand.pods) + len(self._context.world.simulator.nodes) // _NODES_PER_STEP
+            len(self._queued.request.demand.pods)
+            + len(self._context.world.simulator.nodes) // tuning.NODES_PER_STEP
         )
-        self.spent += _STEPS_PER_TRIAL + size + self._absence.of(holders)
+        self.spent += tuning.STEPS_PER_TRIAL + size + self._removal.of(holders)
 
-    def _allowance(self) -> Allowance:
-        return Allowance(self._used, self._disruptions_left)
+    def _new_limits(self) -> EvictionLimits:
+        return EvictionLimits(self._used, self._disruptions_left)

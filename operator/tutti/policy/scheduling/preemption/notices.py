@@ -11,9 +11,10 @@ from tutti.model.phases import ACTIVE, Phase, Reason
 from tutti.model.pods import Pod, PodPhase
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
+from tutti.model.updates import updated
 from tutti.policy.scheduling.backfill.reservation import Reservation
 from tutti.policy.scheduling.context import CycleContext
-from tutti.policy.scheduling.preemption.candidates import Victim, mark_of
+from tutti.policy.scheduling.preemption.candidates import Victim, notice_id_suffix
 from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
@@ -22,7 +23,7 @@ from tutti.policy.verdicts import Wait
 # rests on a later view than the first.
 LEAST_NOTICE_SECONDS = 1.0
 # For the same reason, no further victims are chosen for this long after the first have gone.
-SETTLING_SECONDS = 10.0
+DEALLOCATION_GRACE_SECONDS = 10.0
 
 
 @dataclass
@@ -31,127 +32,145 @@ class PendingPreemption:
 
     notices: dict[str, Notice] = field(default_factory=dict)
     """By victim UID, for those that have not been told to go."""
-    departing: dict[str, Notice] = field(default_factory=dict)
+    evicting: dict[str, Notice] = field(default_factory=dict)
     """... and for those that have, until their room is free."""
-    dry: bool = False
+    dry_run: bool = False
     """Its notices only report what would be done."""
-    settles_at: float = 0.0
+    grace_until: float = 0.0
     reservation: Reservation | None = None
     evicted_at: float = math.inf
     """When its first victim was told to go."""
 
     @property
-    def turn(self) -> tuple[bool, float]:
+    def order(self) -> tuple[bool, float]:
         """Gangs whose victims have gone choose first, or another would take that room and spare its own."""
         return (bool(self.notices), self.evicted_at)
 
 
 class Notices:
-    def __init__(self, bulletin: VerdictThrottle, new_id: Callable[[], str]) -> None:
-        self._bulletin, self._new_id = bulletin, new_id
-        self.cases: dict[str, PendingPreemption] = {}
+    def __init__(self, verdicts: VerdictThrottle, new_id: Callable[[], str]) -> None:
+        self._verdicts, self._new_id = verdicts, new_id
+        self.preemptions: dict[str, PendingPreemption] = {}
         """By the UID of the gang that gets the room."""
-        self.warned: dict[str, str] = {}
+        self.preemptor_of: dict[str, str] = {}
         """From a victim's UID to that gang's."""
 
-    def recall(self, gang: Gang, dry: bool, now: float) -> None:
+    def restore(self, gang: Gang, dry_run: bool, now: float) -> None:
         """Take up what an earlier process left in the gang's status."""
         status, notice = gang.status, gang.status.notice
         if status.reason == Reason.WAITING_FOR_PREEMPTION:
-            self.cases.setdefault(gang.uid, PendingPreemption()).settles_at = now + SETTLING_SECONDS
+            self.preemptions.setdefault(gang.uid, PendingPreemption()).grace_until = (
+                now + DEALLOCATION_GRACE_SECONDS
+            )
         if notice is None or (status.phase not in ACTIVE and status.phase is not Phase.RELEASING):
             return
-        case = self.cases.setdefault(notice.for_uid, PendingPreemption())
-        self.warned[gang.uid] = notice.for_uid
+        preemption = self.preemptions.setdefault(notice.for_uid, PendingPreemption())
+        self.preemptor_of[gang.uid] = notice.for_uid
         if status.phase is Phase.RELEASING or status.handled_eviction == notice.id:
-            case.departing[gang.uid] = notice
-            case.evicted_at = min(case.evicted_at, notice.evict_at or now, now)
+            preemption.evicting[gang.uid] = notice
+            preemption.evicted_at = min(preemption.evicted_at, notice.evict_at or now, now)
         else:
-            case.notices[gang.uid] = notice
-            case.dry |= dry and notice.evict_at is None
-        self._bulletin.post_notice(gang.uid, notice)
+            preemption.notices[gang.uid] = notice
+            preemption.dry_run |= dry_run and notice.evict_at is None
+        self._verdicts.set_notice(gang.uid, notice)
 
-    def follow(self, uid: str, gang: Gang | None, now: float) -> None:
+    def observe(self, uid: str, gang: Gang | None, now: float) -> None:
         """A victim has changed."""
-        case = self.cases[self.warned[uid]]
+        preemption = self.preemptions[self.preemptor_of[uid]]
         phase = gang.status.phase if gang else None
-        if uid in case.notices and phase is Phase.RELEASING:
-            case.departing[uid] = case.notices.pop(uid)
-        notice = case.notices.get(uid) or case.departing[uid]
+        if uid in preemption.notices and phase is Phase.RELEASING:
+            preemption.evicting[uid] = preemption.notices.pop(uid)
+        notice = preemption.notices.get(uid) or preemption.evicting[uid]
         if gang and phase is Phase.RELEASING:
-            self._bulletin.post_notice(uid, notice)
-        elif not gang or phase not in ACTIVE or (uid in case.departing and not pods_under(notice, gang)):
-            case.settles_at = now + SETTLING_SECONDS
-            self.withdraw(case, uid)
+            self._verdicts.set_notice(uid, notice)
+        elif (
+            not gang
+            or phase not in ACTIVE
+            or (uid in preemption.evicting and not occupying_under(notice, gang))
+        ):
+            preemption.grace_until = now + DEALLOCATION_GRACE_SECONDS
+            self.withdraw(preemption, uid)
 
-    def doomed_pods(self, context: CycleContext, apart_from: PendingPreemption | None) -> list[Pod]:
+    def pods_to_evict(self, context: CycleContext, apart_from: PendingPreemption | None) -> list[Pod]:
         """The pods that are to be evicted, except those that this case may still spare."""
         notices: dict[str, Notice] = {}
-        for case in self.cases.values():
-            notices |= case.departing | ({} if case.dry or case is apart_from else case.notices)
+        for preemption in self.preemptions.values():
+            notices |= preemption.evicting | (
+                {} if preemption.dry_run or preemption is apart_from else preemption.notices
+            )
         return [
-            pod for uid, notice in notices.items() for pod in pods_under(notice, context.world.gangs[uid])
+            pod
+            for uid, notice in notices.items()
+            for pod in occupying_under(notice, context.world.gangs[uid])
         ]
 
-    def withdraw(self, case: PendingPreemption, uid: str) -> None:
-        case.notices.pop(uid, None)
-        case.departing.pop(uid, None)
-        del self.warned[uid]
-        self._bulletin.post_notice(uid, None)
+    def withdraw(self, preemption: PendingPreemption, uid: str) -> None:
+        preemption.notices.pop(uid, None)
+        preemption.evicting.pop(uid, None)
+        del self.preemptor_of[uid]
+        self._verdicts.set_notice(uid, None)
 
-    def withdraw_all(self, case: PendingPreemption) -> None:
-        for uid in [*case.notices, *case.departing]:
-            self.withdraw(case, uid)
+    def withdraw_all(self, preemption: PendingPreemption) -> None:
+        for uid in [*preemption.notices, *preemption.evicting]:
+            self.withdraw(preemption, uid)
 
     def close(self, uid: str) -> None:
-        if case := self.cases.pop(uid, None):
-            self.withdraw_all(case)
+        if preemption := self.preemptions.pop(uid, None):
+            self.withdraw_all(preemption)
 
-    def serve(
-        self, context: CycleContext, gang: Gang, victims: Sequence[Victim], *, dry: bool = False
+    def issue(
+        self, context: CycleContext, gang: Gang, victims: Sequence[Victim], *, dry_run: bool = False
     ) -> PendingPreemption:
         """Make these proven victims the gang's. Those that were warned already keep their notice."""
-        case = self.cases.setdefault(gang.uid, PendingPreemption())
+        preemption = self.preemptions.setdefault(gang.uid, PendingPreemption())
         by_gang: dict[str, list[Victim]] = {}
         for victim in victims:
             by_gang.setdefault(victim.gang.uid, []).append(victim)
-        for uid in [uid for uid in case.notices if uid not in by_gang or case.dry != dry]:
-            self.withdraw(case, uid)
-        case.dry = dry
-        notices = {uid: self._notice(case, gang, parts, context.now) for uid, parts in by_gang.items()}
+        for uid in [uid for uid in preemption.notices if uid not in by_gang or preemption.dry_run != dry_run]:
+            self.withdraw(preemption, uid)
+        preemption.dry_run = dry_run
+        notices = {uid: self._notice(preemption, gang, parts, context.now) for uid, parts in by_gang.items()}
         # Evicting some victims while others may yet be spared would be for nothing.
-        armed = not dry and all(_is_allowed(by_gang[uid][0], notice) for uid, notice in notices.items())
+        all_allowed = not dry_run and all(
+            _is_allowed(by_gang[uid][0], notice) for uid, notice in notices.items()
+        )
         for uid, notice in notices.items():
             victim = by_gang[uid][0]
-            notice = _with_deadline(notice, victim.queue.spec.notice_seconds if armed else None, context.now)
-            evict = armed and _is_over(context, victim.gang, notice)
-            case.evicted_at = min(case.evicted_at, context.now) if evict else case.evicted_at
-            case.notices.pop(uid, None)
-            (case.departing if evict else case.notices)[uid] = notice
-            self.warned[uid] = gang.uid
-            self._bulletin.post_notice(uid, notice, evict=evict)
-        return case
+            notice = _with_deadline(
+                notice, victim.queue.spec.notice_seconds if all_allowed else None, context.now
+            )
+            evict = all_allowed and _has_expired(context, victim.gang, notice)
+            preemption.evicted_at = (
+                min(preemption.evicted_at, context.now) if evict else preemption.evicted_at
+            )
+            preemption.notices.pop(uid, None)
+            (preemption.evicting if evict else preemption.notices)[uid] = notice
+            self.preemptor_of[uid] = gang.uid
+            self._verdicts.set_notice(uid, notice, evict=evict)
+        return preemption
 
-    def _notice(self, case: PendingPreemption, gang: Gang, parts: Sequence[Victim], now: float) -> Notice:
-        victim, old = parts[0], case.notices.get(parts[0].gang.uid)
+    def _notice(
+        self, preemption: PendingPreemption, gang: Gang, parts: Sequence[Victim], now: float
+    ) -> Notice:
+        victim, old = parts[0], preemption.notices.get(parts[0].gang.uid)
         pods = None if victim.whole else tuple(sorted(part.holder.pods[0].name for part in parts))
         if old and old.pods == pods:
             return old
         if old and pods is not None and (old.pods is None or set(pods) < set(old.pods)):
-            return old.model_copy(update={"pods": pods})
+            return updated(old, pods=pods)
         return Notice(
-            id=self._new_id() + mark_of(gang),
-            cause=victim.ground.cause,
+            id=self._new_id() + notice_id_suffix(gang),
+            cause=victim.reason.cause,
             for_gang=gang.key,
             for_uid=gang.uid,
             since=now,
             pods=pods,
-            rule=victim.ground.rule,
+            rule=victim.reason.rule,
             queue_generation=victim.queue.generation,
         )
 
 
-def pods_under(notice: Notice, gang: Gang) -> list[Pod]:
+def occupying_under(notice: Notice, gang: Gang) -> list[Pod]:
     """The pods that a notice is about, while they take room."""
     if notice.pods is None:
         return [pod for pod in gang.pods if pod.occupies]
@@ -159,18 +178,18 @@ def pods_under(notice: Notice, gang: Gang) -> list[Pod]:
     return [pod for pod in gang.pods if pod.name in named and pod.occupies and pod.created <= notice.since]
 
 
-def waiting_for(context: CycleContext, gang: Gang, case: PendingPreemption) -> Wait:
-    notices = {**case.notices, **case.departing}
+def waiting_for(context: CycleContext, gang: Gang, preemption: PendingPreemption) -> Wait:
+    notices = {**preemption.notices, **preemption.evicting}
     victims = sorted((v for uid in notices if (v := context.world.gangs.get(uid))), key=lambda v: v.key)
     names_here = tuple(v.group.name for v in victims if v.group.namespace == gang.group.namespace)[:16]
     if not victims:
         return Wait(
             Reason.WAITING_FOR_PREEMPTION, "The room that was freed for it is about to become usable."
         )
-    who = mention(victims[0], context.rules.queue_of(victims[0]), gang)
+    who = mention(victims[0], context.configs.queue_of(victims[0]), gang)
     who = f"the surplus pods of {who}" if notices[victims[0].uid].pods else who
     who += f" and {len(victims) - 1} more" if victims[1:] else ""
-    deadlines = [notice.evict_at for notice in case.notices.values()]
+    deadlines = [notice.evict_at for notice in preemption.notices.values()]
     if not deadlines:
         message = f"It waits for {who}, evicted for it, to end."
     elif None in deadlines:
@@ -190,11 +209,12 @@ def _is_allowed(victim: Victim, notice: Notice) -> bool:
 def _with_deadline(notice: Notice, seconds: int | None, now: float) -> Notice:
     if (seconds is None) == (notice.evict_at is None):
         return notice
-    times = (None, None) if seconds is None else (now, now + seconds)
-    return notice.model_copy(update=dict(zip(("notified_at", "evict_at"), times, strict=True)))
+    if seconds is None:
+        return updated(notice, notified_at=None, evict_at=None)
+    return updated(notice, notified_at=now, evict_at=now + seconds)
 
 
-def _is_over(context: CycleContext, gang: Gang, notice: Notice) -> bool:
+def _has_expired(context: CycleContext, gang: Gang, notice: Notice) -> bool:
     """A notice runs only once it is stored, so that a crash cannot hide it."""
     stored, notified_at = gang.status.notice, notice.notified_at or notice.since
     if stored is None or stored.id != notice.id or stored.evict_at is None:

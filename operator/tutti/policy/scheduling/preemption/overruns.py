@@ -3,66 +3,71 @@
 from collections.abc import Sequence
 
 from tutti.model.gang import Gang
-from tutti.policy.scheduling.context import CycleContext, QueuedGang
+from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import has_overrun
-from tutti.policy.scheduling.preemption.evaluator import Preemption
+from tutti.policy.scheduling.preemption.evaluator import PreemptionEvaluator
+from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 
 
 class Overruns:
-    def __init__(self, bulletin: VerdictThrottle) -> None:
-        self._bulletin = bulletin
-        self._passers: dict[str, dict[str, Gang]] = {}
+    def __init__(self, verdicts: VerdictThrottle) -> None:
+        self._verdicts = verdicts
+        self._backfilled: dict[str, dict[str, Gang]] = {}
         """By the UID of the gang that they passed, and their own."""
-        self._passed: dict[str, str] = {}
+        self._passed_gang: dict[str, str] = {}
         self._flagged: set[str] = set()
 
-    def follow(self, uid: str, gang: Gang | None) -> None:
-        if passed := self._passed.pop(uid, None):
-            del self._passers[passed][uid]
-            if not self._passers[passed]:
-                del self._passers[passed]
+    def observe(self, uid: str, gang: Gang | None) -> None:
+        if passed := self._passed_gang.pop(uid, None):
+            del self._backfilled[passed][uid]
+            if not self._backfilled[passed]:
+                del self._backfilled[passed]
         if gang and (promise := gang.status.backfill):
-            self._passed[uid] = promise.passed_uid
-            self._passers.setdefault(promise.passed_uid, {})[uid] = gang
+            self._passed_gang[uid] = promise.passed_uid
+            self._backfilled.setdefault(promise.passed_uid, {})[uid] = gang
         else:
             self._set_flag(uid, False)
 
     def was_passed(self, uid: str) -> bool:
-        return uid in self._passers
+        return uid in self._backfilled
 
-    def overdue(self, context: CycleContext, entry: QueuedGang) -> list[Gang]:
+    def overdue(self, context: CycleContext, queued: QueuedGang) -> list[Gang]:
         overdue = []
-        for gang in self._passers.get(entry.uid, {}).values():
-            if has_overrun(gang, entry.uid, context.now):
+        for gang in self._backfilled.get(queued.uid, {}).values():
+            if has_overrun(gang, queued.uid, context.now):
                 overdue.append(gang)
             elif gang.status.backfill:
                 context.wake(gang.status.backfill.until + 1)
         return overdue
 
     def flag(
-        self, context: CycleContext, entry: QueuedGang, preemption: Preemption, overdue: Sequence[Gang]
+        self,
+        context: CycleContext,
+        queued: QueuedGang,
+        evaluator: PreemptionEvaluator,
+        overdue: Sequence[Gang],
     ) -> None:
         """Flag those that cannot be evicted, if the gang that they passed could otherwise start."""
         holders = {
-            gang.uid: context.ledger.holders[gang.uid]
+            gang.uid: context.queue_usage.holders[gang.uid]
             for gang in overdue
-            if gang.uid in context.ledger.holders
+            if gang.uid in context.queue_usage.holders
         }
-        evictable = {uid: holder for uid, holder in holders.items() if preemption.may_evict(holder)}
+        evictable = {uid: holder for uid, holder in holders.items() if evaluator.may_evict(holder)}
         in_the_way = (
             len(evictable) < len(holders)
-            and preemption.fits_without(list(holders.values()))
-            and not preemption.fits_without(list(evictable.values()))
+            and evaluator.fits_without(list(holders.values()))
+            and not evaluator.fits_without(list(evictable.values()))
         )
-        for uid in self._passers.get(entry.uid, ()):
+        for uid in self._backfilled.get(queued.uid, ()):
             self._set_flag(uid, in_the_way and uid in holders and uid not in evictable)
 
     def unflag(self, passed_uid: str) -> None:
-        for uid in self._passers.get(passed_uid, ()):
+        for uid in self._backfilled.get(passed_uid, ()):
             self._set_flag(uid, False)
 
     def _set_flag(self, uid: str, flagged: bool) -> None:
         if flagged != (uid in self._flagged):
             self._flagged ^= {uid}
-            self._bulletin.post_overrun(uid, flagged)
+            self._verdicts.set_overrun(uid, flagged)

@@ -8,17 +8,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, add, beyond, main_resources
-from tutti.policy.scheduling.preemption.candidates import Allowance, Victim
-from tutti.policy.scheduling.preemption.clearing import NodeEmptyingOrder
+from tutti.policy.scheduling.preemption.candidates import EvictionLimits, Victim
+from tutti.policy.scheduling.preemption.node_emptying import NodeEmptyingOrder
 from tutti.policy.scheduling.subsets import pruned, shortest_prefix
-
-_BUDGET = 50_000
-"""In steps: one for each branch, and what each trial adds to `Trials.spent`."""
-# Among more candidates than this no budget would settle the matter, so a smaller one is spent.
-_MANY = 64
-_BUDGET_AMONG_MANY = 5_000
-_DEEPEST = 200
 
 
 class Trials(Protocol):
@@ -36,11 +30,11 @@ class Trials(Protocol):
 
 class VictimSearch:
     def __init__(
-        self, candidates: Sequence[Victim], trials: Trials, allowance: Callable[[], Allowance]
+        self, candidates: Sequence[Victim], trials: Trials, limits: Callable[[], EvictionLimits]
     ) -> None:
         self._whole = sorted((victim for victim in candidates if victim.whole), key=_cost)
         self._surplus = [victim for victim in candidates if not victim.whole]
-        self._trials, self._allowance = trials, allowance
+        self._trials, self._new_limits = trials, limits
         self._known: dict[frozenset[Victim], bool] = {}
         self._best: list[Victim] | None = None
         self._give_up_at = 0
@@ -55,7 +49,7 @@ class VictimSearch:
         if self._suffices(by_count := largest_first[: max(1, self._fewest_by_count(largest_first))]):
             self._offer(pruned(by_count, self._suffices))
         else:
-            self._clear_nodes()
+            self._try_emptying_nodes()
             self._offer(self._greedy(largest_first))
         if self._best is None and not self._works(self._whole):
             return None
@@ -73,17 +67,17 @@ class VictimSearch:
             self._whole, key=lambda v: -sum(min(1, v.holder.frees.get(n, 0) / aim[n]) for n in names)
         )
 
-    def _clear_nodes(self) -> None:
-        clearing = NodeEmptyingOrder(self._whole)
-        self._offer(self._greedy(clearing.order()))
+    def _try_emptying_nodes(self) -> None:
+        emptying = NodeEmptyingOrder(self._whole)
+        self._offer(self._greedy(emptying.order()))
         if self._best and len(self._best) > 1:
             nodes = self._trials.nodes_used(self._with_surplus(self._best)) or frozenset()
-            if (fewer := clearing.emptying(len(nodes), len(self._best))) and self._suffices(fewer):
+            if (fewer := emptying.fewest_to_empty(len(nodes), len(self._best))) and self._suffices(fewer):
                 self._offer(pruned(fewer, self._suffices))
 
     def _greedy(self, order: Sequence[Victim]) -> list[Victim] | None:
-        allowance = self._allowance()
-        order = [victim for victim in order if allowance.take(victim)]
+        limits = self._new_limits()
+        order = [victim for victim in order if limits.take(victim)]
         start = self._fewest_by_count(order)
         if self._best is not None:
             # Pruning seldom removes more than this, and long prefixes are costly to try.
@@ -98,7 +92,11 @@ class VictimSearch:
         return pruned(near if self._suffices(near) else chosen, self._suffices)
 
     def _improve(self) -> None:
-        self._give_up_at = self._trials.spent + (_BUDGET if len(self._whole) <= _MANY else _BUDGET_AMONG_MANY)
+        self._give_up_at = self._trials.spent + (
+            tuning.VICTIM_BUDGET
+            if len(self._whole) <= tuning.MANY_CANDIDATES
+            else tuning.VICTIM_BUDGET_AMONG_MANY
+        )
         short = beyond(self._trials.shortage, _usage(self._surplus))
         name = min(main_resources(short), default="")
         gains = [victim.holder.frees.get(name, 0) for victim in self._whole]
@@ -124,13 +122,14 @@ class VictimSearch:
             1, self._fewest_by_count(sorted(self._whole, key=lambda v: -v.holder.frees.get(name, 0)), name)
         )
         while (
-            size <= min(len(self._best or self._whole), _DEEPEST) and self._trials.spent <= self._give_up_at
+            size <= min(len(self._best or self._whole), tuning.MAX_VICTIM_DEPTH)
+            and self._trials.spent <= self._give_up_at
         ):
             extend([], 0, size, 0.0, short.get(name, 0))
             size += 1
 
     def _offer(self, victims: list[Victim] | None) -> None:
-        if victims is not None and (self._best is None or _worth(victims) < _worth(self._best)):
+        if victims is not None and (self._best is None or _score(victims) < _score(self._best)):
             self._best = victims
 
     def _least_surplus(self, whole: list[Victim]) -> list[Victim]:
@@ -148,10 +147,10 @@ class VictimSearch:
 
     def _with_surplus(self, whole: Sequence[Victim]) -> list[Victim]:
         """These gangs, and all the surplus of the others that may go with them. Empty if they may not."""
-        allowance, taken = self._allowance(), {victim.gang.uid for victim in whole}
-        if not allowance.take_all(whole):
+        limits, taken = self._new_limits(), {victim.gang.uid for victim in whole}
+        if not limits.take_all(whole):
             return []
-        return [*whole, *(v for v in self._surplus if v.gang.uid not in taken and allowance.take(v))]
+        return [*whole, *(v for v in self._surplus if v.gang.uid not in taken and limits.take(v))]
 
     def _suffices(self, whole: Sequence[Victim]) -> bool:
         if not self._surplus and not self._trials.holds_enough(whole):
@@ -193,5 +192,5 @@ def _loss(victims: Sequence[Victim]) -> float:
     return math.fsum(victim.loss for victim in victims)
 
 
-def _worth(victims: Sequence[Victim]) -> tuple[int, float]:
+def _score(victims: Sequence[Victim]) -> tuple[int, float]:
     return len(victims), _loss(victims)

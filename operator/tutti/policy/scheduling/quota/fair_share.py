@@ -9,23 +9,23 @@ from tutti.policy.scheduling.quota.usage import QueueUsage
 from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfig, QueueConfigs
 
 
-class Shares:
+class FairShares:
     """Made for one round. `waiting` gives, by queue, what its waiting gangs could use."""
 
     def __init__(
         self,
-        rules: QueueConfigs,
-        ledger: QueueUsage,
+        configs: QueueConfigs,
+        queue_usage: QueueUsage,
         quota: Quota,
         waiting: Callable[[], Mapping[str, Amounts]],
     ) -> None:
-        self._rules, self._ledger, self._quota, self._waiting = rules, ledger, quota, waiting
+        self._configs, self._queue_usage, self._quota, self._waiting = configs, queue_usage, quota, waiting
         self._known: dict[str, tuple[object, dict[str, int]]] = {}
 
     def of(self, resource: str) -> dict[str, int]:
         """By queue, in the trial that is open."""
-        queues = list(self._rules.queues.values())
-        used = {queue.name: self._ledger.used[queue.name].get(resource, 0) for queue in queues}
+        queues = list(self._configs.queues.values())
+        used = {queue.name: self._queue_usage.used[queue.name].get(resource, 0) for queue in queues}
         if resource not in self._known or self._known[resource][0] != used:
             waiting, pools = self._waiting(), {(), *(queue.pool for queue in queues)}
             wanted = {name: amount + waiting.get(name, {}).get(resource, 0) for name, amount in used.items()}

@@ -15,25 +15,32 @@ from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfigs
 from tutti.policy.scheduling.requests.request import Purpose, Request
 
 
-class PromisedPools:
+class GuaranteedPools:
     """Made for one round."""
 
-    def __init__(self, simulator: Simulator, rules: QueueConfigs, ledger: QueueUsage, quota: Quota) -> None:
-        self._simulator, self._rules, self._ledger, self._quota = simulator, rules, ledger, quota
+    def __init__(
+        self, simulator: Simulator, configs: QueueConfigs, queue_usage: QueueUsage, quota: Quota
+    ) -> None:
+        self._simulator, self._configs, self._queue_usage, self._quota = (
+            simulator,
+            configs,
+            queue_usage,
+            quota,
+        )
         self._pools = sorted(
-            {queue.pool for queue in rules.queues.values() if queue.guaranteed and queue.pool}
+            {queue.pool for queue in configs.queues.values() if queue.guaranteed and queue.pool}
         )
 
-    def bearing_on(self, request: Request) -> list[Pool]:
+    def affecting(self, request: Request) -> list[Pool]:
         """The promised pools that the request could use as an outsider."""
-        if not self._pools or not request.firm or request.purpose is Purpose.REPLENISH:
+        if not self._pools or not request.unreclaimable or request.purpose is Purpose.REPLENISH:
             return []
         own = request.queue.pool
         return [pool for pool in self._pools if not set(pool) <= set(own) and overlap(pool, own) is not None]
 
-    def nodes_to_shun(self, request: Request, assignments: Sequence[Assignment]) -> frozenset[str]:
+    def nodes_to_exclude(self, request: Request, assignments: Sequence[Assignment]) -> frozenset[str]:
         """Empty if the pods leave each guarantee its room; else a pool, less the nodes that they may use."""
-        for pool in self.bearing_on(request):
+        for pool in self.affecting(request):
             nodes, by_node = self._simulator.nodes_in(dict(pool)), defaultdict[str, list[Assignment]](list)
             for assignment in assignments:
                 if assignment.node in nodes:
@@ -50,12 +57,16 @@ class PromisedPools:
 
     def _spare(self, pool: Pool) -> dict[str, int]:
         """For each resource that is guaranteed on the pool, what outsiders may still hold there for good."""
-        ledger, nodes = self._ledger, self._simulator.nodes_in(dict(pool))
-        inside = {name: queue for name, queue in self._rules.queues.items() if set(pool) <= set(queue.pool)}
+        queue_usage, nodes = self._queue_usage, self._simulator.nodes_in(dict(pool))
+        inside = {name: queue for name, queue in self._configs.queues.items() if set(pool) <= set(queue.pool)}
         promised = total(queue.guaranteed for queue in inside.values())
         taken = dict(promised)
         for name, queue in inside.items():
-            add(taken, beyond(ledger.firm[name], queue.guaranteed))
-        outsiders = [h for h in ledger.holders.values() if h.firm and h.queue and h.queue.name not in inside]
-        add(taken, ledger.usage_on(nodes, outsiders))
+            add(taken, beyond(queue_usage.unreclaimable[name], queue.guaranteed))
+        outsiders = [
+            h
+            for h in queue_usage.holders.values()
+            if h.unreclaimable and h.queue and h.queue.name not in inside
+        ]
+        add(taken, queue_usage.usage_on(nodes, outsiders))
         return {name: self._quota.capacity(pool).get(name, 0) - taken[name] for name in promised}

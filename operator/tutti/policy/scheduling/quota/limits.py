@@ -12,7 +12,7 @@ from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.verdicts import Wait
 
 
-class Excess(NamedTuple):
+class QuotaExcess(NamedTuple):
     """Why a queue cannot grant a request."""
 
     resource: str
@@ -45,38 +45,38 @@ class Excess(NamedTuple):
 class Quota:
     """Made for one round, in which the rules and the cluster's size stay as they are."""
 
-    def __init__(self, simulator: Simulator, rules: QueueConfigs, ledger: QueueUsage) -> None:
-        self._simulator, self._rules, self._ledger = simulator, rules, ledger
-        self._guaranteed = {name for queue in rules.queues.values() for name in queue.guaranteed}
+    def __init__(self, simulator: Simulator, configs: QueueConfigs, queue_usage: QueueUsage) -> None:
+        self._simulator, self._configs, self._queue_usage = simulator, configs, queue_usage
+        self._guaranteed = {name for queue in configs.queues.values() for name in queue.guaranteed}
         self._capacities: dict[Pool, Amounts] = {}
-        self._firm_rooms: dict[tuple[str, str], tuple[int, int, int]] = {}
+        self._headroom: dict[tuple[str, str], tuple[int, int, int]] = {}
 
     def capacity(self, pool: Pool) -> Amounts:
         if pool not in self._capacities:
             self._capacities[pool] = self._simulator.capacity(dict(pool))
         return self._capacities[pool]
 
-    def excess(self, request: Request, need: Amounts) -> Excess | None:
-        queue, floor, found = request.queue, request.floor, None
-        used = self._ledger.used[queue.name]
+    def excess(self, request: Request, need: Amounts) -> QuotaExcess | None:
+        queue, min_resources, found = request.queue, request.min_resources, None
+        used = self._queue_usage.used[queue.name]
         for name, limit in queue.limit.items():
-            asked = max(need.get(name, 0), floor.get(name, 0))
+            asked = max(need.get(name, 0), min_resources.get(name, 0))
             if asked and asked > (left := limit - used.get(name, 0)) and (not found or asked > limit):
-                found = Excess(name, asked, left, limit, borrowing=False)
-        if not self._guaranteed or not request.firm or (found and not found.ever):
+                found = QuotaExcess(name, asked, left, limit, borrowing=False)
+        if not self._guaranteed or not request.unreclaimable or (found and not found.ever):
             return found
         for name in sorted(self._guaranteed):
-            if asked := max(need.get(name, 0), floor.get(name, 0)):
-                left, most = self._firm_room(queue, name)
+            if asked := max(need.get(name, 0), min_resources.get(name, 0)):
+                left, most = self._unreclaimable_headroom(queue, name)
                 if asked > left and (not found or asked > most):
-                    found = Excess(name, asked, left, most, borrowing=True)
+                    found = QuotaExcess(name, asked, left, most, borrowing=True)
         return found
 
     def is_guaranteed(self, queue: QueueConfig, need: Amounts) -> bool:
         """Whether the queue's guarantee covers this on top of what it uses."""
         if not queue.guaranteed:
             return False
-        used = self._ledger.used[queue.name]
+        used = self._queue_usage.used[queue.name]
         return any(name in queue.guaranteed for name in main_resources(need)) and all(
             used.get(name, 0) + need[name] <= amount
             for name, amount in queue.guaranteed.items()
@@ -101,25 +101,27 @@ class Quota:
         whole = self.capacity(queue.pool).get(name, 0)
         return max(0, min(amount, whole) - (whole - self.capacity(shared).get(name, 0)))
 
-    def _firm_room(self, queue: QueueConfig, name: str) -> tuple[int, int]:
+    def _unreclaimable_headroom(self, queue: QueueConfig, name: str) -> tuple[int, int]:
         """What the queue's gangs that cannot be reclaimed may still take, and could if no gang ran."""
-        known = self._firm_rooms.get((queue.name, name))
-        if known and known[0] == self._ledger.version:
+        known = self._headroom.get((queue.name, name))
+        if known and known[0] == self._queue_usage.version:
             return known[1:]
-        firm, queues = self._ledger.firm, self._rules.queues.values()
+        unreclaimable, queues = self._queue_usage.unreclaimable, self._configs.queues.values()
         now, idle = [], []
         for pool in {(), *(other.pool for other in queues if set(other.pool) <= set(queue.pool))}:
             others = [(other, other.guaranteed.get(name, 0)) for other in queues if other.name != queue.name]
             promised = sum(self.part_on(pool, other, name, amount) for other, amount in others)
             if promised:
                 size = self.capacity(pool).get(name, 0)
-                held = ((other, max(amount, firm[other.name].get(name, 0))) for other, amount in others)
+                held = (
+                    (other, max(amount, unreclaimable[other.name].get(name, 0))) for other, amount in others
+                )
                 now.append(size - sum(self.part_on(pool, other, name, amount) for other, amount in held))
                 idle.append(size - promised)
         own, unbounded = queue.guaranteed.get(name, 0), 1 << 100
-        left = max(own, min(now, default=unbounded)) - firm[queue.name].get(name, 0)
+        left = max(own, min(now, default=unbounded)) - unreclaimable[queue.name].get(name, 0)
         most = max(own, min(idle, default=unbounded))
-        self._firm_rooms[queue.name, name] = (self._ledger.version, left, most)
+        self._headroom[queue.name, name] = (self._queue_usage.version, left, most)
         return left, most
 
 

@@ -7,6 +7,7 @@ from tutti.model.phases import ACTIVE, Phase
 from tutti.model.quantity import format_quantity
 from tutti.model.queue import Queue, QueueStatus
 from tutti.model.schema import Condition
+from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, beyond, describe, label, main_resources
 from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import QueueUsage
@@ -14,64 +15,63 @@ from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConf
 from tutti.policy.world import World
 
 GUARANTEE_MET = "GuaranteeMet"
-_INTERVAL = 1.0
 
 
 class QueueReporter:
     """Reports at most once a second, and only while something changes or a write has not landed."""
 
-    def __init__(self, world: World, rules: QueueConfigs, ledger: QueueUsage) -> None:
-        self._world, self._rules, self._ledger = world, rules, ledger
-        self._entries: dict[str, tuple[str, bool]] = {}
+    def __init__(self, world: World, configs: QueueConfigs, queue_usage: QueueUsage) -> None:
+        self._world, self._configs, self._queue_usage = world, configs, queue_usage
+        self._states: dict[str, tuple[str, bool]] = {}
         self._counts: Counter[tuple[str, bool]] = Counter()
         """By queue and whether they run."""
         self._seen: object = None
         self._reported_at = float("-inf")
-        self._unsettled = True
+        self._dirty = True
 
-    def follow(self, uid: str, gang: Gang | None) -> None:
-        self._unsettled = True
-        if old := self._entries.pop(uid, None):
+    def observe(self, uid: str, gang: Gang | None) -> None:
+        self._dirty = True
+        if old := self._states.pop(uid, None):
             self._counts[old] -= 1
             if not self._counts[old]:
                 del self._counts[old]
         if gang and (gang.status.phase is Phase.PENDING or gang.status.phase in ACTIVE):
-            self._entries[uid] = (self._rules.queue_of(gang).name, gang.status.phase in ACTIVE)
-            self._counts[self._entries[uid]] += 1
+            self._states[uid] = (self._configs.queue_of(gang).name, gang.status.phase in ACTIVE)
+            self._counts[self._states[uid]] += 1
 
     def next_due(self) -> float | None:
-        return self._reported_at + _INTERVAL if self._unsettled and self._world.queues else None
+        return self._reported_at + tuning.QUEUE_STATUS_SECONDS if self._dirty and self._world.queues else None
 
-    def report(self, now: float, cluster_epoch: object) -> dict[str, QueueStatus]:
-        if self._seen != (seen := (cluster_epoch, self._world.rules_version)):
-            self._seen, self._unsettled = seen, True
+    def report(self, now: float, freed_version: object) -> dict[str, QueueStatus]:
+        if self._seen != (seen := (freed_version, self._world.rules_version)):
+            self._seen, self._dirty = seen, True
         due = self.next_due()
         if due is None or now < due:
             return {}
-        self._ledger.settle()
-        quota = Quota(self._world.simulator, self._rules, self._ledger)
+        self._queue_usage.refresh()
+        quota = Quota(self._world.simulator, self._configs, self._queue_usage)
         statuses = {name: self._status(queue, quota, now) for name, queue in self._world.queues.items()}
         stale = {
             name: status for name, status in statuses.items() if status != self._world.queues[name].status
         }
-        self._reported_at, self._unsettled = now, bool(stale)
+        self._reported_at, self._dirty = now, bool(stale)
         return stale
 
     def _status(self, queue: Queue, quota: Quota, now: float) -> QueueStatus:
-        terms, used = self._rules.queues[queue.name], self._ledger.used[queue.name]
-        borrowed = beyond({name: used.get(name, 0) for name in terms.guaranteed}, terms.guaranteed)
+        config, used = self._configs.queues[queue.name], self._queue_usage.used[queue.name]
+        borrowed = beyond({name: used.get(name, 0) for name in config.guaranteed}, config.guaranteed)
         return QueueStatus(
             pending=self._counts[queue.name, False],
             running=self._counts[queue.name, True],
             used=_resource_list(used),
             borrowed=_resource_list(borrowed),
-            use=_summary(terms, used),
+            use=_summary(config, used),
             conditions=(self._guarantee_condition(queue, quota, now),),
             observed_generation=queue.generation,
         )
 
     def _guarantee_condition(self, queue: Queue, quota: Quota, now: float) -> Condition:
-        problem = self._overpromise(self._rules.queues[queue.name], quota)
+        problem = self._overcommitment(self._configs.queues[queue.name], quota)
         status = "False" if problem else "True"
         old = next(
             (c for c in queue.status.conditions if (c.type, c.status) == (GUARANTEE_MET, status)), None
@@ -85,10 +85,10 @@ class QueueReporter:
             observed_generation=queue.generation,
         )
 
-    def _overpromise(self, terms: QueueConfig, quota: Quota) -> str:
-        queues = self._rules.queues.values()
-        pools = {(), *(other.pool for other in queues if set(other.pool) <= set(terms.pool))}
-        for name in sorted(terms.guaranteed):
+    def _overcommitment(self, config: QueueConfig, quota: Quota) -> str:
+        queues = self._configs.queues.values()
+        pools = {(), *(other.pool for other in queues if set(other.pool) <= set(config.pool))}
+        for name in sorted(config.guaranteed):
             for pool in sorted(pools, key=lambda pool: (-len(pool), pool)):
                 promised = sum(q.guaranteed.get(name, 0) for q in queues if set(pool) <= set(q.pool))
                 size = quota.capacity(pool).get(name, 0)
@@ -104,8 +104,8 @@ def _resource_list(amounts: Amounts) -> dict[str, str]:
     return {name: format_quantity(amount) for name, amount in sorted(amounts.items())}
 
 
-def _summary(terms: QueueConfig, used: Amounts) -> str:
-    bounds = {**terms.guaranteed, **terms.limit}
+def _summary(config: QueueConfig, used: Amounts) -> str:
+    bounds = {**config.guaranteed, **config.limit}
     shown = main_resources(dict.fromkeys([*bounds, *used], 1))[:3]
     parts = [
         "/".join(format_quantity(n) for n in (used.get(name, 0), bounds.get(name)) if n is not None)

@@ -14,7 +14,7 @@ from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.amounts import Amounts, add, freed_by, total
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
-from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs, is_firm
+from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs, is_unreclaimable
 from tutti.policy.scheduling.requests.request import Request, rank_of
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment, assumed, peak_usage
 from tutti.policy.world import World
@@ -44,8 +44,8 @@ class Holder:
         return freed_by(self.usage)
 
     @cached_property
-    def firm(self) -> bool:
-        return self.gang is None or self.queue is None or is_firm(self.gang, self.queue)
+    def unreclaimable(self) -> bool:
+        return self.gang is None or self.queue is None or is_unreclaimable(self.gang, self.queue)
 
     @cached_property
     def rank(self) -> tuple[int, float, float, str]:
@@ -56,11 +56,11 @@ class Holder:
 class QueueUsage:
     """Brought up to date only when it is about to be read, so that a pod event costs next to nothing."""
 
-    def __init__(self, world: World, rules: QueueConfigs, kept: HeldCapacity) -> None:
-        self._world, self._rules, self._kept = world, rules, kept
+    def __init__(self, world: World, configs: QueueConfigs, held_capacity: HeldCapacity) -> None:
+        self._world, self._configs, self._held_capacity = world, configs, held_capacity
         self._stale: set[str] = set()
         self._gone_pods: set[str] = set()
-        self._gone_seats: set[str] = set()
+        self._gone_assumed: set[str] = set()
         self._trials = 0
         self.holders: dict[str, Holder] = {}
         """By gang UID: all that the gang holds, keeps, or is being given."""
@@ -68,35 +68,35 @@ class QueueUsage:
         self.preemptible: dict[str, Holder] = {}
         """The holders that run and say that they can recover from eviction."""
         self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        self.firm: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self.unreclaimable: defaultdict[str, dict[str, int]] = defaultdict(dict)
         """By queue, the part of `used` that no other queue can take back."""
         self.version = 0
         """Rises whenever `used` changes, also in a trial."""
 
-    def touch(self, uid: str) -> None:
+    def invalidate(self, uid: str) -> None:
         if uid in self._world.gangs or uid in self.holders:
             self._stale.add(uid)
         else:
             self._stale.discard(uid)
 
     def forget_deleted_queues(self) -> None:
-        for name in {*self.by_queue, *self.used, *self.firm} - self._rules.queues.keys():
+        for name in {*self.by_queue, *self.used, *self.unreclaimable} - self._configs.queues.keys():
             if not self.by_queue.get(name):
-                for index in (self.by_queue, self.used, self.firm):
+                for index in (self.by_queue, self.used, self.unreclaimable):
                     index.pop(name, None)
 
-    def settle(self) -> None:
+    def refresh(self) -> None:
         """Never call this during a trial."""
         while self._stale:
             uid = self._stale.pop()
             if (old := self.holders.pop(uid, None)) and old.queue:
-                self._book(old.queue, old.firm, old.usage, -1)
+                self._charge(old.queue, old.unreclaimable, old.usage, -1)
                 del self.by_queue[old.queue.name][uid]
                 self.preemptible.pop(uid, None)
             gang = self._world.gangs.get(uid)
             if gang and (holder := self._holder(gang)) and holder.queue:
                 self.holders[uid] = self.by_queue[holder.queue.name][uid] = holder
-                self._book(holder.queue, holder.firm, holder.usage, 1)
+                self._charge(holder.queue, holder.unreclaimable, holder.usage, 1)
                 if gang.spec.preemptible and gang.status.phase in ACTIVE:
                     self.preemptible[uid] = holder
 
@@ -113,7 +113,7 @@ class QueueUsage:
         assignments = [
             s
             for h in near
-            if self._gone_seats.isdisjoint(h.assumed)
+            if self._gone_assumed.isdisjoint(h.assumed)
             for s in h.assignments
             if s.node in nodes
         ]
@@ -124,84 +124,86 @@ class QueueUsage:
     @contextmanager
     def uncharged(self, holders: Sequence[Holder]) -> Iterator[None]:
         """A trial in which these count against no queue, though they still take room."""
-        charges = [(h.queue, h.firm, self._usage_left(h)) for h in holders if h.queue]
-        for queue, firm, usage in charges:
-            self._book(queue, firm, usage, -1)
+        charges = [(h.queue, h.unreclaimable, self._usage_left(h)) for h in holders if h.queue]
+        for queue, unreclaimable, usage in charges:
+            self._charge(queue, unreclaimable, usage, -1)
         try:
             yield
         finally:
-            for queue, firm, usage in charges:
-                self._book(queue, firm, usage, 1)
+            for queue, unreclaimable, usage in charges:
+                self._charge(queue, unreclaimable, usage, 1)
 
     @contextmanager
     def without(self, holders: Sequence[Holder]) -> Iterator[None]:
         """A trial in which these have ended. Trials nest, and may name the same pods."""
         simulator = self._world.simulator
         pods = {pod.uid: pod for holder in holders for pod in holder.pods if pod.uid not in self._gone_pods}
-        assignments = {name for holder in holders for name in holder.assumed} - self._gone_seats
+        assignments = {name for holder in holders for name in holder.assumed} - self._gone_assumed
         with ExitStack() as stack:
             stack.enter_context(self.uncharged(holders))
             stack.enter_context(simulator.without(list(pods.values())))
             for name in sorted(assignments):
                 stack.enter_context(simulator.without_assumed(name))
             self._gone_pods.update(pods)
-            self._gone_seats.update(assignments)
+            self._gone_assumed.update(assignments)
             stack.callback(self._gone_pods.difference_update, pods)
-            stack.callback(self._gone_seats.difference_update, assignments)
+            stack.callback(self._gone_assumed.difference_update, assignments)
             yield
 
     @contextmanager
     def charged(self, request: Request, usage: Amounts) -> Iterator[None]:
         """A trial in which this counts against the request's queue."""
-        self._book(request.queue, request.firm, usage, 1)
+        self._charge(request.queue, request.unreclaimable, usage, 1)
         try:
             yield
         finally:
-            self._book(request.queue, request.firm, usage, -1)
+            self._charge(request.queue, request.unreclaimable, usage, -1)
 
     @contextmanager
-    def admitted(self, request: Request, seating: GangAssignment) -> Iterator[None]:
+    def admitted(self, request: Request, assignment: GangAssignment) -> Iterator[None]:
         """A trial in which the request has these assignments."""
         self._trials += 1
         with (
-            assumed(self._world.simulator, f"trial/{self._trials}", seating.assignments),
-            self.charged(request, seating.usage),
+            assumed(self._world.simulator, f"trial/{self._trials}", assignment.assignments),
+            self.charged(request, assignment.usage),
         ):
             yield
 
     def _usage_left(self, holder: Holder) -> Amounts:
-        if not self._gone_pods and not self._gone_seats:
+        if not self._gone_pods and not self._gone_assumed:
             return holder.usage
         left = [pod for pod in holder.pods if pod.uid not in self._gone_pods]
-        if len(left) == len(holder.pods) and self._gone_seats.isdisjoint(holder.assumed):
+        if len(left) == len(holder.pods) and self._gone_assumed.isdisjoint(holder.assumed):
             return holder.usage
         return self._world.simulator.held(left)
 
-    def _book(self, queue: QueueConfig, firm: bool, usage: Amounts, sign: int) -> None:
+    def _charge(self, queue: QueueConfig, unreclaimable: bool, usage: Amounts, sign: int) -> None:
         self.version += 1
         add(self.used[queue.name], usage, sign)
-        if firm:
-            add(self.firm[queue.name], usage, sign)
+        if unreclaimable:
+            add(self.unreclaimable[queue.name], usage, sign)
 
     def _holder(self, gang: Gang) -> Holder | None:
-        flight, kept = self._world.in_flight.get(gang.uid), self._kept.of(gang.uid)
-        assignments = (*(flight.assignments if flight else ()), *kept)
+        flight, held = self._world.in_flight.get(gang.uid), self._held_capacity.of(gang.uid)
+        assignments = (*(flight.assignments if flight else ()), *held)
         pods = tuple(pod for pod in gang.pods if pod.occupies)
         if not pods and not assignments:
             return None
-        seated = {assignment.pod.uid for assignment in assignments}
-        simulator, queue = self._world.simulator, self._rules.queue_of(gang)
-        usage = peak_usage(simulator, gang, [pod for pod in pods if pod.uid not in seated], assignments)
-        names = (*([flight.id] if flight else ()), *([self._kept.name(gang.uid)] if kept else ()))
-        return Holder(pods, usage, gang, queue, self._rules.priority(gang, queue), names, assignments)
+        assigned_uids = {assignment.pod.uid for assignment in assignments}
+        simulator, queue = self._world.simulator, self._configs.queue_of(gang)
+        usage = peak_usage(
+            simulator, gang, [pod for pod in pods if pod.uid not in assigned_uids], assignments
+        )
+        names = (*([flight.id] if flight else ()), *([self._held_capacity.name(gang.uid)] if held else ()))
+        return Holder(pods, usage, gang, queue, self._configs.priority(gang, queue), names, assignments)
 
 
-class Absence:
+class RemovalTrial:
     """A trial whose set of ended holders can change. A search that tries similar sets pays only for the
     difference. The holders of one set must not share pods."""
 
-    def __init__(self, ledger: QueueUsage) -> None:
-        self._ledger = ledger
+    def __init__(self, queue_usage: QueueUsage) -> None:
+        self._queue_usage = queue_usage
         self._open: dict[Holder, ExitStack] = {}
 
     def __enter__(self) -> Self:
@@ -219,7 +221,7 @@ class Absence:
             self._open.pop(holder).close()
         for holder in gone:
             self._open[holder] = ExitStack()
-            self._open[holder].enter_context(self._ledger.without([holder]))
+            self._open[holder].enter_context(self._queue_usage.without([holder]))
         return sum(len(holder.pods) for holder in (*back, *gone))
 
 

@@ -4,7 +4,7 @@ Nothing in the cluster holds this room, so the assignments count as used only wh
 """
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,90 +15,104 @@ from tutti.model.gang_status import ReservedCapacity
 from tutti.model.phases import ACTIVE
 from tutti.model.placement import Assignment
 from tutti.policy.quorum import due_counts
+from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.requests.queue_config import QueueConfig
 from tutti.policy.scheduling.requests.request import Request, demand_for
 from tutti.policy.scheduling.requests.staged_fit import assumed, later_demand, stage_view
 from tutti.policy.scheduling.requests.stages import lacking_now, plan_stages, stages_of
 
-# Pods outside any gang may take a kept assignment, so the assignments are found anew now and then.
-_RESEAT_SECONDS = 10.0
-
 
 @dataclass
-class _Keep:
+class _HeldForGang:
     gang: Gang
     queue: QueueConfig
     counts: dict[str, int]
     assignments: tuple[Assignment, ...] = ()
-    seated_at: float | None = None
-    room_epoch: int = -1
+    placed_at: float | None = None
+    freed_version: int = -1
 
 
 class HeldCapacity:
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
-        self._keeps: dict[str, _Keep] = {}
+        self._by_gang: dict[str, _HeldForGang] = {}
 
     @staticmethod
     def name(uid: str) -> str:
         """What the simulator knows the gang's kept assignments by."""
-        return f"kept/{uid}"
+        return f"held/{uid}"
 
     def of(self, uid: str) -> tuple[Assignment, ...]:
-        return keep.assignments if (keep := self._keeps.get(uid)) else ()
+        return held.assignments if (held := self._by_gang.get(uid)) else ()
 
-    def follow(self, gang: Gang, queue: QueueConfig) -> bool:
+    def observe(self, gang: Gang, queue: QueueConfig) -> bool:
         """Take note of a gang that is not in flight. Returns whether what it keeps has changed."""
-        counts, old = _counts_to_keep(gang), self._keeps.get(gang.uid)
+        counts, old = _counts_to_hold(gang), self._by_gang.get(gang.uid)
         if not counts:
             return self.drop(gang.uid)
         if old and old.counts == counts:
             old.gang, old.queue = gang, queue
             return False
-        self._keeps[gang.uid] = _Keep(gang, queue, counts)
+        self._by_gang[gang.uid] = _HeldForGang(gang, queue, counts)
         return True
 
     def drop(self, uid: str) -> bool:
-        return self._keeps.pop(uid, None) is not None
+        return self._by_gang.pop(uid, None) is not None
 
-    def settle(self, gang: Gang, queue: QueueConfig, assignments: Sequence[Assignment], now: float) -> None:
+    def record_admission(
+        self, gang: Gang, queue: QueueConfig, assignments: Sequence[Assignment], now: float
+    ) -> None:
         """During a round: the gang was admitted, and keeps these assignments from now on."""
         if self.of(gang.uid):
             self._simulator.forget(self.name(gang.uid))
         self.drop(gang.uid)
         if assignments:
             counts = dict(Counter(assignment.pod.role for assignment in assignments))
-            self._keeps[gang.uid] = _Keep(gang, queue, counts, tuple(assignments), now)
+            self._by_gang[gang.uid] = _HeldForGang(gang, queue, counts, tuple(assignments), now)
             self._simulator.assume(self.name(gang.uid), tuple(assignments))
 
+    def restorer(self, uid: str) -> Callable[[], None]:
+        """During a cycle: a function that makes the gang hold again what it holds now."""
+        before = self._by_gang.get(uid)
+
+        def restore() -> None:
+            self._simulator.forget(self.name(uid))
+            self.drop(uid)
+            if before:
+                self._by_gang[uid] = before
+                if before.assignments:
+                    self._simulator.assume(self.name(uid), before.assignments)
+
+        return restore
+
     @contextmanager
-    def in_force(self, now: float, room_epoch: int, in_flight: Container[str]) -> Iterator[list[str]]:
+    def assume_all(self, now: float, freed_version: int, busy: Container[str]) -> Iterator[list[str]]:
         """Count the kept assignments as used. Gives the gangs whose assignments were found anew."""
         stale = [
-            keep
-            for uid, keep in self._keeps.items()
-            if uid not in in_flight and _is_stale(keep, now, room_epoch)
+            held
+            for uid, held in self._by_gang.items()
+            if uid not in busy and _is_stale(held, now, freed_version)
         ]
         try:
-            for keep in stale:
-                keep.assignments = ()
-            for uid, keep in self._keeps.items():
-                if keep.assignments:
-                    self._simulator.assume(self.name(uid), keep.assignments)
+            for held in stale:
+                held.assignments = ()
+            for uid, held in self._by_gang.items():
+                if held.assignments:
+                    self._simulator.assume(self.name(uid), held.assignments)
             # Assignments that were promised at admission go before those that are wanted for lost members.
-            for keep in sorted(stale, key=lambda keep: (not keep.gang.status.reserved, keep.gang.key)):
-                keep.seated_at, keep.room_epoch = now, room_epoch
-                keep.assignments = self._find_seats(keep)
-                if keep.assignments:
-                    self._simulator.assume(self.name(keep.gang.uid), keep.assignments)
-            yield [keep.gang.uid for keep in stale]
+            for held in sorted(stale, key=lambda held: (not held.gang.status.reserved, held.gang.key)):
+                held.placed_at, held.freed_version = now, freed_version
+                held.assignments = self._find_assignments(held)
+                if held.assignments:
+                    self._simulator.assume(self.name(held.gang.uid), held.assignments)
+            yield [held.gang.uid for held in stale]
         finally:
-            for uid, keep in self._keeps.items():
-                if keep.assignments:
+            for uid, held in self._by_gang.items():
+                if held.assignments:
                     self._simulator.forget(self.name(uid))
 
     @contextmanager
-    def opened_to(self, request: Request) -> Iterator[None]:
+    def available_to(self, request: Request) -> Iterator[None]:
         """Let a gang's pods use what it keeps, except the room of other roles that will run beside them."""
         uid = request.gang.uid
         if not self.of(uid):
@@ -109,14 +123,14 @@ class HeldCapacity:
         with self._simulator.without_assumed(self.name(uid)), assumed(self._simulator, f"own/{uid}", staying):
             yield
 
-    def _find_seats(self, keep: _Keep) -> tuple[Assignment, ...]:
-        gang, assignments = keep.gang, tuple[Assignment, ...]()
-        base = demand_for(gang, keep.queue, (), 0)
-        for stage in plan_stages(gang, keep.counts):
+    def _find_assignments(self, held: _HeldForGang) -> tuple[Assignment, ...]:
+        gang, assignments = held.gang, tuple[Assignment, ...]()
+        base = demand_for(gang, held.queue, (), 0)
+        for stage in plan_stages(gang, held.counts):
             if not stage.pods:
                 continue
             roles = {pod.role for pod in stage.pods}
-            promised = frozenset(entry.node for entry in gang.status.reserved if entry.role in roles)
+            promised = frozenset(capacity.node for capacity in gang.status.reserved if capacity.role in roles)
             whole = later_demand(base, stage, assignments)
             choices = [replace(whole, only_nodes=promised)] if promised else []
             with stage_view(self._simulator, gang, stage, assignments):
@@ -127,11 +141,11 @@ class HeldCapacity:
         return assignments
 
 
-def seats_left(kept: Sequence[Assignment], taken: Sequence[Assignment]) -> list[Assignment]:
+def still_held(held: Sequence[Assignment], taken: Sequence[Assignment]) -> list[Assignment]:
     """The kept assignments less one for each pod being placed, on the same node where there is one."""
     same_node = Counter((assignment.pod.role, assignment.node) for assignment in taken)
     others = []
-    for assignment in kept:
+    for assignment in held:
         if same_node[assignment.pod.role, assignment.node] > 0:
             same_node[assignment.pod.role, assignment.node] -= 1
         else:
@@ -149,31 +163,34 @@ def still_reserved(gang: Gang, taken: Sequence[Assignment]) -> tuple[ReservedCap
     """The gang's reserved assignments once these pods are placed too."""
     same_node = Counter((assignment.pod.role, assignment.node) for assignment in taken)
     wanted = Counter(_reserved_counts(gang)) - Counter(assignment.pod.role for assignment in taken)
-    entries = [(entry, entry.count - same_node[entry.role, entry.node]) for entry in gang.status.reserved]
+    remaining = [
+        (capacity, capacity.count - same_node[capacity.role, capacity.node])
+        for capacity in gang.status.reserved
+    ]
     left = []
-    for entry, count in entries:
-        if (count := min(count, wanted[entry.role])) > 0:
-            wanted[entry.role] -= count
-            left.append(ReservedCapacity(role=entry.role, node=entry.node, count=count))
+    for capacity, count in remaining:
+        if (count := min(count, wanted[capacity.role])) > 0:
+            wanted[capacity.role] -= count
+            left.append(ReservedCapacity(role=capacity.role, node=capacity.node, count=count))
     return tuple(left)
 
 
-def _is_stale(keep: _Keep, now: float, room_epoch: int) -> bool:
-    if keep.seated_at is None or now - keep.seated_at > _RESEAT_SECONDS:
+def _is_stale(held: _HeldForGang, now: float, freed_version: int) -> bool:
+    if held.placed_at is None or now - held.placed_at > tuning.REASSIGN_SECONDS:
         return True
-    return len(keep.assignments) < sum(keep.counts.values()) and keep.room_epoch != room_epoch
+    return len(held.assignments) < sum(held.counts.values()) and held.freed_version != freed_version
 
 
 def _reserved_counts(gang: Gang) -> dict[str, int]:
     reserved = Counter[str]()
-    for entry in gang.status.reserved:
-        reserved[entry.role] += entry.count
+    for capacity in gang.status.reserved:
+        reserved[capacity.role] += capacity.count
     here = Counter(pod.role for pod in (*gang.placed, *gang.succeeded))
     counts = {role.name: min(reserved[role.name], role.count - here[role.name]) for role in gang.roles}
     return {name: count for name, count in counts.items() if count > 0}
 
 
-def _counts_to_keep(gang: Gang) -> dict[str, int]:
+def _counts_to_hold(gang: Gang) -> dict[str, int]:
     workload = gang.workload
     if gang.status.phase not in ACTIVE or workload is None or gang.group.deleting:
         return {}

@@ -79,7 +79,7 @@ class QueueConfigs:
         # Deleting a queue must not expose the gangs that it protected.
         return QueueConfig(name, QueueSpec(reclaimable=False), exists=False)
 
-    def refusal(self, gang: Gang, queue: QueueConfig) -> Wait | None:
+    def rejection(self, gang: Gang, queue: QueueConfig) -> Wait | None:
         """Why the queue takes nothing new from this gang."""
         name, namespace = queue.name, gang.group.namespace
         if not queue.exists:
@@ -111,7 +111,7 @@ class QueueConfigs:
         return all(pod.may_preempt for pod in gang.live)
 
 
-def is_firm(gang: Gang, queue: QueueConfig) -> bool:
+def is_unreclaimable(gang: Gang, queue: QueueConfig) -> bool:
     """Whether another queue could never take back what the gang holds."""
     return not (gang.spec.preemptible and queue.spec.reclaimable)
 

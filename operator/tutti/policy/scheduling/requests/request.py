@@ -17,7 +17,7 @@ from tutti.policy.scheduling.requests.queue_config import (
     QueueConfig,
     QueueConfigs,
     expected_duration,
-    is_firm,
+    is_unreclaimable,
 )
 from tutti.policy.scheduling.requests.stages import PlannedStage, counts_to_come, lacking_now, plan_stages
 from tutti.policy.verdicts import Wait
@@ -46,12 +46,12 @@ class Request:
     """Stages that begin only when some of the demand's roles have ended."""
     priority: int = 0
     may_preempt: bool = False
-    floor: dict[str, int] = field(default_factory=dict)
+    min_resources: dict[str, int] = field(default_factory=dict)
     """The gang's minResources."""
 
     @property
-    def firm(self) -> bool:
-        return is_firm(self.gang, self.queue)
+    def unreclaimable(self) -> bool:
+        return is_unreclaimable(self.gang, self.queue)
 
     @property
     def duration(self) -> float | None:
@@ -77,7 +77,7 @@ def rank_of(gang: Gang, priority: int) -> tuple[int, float, float, str]:
     return (-priority, gang.group.created, seen, gang.key)
 
 
-def is_in_play(gang: Gang) -> bool:
+def is_schedulable(gang: Gang) -> bool:
     """Whether pods of the gang may be placed at all. If not, the lifecycle says why."""
     status, workload = gang.status, gang.workload
     if gang.group.deleting or (status.phase is not Phase.PENDING and status.phase not in ACTIVE):
@@ -91,15 +91,15 @@ def is_in_play(gang: Gang) -> bool:
     return not status.stopped and status.retry_at is None
 
 
-def request_of(world: World, rules: QueueConfigs, gang: Gang) -> Request | Wait | None:
+def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wait | None:
     """None if the gang has nothing to place."""
     starting = gang.status.phase is Phase.PENDING
     if not starting and not gang.waiting:
         return None
-    queue, lacking = rules.queue_of(gang), lacking_now(gang)
+    queue, lacking = configs.queue_of(gang), lacking_now(gang)
     purpose = Purpose.START if starting else _purpose_while_running(gang, lacking)
-    if purpose >= Purpose.START and (refusal := rules.refusal(gang, queue)):
-        return refusal
+    if purpose >= Purpose.START and (wait := configs.rejection(gang, queue)):
+        return wait
     if not lacking.size:
         if not gang.waiting:
             return None if gang.placed else _too_few_pods(gang, Quorum(1, {}), ())
@@ -111,16 +111,18 @@ def request_of(world: World, rules: QueueConfigs, gang: Gang) -> Request | Wait 
     if lacking.less(ready).size:
         return _too_few_claims(world, ungated, len(ready))
     planned, *later = plan_stages(gang, counts_to_come(gang, lacking) if starting else {})
-    floor = amounts_of(gang.spec.min_resources) if starting else {}
+    min_resources = amounts_of(gang.spec.min_resources) if starting else {}
     return Request(
         gang=gang,
         queue=queue,
         purpose=purpose,
         demand=_demand(gang, queue, purpose, lacking, ready, planned.pods),
         later=tuple(stage for stage in later if stage.pods),
-        priority=rules.priority(gang, queue),
-        may_preempt=purpose in (Purpose.START, Purpose.REPLENISH) and rules.may_preempt(gang),
-        floor={name: amount for name, amount in floor.items() if not name.startswith(_QUOTA_ONLY)},
+        priority=configs.priority(gang, queue),
+        may_preempt=purpose in (Purpose.START, Purpose.REPLENISH) and configs.may_preempt(gang),
+        min_resources={
+            name: amount for name, amount in min_resources.items() if not name.startswith(_QUOTA_ONLY)
+        },
     )
 
 
@@ -178,9 +180,8 @@ def _too_few_pods(gang: Gang, lacking: Quorum, ungated: tuple[Pod, ...]) -> Wait
 
 def _missing_claim(world: World, pod: Pod) -> str:
     """Names a claim that the pod needs and does not have."""
-    made = dict(pod.claim_names)
     for ref in pod.needs.claims:
-        name = ref.claim_name or made.get(ref.name)
+        name = pod.claim_name(ref)
         if name == "":
             continue  # Kubernetes found that it needs none
         claim = world.claims.get((pod.namespace, name or ""))
@@ -195,3 +196,6 @@ def _missing_claim(world: World, pod: Pod) -> str:
 def _too_few_claims(world: World, pods: tuple[Pod, ...], ready: int) -> Wait:
     cause = next(missing for pod in pods if (missing := _missing_claim(world, pod)))
     return Wait(Reason.WAITING_FOR_CLAIMS, f"{ready} of {len(pods)} pods have their claims: {cause}.")
+
+
+is_in_play = is_schedulable

@@ -19,7 +19,7 @@ from tutti.policy.scheduling.amounts import Amounts, add, beyond, describe, larg
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.stages import PlannedStage, stages_of
 
-Refusal = NoFit | Invalid | Unknown
+FitFailure = NoFit | Invalid | Unknown
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,11 @@ class GangAssignment:
     """Of pods that exist, and of planned ones."""
     usage: Amounts
     """The most that they use at one time."""
+
+    @property
+    def existing(self) -> tuple[Assignment, ...]:
+        """The assignments of pods that exist, without those of stand-ins."""
+        return tuple(assignment for assignment in self.assignments if not assignment.pod.planned)
 
     @cached_property
     def nodes(self) -> frozenset[str]:
@@ -48,13 +53,13 @@ class GangAssignment:
 
 def assign(
     simulator: Simulator, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
-) -> GangAssignment | Refusal:
+) -> GangAssignment | FitFailure:
     """Place the request, with these changes to its demand."""
     demand = replace(request.demand, **changes) if changes else request.demand
     answer = simulator.place(demand, budget)
     if not isinstance(answer, Placed):
         return answer
-    if short := _short_of_floor(simulator, request):
+    if short := _short_of_min_resources(simulator, request):
         return short
     assignments = answer.assignments
     for stage in request.later:
@@ -68,7 +73,7 @@ def assign(
 
 def fits(simulator: Simulator, request: Request) -> bool:
     """Whether the request's minimum is proven to fit."""
-    if request.later or request.floor:
+    if request.later or request.min_resources:
         return isinstance(assign(simulator, request, maximum=request.demand.minimum), GangAssignment)
     return simulator.fits(request.demand) is True
 
@@ -95,8 +100,8 @@ def stage_view(
 
 @contextmanager
 def assumed(simulator: Simulator, name: str, assignments: Sequence[Assignment]) -> Iterator[None]:
-    simulator.assume(name, tuple(assignments))
     try:
+        simulator.assume(name, tuple(assignments))
         yield
     finally:
         simulator.forget(name)
@@ -149,7 +154,7 @@ def least_usage(simulator: Simulator, demand: Demand) -> Amounts:
     return least
 
 
-def reserved_seats(assignments: Iterable[Assignment]) -> tuple[ReservedCapacity, ...]:
+def reserved_capacity(assignments: Iterable[Assignment]) -> tuple[ReservedCapacity, ...]:
     counts = Counter(
         (assignment.pod.role, assignment.node) for assignment in assignments if assignment.pod.planned
     )
@@ -158,16 +163,16 @@ def reserved_seats(assignments: Iterable[Assignment]) -> tuple[ReservedCapacity,
     )
 
 
-def _short_of_floor(simulator: Simulator, request: Request) -> NoFit | None:
-    if not request.floor:
+def _short_of_min_resources(simulator: Simulator, request: Request) -> NoFit | None:
+    if not request.min_resources:
         return None
     free = simulator.free(request.demand.pool)
-    name = min(beyond(request.floor, free), default=None)
+    name = min(beyond(request.min_resources, free), default=None)
     if name is None:
         return None
-    ever = not beyond(request.floor, simulator.capacity(request.demand.pool))
+    ever = not beyond(request.min_resources, simulator.capacity(request.demand.pool))
     message = (
-        f"Its minResources ask for {describe(name, request.floor[name])}, and its queue's nodes have "
+        f"Its minResources ask for {describe(name, request.min_resources[name])}, and its queue's nodes have "
         f"{describe(name, free.get(name, 0))} free{'' if ever else '; they are too small even when idle'}."
     )
     return NoFit(Reason.INSUFFICIENT_CAPACITY, message, ever=ever)

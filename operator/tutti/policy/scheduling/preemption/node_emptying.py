@@ -5,10 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.preemption.candidates import Victim
-
-# How many victims are looked at, over all the starting points that `emptying` tries.
-_EFFORT = 1500
 
 
 class NodeEmptyingOrder:
@@ -26,9 +24,9 @@ class NodeEmptyingOrder:
     def order(self) -> list[Victim]:
         return [victim for victim, _ in self._from(0)] if self._nodes else []
 
-    def emptying(self, count: int, fewer_than: int) -> list[Victim] | None:
+    def fewest_to_empty(self, count: int, fewer_than: int) -> list[Victim] | None:
         """The fewest victims found that empty so many nodes, if they are fewer than that."""
-        best, effort = None, _EFFORT
+        best, effort = None, tuning.NODE_EMPTYING_STEPS
         for start in range(len(self._nodes)):
             chosen = []
             for victim, emptied in islice(self._from(start), fewer_than - 1):

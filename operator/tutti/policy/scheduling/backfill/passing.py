@@ -1,0 +1,128 @@
+"""Whether a gang may pass those that wait ahead of it."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from tutti.model.gang_status import Backfill
+from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.amounts import main_resources
+from tutti.policy.scheduling.backfill.reservation import Reservation, reserve
+from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.requests.request import Purpose, Request
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment
+
+# How many gangs get a reservation of nodes in one cycle.
+_MAX_PROTECTED = 4
+
+
+@dataclass
+class BackfillResult:
+    blocker: Reservation | None = None
+    """The first gang that would be delayed."""
+    in_time: list[Reservation] = field(default_factory=list)
+    """Those that it passes only because it should have ended by their turn."""
+
+
+class Reservations:
+    """The gangs that this round has left waiting so far.
+
+    The first of each kind is protected: one that waits for GPUs in one pool says nothing about another pool.
+    Reservations are found only once somebody wants to pass.
+    """
+
+    def __init__(self, context: CycleContext, cache: dict[str, Reservation]) -> None:
+        self._context, self._cache = context, cache
+        self._unexamined: deque[QueuedGang] = deque()
+        self._protected: dict[object, Reservation] = {}
+        self._for_capacity = self._tried = 0
+        self.preempting: list[Reservation] = []
+
+    def add(self, queued: QueuedGang) -> None:
+        self._unexamined.append(queued)
+
+    def discard(self, queued: QueuedGang) -> None:
+        """Drop whatever is reserved for the gang."""
+        self._unexamined = deque(each for each in self._unexamined if each is not queued)
+        self._protected = {kind: each for kind, each in self._protected.items() if each.queued is not queued}
+        self.preempting = [each for each in self.preempting if each.queued is not queued]
+        self._cache.pop(queued.uid, None)
+
+    def all(self) -> list[Reservation]:
+        """Never call this for the first time during a trial."""
+        while self._unexamined:
+            queued = self._unexamined.popleft()
+            if not queued.excess and (
+                self._for_capacity >= _MAX_PROTECTED or self._tried >= tuning.MAX_RESERVATION_SEARCHES
+            ):
+                continue
+            if (kind := _kind_of(queued)) not in self._protected:
+                self._tried += not queued.excess
+                if (reservation := self._reservation(queued)).possible:
+                    self._protected[kind] = reservation
+                    self._for_capacity += not queued.excess
+        return [*self.preempting, *self._protected.values()]
+
+    def reserved_nodes(self) -> frozenset[str]:
+        return frozenset().union(*(each.assignment.nodes for each in self.all() if each.assignment))
+
+    def check(
+        self, request: Request, assignment: GangAssignment, *, evicting: bool = False
+    ) -> BackfillResult:
+        """With `evicting`, the caller's trial has already placed the gangs that are owed room."""
+        context, result = self._context, BackfillResult()
+        duration = None if evicting else request.duration
+        for reservation in self.all():
+            if (evicting and reservation.preempting) or self._outranks(request, assignment, reservation):
+                continue
+            if reservation.is_undelayed_by(context, request, assignment, trial=evicting):
+                continue
+            if duration and reservation.starts and context.now + duration <= reservation.starts:
+                result.in_time.append(reservation)
+            else:
+                return BackfillResult(blocker=reservation)
+        return result
+
+    def promise(self, request: Request, result: BackfillResult) -> Backfill | None:
+        """The request is admitted. Those that it passed in time now wait for it as well."""
+        for reservation in result.in_time:
+            reservation.gangs.add(request.gang.uid)
+        if not result.in_time or request.duration is None:
+            return None
+        passed = result.in_time[0].queued.request.gang
+        return Backfill(passed=passed.key, passed_uid=passed.uid, until=self._context.now + request.duration)
+
+    def _outranks(self, request: Request, assignment: GangAssignment, reservation: Reservation) -> bool:
+        """A queue's guarantee does not wait for another queue's wish to borrow."""
+        other, quota = reservation.queued.request, self._context.quota
+        return (
+            other.purpose is Purpose.START
+            and not reservation.preempting
+            and request.purpose is not Purpose.GROW
+            and other.queue.name != request.queue.name
+            and quota.is_guaranteed(request.queue, assignment.usage)
+            and not quota.is_guaranteed(other.queue, reservation.queued.need)
+        )
+
+    def _reservation(self, queued: QueuedGang) -> Reservation:
+        context, known = self._context, self._cache.get(queued.uid)
+        if (
+            known
+            and known.queued is queued
+            and not queued.excess
+            and (known.assignment or not known.possible)
+        ):
+            if known.versions == context.versions:
+                return known
+            if known.valid_until - context.now > tuning.MIN_REUSE_SECONDS:
+                return known
+        self._cache[queued.uid] = reserve(context, queued)
+        return self._cache[queued.uid]
+
+
+def _kind_of(queued: QueuedGang) -> object:
+    request = queued.request
+    if queued.excess:
+        return request.queue.name
+    where = frozenset((pod.needs.node_selector, pod.needs.node_affinity) for pod in request.demand.pods)
+    return (request.queue.pool, main_resources(queued.need), where)

@@ -1,0 +1,88 @@
+"""The ordered list of admission checks, and the code that runs it."""
+
+from dataclasses import replace
+
+from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.checks.backfill import BackfillCheck
+from tutti.policy.scheduling.checks.base import (
+    AdmissionCheck,
+    AssignmentCheck,
+    NodeRestriction,
+    Proposal,
+    UsageLimit,
+)
+from tutti.policy.scheduling.checks.guaranteed_pools import GuaranteedPoolsCheck
+from tutti.policy.scheduling.checks.pending_pods import PendingPodsCheck
+from tutti.policy.scheduling.checks.queue_quota import QueueQuotaCheck
+from tutti.policy.scheduling.checks.undone_claims import UndoneClaimsCheck
+from tutti.policy.scheduling.context import CycleContext, Exclusion
+from tutti.policy.scheduling.queued_gang import Excess, Rejection
+from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment
+from tutti.policy.world import World
+
+CHECKS: tuple[type[AdmissionCheck], ...] = (
+    GuaranteedPoolsCheck,
+    QueueQuotaCheck,
+    BackfillCheck,
+    UndoneClaimsCheck,
+    PendingPodsCheck,
+)
+
+
+class AdmissionChecks:
+    """One instance of each check in `CHECKS`. Each method gives the answer of the first that objects."""
+
+    def __init__(self) -> None:
+        self._all = [check() for check in CHECKS]
+        self._restrictions = [check for check in self._all if isinstance(check, NodeRestriction)]
+        self._limits = [check for check in self._all if isinstance(check, UsageLimit)]
+        on_assignments = [check for check in self._all if isinstance(check, AssignmentCheck)]
+        self._lasting = [check for check in on_assignments if not check.transient]
+        self._transient = [check for check in on_assignments if check.transient]
+
+    def have_changed(self, world: World, now: float) -> bool:
+        """True if any check's own inputs have changed. Every check is asked, so that each takes note."""
+        return sum(check.has_changed(world, now) for check in self._all) > 0
+
+    def restricts_nodes(self, context: CycleContext, request: Request) -> bool:
+        """True if any node restriction applies to the request."""
+        return any(check.applies_to(context, request) for check in self._restrictions)
+
+    def exclusion(
+        self, context: CycleContext, request: Request, assignment: GangAssignment
+    ) -> Exclusion | None:
+        """None if every node restriction accepts the assignment."""
+        for check in self._restrictions:
+            if exclusion := check.exclusion(context, request, assignment):
+                return exclusion
+        return None
+
+    def has_limits(self, context: CycleContext) -> bool:
+        """True if any usage limit is configured."""
+        return any(check.is_configured(context) for check in self._limits)
+
+    def excess(self, context: CycleContext, request: Request, usage: Amounts) -> Excess | None:
+        """None if the usage is within every limit."""
+        for check in self._limits:
+            if excess := check.excess(context, request, usage):
+                return excess
+        return None
+
+    def evaluate(self, context: CycleContext, proposal: Proposal) -> Proposal:
+        """Run the usage limits and the lasting assignment checks, and record the outcome in the proposal.
+
+        The node restrictions have been met already, as `CycleContext.assign` found the assignment.
+        """
+        proposal.excess = self.excess(context, proposal.request, proposal.assignment.usage)
+        for check in self._lasting:
+            if proposal.passed:
+                proposal.rejection = check.check(context, proposal)
+        return proposal
+
+    def delay(self, context: CycleContext, proposal: Proposal) -> Rejection | None:
+        """Run the transient checks on a proposal that has passed the others. None if it may start now."""
+        for check in self._transient:
+            if rejection := check.check(context, proposal):
+                return replace(rejection, transient=True)
+        return None

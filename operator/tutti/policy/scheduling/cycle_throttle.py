@@ -1,0 +1,81 @@
+"""When the next scheduling cycle runs: only after a change that could alter a decision, or for a timer."""
+
+import math
+from collections.abc import Iterable
+
+from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.backfill.reservation import Reservation
+from tutti.policy.scheduling.queued_gang import Versions
+from tutti.policy.world import World
+
+
+class CycleThrottle:
+    """Counts changes in `versions`, and turns each into a time for the next cycle."""
+
+    def __init__(self, world: World, now: float) -> None:
+        self._world = world
+        self.versions = Versions()
+        self._cycle_at = math.inf
+        self._paused_until = now
+        self._reservation_outdated_at = math.inf
+        self._seen_freed = self._seen_taken = self._seen_config = -1
+        self._seen_budgets: object = None
+
+    def is_due(self, now: float) -> bool:
+        return self._cycle_at <= now
+
+    def next_due(self) -> float:
+        """When the scheduler must be called again. Infinite if only a change would give it work."""
+        return min(self._cycle_at, self._reservation_outdated_at)
+
+    def gangs_changed(self, now: float) -> None:
+        self._count(now, gangs=1)
+
+    def capacity_freed(self, now: float) -> None:
+        self._count(now, freed=1)
+
+    def observe_cluster(self, now: float, *, any_pending: bool) -> None:
+        """Count the changes to capacity and to disruption budgets since `mark_seen`."""
+        world = self._world
+        if world.simulator.room_version != self._seen_freed:
+            self._count(max(now, self._paused_until), freed=1)
+        if world.simulator.taken_version != self._seen_taken and any_pending:
+            self._count(now + tuning.REWORDING_SECONDS, taken=1)
+        if self._reservation_outdated_at <= now:
+            self._reservation_outdated_at = math.inf
+            self.gangs_changed(now)
+        if world.rules_version != self._seen_config:
+            self._seen_config = world.rules_version
+            if self._seen_budgets != world.disruption_budgets:
+                self._seen_budgets = dict(world.disruption_budgets)
+                self.gangs_changed(now)
+
+    def mark_seen(self) -> None:
+        """Called after the cycle, so that its own trials do not count as changes to the cluster."""
+        simulator = self._world.simulator
+        self._seen_freed, self._seen_taken = simulator.room_version, simulator.taken_version
+
+    def skip_cycle(self) -> None:
+        self._cycle_at = math.inf
+
+    def record_cycle(
+        self,
+        now: float,
+        wake_at: float | None,
+        *,
+        admitted: bool,
+        pending: int,
+        reservations: Iterable[Reservation],
+    ) -> None:
+        """Plan the next cycle after one that asked for `wake_at` and left so many gangs pending."""
+        self._cycle_at = math.inf if wake_at is None else wake_at
+        self._paused_until = now + (pending - tuning.FEW_PENDING_GANGS) * tuning.CYCLE_PAUSE_PER_GANG_SECONDS
+        if admitted:
+            self._count(now + tuning.REWORDING_SECONDS if pending else math.inf, taken=1, gangs=1)
+        times = (reservation.outdated_at for reservation in reservations)
+        self._reservation_outdated_at = min((at for at in times if at > now), default=math.inf)
+
+    def _count(self, cycle_at: float, *, freed: int = 0, taken: int = 0, gangs: int = 0) -> None:
+        old = self.versions
+        self.versions = Versions(old.freed + freed, old.taken + taken, old.gangs + gangs)
+        self._cycle_at = min(cycle_at, self._cycle_at)

@@ -1,0 +1,80 @@
+"""How often and how hard the scheduler works. These values trade CPU and API writes against latency.
+
+The throttles read them. None of them decides who is entitled to what: a period that is part of a rule, such
+as the least notice before an eviction, stands beside that rule.
+"""
+
+# Cycles (cycle_throttle)
+
+# Capacity that is taken admits nobody and only changes the figures in messages, so its cycle can wait.
+REWORDING_SECONDS = 1.0
+# A cycle looks at every pending gang, so beyond this many, pods that end in quick succession share one.
+FEW_PENDING_GANGS = 200
+CYCLE_PAUSE_PER_GANG_SECONDS = 1e-4
+
+# Searches for an assignment (search_throttle)
+
+# How many searches of each kind one cycle makes. The rest follow in later cycles, so a cycle stays short.
+SEARCHES_PER_CYCLE = {"first": 64, "promising": 16, "unpromising": 4, "retry": 8, "overdue": 16}
+# A deferred search is made after this long for each place that the gang is from the front.
+PROMISING_SECONDS_PER_PLACE = 0.05
+REWORDING_SECONDS_PER_PLACE = 1.0
+# The least time until the cycle that makes a retry, a deferred promising search, or any other deferred one.
+MIN_RETRY_SECONDS = 0.05
+MIN_PROMISING_SECONDS = 0.1
+MIN_REWORDING_SECONDS = 1.0
+# A search that ran out of budget is retried with twice the budget, after twice the time, up to these limits.
+MAX_BUDGET_FACTOR = 16
+MAX_SEARCH_BACKOFF_SECONDS = 300.0
+# After so many of those in a row, the search is too costly to repeat whenever capacity is freed.
+COSTLY_AFTER_EXHAUSTIONS = 2
+# Nothing interrupts a long search, so it waits until no gang has arrived or been admitted for a while.
+QUIET_SECONDS = 1.0
+MAX_WAIT_FOR_QUIET_SECONDS = 30.0
+# About ten times what an ordinary budget takes to spend.
+PAUSE_PER_BUDGET_SECONDS = 0.5
+# What makes a gang invalid can change without an event that frees capacity.
+INVALID_RETRY_SECONDS = 60.0
+ERROR_RETRY_SECONDS = 30.0
+
+# Searches for victims (preemption.throttle, preemption.victims)
+
+# After so many gangs of one queue found no victims in a cycle, only gangs of other shapes are searched for.
+FAILED_PREEMPTIONS_PER_QUEUE = 16
+# A pause in proportion to its steps follows each search, so searches take a bounded part of the time.
+PAUSE_PER_VICTIM_STEP_SECONDS = 5e-6
+# Short pauses add up to this within a cycle before they end its searches.
+IGNORED_PAUSE_SECONDS = 0.02
+MAX_VICTIM_BACKOFF_DOUBLINGS = 8
+MAX_VICTIM_BACKOFF_SECONDS = 60.0
+# A proof is reused for this many times the pause that it cost.
+PROOF_LIFETIME_FACTOR = 4
+# The branch and bound's budget in steps: one for each branch, and what each trial adds.
+VICTIM_BUDGET = 50_000
+# Among more candidates than this no budget would find the optimum, so a smaller one is spent.
+MANY_CANDIDATES = 64
+VICTIM_BUDGET_AMONG_MANY = 5_000
+MAX_VICTIM_DEPTH = 200
+STEPS_PER_TRIAL = 10
+NODES_PER_STEP = 10
+# How many victims are looked at, over all starting nodes, in search of a set that empties whole nodes.
+NODE_EMPTYING_STEPS = 1500
+
+# Reservations and held capacity (backfill, requests.held_capacity)
+
+# In a large cluster a reservation is costly to find, so it outlives changes by this long for each pod.
+RESERVATION_SECONDS_PER_POD = 0.0005
+# A cached reservation or proof with less life left than this is found anew.
+MIN_REUSE_SECONDS = 0.1
+MAX_RESERVATION_SEARCHES = 16
+MAX_PRUNED_HOLDERS = 24
+# Pods outside any gang may take held capacity, so it is assigned anew this often.
+REASSIGN_SECONDS = 10.0
+
+# Status writes (verdict_throttle, wait_reasons, quota.queue_status)
+
+# A minor change to a verdict is published after this long for each place that the gang is from the front.
+VERDICT_SECONDS_PER_PLACE = 0.5
+# Only the gangs this near the front are told which gangs block them.
+PLACES_WITH_BLOCKERS = 32
+QUEUE_STATUS_SECONDS = 1.0

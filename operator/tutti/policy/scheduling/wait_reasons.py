@@ -1,0 +1,55 @@
+"""The one reason and sentence that a pending gang is given, out of all that hold it back."""
+
+from dataclasses import replace
+
+from tutti.fit.demand import NoFit, Unknown
+from tutti.model.phases import Reason
+from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.blockers import Blockers
+from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
+from tutti.policy.verdicts import Wait
+
+
+class WaitReporter:
+    """Words the verdicts of one cycle. `place` is a gang's position among all pending gangs, from 1."""
+
+    def __init__(self, context: CycleContext, verdicts: VerdictThrottle) -> None:
+        self._now, self._verdicts, self._blockers = context.now, verdicts, Blockers(context)
+
+    def find_blockers(self, queued: QueuedGang, place: int) -> None:
+        queued.blocked_by = self._blockers.of(queued) if place <= tuning.PLACES_WITH_BLOCKERS else ()
+
+    def report(
+        self, queued: QueuedGang, wait: Wait | None, note: str, place: int, position: int | None
+    ) -> None:
+        """Set the gang's verdict, unless its inputs are unchanged. `wait` overrides the gang's own reason."""
+        rejection = queued.rejection and queued.rejection.wait
+        inputs = (wait, queued.fit_failure, queued.excess, rejection, queued.blocked_by, note, position)
+        if inputs == queued.reported:
+            return
+        wait = wait or _own_reason(queued)
+        message = f"{wait.message} {note}" if note else wait.message
+        wait = replace(wait, message=message, position=position)
+        self._verdicts.set_wait(queued.uid, wait, self._now, place)
+        queued.reported = inputs
+
+
+def _own_reason(queued: QueuedGang) -> Wait:
+    """What waiting can never cure comes first, then a usage limit, then the cluster's capacity."""
+    failure, excess = queued.fit_failure, queued.excess
+    if excess and (failure is None or (isinstance(failure, NoFit) and failure.ever)):
+        return excess.wait(queued.request)
+    if failure is None and queued.rejection:
+        return queued.rejection.wait
+    if failure is None:
+        return Wait(Reason.BEHIND_OTHER_GANG, "Gangs ahead of it are being placed first.")
+    if isinstance(failure, Unknown):
+        reason = Reason.SEARCH_BUDGET_EXCEEDED if failure.out_of_budget else Reason.INVALID_SPEC
+        return Wait(reason, failure.message)
+    return Wait(failure.reason, failure.message, blocked_by=queued.blocked_by)
+
+
+def internal_error(error: Exception) -> Wait:
+    return Wait(Reason.INVALID_SPEC, f"Tutti failed to plan this gang and will try again: {error!r:.300}.")

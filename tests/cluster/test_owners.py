@@ -115,14 +115,14 @@ async def test_pods_without_a_pod_group_are_not_left_waiting_in_silence(plane, m
 
 
 async def test_a_kind_that_cannot_be_listed_does_not_keep_the_others_waiting(plane, monkeypatch):
-    monkeypatch.setattr(discovery, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(discovery, "LIST_TIMEOUT_SECONDS", 0.5)
     user = {"apiGroup": RBAC.partition("/")[0], "kind": "User", "name": "without-jobs"}
     groups = ["", "apps", "policy", "tutti.dev", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io"]
     rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["list", "watch"]}]
     await plane.apply(*cluster_role("without-jobs", user, rules))
     async with await Client.connect(str(plane.sandbox.user_kubeconfig("without-jobs"))) as client:
         informers = Informers(client)
-        await discovery.Kinds(informers).refresh()
+        await discovery.WorkloadDiscovery(informers).refresh()
         informers.start()
         try:
             await eventually(lambda: informers.complete)

@@ -5,7 +5,7 @@ import sys
 
 
 def tune_interpreter() -> None:
-    """Call it once the cluster has been listed."""
+    """Tune garbage collection and thread switching. Call this after the informers' first list."""
     # Modules live for ever, and watch events make no cycles, so frequent collections would find nothing.
     gc.collect()
     gc.freeze()

@@ -1,4 +1,4 @@
-"""Logs: one JSON object a line, or readable lines on a terminal. Libraries' logs take the same way."""
+"""Logs: one JSON object a line, or readable lines on a terminal. Libraries' logs get the same format."""
 
 import logging
 import sys

@@ -15,7 +15,7 @@ from tutti.cluster.client import ApiError, Client
 from tutti.cluster.informers import Informers
 from tutti.cluster.lease import Lease
 from tutti.runtime import startup
-from tutti.runtime.discovery import Kinds
+from tutti.runtime.discovery import WorkloadDiscovery
 from tutti.runtime.engine import Engine
 from tutti.runtime.handlers import host
 from tutti.runtime.handlers.registry import Context
@@ -30,10 +30,10 @@ log = structlog.get_logger()
 
 HOOKS = [*gating.HOOKS, *fence.HOOKS, *host.HOOKS, *readiness.HOOKS]
 
-REFRESH_SECONDS = 60
-SECOND_LOOK_SECONDS = 3
-CHECK_SECONDS = 30
-# A fence that is tried before the Service leads here would be taken for dead.
+DISCOVERY_SECONDS = 60
+REDISCOVERY_SECONDS = 3
+WEBHOOK_CHECK_SECONDS = 30
+# The fence's first dry run would fail if the Service did not route to this pod yet.
 WEBHOOK_WAIT_SECONDS = 15
 # The Service goes on sending requests to a pod for a moment after it is told to stop.
 QUIET_SECONDS, DRAIN_SECONDS = 3, 15
@@ -41,8 +41,11 @@ QUIET_SECONDS, DRAIN_SECONDS = 3, 15
 
 class Operator:
     def __init__(self, client: Client, own_client: Client, settings: Settings, setup: startup.Setup) -> None:
-        """The engine writes through `client`. Nothing on `own_client` queues behind its bursts."""
-        self._own, self._settings, self._setup = own_client, settings, setup
+        """`client` serves the informers and the leader's writes.
+
+        `own_client` serves the Lease, Kopf and the certificate, which must not queue behind those writes.
+        """
+        self._own_client, self._settings, self._setup = own_client, settings, setup
         self._metrics_listeners = [
             # Loopback is where `kubectl port-forward` arrives.
             startup.listen(address, setup.metrics_port, "--metrics-port")
@@ -61,7 +64,7 @@ class Operator:
         self._kopf = host.Host(Context(self._informers, own_client, self._leading, self._crds_changed.set))
         self._engine: Engine | None = None
         self._serving, self._webhooks_called = asyncio.Event(), asyncio.Event()
-        self._stopping, self._hurry = asyncio.Event(), asyncio.Event()
+        self._stopping, self._stop_at_once = asyncio.Event(), asyncio.Event()
         self._webhook_problem = "not checked yet"
 
     async def run(self) -> None:
@@ -80,32 +83,35 @@ class Operator:
             finally:
                 self._stopping.set()
                 if self._serving.is_set():
-                    await _race(self._hand_over(), self._hurry.wait())
+                    await _race(self._shut_down(), self._stop_at_once.wait())
 
     async def _work(self) -> None:
-        await startup.require_crds(self._own, patient=not self._setup.local)
+        await startup.require_crds(self._own_client, patient=not self._setup.local)
         if self._setup.local:
-            await registration.refuse_if_installed(self._own)
+            await registration.refuse_if_installed(self._own_client)
         else:
-            await registration.require_installed(self._own)
-        log.info("starting", version=__version__, identity=self._lease.identity, server=self._own.server)
+            await registration.require_installed(self._own_client)
+        log.info(
+            "starting", version=__version__, identity=self._lease.identity, server=self._own_client.server
+        )
         kinds_known = asyncio.Event()
-        duties = [self._kopf.run(self._handle_signals), self._follow_kinds(kinds_known)]
-        needs = [kinds_known]
+        loops = [self._kopf.run(self._handle_signals), self._discover_workloads(kinds_known)]
+        prerequisites = [kinds_known]
         if self._setup.local:
             self._tls.serve(tls.issue(self._setup.address))
         else:
             certificates = Certificates(
-                self._own, self._settings.namespace, self._tls, self._setup.external_certificate
+                self._own_client, self._settings.namespace, self._tls, self._setup.external_certificate
             )
-            duties.append(certificates.run())
-            needs.append(certificates.loaded)
+            loops.append(certificates.run())
+            prerequisites.append(certificates.loaded)
         self._informers.start()
-        await _race(*duties, self._stand(needs))
+        await _race(*loops, self._campaign(prerequisites))
 
-    async def _stand(self, needs: list[asyncio.Event]) -> None:
-        for need in needs:
-            await need.wait()
+    async def _campaign(self, prerequisites: list[asyncio.Event]) -> None:
+        """Once the prerequisites are set and the informers have synced, stand for election as leader."""
+        for prerequisite in prerequisites:
+            await prerequisite.wait()
         await self._informers.synced()
         tune_interpreter()
         self._serving.set()
@@ -114,7 +120,7 @@ class Operator:
     async def _lead(self, term: str) -> None:
         if self._setup.local:
             await self._register_webhooks()
-        await _happens(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
+        await _wait_for(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
         self._engine = Engine(self._informers, self._metrics, self._settings, term)
         self._metrics.set_leader(True)
         self._leading.set()
@@ -129,7 +135,7 @@ class Operator:
         while True:
             try:
                 return await registration.register_local(
-                    self._own, HOOKS, self._lease.identity, self._address, self._tls.served
+                    self._own_client, HOOKS, self._lease.identity, self._address, self._tls.served
                 )
             except ApiError as error:
                 if not error.transient and error.status not in (404, 409):
@@ -137,45 +143,49 @@ class Operator:
                 log.warning("the webhooks are not registered yet", cause=error.message)
             await asyncio.sleep(0.2)
 
-    async def _hand_over(self) -> None:
+    async def _shut_down(self) -> None:
         log.info("stopping")
         if self._setup.local:
             try:
-                await asyncio.wait_for(registration.unregister_local(self._own, self._lease.identity), 5)
+                await asyncio.wait_for(
+                    registration.unregister_local(self._own_client, self._lease.identity), 5
+                )
             except (ApiError, TimeoutError) as error:
                 log.warning("the webhooks stay registered", name=registration.NAME, cause=str(error))
         await self._lease.release()
         if not self._setup.local:
             await self._drain.wait(QUIET_SECONDS, DRAIN_SECONDS)
 
-    async def _follow_kinds(self, known: asyncio.Event) -> None:
-        kinds, changed = Kinds(self._informers), False
+    async def _discover_workloads(self, known: asyncio.Event) -> None:
+        discovery, changed = WorkloadDiscovery(self._informers), False
         while True:
             self._crds_changed.clear()
             try:
-                await kinds.refresh()
+                await discovery.refresh()
             except ApiError as error:
                 log.warning("workload kinds cannot be discovered", cause=str(error))
                 await asyncio.sleep(2)
                 continue
             known.set()
             # Discovery shows a CRD only a moment after its last change, so a change is looked at twice.
-            changed = await _happens(self._crds_changed, SECOND_LOOK_SECONDS if changed else REFRESH_SECONDS)
+            changed = await _wait_for(
+                self._crds_changed, REDISCOVERY_SECONDS if changed else DISCOVERY_SECONDS
+            )
             await asyncio.sleep(0.2)
 
     async def _check_webhooks(self) -> None:
         while True:
-            problem = await readiness.await_webhooks(self._own, self._settings.namespace, 10)
+            problem = await readiness.await_webhooks(self._own_client, self._settings.namespace, 10)
             if problem and problem != self._webhook_problem:
                 log.warning("the API server does not reach the webhooks", cause=problem)
             self._webhook_problem = problem
             if not problem:
                 self._webhooks_called.set()
-                await asyncio.sleep(CHECK_SECONDS)
+                await asyncio.sleep(WEBHOOK_CHECK_SECONDS)
 
     def _handle_signals(self) -> None:
         def stop() -> None:
-            (self._hurry if self._stopping.is_set() else self._stopping).set()
+            (self._stop_at_once if self._stopping.is_set() else self._stopping).set()
 
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop)
@@ -188,6 +198,7 @@ class Operator:
         return [web.post(f"/{hook.name}", self._drain.watch(endpoints[hook.name])) for hook in HOOKS]
 
     async def _ask_leader(self, hook: str, call: web.Request) -> web.Response:
+        """Answer a leader-only webhook here if this replica leads, and else forward the call."""
         if self._engine and self._lease.held() and (review := self._engine.reviews.get(hook)):
             return await server.answer(review, call)
         elsewhere = self._lease.holder != self._lease.identity
@@ -198,12 +209,14 @@ class Operator:
             return web.Response(body=self._metrics.render(), headers={"Content-Type": CONTENT_TYPE})
 
         async def health(_: web.Request) -> web.Response:
-            return _verdict("the admission loop is stalled" if self._engine and self._engine.stalled else "")
+            return _probe_response(
+                "the admission loop is stalled" if self._engine and self._engine.stalled else ""
+            )
 
         async def ready(call: web.Request) -> web.Response:
-            # The kubelet asks with `exclude=webhooks`: the Service only leads to pods that are ready.
+            # The kubelet asks with `exclude=webhooks`: the Service only routes to pods that are ready.
             alone = call.query.get("exclude") == "webhooks"
-            return _verdict(self._why_not_serving() or ("" if alone else self._why_not_ready()))
+            return _probe_response(self._why_not_serving() or ("" if alone else self._why_not_ready()))
 
         return [web.get("/metrics", metrics), web.get("/healthz", health), web.get("/readyz", ready)]
 
@@ -212,11 +225,11 @@ class Operator:
             return "stopping"
         if self._serving.is_set():
             return ""
-        return self._unlisted() or "starting: loading the workload kinds and the certificate"
+        return self._unsynced() or "starting: loading the workload kinds and the certificate"
 
     def _why_not_ready(self) -> str:
-        if unlisted := self._unlisted():
-            return unlisted
+        if unsynced := self._unsynced():
+            return unsynced
         if not self._informers.current:
             return "the watches are interrupted"
         if self._webhook_problem:
@@ -228,19 +241,20 @@ class Operator:
         standing_by = not self._setup.local and self._lease.holder not in ("", self._lease.identity)
         return "" if standing_by else "waiting for the Lease"
 
-    def _unlisted(self) -> str:
+    def _unsynced(self) -> str:
         return "; ".join(
-            f"listing {table.resource.plural} {table.problem}".strip()
-            for table in self._informers.tables
-            if not table.synced.is_set()
+            f"listing {informer.resource.plural} {informer.problem}".strip()
+            for informer in self._informers.tables
+            if not informer.synced.is_set()
         )
 
 
-def _verdict(problem: str) -> web.Response:
+def _probe_response(problem: str) -> web.Response:
     return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
 
 
-async def _happens(event: asyncio.Event, seconds: float) -> bool:
+async def _wait_for(event: asyncio.Event, seconds: float) -> bool:
+    """Wait for the event for at most this long. Returns whether it is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
@@ -248,7 +262,7 @@ async def _happens(event: asyncio.Event, seconds: float) -> bool:
 
 
 async def _race(*coroutines: Coroutine[object, object, object]) -> None:
-    """Run until one ends, stop the others, and raise what the first raised."""
+    """Run the coroutines until one ends, cancel the others, and raise what that one raised."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -8,8 +8,8 @@ class Settings:
     namespace: str
     """Where the operator keeps its Lease, and where it sends its dry runs."""
     hold_devices: bool = True
-    """Allocate a gang's DRA devices before releasing it. If false, pods are only pinned to their nodes."""
+    """Allocate a gang's DRA devices before ungating it. If false, pods are only pinned to their nodes."""
     restarts_per_minute: float = 10
     """Retries that may begin each minute in the whole cluster."""
     backstop_seconds: float = 6
-    """How long the scheduler may refuse a released member before Tutti steps in."""
+    """How long the scheduler may refuse an ungated member before Tutti steps in."""

@@ -21,11 +21,13 @@ CRD_WAIT_SECONDS = 3
 
 
 class CannotStart(Exception):
-    """The message says why, and what to do."""
+    """The operator cannot start. The message says why, and what to do."""
 
 
 @dataclass(frozen=True)
 class Setup:
+    """How this replica is reached, and whether it runs outside the cluster (`local`)."""
+
     local: bool
     address: str
     metrics_port: int
@@ -48,7 +50,7 @@ def host_and_port(listener: socket.socket) -> str:
 
 
 async def require_crds(client: Client, patient: bool) -> None:
-    """With `patient`, wait for an API server that does not answer."""
+    """Raise CannotStart unless Tutti's CRDs are served. With `patient`, wait out an API server outage."""
     deadline = time.monotonic() + CRD_WAIT_SECONDS
     unseen = [POD_GROUPS, QUEUES]
     while unseen:

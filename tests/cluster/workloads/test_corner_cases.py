@@ -23,7 +23,7 @@ from tutti.model.workload import Workload
 from tutti.policy.lifecycle.context import AttemptState, StepContext
 from tutti.policy.lifecycle.finished import step_finished
 from tutti.policy.lifecycle.steps import Expire
-from tutti.runtime.podgroups.gaps import Gaps
+from tutti.runtime.podgroups.unmanaged import UnmanagedWorkloads
 from tutti.runtime.webhooks.pods import review_pod
 
 
@@ -70,7 +70,7 @@ def test_a_gang_does_not_expire_while_pods_wait_for_it(waiting, expires):
 
 
 async def test_a_job_set_that_the_webhook_missed_is_reported(monkeypatch):
-    monkeypatch.setattr("tutti.runtime.podgroups.gaps.DELEGATE_AWAITED_SECONDS", 0)
+    monkeypatch.setattr("tutti.runtime.podgroups.unmanaged.DELEGATE_AWAITED_SECONDS", 0)
     train_job = Workload(
         Owner("trainer.kubeflow.org/v1alpha1", "TrainJob", "a", "1"), "team", 1, "trainjob-1", ()
     )
@@ -85,6 +85,6 @@ async def test_a_job_set_that_the_webhook_missed_is_reported(monkeypatch):
 
     events = SimpleNamespace(post=lambda *args, warning: posted.append((*args[1:3], warning)))
     async with asyncio.TaskGroup() as tasks:
-        gaps = Gaps(SimpleNamespace(client=SimpleNamespace(get=get)), events, tasks, bool)
-        gaps.expect_delegate(train_job, lambda: train_job)
+        unmanaged = UnmanagedWorkloads(SimpleNamespace(client=SimpleNamespace(get=get)), events, tasks, bool)
+        unmanaged.expect_delegate(train_job, lambda: train_job)
     assert (answers, posted) == ([], [(train_job.ref, "NotGated", True)])

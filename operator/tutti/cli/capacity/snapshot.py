@@ -14,7 +14,7 @@ from tutti.model import resources
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
 from tutti.model.raw import Resource
-from tutti.runtime.discovery import Kinds
+from tutti.runtime.discovery import WorkloadDiscovery
 
 DEVICE_KINDS = frozenset(
     {
@@ -56,7 +56,7 @@ async def load_view(client: Client, only: frozenset[Resource] | None = None) -> 
     informers = Informers(client)
     essential = {table.resource for table in informers.tables} - _VOLUME_KINDS
     if only is None:
-        await Kinds(informers).refresh()
+        await WorkloadDiscovery(informers).refresh()
     tables = [table for table in informers.tables if only is None or table.resource in only]
     allowed = await asyncio.gather(*(_load(client, table) for table in tables))
     denied = {table.resource for table, loaded in zip(tables, allowed, strict=True) if not loaded}

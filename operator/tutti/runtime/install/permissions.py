@@ -22,7 +22,7 @@ READ = ("get", "list", "watch")
 
 
 def cluster_rules() -> list[Json]:
-    followed = [table.resource for table in Informers(cast(Client, None)).tables]
+    followed = [informer.resource for informer in Informers(cast(Client, None)).tables]
     return merged(
         [
             *(rule(resource, *READ) for resource in followed),
@@ -46,22 +46,22 @@ def cluster_rules() -> list[Json]:
 
 
 def explaining_rules() -> list[Json]:
-    """To see the cluster as the operator does, for `tutti explain`, `fit` and `inventory`."""
+    """The rules needed to see the cluster as the operator does, for `explain`, `fit` and `inventory`."""
     return merged(each | {"verbs": ["get", "list"]} for each in cluster_rules() if "watch" in each["verbs"])
 
 
 def namespace_rules() -> list[Json]:
-    """In its own namespace."""
+    """The operator's rules in its own namespace."""
     return [_named(rule(kinds.LEASES, "get", "create", "update"), LEASE_NAME), _secret("get")]
 
 
 def issuing_rules() -> tuple[list[Json], list[Json]]:
-    """What it needs besides, in the cluster and in its namespace, to issue its own certificate."""
+    """The further rules, in the cluster and in its namespace, for the operator to issue its certificate."""
     return merged(_named(rule(kind, "patch"), NAME) for kind in KINDS), [_secret("create", "patch")]
 
 
 def uninstalling_rules() -> list[Json]:
-    """What `tutti uninstall` needs besides."""
+    """The rules that `tutti uninstall` needs beyond the operator's."""
     rules = [rule(DEPLOYMENTS, "patch", subresource="scale"), *(rule(kind, "delete") for kind in KINDS)]
     return merged(_named(each, NAME) for each in rules)
 

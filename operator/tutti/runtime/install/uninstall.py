@@ -24,11 +24,14 @@ QUIET_SECONDS = 1
 
 
 class CannotUninstall(Exception):
-    """The message says why, and what to do."""
+    """Uninstalling cannot go on. The message says why, and what to do."""
 
 
 async def uninstall(client: Client, namespace: str | None, say: Callable[[str], None]) -> None:
-    """Safe to repeat after a failure. `namespace` counts only if the webhooks are gone already."""
+    """Stop the operator and free every job. Safe to repeat after a failure.
+
+    `namespace` counts only if the webhooks, which name it, are gone already.
+    """
     namespace = await registration.home(client) or namespace or LOCAL_NAMESPACE
     await _unless_absent(_remove_placeholders(client, namespace))
     scale = DEPLOYMENTS.path(namespace, registration.NAME, "scale")
@@ -45,7 +48,7 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
         await _remove_webhooks(client, namespace)
         say("Removed the webhooks.")
         try:
-            say(f"Gated pods released, with all that was held for them: {await _release_pods(client)}.")
+            say(f"Gated pods released, with all that was held for them: {await _ungate_pods(client)}.")
         finally:
             await resume_all(client)
             say("Resumed the workloads that Tutti had stopped.")
@@ -54,7 +57,10 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
 
 
 async def _remove_placeholders(client: Client, namespace: str) -> None:
-    """One that still guards a device can neither go, nor stay with nobody to remove it later."""
+    """Delete the placeholder claims. Raises CannotUninstall if one still guards a device that is in use.
+
+    Deleting that one would let the device be given twice, and nobody would be left to delete it later.
+    """
     for placeholder in map(Claim.from_json, await client.items(CLAIMS, namespace)):
         if guarded := placeholder.annotations.get(names.PLACEHOLDER_FOR):
             its_namespace, name, uid = guarded.split("/")
@@ -77,29 +83,30 @@ async def _remove_webhooks(client: Client, namespace: str) -> None:
                 await asyncio.sleep(0.2)
 
 
-async def _release_pods(client: Client) -> int:
+async def _ungate_pods(client: Client) -> int:
+    """Undo the holds of all gated pods and ungate them. Returns how many there were."""
     informers, quiet = Informers(client), False
-    released: set[str] = set()
+    ungated: set[str] = set()
     while True:
         await informers.pods.load(client)
         await _unless_absent(informers.claims.load(client))
         pods = [pod for pod in informers.pods.values() if not pod.deleting]
         gated = [pod for pod in pods if pod.gated]
         if quiet and not gated:
-            return len(released)
+            return len(ungated)
         await undo_holds(informers, gated)
         touched = [pod for pod in pods if pod.gated or pod.progress.evict_at]
-        await asyncio.gather(*(_unless_absent(_let_go(client, pod)) for pod in touched))
-        released |= {pod.uid for pod in gated}
+        await asyncio.gather(*(_unless_absent(_ungate(client, pod)) for pod in touched))
+        ungated |= {pod.uid for pod in gated}
         if quiet := not gated:
             await asyncio.sleep(QUIET_SECONDS)
 
 
-async def _let_go(client: Client, pod: Pod) -> None:
+async def _ungate(client: Client, pod: Pod) -> None:
     """Lift Tutti's gate alone, and withdraw an eviction notice that nobody will carry out."""
     patch = {"metadata": {"annotations": {names.EVICT_AT: None}}}
-    ungate = {"spec": {"schedulingGates": [{"name": names.GATE, "$patch": "delete"}]}} if pod.gated else {}
-    await client.patch(PODS.path(pod.namespace, pod.name), patch | ungate, STRATEGIC)
+    gates = {"spec": {"schedulingGates": [{"name": names.GATE, "$patch": "delete"}]}} if pod.gated else {}
+    await client.patch(PODS.path(pod.namespace, pod.name), patch | gates, STRATEGIC)
 
 
 async def _unless_absent(request: Awaitable[object]) -> None:

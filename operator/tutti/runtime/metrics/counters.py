@@ -17,7 +17,7 @@ _STEP_BUCKETS = (1, 2.5, 5, 10, 20, 30, 45, 60, 120, 300, 600, 1200, 1800, 3600)
 _NEW = PodGroupStatus()
 
 GpuSeconds = tuple[float, float, float]
-"""Allocated, stranded and lost."""
+"""GPU seconds that were allocated, stranded and lost."""
 
 
 def gpu_seconds(status: PodGroupStatus, now: float) -> GpuSeconds:
@@ -33,7 +33,7 @@ def gpu_seconds(status: PodGroupStatus, now: float) -> GpuSeconds:
 
 
 @dataclass(slots=True)
-class _Account:
+class _CountedGang:
     group: PodGroup
     counted: GpuSeconds
     """High-water marks: a scrape can count a little further than the write that follows it."""
@@ -43,7 +43,7 @@ class GangCounters:
     def __init__(self, registry: CollectorRegistry) -> None:
         self._series: list[tuple[Counter | Histogram, list[tuple[str, ...]]]] = []
         self._registry = registry
-        self._accounts: dict[str, _Account] = {}
+        self._gangs: dict[str, _CountedGang] = {}
         self._used_at: dict[str, float | None] = {}
         self._since = 0.0
 
@@ -74,57 +74,57 @@ class GangCounters:
         return self._used_at.keys()
 
     def start(self, groups: Iterable[PodGroup], now: float) -> None:
-        """What happened before now was another term's to count."""
+        """Start counting from these states. What happened before was an earlier leader's to count."""
         self._since = now
-        self._accounts = {group.uid: _Account(group, gpu_seconds(group.status, now)) for group in groups}
+        self._gangs = {group.uid: _CountedGang(group, gpu_seconds(group.status, now)) for group in groups}
 
     def stop(self, now: float) -> None:
         self.catch_up(now)
-        self._accounts = {}
+        self._gangs = {}
 
     def count(self, old: PodGroup | None, new: PodGroup | None, now: float) -> None:
         if new is None:
-            if old and (account := self._accounts.pop(old.uid, None)):
-                self._accrue(account, now)
+            if old and (gang := self._gangs.pop(old.uid, None)):
+                self._accrue(gang, now)
             return
-        self._open(new.spec.queue)
-        if account := self._accounts.get(new.uid):
-            before, account.group = account.group.status, new
+        self._use_series(new.spec.queue)
+        if gang := self._gangs.get(new.uid):
+            before, gang.group = gang.group.status, new
         else:
             # An older gang that turns up late, as from a slow first listing, brings history with it.
             before = _NEW if new.created >= int(self._since) else new.status
-            account = self._accounts[new.uid] = _Account(new, gpu_seconds(before, now))
-        self._accrue(account, now)
+            gang = self._gangs[new.uid] = _CountedGang(new, gpu_seconds(before, now))
+        self._accrue(gang, now)
         self._count_start(new.spec.queue, before, new.status, now)
         self._count_end(new.spec.queue, before, new.status, now)
 
     def catch_up(self, now: float, stored_queues: Iterable[str] = ()) -> None:
         """Count the GPU time since the last writes, and drop the series of queues long unused."""
-        for account in self._accounts.values():
-            self._accrue(account, now)
+        for gang in self._gangs.values():
+            self._accrue(gang, now)
         for queue in (DEFAULT_QUEUE, *stored_queues):
-            self._open(queue)
+            self._use_series(queue)
         for queue, used_at in list(self._used_at.items()):
             if used_at is None:
                 self._used_at[queue] = now
             elif now - used_at > FORGET_QUEUE_SECONDS:
-                self._close(queue)
+                self._drop_series(queue)
 
     def count_eviction(self, queue: str, cause: str, checkpointed: bool) -> None:
-        self._open(queue)
+        self._use_series(queue)
         self._evictions.labels(queue, cause).inc()
         if not checkpointed:
             self._unsaved.labels(queue).inc()
 
-    def _accrue(self, account: _Account, now: float) -> None:
-        queue, totals = account.group.spec.queue, gpu_seconds(account.group.status, now)
-        self._open(queue)
-        if totals != account.counted:
-            for counter, total, counted in zip(self._gpu_seconds, totals, account.counted, strict=True):
+    def _accrue(self, gang: _CountedGang, now: float) -> None:
+        queue, totals = gang.group.spec.queue, gpu_seconds(gang.group.status, now)
+        self._use_series(queue)
+        if totals != gang.counted:
+            for counter, total, counted in zip(self._gpu_seconds, totals, gang.counted, strict=True):
                 if total > counted:
                     counter.labels(queue).inc(total - counted)
-            allocated, stranded, lost = map(max, totals, account.counted)
-            account.counted = (allocated, stranded, lost)
+            allocated, stranded, lost = map(max, totals, gang.counted)
+            gang.counted = (allocated, stranded, lost)
 
     def _count_start(self, queue: str, old: PodGroupStatus, new: PodGroupStatus, now: float) -> None:
         if new.admitted_at is None:
@@ -165,15 +165,15 @@ class GangCounters:
         self._series.append((histogram, [()]))
         return histogram
 
-    def _open(self, queue: str) -> None:
-        """`increase` cannot see the first step of a series that is born above zero."""
+    def _use_series(self, queue: str) -> None:
+        """Create the queue's series at zero: `increase` misses the first step of one that starts higher."""
         if queue not in self._used_at:
             for metric, variants in self._series:
                 for labels in variants:
                     metric.labels(queue, *labels)
         self._used_at[queue] = None
 
-    def _close(self, queue: str) -> None:
+    def _drop_series(self, queue: str) -> None:
         del self._used_at[queue]
         for metric, variants in self._series:
             for labels in variants:

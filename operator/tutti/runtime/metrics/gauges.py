@@ -21,7 +21,10 @@ def _is_stranded(group: PodGroup) -> bool:
 
 
 def _was_just_cancelled(group: PodGroup, now: float) -> bool:
-    """This holds even if the retry runs whole: that may take less than the time between two scrapes."""
+    """Whether the gang was cancelled for a partial start within `STRANDED_LINGER_SECONDS`.
+
+    True even if its retry already runs whole, which may take less than the time between two scrapes.
+    """
     cancelled_at = group.status.stranded_at
     return cancelled_at is not None and now - cancelled_at < STRANDED_LINGER_SECONDS
 
@@ -82,7 +85,7 @@ class GangGauges:
         self._deleted: list[PodGroup] = []
 
     def remember_deleted(self, group: PodGroup, now: float) -> None:
-        """A short time to live must not hide a cancellation from the next scrape."""
+        """Keep a deleted group that was just cancelled, so that a short TTL does not hide it from scrapes."""
         self._deleted = [known for known in (*self._deleted, group) if _was_just_cancelled(known, now)]
 
     def at(self, now: float, queues: Mapping[str, Queue | None]) -> Collector:

@@ -25,7 +25,7 @@ _PASS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 class Metrics:
-    """Use it from the event loop only. Gang series are exported only during `follow`."""
+    """All of one replica's series, for the event loop only. Gang series exist only during `follow`."""
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -59,7 +59,7 @@ class Metrics:
         )
 
     def render(self) -> bytes:
-        """Everything, in Prometheus' text format."""
+        """All series, in Prometheus' text format."""
         text = generate_latest(self._replica)
         if self._gauges is None:
             return text
@@ -96,7 +96,7 @@ class Metrics:
         self._leader.set(leading)
 
     def set_fence_live(self, live: bool) -> None:
-        """The series is absent until this is called, as it never is where no devices are held."""
+        """Set `tutti_fence_live`. The series is absent until then, and so wherever no devices are held."""
         self._fence_live = live
 
     def count_fence_refusal(self) -> None:
@@ -109,7 +109,7 @@ class Metrics:
         self._undone.inc()
 
     def count_eviction(self, queue: str, cause: str, checkpointed: bool) -> None:
-        """A whole gang, or the surplus of an elastic one, was evicted."""
+        """Count the eviction of a whole gang, or of the surplus of an elastic one."""
         self._counters.count_eviction(queue, cause, checkpointed)
 
     def observe_pass(self, seconds: float) -> None:

@@ -15,6 +15,7 @@ from tutti.model import names
 from tutti.model.pods import Pod
 from tutti.model.raw import Owner
 from tutti.model.resources import PODS
+from tutti.model.updates import updated
 from tutti.model.workload import GangPlan, Workload
 from tutti.runtime.webhooks.pods import REPLACE
 
@@ -31,43 +32,44 @@ _PREEMPTIBLE_KEYS = {
 class Adoptions:
     def __init__(self, informers: Informers, events: Events, tasks: asyncio.TaskGroup) -> None:
         self._informers, self._events, self._tasks = informers, events, tasks
-        self._errands: dict[str, asyncio.Task[None]] = {}
-        """By the UID of the pod or group that they are about."""
-        self._votes: defaultdict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
+        self._writes: dict[str, asyncio.Task[None]] = {}
+        """Writes that are delayed or being retried, by the UID of their pod or group."""
+        self._preemptible: defaultdict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
         """For each gang, how many of its pods say that they are preemptible, and how many do not."""
 
     def mode(self, namespace: str) -> str:
+        """The value of the namespace's adoption label, or "" if it has none."""
         known = self._informers.namespaces.get("", namespace)
         return known.labels.get(names.ADOPT, "") if known else ""
 
     def resolve(self, workload: Workload, plan: GangPlan) -> GangPlan:
         """The plan, with what depends on the cluster's queues and on the gang's pods."""
-        changes: dict[str, object] = {}
-        if self._informers.queues.get("", plan.spec.queue) is None:
-            changes["queue"] = names.DEFAULT_QUEUE
+        spec = plan.spec
+        if self._informers.queues.get("", spec.queue) is None:
+            spec = updated(spec, queue=names.DEFAULT_QUEUE)
         if "preemptible" not in plan.spec.model_fields_set:
-            votes = self._votes.get((workload.namespace, plan.name))
-            changes["preemptible"] = bool(votes and not votes[False])
-        return replace(plan, spec=plan.spec.model_copy(update=changes))
+            counts = self._preemptible.get((workload.namespace, plan.name))
+            spec = updated(spec, preemptible=bool(counts and not counts[False]))
+        return replace(plan, spec=spec)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
         """Returns whether the plan of the pod's gang may have changed."""
         if new and new.gated and not new.gang:
-            self._start(new.uid, lambda: self._let_go(new), delay=GROUPING_SECONDS)
+            self._start(new.uid, lambda: self._ungate(new), delay=GROUPING_SECONDS)
         elif old and old.gated and not old.gang:
             self._cancel(old.uid)
-        before, after = _vote(old), _vote(new)
+        before, after = _says_preemptible(old), _says_preemptible(new)
         pod = new or old
         if pod is None or before == after:
             return False
         name = (pod.namespace, pod.gang)
-        self._votes[name].subtract([] if before is None else [before])
-        self._votes[name].update([] if after is None else [after])
-        if not self._votes[name].total():
-            del self._votes[name]
+        self._preemptible[name].subtract([] if before is None else [before])
+        self._preemptible[name].update([] if after is None else [after])
+        if not self._preemptible[name].total():
+            del self._preemptible[name]
         return True
 
-    def stand_in(self, group: Workload, parent: Workload | None) -> None:
+    def unblock_controller(self, group: Workload, parent: Workload | None) -> None:
         """Let a controller create its pods, if they are not going to the scheduler that it waits for."""
         self._cancel(group.uid)
         roles = [role for plan in parent.gangs for role in plan.roles] if parent else []
@@ -77,7 +79,7 @@ class Adoptions:
             client, where = self._informers.client, (group.namespace, group.ref.name, group.version)
             self._start(group.uid, lambda: found[0].let_pods_come(client, *where))
 
-    async def _let_go(self, pod: Pod) -> None:
+    async def _ungate(self, pod: Pod) -> None:
         gates = [{"$patch": "delete", "name": names.GATE}]
         change = {"metadata": {"uid": pod.uid}, "spec": {"schedulingGates": gates}}
         await self._informers.client.patch(PODS.path(pod.namespace, pod.name), change, STRATEGIC)
@@ -102,16 +104,17 @@ class Adoptions:
                         break
                     log.warning("adopted object cannot be written", uid=uid, cause=str(error))
                 await asyncio.sleep(RETRY_SECONDS)
-            del self._errands[uid]
+            del self._writes[uid]
 
-        if uid not in self._errands:
-            self._errands[uid] = self._tasks.create_task(keep_trying())
+        if uid not in self._writes:
+            self._writes[uid] = self._tasks.create_task(keep_trying())
 
     def _cancel(self, uid: str) -> None:
-        if errand := self._errands.pop(uid, None):
-            errand.cancel()
+        if task := self._writes.pop(uid, None):
+            task.cancel()
 
 
-def _vote(pod: Pod | None) -> bool | None:
+def _says_preemptible(pod: Pod | None) -> bool | None:
+    """Whether the pod says that it is preemptible. None if its scheduler has no label for that."""
     key = pod and _PREEMPTIBLE_KEYS.get(pod.labels.get(names.WORKLOAD_ID, ""))
     return pod.labels.get(key, "").lower() == "true" if pod and key else None

@@ -22,32 +22,34 @@ from tutti.model.pods import Pod
 from tutti.model.queue import Queue
 from tutti.model.raw import Json, Owner
 from tutti.model.resources import POD_GROUPS
+from tutti.model.updates import updated
 from tutti.model.workload import GangPlan, Workload
+from tutti.policy.backoff import doubled
 from tutti.runtime.podgroups.adopted import Adoptions
-from tutti.runtime.podgroups.gaps import Gaps
+from tutti.runtime.podgroups.unmanaged import UnmanagedWorkloads
 from tutti.runtime.webhooks.pods import ADOPT_MODES
 
 log = structlog.get_logger()
 
-LONGEST_RETRY_SECONDS = 15.0
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.05, 15.0
 GROUP_AWAITED_SECONDS = 30.0
 GangName = tuple[str, str]
 V = TypeVar("V")
 
 
 async def derive_groups(informers: Informers, events: Events) -> None:
-    """Run by the leader, until it is cancelled."""
+    """Run the controller until cancelled."""
     await informers.synced()
     async with asyncio.TaskGroup() as tasks:
-        unsubscribe = informers.subscribe(_Deriver(informers, events, tasks).changed)
+        unsubscribe = informers.subscribe(_Controller(informers, events, tasks).changed)
         try:
             await asyncio.Event().wait()
         finally:
             unsubscribe()
 
 
-class _Deriver:
-    """Works on one PodGroup name at a time, since that is what two workloads may compete for."""
+class _Controller:
+    """Reconciles each PodGroup name in a task of its own, since two workloads may compete for a name."""
 
     def __init__(self, informers: Informers, events: Events, tasks: asyncio.TaskGroup) -> None:
         self._informers, self._client, self._events, self._tasks = informers, informers.client, events, tasks
@@ -56,14 +58,14 @@ class _Deriver:
         self._adopted: dict[str, Workload] = {}
         self._wanted: defaultdict[GangName, dict[str, GangPlan]] = defaultdict(dict)
         """For each name, the plans that want it, by their workload's UID."""
-        self._said: dict[str, set[str]] = {}
+        self._warned: dict[str, set[str]] = {}
         self._dirty: set[GangName] = set()
-        self._busy: set[GangName] = set()
+        self._processing: set[GangName] = set()
         self._just_deleted: set[GangName] = set()
-        self._groupless: dict[GangName, Pod] = {}
+        self._awaiting_group: dict[GangName, Pod] = {}
         self._gated: dict[GangName, dict[str, str]] = {}
         """For each name, the workload-id of each live pod behind the gate, by the pod's UID."""
-        self._gaps = Gaps(
+        self._unmanaged = UnmanagedWorkloads(
             informers, events, tasks, lambda group: (group.namespace, group.name) in self._gated
         )
 
@@ -74,20 +76,22 @@ class _Deriver:
             if not old and value.gated and value.gang:
                 self._expect_group(value)
             if self._adoptions.pod_changed(_as(Pod, old), _as(Pod, new)):
-                self._touch((value.namespace, value.gang))
+                self._enqueue((value.namespace, value.gang))
         elif isinstance(value, Workload):
             self._index(_as(Workload, old), _as(Workload, new))
         elif isinstance(value, PodGroup):
             if not old:
-                self._gaps.expect_pods(value)
+                self._unmanaged.expect_pods(value)
             if not new:
                 self._just_deleted.add((value.namespace, value.name))
-            if not (isinstance(old, PodGroup) and new and _essence(old) == _essence(value)):
-                self._touch((value.namespace, value.name))
+            if not (
+                isinstance(old, PodGroup) and new and _reconciled_fields(old) == _reconciled_fields(value)
+            ):
+                self._enqueue((value.namespace, value.name))
         elif isinstance(value, Namespace) or (isinstance(value, Queue) and not (old and new)):
             for workload in self._adopted.values():
                 if isinstance(value, Queue) or workload.namespace == value.name:
-                    self._review(workload)
+                    self._enqueue_workload(workload)
 
     def _count_gated(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.gated and (name := (old.namespace, old.gang)) in self._gated:
@@ -98,10 +102,13 @@ class _Deriver:
             name = (new.namespace, new.gang)
             self._gated.setdefault(name, {})[new.uid] = new.labels.get(names.WORKLOAD_ID, "")
             if name in self._wanted and not self._informers.groups.get(*name):
-                self._touch(name)
+                self._enqueue(name)
 
-    def _is_open(self, workload: Workload, name: str) -> bool:
-        """An outcome keeps an expired gang from coming back, but not once pods wait for it again."""
+    def _needs_group(self, workload: Workload, name: str) -> bool:
+        """Whether the workload still needs the PodGroup of this name.
+
+        A recorded outcome keeps an expired gang from coming back, but not once pods wait for it again.
+        """
         if workload.deleting or workload.finished:
             return False
         by_gang = outcomes_by_gang(workload.outcome)
@@ -112,12 +119,12 @@ class _Deriver:
         )
 
     def _expect_group(self, pod: Pod) -> None:
-        """A pod may come before its PodGroup. If none follows, nothing else would say why it waits."""
+        """Post a warning if the pod's PodGroup does not appear: nothing else would say why the pod waits."""
         name = (pod.namespace, pod.gang)
 
-        async def complain() -> None:
+        async def warn_if_missing() -> None:
             await asyncio.sleep(GROUP_AWAITED_SECONDS)
-            latest = self._groupless.pop(name)
+            latest = self._awaiting_group.pop(name)
             if not self._informers.groups.get(*name) and self._informers.pods.get(
                 latest.namespace, latest.name
             ):
@@ -126,9 +133,9 @@ class _Deriver:
                 self._events.post(latest.namespace, target, "PodGroupNotFound", message, warning=True)
 
         if not self._informers.groups.get(*name):
-            if name not in self._groupless:
-                self._tasks.create_task(complain())
-            self._groupless[name] = pod
+            if name not in self._awaiting_group:
+                self._tasks.create_task(warn_if_missing())
+            self._awaiting_group[name] = pod
 
     def _index(self, old: Workload | None, new: Workload | None) -> None:
         if old:
@@ -136,37 +143,37 @@ class _Deriver:
             self._adopted.pop(old.uid, None)
             for plan in old.gangs:
                 self._wanted[old.namespace, plan.name].pop(old.uid, None)
-                self._touch((old.namespace, plan.name))
+                self._enqueue((old.namespace, plan.name))
             if not new:
-                self._said.pop(old.uid, None)
+                self._warned.pop(old.uid, None)
         if new:
             self._workloads[new.uid] = new
             if new.adopted:
                 self._adopted[new.uid] = new
             for plan in new.gangs:
                 self._wanted[new.namespace, plan.name][new.uid] = plan
-            self._review(new)
+            self._enqueue_workload(new)
         if new and not old and not new.adopted:
-            self._gaps.expect_delegate(new, lambda: self._workloads.get(new.uid))
+            self._unmanaged.expect_delegate(new, lambda: self._workloads.get(new.uid))
             for child in [each for each in self._adopted.values() if each.parent_uid == new.uid]:
-                self._review(child)
+                self._enqueue_workload(child)
 
-    def _review(self, workload: Workload) -> None:
+    def _enqueue_workload(self, workload: Workload) -> None:
         if workload.adopted:
-            self._adoptions.stand_in(workload, self._workloads.get(workload.parent_uid))
-        if workload.problem and self._is_welcome(workload):
+            self._adoptions.unblock_controller(workload, self._workloads.get(workload.parent_uid))
+        if workload.problem and self._is_managed(workload):
             self._warn(workload, "InvalidSpec", f"No gang can be derived: {workload.problem}")
         for plan in workload.gangs:
-            self._touch((workload.namespace, plan.name))
+            self._enqueue((workload.namespace, plan.name))
 
-    def _touch(self, name: GangName) -> None:
+    def _enqueue(self, name: GangName) -> None:
         self._dirty.add(name)
-        if name not in self._busy:
-            self._busy.add(name)
+        if name not in self._processing:
+            self._processing.add(name)
             self._tasks.create_task(self._work(name))
 
     async def _work(self, name: GangName) -> None:
-        delay = 0.05
+        failures = 0
         while name in self._dirty:
             self._dirty.discard(name)
             try:
@@ -174,9 +181,9 @@ class _Deriver:
             except Exception as error:
                 self._report(name, error)
                 self._dirty.add(name)
-                await asyncio.sleep(delay)
-                delay = min(delay * 2, LONGEST_RETRY_SECONDS)
-        self._busy.discard(name)
+                await asyncio.sleep(doubled(FIRST_RETRY_SECONDS, failures, LONGEST_RETRY_SECONDS))
+                failures += 1
+        self._processing.discard(name)
         self._just_deleted.discard(name)
         if not self._wanted.get(name):
             self._wanted.pop(name, None)
@@ -185,21 +192,21 @@ class _Deriver:
         group = self._informers.groups.get(*name)
         wanted = [(self._workloads[uid], plan) for uid, plan in self._wanted.get(name, {}).items()]
         wanted = [(w, self._adoptions.resolve(w, plan) if w.adopted else plan) for w, plan in wanted]
-        due = [(w, plan) for w, plan in wanted if self._is_welcome(w) and self._is_open(w, plan.name)]
+        due = [(w, plan) for w, plan in wanted if self._is_managed(w) and self._needs_group(w, plan.name)]
         if group is None:
             if due:
                 await self._create(*due[0])
             return
         if group.deleting:
             return
-        mine = next(((w, plan) for w, plan in wanted if _belongs(group, w)), None)
-        if self._is_shadow(mine[0]) if mine else await self._is_abandoned(group):
+        owned = next(((w, plan) for w, plan in wanted if _belongs(group, w)), None)
+        if self._is_duplicate(owned[0]) if owned else await self._is_abandoned(group):
             # The version guards against an owner reference that has been removed since, to keep the group.
             guard = {"uid": group.uid, "resourceVersion": str(group.version)}
             await self._client.delete(POD_GROUPS.path(*name), preconditions=guard)
             return
-        if mine:
-            await self._update(group, *mine)
+        if owned:
+            await self._update(group, *owned)
         holder = f"the {group.owner.kind} {group.owner.name}" if group.owner else "something else"
         for workload in (w for w, _ in due if not _belongs(group, w)):
             message = f"The PodGroup {group.name} belongs to {holder}; the pods wait until that name is free"
@@ -209,18 +216,15 @@ class _Deriver:
         if (workload.namespace, plan.name) in self._just_deleted:
             # Its outcome, or its own deletion, may be on the way through another watch.
             fresh = await self._read(workload.namespace, workload.ref)
-            if not fresh or not self._is_open(fresh, plan.name) or not _has_gang(fresh, plan.name):
+            if not fresh or not self._needs_group(fresh, plan.name) or not _has_gang(fresh, plan.name):
                 return
         self._informers.groups.observe(await self._client.create(POD_GROUPS, _manifest(workload, plan)))
 
     async def _update(self, group: PodGroup, workload: Workload, plan: GangPlan) -> None:
         if group.status.phase in ACTIVE:
-            # It was admitted on these terms, and keeps them until the attempt ends.
-            terms = {
-                "queue": group.spec.queue,
-                "preemptible": group.spec.preemptible or plan.spec.preemptible,
-            }
-            plan = replace(plan, spec=plan.spec.model_copy(update=terms))
+            # The gang was admitted on these terms, and keeps them until the attempt ends.
+            preemptible = group.spec.preemptible or plan.spec.preemptible
+            plan = replace(plan, spec=updated(plan.spec, queue=group.spec.queue, preemptible=preemptible))
         labelled = group.labels.get(names.WORKLOAD_ID) == workload.id
         if not workload.deleting and not (labelled and group.spec.to_json() == plan.spec.to_json()):
             values = {
@@ -233,7 +237,7 @@ class _Deriver:
             self._informers.groups.observe(await self._client.patch(path, patch, JSON_PATCH))
 
     async def _is_abandoned(self, group: PodGroup) -> bool:
-        """Whether Tutti derived it, from a workload that is gone or no longer has such a gang."""
+        """Whether Tutti derived the group from a workload that is gone or no longer has such a gang."""
         owner = group.owner
         if owner is None or names.WORKLOAD_ID not in group.labels:
             return False
@@ -252,14 +256,15 @@ class _Deriver:
         foreign = group_adapter_for(owner.api_version, owner.kind)
         return foreign[0].workload(raw) if raw and foreign else None
 
-    def _is_shadow(self, workload: Workload) -> bool:
-        """Whether it is another scheduler's group for a workload that has a gang of its own."""
+    def _is_duplicate(self, workload: Workload) -> bool:
+        """Whether this is another scheduler's group for a workload that has a gang of its own."""
         return workload.parent_uid in self._workloads and workload.parent_uid not in self._adopted
 
-    def _is_welcome(self, workload: Workload) -> bool:
+    def _is_managed(self, workload: Workload) -> bool:
+        """Whether Tutti derives gangs from the workload. An adopted one needs its namespace's opt-in."""
         if not workload.adopted:
             return True
-        return self._adoptions.mode(workload.namespace) in ADOPT_MODES and not self._is_shadow(workload)
+        return self._adoptions.mode(workload.namespace) in ADOPT_MODES and not self._is_duplicate(workload)
 
     def _report(self, name: GangName, error: Exception) -> None:
         if not isinstance(error, ApiError):
@@ -270,9 +275,9 @@ class _Deriver:
                 self._warn(self._workloads[uid], "PodGroupRefused", f"Its PodGroup is refused: {error}")
 
     def _warn(self, workload: Workload, reason: str, message: str) -> None:
-        said = self._said.setdefault(workload.uid, set())
-        if message not in said:
-            said.add(message)
+        warned = self._warned.setdefault(workload.uid, set())
+        if message not in warned:
+            warned.add(message)
             self._events.post(workload.namespace, workload.ref, reason, message, warning=True)
 
 
@@ -280,7 +285,8 @@ def _as(kind: type[V], value: object) -> V | None:
     return value if isinstance(value, kind) else None
 
 
-def _essence(group: PodGroup) -> object:
+def _reconciled_fields(group: PodGroup) -> object:
+    """The parts of a PodGroup whose change calls for a reconcile."""
     return (
         group.uid,
         group.generation,

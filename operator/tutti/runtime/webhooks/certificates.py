@@ -22,7 +22,7 @@ RETRY_SECONDS = 1
 
 
 class Certificates:
-    """Every replica runs one. They need no leader, as writes to the Secret are conditional."""
+    """Keeps one replica's certificate current. No leader is needed: writes to the Secret are conditional."""
 
     def __init__(
         self, client: Client, namespace: str, tls: Tls, external: bool, overlap: float = 3 * SYNC_SECONDS
@@ -80,6 +80,7 @@ class Certificates:
         return pair
 
     def _may_switch(self, pair: KeyPair) -> bool:
+        """Whether callers have had time to trust this certificate, or no longer trust the one in use."""
         if self._published[0] != pair.certificate:
             self._published = (pair.certificate, time.monotonic())
         still_trusted = self._tls.served and self._tls.served in pair.bundle

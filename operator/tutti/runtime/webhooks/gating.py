@@ -21,17 +21,21 @@ def _map(of: str, field: str) -> str:
 
 
 def _has_setting(of: str) -> str:
-    """Tutti's mark alone does not count: it is also on the owners of a hand-written PodGroup's pods."""
+    """CEL that is true if the object has one of Tutti's annotations.
+
+    `STOPPED` does not count: Tutti also puts it on the owners of a hand-written PodGroup's pods.
+    """
     return f"{_map(of, 'annotations')}.exists(k, k.startsWith('{names.PREFIX}') && k != '{names.STOPPED}')"
 
 
 def _settings_within(first: str, second: str) -> str:
+    """CEL that is true if each of Tutti's annotations on `first` has the same value on `second`."""
     one, other = _map(first, "annotations"), _map(second, "annotations")
     return f"{one}.all(k, !k.startsWith('{names.PREFIX}') || (k in {other} && {other}[k] == {one}[k]))"
 
 
 def _misplaced_within(of: str, pattern: Path) -> str:
-    """True if min-member is in a template at the pattern, or in one on the way to it."""
+    """CEL that is true if min-member is in a template at the pattern, or in one on the way to it."""
     if not pattern:
         return "false"
     if pattern[0] == EACH:
@@ -54,7 +58,7 @@ _OPTED_IN = " || ".join(
     ]
 )
 # Other updates, such as the removal of a finalizer, must go through while Tutti is down.
-_MATTERS = (
+_CHANGES_GANG = (
     "oldObject == null || (!has(object.metadata.deletionTimestamp) && !("
     f"object.?spec == oldObject.?spec && {_settings_within('object', 'oldObject')} && "
     f"{_settings_within('oldObject', 'object')} && "
@@ -79,7 +83,7 @@ _IS_DELEGATE = (
     f"object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in {sorted(_DELEGATING)}) && "
     "(oldObject == null || object.?spec != oldObject.?spec)"
 )
-_ROLLS_MARK_BACK = (
+_ROLLS_BACK_STOPPED = (
     f"{_map('object', 'annotations')}[?'{names.STOPPED}'] != "
     f"{_map('oldObject', 'annotations')}[?'{names.STOPPED}'] && "
     "object.spec.template != oldObject.spec.template"
@@ -126,8 +130,10 @@ _WORKLOADS = [*(adapter.resource for adapter in ADAPTERS), CRON_JOBS]
 _PODS = [Resource("v1", "Pod", "pods")]
 
 HOOKS: tuple[Hook, ...] = (
-    _hook("workloads", _rules(_WORKLOADS, "CREATE", "UPDATE"), {"opted-in": _OPTED_IN, "matters": _MATTERS}),
-    # These have not opted in, so they must not depend on Tutti. It only points out the mistake.
+    _hook(
+        "workloads", _rules(_WORKLOADS, "CREATE", "UPDATE"), {"opted-in": _OPTED_IN, "matters": _CHANGES_GANG}
+    ),
+    # These have not opted in, so they must not depend on Tutti. The webhook only points out the mistake.
     _hook(
         "misplaced",
         _rules(_WORKLOADS, "CREATE"),
@@ -139,7 +145,7 @@ HOOKS: tuple[Hook, ...] = (
     _hook(
         "rollback",
         _rules([deployment.ADAPTER.resource], "UPDATE"),
-        {"not-opted-in": f"!({_OPTED_IN})", "rolls-mark-back": _ROLLS_MARK_BACK},
+        {"not-opted-in": f"!({_OPTED_IN})", "rolls-mark-back": _ROLLS_BACK_STOPPED},
         failurePolicy="Ignore",
         timeoutSeconds=2,
     ),

@@ -1,4 +1,4 @@
-"""What an admission webhook is to Tutti: when the API server calls it, and what answers."""
+"""The types of an admission webhook: when the API server calls it, and the answers that it can give."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -16,18 +16,20 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Consent:
+    """A review's answer that lets the request through."""
+
     patch: list[Json] = field(default_factory=list)
     """JSON Patch operations."""
     warnings: list[str] = field(default_factory=list)
 
 
 Review = Callable[[Json], Awaitable[Consent]]
-"""Takes an AdmissionReview's `request`."""
+"""Answers an AdmissionReview's `request`, or raises `Refusal`."""
 
 
 @dataclass(frozen=True)
 class Hook:
-    """Plain data, so that a local run and the Helm chart register the same webhooks."""
+    """A webhook's registration, as plain data, so that a local run and the Helm chart share it."""
 
     name: str
     """Served at `/<name>`, and registered as `<name>.tutti.dev`."""

@@ -1,4 +1,4 @@
-"""The answer to a member pod that is created. Every pod of every gang waits for it, so it stays small."""
+"""Gates each member pod as it is created. Every pod of every gang waits for this, so it stays small."""
 
 import msgspec
 
@@ -40,7 +40,7 @@ async def review_pod(request: Json) -> Consent:
 
 
 async def review_adopted_pod(informers: Informers, request: Json) -> Consent:
-    """A pod of another scheduler's group is created, or is put in its group after its creation."""
+    """Label a pod of another scheduler's group as it joins that group, and gate it as it is created."""
     pod = request["object"]
     edit = Edit(pod)
     adapter = next((a for a in GROUP_ADAPTERS if a.group_of(pod)), None)
@@ -94,13 +94,16 @@ def _gate(edit: Edit) -> None:
 
 
 def _stop_field_tracking(edit: Edit) -> None:
-    # The claim controller applies to a pod's status, which starts the tracking again. Release ends it then.
+    # The claim controller applies to a pod's status, which starts the tracking again. Ungating ends it then.
     if needs_no_field_managers(edit.raw["metadata"]) and not edit.raw["spec"].get("resourceClaims"):
         edit.remove(("metadata", "managedFields"))
 
 
 def _move_spread(edit: Edit, moved: list[Json]) -> None:
-    """Pinning leaves a hard constraint one domain, which it may refuse. So Tutti enforces it instead."""
+    """Move hard topology spread constraints into an annotation, from which Tutti enforces them.
+
+    A pinned pod has one eligible domain, which kube-scheduler would refuse under `minDomains`.
+    """
     path = ("spec", "topologySpreadConstraints")
     constraints = edit.raw["spec"].get(path[1]) or []
     hard = [c for c in constraints if c.get("whenUnsatisfiable") == "DoNotSchedule"]

@@ -52,7 +52,7 @@ async def webhook_problem(client: Client, namespace: str) -> str:
 
 
 async def await_webhooks(client: Client, namespace: str, seconds: float, streak: int = 1) -> str:
-    """The last problem, unless `streak` checks in a row pass within the time."""
+    """Returns "" once `streak` checks in a row have passed, or the last problem when time runs out."""
     problem, passed, delay = "no check was answered in time", 0, 0.02
     try:
         async with asyncio.timeout(seconds):

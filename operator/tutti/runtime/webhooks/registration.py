@@ -10,7 +10,7 @@ from tutti.runtime.startup import LOCAL_NAMESPACE, CannotStart
 from tutti.runtime.webhooks.hooks import Hook
 
 NAME = "tutti"
-"""Of both configurations and of the Service. A cluster has one Tutti, installed or local."""
+"""The name of both configurations and of the Service. A cluster has one Tutti, installed or local."""
 LOCAL_RUN = "tutti.dev/local-run"
 """An annotation that names the local run which registered a configuration."""
 KINDS = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
@@ -21,7 +21,7 @@ def service_host(namespace: str) -> str:
 
 
 def configuration(kind: Resource, hooks: Iterable[Hook], client_config: Callable[[str], Json]) -> Json:
-    """`client_config` says how the API server reaches a given path."""
+    """The webhook configuration of one kind. `client_config` says how the API server reaches a path."""
     return {
         "apiVersion": kind.api_version,
         "kind": kind.kind,
@@ -41,7 +41,7 @@ def configuration(kind: Resource, hooks: Iterable[Hook], client_config: Callable
 
 
 async def home(client: Client) -> str | None:
-    """The namespace of the Lease of whichever Tutti this cluster has."""
+    """The namespace of the Lease of this cluster's Tutti. None if no webhooks are registered."""
     stored = await client.get(MUTATING_WEBHOOKS.path(name=NAME))
     if not stored or not stored.get("webhooks"):
         return None
@@ -102,6 +102,7 @@ async def publish_bundle(client: Client, bundle: bytes) -> None:
 
 
 async def _local_configuration(client: Client, kind: Resource) -> Json | None:
+    """A local run's stored configuration, or None if there is none. Raises CannotStart on the chart's."""
     stored = await client.get(kind.path(name=NAME))
     if stored and not _run_of(stored):
         raise CannotStart(

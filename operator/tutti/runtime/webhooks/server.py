@@ -49,10 +49,10 @@ def respond(response: object) -> web.Response:
 
 
 async def answer(review: Review, call: web.Request) -> web.Response:
-    """A review that breaks gives an HTTP error, so that the webhook's failure policy decides."""
+    """Answer a call with a review. A crash gives an HTTP error, so that the failure policy decides."""
     request = await read_request(call)
     try:
-        consent = await review(request)
+        allowed = await review(request)
     except Refusal as refusal:
         status = {"code": refusal.code, "message": str(refusal)}
         return respond({"uid": request["uid"], "allowed": False, "status": status})
@@ -60,11 +60,11 @@ async def answer(review: Review, call: web.Request) -> web.Response:
         log.exception("review failed", hook=call.path, namespace=request.get("namespace"))
         raise web.HTTPInternalServerError(text=f"Tutti could not review this: {error!r}") from error
     response = {"uid": request["uid"], "allowed": True}
-    if consent.patch:
-        patch = base64.b64encode(msgspec.json.encode(consent.patch)).decode()
+    if allowed.patch:
+        patch = base64.b64encode(msgspec.json.encode(allowed.patch)).decode()
         response |= {"patchType": "JSONPatch", "patch": patch}
-    if consent.warnings:
-        response["warnings"] = consent.warnings
+    if allowed.warnings:
+        response["warnings"] = allowed.warnings
     return respond(response)
 
 
@@ -109,6 +109,8 @@ class Drain:
         self._last_call: float | None = None
 
     def watch(self, endpoint: Endpoint) -> Endpoint:
+        """Wrap an endpoint so that its answers close their connection once draining has begun."""
+
         async def watched(call: web.Request) -> web.Response:
             try:
                 return self._note(await endpoint(call))
@@ -119,7 +121,7 @@ class Drain:
         return watched
 
     async def wait(self, quiet: float, at_most: float) -> None:
-        """Until no call has come for `quiet` seconds."""
+        """Start draining, and return once no call has come for `quiet` seconds, or after `at_most`."""
         self._last_call = began = time.monotonic()
         while (left := min(self._last_call + quiet, began + at_most) - time.monotonic()) > 0:
             await asyncio.sleep(left)

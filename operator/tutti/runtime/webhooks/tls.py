@@ -22,7 +22,7 @@ class KeyPair:
     certificate: bytes
     key: bytes
     bundle: bytes
-    """What a caller has to trust. During a rotation it holds the previous certificate too."""
+    """The certificates that a caller has to trust. During a rotation, the previous one too."""
 
 
 def issue(host: str, now: datetime | None = None) -> KeyPair:
@@ -50,7 +50,7 @@ def issue(host: str, now: datetime | None = None) -> KeyPair:
 
 
 def renewed(pair: KeyPair, host: str) -> KeyPair:
-    """`pair` while a third of its life remains; else a successor, whose bundle still trusts it."""
+    """Returns `pair` while a third of its life remains; else a successor whose bundle trusts both."""
     try:
         Tls().serve(pair)
         certificate = x509.load_pem_x509_certificate(pair.certificate)
@@ -68,7 +68,7 @@ class Tls:
     def __init__(self) -> None:
         self.server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.peers = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        """For calling another replica."""
+        """The context for calling another replica."""
         self.served = b""
         self._trusted = b""
 

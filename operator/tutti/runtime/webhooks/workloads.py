@@ -1,4 +1,4 @@
-"""The answer to a workload that is created or changed."""
+"""Validates a workload's gang settings as it is created or changed, and labels its pod templates."""
 
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
@@ -39,7 +39,7 @@ async def review_workload(informers: Informers, request: Json) -> Consent:
                 return Consent()
             if is_child(adapter, old or raw):
                 if own_id(adapter, raw):
-                    # It has not been checked, so it must not pass for a workload that has joined.
+                    # The child has not been checked, so it must not pass for a workload that has joined.
                     edit.remove(("metadata", "labels", names.WORKLOAD_ID))
                 return Consent(edit.patch)
             if adapter.delegate:
@@ -74,11 +74,11 @@ async def _preview(informers: Informers, adapter: Adapter, raw: Json) -> Json | 
     try:
         return await adapter.preview_delegate(informers.client, raw)
     except ApiError:
-        return None  # It serves only to refuse mistakes early.
+        return None  # The preview serves only to refuse mistakes early.
 
 
 def _check_cron_job(raw: Json, old: Json | None) -> None:
-    """Its Jobs join as they are created. A mistake found only then would show up nowhere."""
+    """Validate a CronJob's Job template now: nobody would see the refusal of a Job that it creates."""
 
     def relevant(cron_job: Json) -> object:
         return settings_of(annotations_of(cron_job)), dig(cron_job, "spec", "jobTemplate")

@@ -20,7 +20,7 @@ PODS_AWAITED_SECONDS = 5.0
 DELEGATE_AWAITED_SECONDS = 15.0
 
 
-class Gaps:
+class UnmanagedWorkloads:
     def __init__(
         self,
         informers: Informers,
@@ -33,14 +33,17 @@ class Gaps:
         """By namespace, the PodGroups that its next search is for."""
 
     def expect_pods(self, group: PodGroup) -> None:
-        """An earlier PodGroup of this name may have stopped their owner, which is not watched."""
+        """If a new hand-written PodGroup gets no pods, resume owners that one of its name left stopped.
+
+        Such owners are not watched, so they have to be searched for.
+        """
         if not adapter_of_id(group.labels.get(names.WORKLOAD_ID, "")) and self._is_empty(group):
             if group.namespace not in self._new:
                 self._tasks.create_task(self._resume_owners(group.namespace))
             self._new.setdefault(group.namespace, set()).add(group.name)
 
     async def _resume_owners(self, namespace: str) -> None:
-        """One search serves all the groups that came together, and each has had time to get pods."""
+        """Search once for all the PodGroups that came together, after each has had time to get pods."""
         await asyncio.sleep(PODS_AWAITED_SECONDS / 2)
         new, client = self._new.pop(namespace), self._informers.client
         await asyncio.sleep(PODS_AWAITED_SECONDS / 2)
@@ -63,13 +66,16 @@ class Gaps:
         return group.status.phase is Phase.PENDING and not group.status.stopped
 
     def expect_delegate(self, workload: Workload, latest: Callable[[], Workload | None]) -> None:
-        """The webhook that labels a delegate fails open, and one without labels is not watched."""
+        """Post a warning if the workload's delegate, such as a TrainJob's JobSet, was created unlabelled.
+
+        The webhook that labels a delegate fails open, and one without labels is not watched.
+        """
         adapter = adapter_for(workload.ref.api_version, workload.ref.kind)
         if not adapter or not adapter.delegate:
             return
         resource = adapter.delegate.resource
 
-        async def complain() -> None:
+        async def warn_if_unlabelled() -> None:
             while True:
                 await asyncio.sleep(DELEGATE_AWAITED_SECONDS)
                 now = latest()
@@ -87,4 +93,4 @@ class Gaps:
                     self._events.post(now.namespace, now.ref, "NotGated", message, warning=True)
                     return
 
-        self._tasks.create_task(complain())
+        self._tasks.create_task(warn_if_unlabelled())

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from tutti.model import names
 from tutti.model.gang_spec import Membership, PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
@@ -39,6 +40,14 @@ class Gang:
     @property
     def status(self) -> PodGroupStatus:
         return self.group.status
+
+    @property
+    def being_removed(self) -> bool:
+        """Whether the PodGroup or its workload is being deleted, or that workload is gone or not seen yet."""
+        if self.workload:
+            return self.group.deleting or self.workload.deleting
+        derived = self.group.owner is not None and names.WORKLOAD_ID in self.group.labels
+        return self.group.deleting or derived
 
     @cached_property
     def live(self) -> tuple[Pod, ...]:

@@ -15,7 +15,7 @@ class Members(ApiType):
     created: int = 0
     """Pods that exist and have not failed."""
     placed: int = 0
-    """Pods that were released to the scheduler and have not ended."""
+    """Pods that were ungated for the scheduler and have not ended."""
     running: int = 0
     """Pods that are members by spec.membership and have not ended."""
     succeeded: int = 0
@@ -53,13 +53,13 @@ class Shortfall(ApiType):
     since: Time
     """When the gang was admitted, lost a member, or a later stage fell due."""
     stranded: bool = False
-    """It has outlasted the grace period."""
+    """The shortfall has outlasted the grace period."""
     missing: tuple[MissingMembers, ...] = ()
     """Which members are missing, once it is stranded."""
     gpus_before: float = 0
-    """GPUs that the gang held just before it."""
+    """GPUs that the gang held just before the shortfall."""
     gpu_seconds: float = 0
-    """GPU time held during it, up to usage.countedAt, that is not yet counted as stranded."""
+    """GPU time held during the shortfall, up to usage.countedAt, that is not yet counted as stranded."""
 
 
 class Release(ApiType):
@@ -130,7 +130,7 @@ class Backfill(ApiType):
     until: Time
     """When this gang is expected to have ended."""
     overrun: bool = False
-    """It has not ended, and keeps the gang that it passed waiting."""
+    """This gang has not ended, and keeps the gang that it passed waiting."""
 
 
 class ReservedCapacity(ApiType):

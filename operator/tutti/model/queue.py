@@ -75,7 +75,7 @@ class QueueSpec(ApiType):
     limit: ResourceList | None = None
     """The most that its gangs may hold together."""
     weight: int = Field(1, ge=1, le=1_000_000)
-    """Its share of what is not guaranteed, relative to the other queues."""
+    """The queue's share of what is not guaranteed, relative to the other queues."""
     reclaimable: bool = True
     """Whether its gangs may be evicted for another queue's sake. If false, it cannot borrow."""
     notice_seconds: int = Field(60, ge=0, le=MAX_NOTICE_SECONDS)
@@ -101,7 +101,7 @@ class QueueStatus(ApiType):
     borrowed: dict[str, str] = Field(default_factory=dict)
     """What they hold beyond the guarantee, for each guaranteed resource."""
     use: str = ""
-    """The same in brief: what is held, out of the limit or else the guarantee."""
+    """In brief, what its gangs hold, out of the limit or else the guarantee."""
     conditions: Conditions = ()
     """GuaranteeMet is False while the guarantees on the queue's nodes add up to more than they have."""
     observed_generation: int = 0

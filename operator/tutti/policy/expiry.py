@@ -1,6 +1,5 @@
 """When a finished gang's PodGroup may be deleted under `ttlSecondsAfterFinished`."""
 
-from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.phases import FINISHED
@@ -22,8 +21,7 @@ def expires_at(gang: Gang) -> float | None:
     """When the PodGroup may be deleted. None while it is still needed."""
     group, workload, status = gang.group, gang.workload, gang.status
     deadline = earliest_expiry(group)
-    derived = group.owner is not None and names.WORKLOAD_ID in group.labels
-    if deadline is None or open_request(group) or (workload.deleting if workload else derived):
+    if deadline is None or open_request(group) or gang.being_removed:
         return None
     if workload and workload.finished:
         return deadline

@@ -1,12 +1,9 @@
-"""A Succeeded, Failed or Cancelled gang: it may be started again, or expire."""
+"""A Succeeded, Failed or Cancelled gang, which new pods may start again."""
 
 from tutti.model.phases import Phase, Trigger
 from tutti.policy.lifecycle import endings
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.pending import resumed_by_user
-from tutti.policy.lifecycle.steps import Expire
-
-_REMAKING_SECONDS = 30
 
 
 def step_finished(context: StepContext) -> None:
@@ -21,22 +18,6 @@ def step_finished(context: StepContext) -> None:
             restart_with_full_retries(context)
             if status.phase is not Phase.CANCELLED and not status.stopped:
                 context.set(first_attempt_of_run=context.status.attempt)
-        return
-    time_to_live = _time_to_live(context)
-    if time_to_live is not None and context.is_past((status.finished_at or context.now) + time_to_live):
-        context.add_effect(Expire())
-
-
-def _time_to_live(context: StepContext) -> int | None:
-    """Pods behind the gate need their PodGroup: it says why they wait, and `tutti retry` starts them."""
-    seconds, workload = context.spec.ttl_seconds_after_finished, context.gang.workload
-    if seconds is None or (workload and workload.finished):
-        return seconds
-    if context.gang.waiting:
-        return None
-    # Tutti ended it and could not stop its controller, so such pods may be about to come.
-    unstopped = workload and not workload.stoppable and context.status.reason and not context.status.stopped
-    return max(seconds, _REMAKING_SECONDS) if unstopped else seconds
 
 
 def restart_with_full_retries(context: StepContext) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.phases import ACTIVE, FINISHED, Phase, Stage
@@ -42,7 +41,7 @@ class Lifecycle:
     ) -> Step:
         """What happens next to the gang. `draft` is an earlier step's status that is not stored yet."""
         before = draft or gang.status
-        if _is_being_removed(gang):
+        if gang.being_removed:
             return Step(before)
         counted = usage.counted_up_to(before, now)
         context = _begin(gang, counted, self._state_of(gang, now), now)
@@ -120,7 +119,7 @@ def may_commit(gang: Gang, attempt: int) -> bool:
     wanted = not workload or not (workload.suspended or workload.finished)
     open_phase = status.phase is Phase.PENDING or status.phase in ACTIVE
     unasked = open_request(gang.group) is None
-    return wanted and open_phase and unasked and status.attempt == attempt and not _is_being_removed(gang)
+    return wanted and open_phase and unasked and status.attempt == attempt and not gang.being_removed
 
 
 def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus | None = None) -> Step:
@@ -139,10 +138,3 @@ def _begin(gang: Gang, status: PodGroupStatus, state: AttemptState, now: float) 
         # Creation times are cut down to the second; within it, this orders the gangs.
         context.record_stage(Stage.SUBMITTED, min(now, gang.group.created + 0.999))
     return context
-
-
-def _is_being_removed(gang: Gang) -> bool:
-    """Whether the gang or its workload is being deleted, or the workload is not known yet."""
-    if gang.workload:
-        return gang.group.deleting or gang.workload.deleting
-    return gang.group.deleting or (gang.group.owner is not None and names.WORKLOAD_ID in gang.group.labels)

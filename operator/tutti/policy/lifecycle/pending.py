@@ -85,8 +85,8 @@ def resumed_by_user(context: StepContext) -> bool:
     if gang.workload and gang.roles:
         return not gang.workload.suspended
     # Other owners are not watched. A controller that is slow to notice a stop removes its pods soon after.
-    released = context.status.timeline[-1].at
-    return context.is_past(max(released, min(pod.created for pod in gang.waiting)) + _STOP_NOTICED_SECONDS)
+    released_at = context.status.timeline[-1].at
+    return context.is_past(max(released_at, min(pod.created for pod in gang.waiting)) + _STOP_NOTICED_SECONDS)
 
 
 def admit(context: StepContext, admission: Admission) -> None:

@@ -256,7 +256,7 @@ spec:
                 description: Set if the gang passed another on the promise of its expected duration.
                 properties:
                   overrun:
-                    description: It has not ended, and keeps the gang that it passed waiting.
+                    description: This gang has not ended, and keeps the gang that it passed waiting.
                     type: boolean
                   passed:
                     description: The namespace and name of the gang that this one passed.
@@ -339,7 +339,7 @@ spec:
                     description: Members that the gang needs now.
                     type: integer
                   placed:
-                    description: Pods that were released to the scheduler and have not ended.
+                    description: Pods that were ungated for the scheduler and have not ended.
                     type: integer
                   running:
                     description: Pods that are members by spec.membership and have not ended.
@@ -503,10 +503,11 @@ spec:
                 description: Set while an admitted gang is below its minimum.
                 properties:
                   gpuSeconds:
-                    description: GPU time held during it, up to usage.countedAt, that is not yet counted as stranded.
+                    description: GPU time held during the shortfall, up to usage.countedAt, that is not yet counted
+                      as stranded.
                     type: number
                   gpusBefore:
-                    description: GPUs that the gang held just before it.
+                    description: GPUs that the gang held just before the shortfall.
                     type: number
                   missing:
                     description: Which members are missing, once it is stranded.
@@ -537,7 +538,7 @@ spec:
                     format: date-time
                     type: string
                   stranded:
-                    description: It has outlasted the grace period.
+                    description: The shortfall has outlasted the grace period.
                     type: boolean
                 required:
                 - since
@@ -819,7 +820,7 @@ spec:
                 type: string
               weight:
                 default: 1
-                description: Its share of what is not guaranteed, relative to the other queues.
+                description: The queue's share of what is not guaranteed, relative to the other queues.
                 maximum: 1000000
                 minimum: 1
                 type: integer
@@ -879,7 +880,7 @@ spec:
                 description: Gangs that are admitted or running.
                 type: integer
               use:
-                description: 'The same in brief: what is held, out of the limit or else the guarantee.'
+                description: In brief, what its gangs hold, out of the limit or else the guarantee.
                 type: string
               used:
                 additionalProperties:

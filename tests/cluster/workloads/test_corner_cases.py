@@ -20,9 +20,7 @@ from tutti.model.group import PodGroup
 from tutti.model.phases import Cause, Phase
 from tutti.model.raw import Owner
 from tutti.model.workload import Workload
-from tutti.policy.lifecycle.context import AttemptState, StepContext
-from tutti.policy.lifecycle.finished import step_finished
-from tutti.policy.lifecycle.steps import Expire
+from tutti.policy.expiry import expires_at
 from tutti.runtime.podgroups.unmanaged import UnmanagedWorkloads
 from tutti.runtime.webhooks.pods import review_pod
 
@@ -64,9 +62,8 @@ def test_a_gang_does_not_expire_while_pods_wait_for_it(waiting, expires):
     group = PodGroup("a", "default", "a", 1, 1, 0.0, False, {}, {}, None, spec, status)
     gated = value_of(pod("a", group="a", schedulingGates=[{"name": names.GATE}]))
     remade = replace(gated, owner=Owner("apps/v1", "StatefulSet", "a", "1"))
-    context = StepContext(Gang(group, (remade,) * waiting), status, AttemptState(0.0), 1000.0)
-    step_finished(context)
-    assert context.step.effects == [Expire()] * expires
+    gang = Gang(group, (remade,) * waiting)
+    assert (expires_at(gang) is not None) == expires
 
 
 async def test_a_job_set_that_the_webhook_missed_is_reported(monkeypatch):

@@ -300,7 +300,7 @@ spec:
                     description: Pods that exist and have not failed.
                     type: integer
                   placed:
-                    description: Pods that were released to the scheduler and have not ended.
+                    description: Pods that were ungated for the scheduler and have not ended.
                     type: integer
                   running:
                     description: Pods that are members by spec.membership and have not ended.
@@ -362,7 +362,7 @@ spec:
                     format: date-time
                     type: string
                   stranded:
-                    description: It has outlasted the grace period.
+                    description: The shortfall has outlasted the grace period.
                     type: boolean
                   missing:
                     description: Which members are missing, once it is stranded.
@@ -389,10 +389,11 @@ spec:
                       type: object
                     type: array
                   gpusBefore:
-                    description: GPUs that the gang held just before it.
+                    description: GPUs that the gang held just before the shortfall.
                     type: number
                   gpuSeconds:
-                    description: GPU time held during it, up to usage.countedAt, that is not yet counted as stranded.
+                    description: GPU time held during the shortfall, up to usage.countedAt, that is not yet counted
+                      as stranded.
                     type: number
                 required:
                 - since
@@ -540,7 +541,7 @@ spec:
                     format: date-time
                     type: string
                   overrun:
-                    description: It has not ended, and keeps the gang that it passed waiting.
+                    description: This gang has not ended, and keeps the gang that it passed waiting.
                     type: boolean
                 required:
                 - passed

@@ -136,7 +136,7 @@ spec:
                 description: The most that its gangs may hold together.
               weight:
                 default: 1
-                description: Its share of what is not guaranteed, relative to the other queues.
+                description: The queue's share of what is not guaranteed, relative to the other queues.
                 maximum: 1000000
                 minimum: 1
                 type: integer
@@ -197,7 +197,7 @@ spec:
                 description: What they hold beyond the guarantee, for each guaranteed resource.
                 type: object
               use:
-                description: 'The same in brief: what is held, out of the limit or else the guarantee.'
+                description: In brief, what its gangs hold, out of the limit or else the guarantee.
                 type: string
               conditions:
                 description: GuaranteeMet is False while the guarantees on the queue's nodes add up to more than

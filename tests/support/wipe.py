@@ -28,6 +28,9 @@ THE_REST = (
     kinds.NODES,
     kinds.VOLUMES,
     kinds.STORAGE_CLASSES,
+    kinds.STORAGE_CAPACITIES,
+    kinds.CSI_NODES,
+    kinds.CSI_DRIVERS,
     kinds.PRIORITY_CLASSES,
 )
 

@@ -8,6 +8,7 @@ from tutti.cluster.client import Client
 from tutti.cluster.informer import Informer
 from tutti.model import resources
 from tutti.model.claims import Claim, ClaimTemplate
+from tutti.model.csi import CsiDriver, CsiNode, StorageCapacity
 from tutti.model.devices import DeviceClass, Slice
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
@@ -40,6 +41,9 @@ class Informers:
             Informer(resources.STORAGE_CLASSES, StorageClass.from_json),
             Informer(resources.VOLUMES, Volume.from_json),
             Informer(resources.VOLUME_CLAIMS, VolumeClaim.from_json),
+            Informer(resources.CSI_DRIVERS, CsiDriver.from_json),
+            Informer(resources.CSI_NODES, CsiNode.from_json),
+            Informer(resources.STORAGE_CAPACITIES, StorageCapacity.from_json),
             Informer(resources.PRIORITY_CLASSES, PriorityClass.from_json),
             Informer(resources.DISRUPTION_BUDGETS, DisruptionBudget.from_json),
             self.pods,

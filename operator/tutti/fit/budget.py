@@ -19,7 +19,7 @@ class Budget:
         """Some part was left undecided, so failing to find a placement proves nothing."""
 
     def renew(self, steps: int) -> None:
-        """For a later stage, which must not go short because of an earlier one."""
+        """Top the budget up for a later stage, which must not go short because of an earlier one."""
         self.left = max(self.left, steps)
         self.preparation = max(self.preparation, max(steps, DEFAULT_BUDGET) * _PREPARATION_FACTOR)
 
@@ -29,6 +29,7 @@ class Budget:
             raise OutOfBudget
 
     def prepare(self, steps: int) -> None:
+        """Spend from the allowance for work whose results are kept. The step that exhausts it still runs."""
         if self.preparation < 0:
             raise OutOfBudget
         self.preparation -= steps

@@ -13,11 +13,11 @@ class Demand:
     """Can at least `minimum` of these pods run together, with each role at its minimum?"""
 
     pods: tuple[Pod, ...]
-    """Unplaced pods, real or planned. Among pods that are alike, the earlier ones are seated first."""
+    """Unplaced pods, real or planned. Among pods that are alike, the earlier ones are placed first."""
     minimum: int
     role_minimums: Mapping[str, int] = field(default_factory=dict)
     maximum: int | None = None
-    """Beyond the minimum, as many more are seated as readily fit, up to this many in all."""
+    """Beyond the minimum, as many more are placed as readily fit, up to this many in all."""
     pool: Mapping[str, str] = field(default_factory=dict)
     """Labels that a node must have."""
     only_nodes: frozenset[str] | None = None
@@ -37,7 +37,7 @@ class Placed:
 
 @dataclass(frozen=True)
 class NoFit:
-    """It is proven that the minimum does not fit now."""
+    """Proof that the minimum does not fit now."""
 
     reason: Reason
     message: str
@@ -45,7 +45,7 @@ class NoFit:
     fitting: int = 0
     """How many of the minimum were found to fit together."""
     ever: bool = False
-    """Whether it might fit if every pod in the cluster ended."""
+    """Whether the minimum might fit if every pod in the cluster ended."""
 
 
 @dataclass(frozen=True)

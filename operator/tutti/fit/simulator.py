@@ -8,11 +8,14 @@ from typing import Any
 from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
 from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.cache.nodes import NodeCache
+from tutti.fit.cache.state import ClusterState
+from tutti.fit.cache.volumes import StorageValue
 from tutti.fit.demand import Answer, Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.devices.claims import Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
+from tutti.fit.filters.classify import classify
 from tutti.fit.filters.node_fit import FitCache, NodeFit
-from tutti.fit.filters.pod_class import PodsByClass, Sources
+from tutti.fit.filters.pod_class import PodsByClass
 from tutti.fit.reports import accounting, verify
 from tutti.fit.reports.funnel import RoleFunnel, funnel, holders
 from tutti.fit.reports.inventory import Stock, describe, inventory
@@ -28,7 +31,6 @@ from tutti.model.nodes import Node
 from tutti.model.phases import Reason
 from tutti.model.placement import Assignment, DeviceCount
 from tutti.model.pods import Pod
-from tutti.model.volumes import StorageClass, Volume, VolumeClaim
 
 __all__ = ["DEFAULT_BUDGET", "MAX_PODS", "Simulator"]
 
@@ -39,13 +41,13 @@ _REMEMBERED_POOLS = 256
 
 
 class Simulator:
-    """One incremental index of the cluster. Use it from one thread at a time."""
+    """Answers questions about fit from caches that `update` keeps current. Not thread-safe."""
 
     def __init__(self) -> None:
-        self._index = NodeCache()
-        self._holdings = AssumeCache(self._index)
-        self._sources = Sources(self._holdings)
-        self._memory = FitCache()
+        self._cache = NodeCache()
+        self._assume_cache = AssumeCache(self._cache)
+        self._state = ClusterState(self._assume_cache)
+        self._results = FitCache()
         self._last: tuple[tuple[Pod, ...], dict[str, str], PodsByClass] | None = None
         self._asked: tuple[tuple[Pod, ...], set[str]] = ((), set())
         self._refusals: dict[Hashable, NoFit | Invalid | Unknown] = {}
@@ -55,66 +57,69 @@ class Simulator:
 
     @property
     def nodes(self) -> Mapping[str, Node]:
-        return self._index.nodes
+        return self._cache.nodes
 
     @property
     def room_version(self) -> int:
         """Rises when something happens that could turn an earlier no into a yes."""
-        return self._holdings.room_version
+        return self._assume_cache.room_version
 
     @property
     def taken_version(self) -> int:
         """Rises when something happens that could turn a yes into a no."""
-        return self._holdings.taken_version
+        return self._assume_cache.taken_version
 
     def update(self, old: object | None, new: object | None) -> None:
         """A value was added (`old` is None), changed, or removed. Other kinds than fit reads are ignored."""
         value = old if new is None else new
         if isinstance(value, Pod):
             if isinstance(old, Pod) and (new is None or old.uid != value.uid):
-                self._holdings.set_pod(old.uid, None)
+                self._assume_cache.set_pod(old.uid, None)
             if new is not None:
-                self._holdings.set_pod(value.uid, value)
+                self._assume_cache.set_pod(value.uid, value)
         elif isinstance(value, Claim):
             self._last = None
-            self._holdings.set_claim(old if isinstance(old, Claim) else None, None if new is None else value)
+            self._assume_cache.set_claim(
+                old if isinstance(old, Claim) else None, None if new is None else value
+            )
         elif old != new and self._update_setting(old, new):
             self._last = None
             if isinstance(value, Node | Slice | DeviceClass):
                 self._pools, self._free = {}, None
             # Whatever goes may be an obstacle too: the newest slice of a pool, or an empty spread domain.
-            self._holdings.freed()
-            self._holdings.taken_version += 1
+            self._assume_cache.freed()
+            self._assume_cache.taken_version += 1
 
     def assume(self, placement_id: str, assignments: Iterable[Assignment]) -> None:
         """Count the assignments and their allocations as used, whether or not there is room."""
         self._last = None
-        self._holdings.assume(placement_id, assignments)
+        self._assume_cache.assume(placement_id, assignments)
 
     def forget(self, placement_id: str) -> None:
-        self._holdings.forget(placement_id)
+        self._assume_cache.forget(placement_id)
 
     def assume_allocation(self, claim_uid: str, allocation: Allocation) -> None:
         """Count an allocation that somebody else is writing."""
         self._last = None
-        self._holdings.set_foreign(claim_uid, allocation)
+        self._assume_cache.set_foreign(claim_uid, allocation)
 
     def forget_allocation(self, claim_uid: str) -> None:
-        self._holdings.set_foreign(claim_uid, None)
+        self._assume_cache.set_foreign(claim_uid, None)
 
     def without(self, pods: Iterable[Pod]) -> AbstractContextManager[None]:
-        """Within it these pods, and the claims that only they hold, are gone."""
-        return self._holdings.hiding(pod.uid for pod in pods)
+        """A context in which these pods, and the claims that only they hold, do not exist."""
+        return self._assume_cache.hiding(pod.uid for pod in pods)
 
     def without_assumed(self, placement_id: str) -> AbstractContextManager[None]:
-        return self._holdings.hiding(self._holdings.placements.get(placement_id, ()))
+        """A context in which the assumed placement does not count."""
+        return self._assume_cache.hiding(self._assume_cache.placements.get(placement_id, ()))
 
     def place(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> Answer:
-        """Assignments come in an order in which the scheduler can bind them. Nothing is counted as used."""
-        with self._lifting(demand):
+        """Place the demand, counting nothing as used. kube-scheduler can bind the assignments in order."""
+        with self._own_nominations_ignored(demand):
             try:
-                roster = self._roster(demand)
-                return _absence(demand, roster) or self._place(demand, roster, Budget(budget))
+                by_class = self._classify(demand)
+                return _absence(demand, by_class) or self._place(demand, by_class, Budget(budget))
             except Unanswerable as error:
                 return error.answer
             except OutOfBudget:
@@ -122,41 +127,41 @@ class Simulator:
 
     def fits(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> bool | None:
         """Whether the minimum fits, without assignments or reasons. None if it is undecided or invalid."""
-        with self._lifting(demand):
+        with self._own_nominations_ignored(demand):
             try:
-                roster = self._roster(demand)
-                if _absence(demand, roster):
+                by_class = self._classify(demand)
+                if _absence(demand, by_class):
                     return False
-                problem = Problem(self._room(budget), demand, roster)
+                problem = Problem(self._node_fit(budget), demand, by_class)
                 return Search(problem).possible() or (None if problem.budget.doubt else False)
             except (Unanswerable, OutOfBudget):
                 return None
 
     def verify(self, placement_id: str) -> str | None:
-        """Why the assumed assignments no longer fit. Assignments whose pods are bound are not checked."""
-        assignments = self._holdings.placements.get(placement_id)
+        """Why the assumed assignments no longer fit; None if they do. Bound pods are not checked."""
+        assignments = self._assume_cache.placements.get(placement_id)
         if assignments is None:
             return "the placement is not assumed"
-        pods = self._holdings.pods
+        pods = self._assume_cache.pods
         unbound = {
             key: assignment
             for key, assignment in assignments.items()
             if key not in pods or not pods[key].node
         }
-        with self._holdings.lifting(unbound):
-            return verify.verify(self._room(_REPORT_BUDGET), unbound)
+        with self._assume_cache.off_nodes(unbound):
+            return verify.verify(self._node_fit(_REPORT_BUDGET), unbound)
 
     def contends(self, placement_id: str, pods: Iterable[Pod]) -> list[Pod]:
         """Those pending pods that the scheduler may be placing where they would break the placement."""
-        assignments, pods = list(self._holdings.placements.get(placement_id, {}).values()), list(pods)
+        assignments, pods = list(self._assume_cache.placements.get(placement_id, {}).values()), list(pods)
         if not assignments or not pods:
             return []
-        with self._holdings.lifting(pod.uid for pod in pods):
+        with self._assume_cache.off_nodes(pod.uid for pod in pods):
             with self.without_assumed(placement_id):
-                rivals, landings = verify.approaches(self._room(), assignments, pods)
-            room = self._room()
-            for name, arrivals in landings.items():
-                if verify.crowded(room, name, [form for _, form in arrivals]):
+                rivals, arrivals_by_node = verify.possible_arrivals(self._node_fit(), assignments, pods)
+            fit = self._node_fit()
+            for name, arrivals in arrivals_by_node.items():
+                if verify.overfills(fit, name, [pod_class for _, pod_class in arrivals]):
                     rivals.update(pod.uid for pod, _ in arrivals)
         return [pod for pod in pods if pod.uid in rivals]
 
@@ -165,27 +170,27 @@ class Simulator:
         return self.fits(Demand((pod,), 1)) is True
 
     def usage(self, assignments: Iterable[Assignment]) -> dict[str, int]:
-        """In milli-units, by the names that a quota uses."""
-        return accounting.usage(self._sources, assignments)
+        """What the assignments use, in milli-units, by the names that a quota uses."""
+        return accounting.usage(self._state, assignments)
 
     def held(self, pods: Iterable[Pod]) -> dict[str, int]:
-        """The same, for those of the pods that are released or still have devices."""
-        return accounting.held(self._sources, pods)
+        """Like `usage`, for those of the pods that are ungated or still have devices."""
+        return accounting.held(self._state, pods)
 
     def asked(self, pods: Iterable[Pod]) -> dict[str, int]:
-        """The same, for pods without assignments: the least that they must take of what is free."""
-        return accounting.asked(self._sources, pods)
+        """Like `usage`, for pods without assignments: the least that they must take of what is free."""
+        return accounting.asked(self._state, pods)
 
     def capacity(self, pool_labels: Mapping[str, str]) -> dict[str, int]:
-        """The same, for all nodes with these labels."""
+        """What all nodes with these labels offer, in the units of `usage`."""
         return dict(self._pool(pool_labels)[1])
 
     def free(self, pool_labels: Mapping[str, str]) -> dict[str, int]:
-        """The same, as an upper bound on what is unused there."""
-        resources, index = self._pool(pool_labels)[1], self._index
-        key = (index.changes.stamp, index.wide_stamp, frozenset(pool_labels.items()))
+        """An upper bound on what is unused on nodes with these labels, in the units of `usage`."""
+        resources, cache = self._pool(pool_labels)[1], self._cache
+        key = (cache.changes.stamp, cache.multi_node_stamp, frozenset(pool_labels.items()))
         if self._free is None or self._free[0] != key:
-            self._free = key, accounting.free(self._room(UNLIMITED), pool_labels, resources)
+            self._free = key, accounting.free(self._node_fit(UNLIMITED), pool_labels, resources)
         return dict(self._free[1])
 
     def nodes_in(self, pool_labels: Mapping[str, str]) -> frozenset[str]:
@@ -193,139 +198,145 @@ class Simulator:
 
     def gpus(self, pods: Iterable[Pod]) -> float:
         """How many GPUs the pods hold now."""
-        return accounting.gpus(self._sources, pods)
+        return accounting.gpus(self._state, pods)
 
     def counted(self, pod: Pod, node: str) -> tuple[DeviceCount, ...]:
         """The pod's extended resources that a DRA class serves on this node."""
         with suppress(Unanswerable, OutOfBudget):
-            if node in self.nodes and (served := self._sources.served(pod.needs.requests)):
-                return counted(self._room(_REPORT_BUDGET), self._index.spots[node], self.nodes[node], served)
+            if node in self.nodes and (extended := self._state.extended(pod.needs.requests)):
+                return counted(
+                    self._node_fit(_REPORT_BUDGET), self._cache.node_infos[node], self.nodes[node], extended
+                )
         return ()
 
     def holders(self, demand: Demand) -> list[Pod]:
         """The pods that occupy what the demand could use."""
-        with self._lifting(demand), suppress(Unanswerable, OutOfBudget):
-            room = self._room(_REPORT_BUDGET)
-            return holders(Problem(room, demand, self._roster(demand)), room.as_idle())
+        with self._own_nominations_ignored(demand), suppress(Unanswerable, OutOfBudget):
+            fit = self._node_fit(_REPORT_BUDGET)
+            return holders(Problem(fit, demand, self._classify(demand)), fit.as_idle())
         return []
 
     def funnel(self, demand: Demand) -> list[RoleFunnel]:
-        """Empty if the pods cannot be judged; `place` says why."""
-        with self._lifting(demand), suppress(Unanswerable, OutOfBudget):
-            return funnel(Problem(self._room(_REPORT_BUDGET), demand, self._roster(demand)))
+        """How many nodes each filter removes. Empty if the pods cannot be judged; `place` says why."""
+        with self._own_nominations_ignored(demand), suppress(Unanswerable, OutOfBudget):
+            return funnel(Problem(self._node_fit(_REPORT_BUDGET), demand, self._classify(demand)))
         return []
 
     def inventory(self) -> list[Stock]:
-        return inventory(self._holdings)
+        return inventory(self._assume_cache)
 
     def describe(self, device_id: DeviceId) -> dict[str, str]:
         """The device's attributes, such as `uuid` and `driverVersion`; empty if it is not published."""
-        device = self._index.ledger.device(device_id)
+        device = self._cache.device_allocations.device(device_id)
         return describe(device_id.driver, device) if device else {}
 
     def _update_setting(self, old: Any, new: Any) -> bool:
-        value, index = old if new is None else new, self._index
+        """Store a change to anything but a pod or a ResourceClaim. False if fit does not read that kind."""
+        value, cache = old if new is None else new, self._cache
         match value:
             case Node():
-                index.set_node(value.name, new)
+                cache.set_node(value.name, new)
             case Slice():
-                index.set_slice(old, new)
+                cache.set_slice(old, new)
             case DeviceClass():
-                self._sources.catalog.update(old, new)
-                self._memory.clear()
+                self._state.catalog.update(old, new)
+                self._results.clear()
             case ClaimTemplate():
-                self._sources.templates[value.namespace, value.name] = value
+                self._state.templates[value.namespace, value.name] = value
                 if new is None:
-                    del self._sources.templates[value.namespace, value.name]
+                    del self._state.templates[value.namespace, value.name]
             case Namespace():
-                index.namespaces[value.name] = value.labels
+                cache.namespaces[value.name] = value.labels
                 if new is None:
-                    del index.namespaces[value.name]
-            case StorageClass() | Volume() | VolumeClaim():
-                self._sources.storage.set(value, present=new is not None)
+                    del cache.namespaces[value.name]
+            case _ if isinstance(value, StorageValue):
+                self._state.update_storage(old, new)
             case _:
                 return False
         return True
 
-    def _room(self, budget: int = DEFAULT_BUDGET) -> NodeFit:
-        return NodeFit(self._sources, self._memory, Budget(budget))
+    def _node_fit(self, budget: int = DEFAULT_BUDGET) -> NodeFit:
+        return NodeFit(self._state, self._results, Budget(budget))
 
     def _pool(self, labels: Mapping[str, str]) -> tuple[frozenset[str], dict[str, int]]:
-        self._index.settle()
+        self._cache.refresh()
         key = frozenset(labels.items())
         if key not in self._pools:
             if len(self._pools) > _REMEMBERED_POOLS:
                 self._pools.clear()
-            room = self._room(UNLIMITED)
+            fit = self._node_fit(UNLIMITED)
             self._pools[key] = (
-                frozenset(accounting.pool_nodes(room, labels)),
-                accounting.capacity(room, labels),
+                frozenset(accounting.pool_nodes(fit, labels)),
+                accounting.capacity(fit, labels),
             )
         return self._pools[key]
 
-    def _lifting(self, demand: Demand) -> AbstractContextManager[None]:
-        """A pod's own nomination does not stand in its way."""
+    def _own_nominations_ignored(self, demand: Demand) -> AbstractContextManager[None]:
+        """A context in which the demand's pods do not stand in their own way by being nominated."""
         if self._asked[0] is not demand.pods:
             self._asked = demand.pods, {pod.uid for pod in demand.pods if not pod.planned}
-        return self._holdings.lifting(
-            self._index.unbound.keys() & self._asked[1] if self._index.unbound else ()
+        return self._assume_cache.off_nodes(
+            self._cache.unbound.keys() & self._asked[1] if self._cache.unbound else ()
         )
 
-    def _roster(self, demand: Demand) -> PodsByClass:
+    def _classify(self, demand: Demand) -> PodsByClass:
         if len(demand.pods) > MAX_PODS:
             raise Unanswerable(Invalid(f"It has {len(demand.pods)} pods, and a gang can have {MAX_PODS}."))
         # Choosing victims asks about the same pods many times.
         if self._last and self._last[0] is demand.pods and self._last[1] == demand.pool:
-            roster = self._last[2]
+            by_class = self._last[2]
         else:
-            roster = self._sources.roster(demand.pods, demand.pool)
-            self._last = None if roster.volatile else (demand.pods, dict(demand.pool), roster)
-        self._holdings.wait_for(roster.awaited)
-        return roster
+            by_class = classify(self._state, demand.pods, demand.pool)
+            self._last = None if by_class.volatile else (demand.pods, dict(demand.pool), by_class)
+        self._assume_cache.wait_for(by_class.awaited)
+        return by_class
 
-    def _place(self, demand: Demand, roster: PodsByClass, budget: Budget) -> Answer:
-        steps, room = budget.left, NodeFit(self._sources, self._memory, budget)
-        problem = Problem(room, demand, roster)
+    def _place(self, demand: Demand, by_class: PodsByClass, budget: Budget) -> Answer:
+        steps, fit = budget.left, NodeFit(self._state, self._results, budget)
+        problem = Problem(fit, demand, by_class)
         key = self._refusal_key(problem, steps)
         if key in self._refusals:
             return self._refusals[key]
         search = Search(problem)
-        trial = _first_choices(room, demand, roster) or search.best()
-        if trial is not None:
-            trial.problem.budget.renew(max(steps, _REPORT_BUDGET) + 100 * len(trial.moves))
-            return Placed(trial.assignments())
+        partial = _first_choices(fit, demand, by_class) or search.best()
+        if partial is not None:
+            partial.problem.budget.renew(max(steps, _REPORT_BUDGET) + 100 * len(partial.moves))
+            return Placed(partial.assignments())
         budget.renew(DEFAULT_BUDGET // 10)
         if budget.doubt and shortage(problem) is None:
             return _undecided(steps)
         budget.doubt = False
-        refusal = explain(search, roster)
+        refusal = explain(search, by_class)
         if key is not None:
             self._refusals[key] = refusal
         return refusal
 
     def _refusal_key(self, problem: Problem, steps: int) -> Hashable:
-        """Equal for gangs that are refused in the same words, as long as nothing changes."""
-        now = (self._index.changes.stamp, self._index.wide_stamp, self.room_version, self.taken_version)
+        """A key that is equal for gangs refused in the same words; None if the refusal must not be kept."""
+        now = (self._cache.changes.stamp, self._cache.multi_node_stamp, self.room_version, self.taken_version)
         if now != self._refusals_at or len(self._refusals) > _REMEMBERED_REFUSALS:
             self._refusals, self._refusals_at = {}, now
-        if any(shape.bonds or shape.filters for shape in problem.shapes):
+        if any(shape.mutual_refs or shape.fixed_refs for shape in problem.shapes):
             return None
         demand, goal = problem.demand, problem.goal
         return (
-            tuple((shape.form, shape.role, len(shape.members)) for shape in problem.shapes),
+            tuple((shape.pod_class, shape.role, len(shape.members)) for shape in problem.shapes),
             (goal.minimum, frozenset(goal.role_minimums.items()), steps),
             (demand.only_nodes, demand.except_nodes, demand.required_topology, demand.beside),
         )
 
 
-def _absence(demand: Demand, roster: PodsByClass) -> NoFit | Invalid | None:
-    """Why there are not even enough pods to look for room for."""
-    roles, sizes = [role for _, role in roster.groups], [len(members) for members in roster.groups.values()]
+def _absence(demand: Demand, by_class: PodsByClass) -> NoFit | Invalid | None:
+    """The answer if too few pods exist, or are ready to be placed, for the minimum; otherwise None."""
+    roles, sizes = (
+        [role for _, role in by_class.groups],
+        [len(members) for members in by_class.groups.values()],
+    )
     goal = Goal(demand, roles, sizes)
     if goal.met(sizes):
         return None
     lacking = {role for role, count in goal.lacking(sizes).items() if count}
-    for pod, answer in roster.absent:
+    for pod, answer in by_class.absent:
         if pod.role in lacking or sum(sizes) < goal.minimum:
             return answer
     if lacking and sum(sizes) >= goal.minimum:
@@ -336,15 +347,21 @@ def _absence(demand: Demand, roster: PodsByClass) -> NoFit | Invalid | None:
     return NoFit(Reason.WAITING_FOR_MEMBERS, f"Only {sum(sizes)} of {goal.minimum} pods exist.")
 
 
-def _first_choices(room: NodeFit, demand: Demand, roster: PodsByClass) -> PartialPlacement | None:
-    """If the gang uses `firstAvailable`: a placement that gives each request its first option."""
-    if all(want.first_choice is want for form, _ in roster.groups for want in form.all_wants):
+def _first_choices(fit: NodeFit, demand: Demand, by_class: PodsByClass) -> PartialPlacement | None:
+    """A placement that gives each `firstAvailable` its first option. None if there is none, or no choice."""
+    if all(
+        device_claim.first_choice is device_claim
+        for pod_class, _ in by_class.groups
+        for device_claim in pod_class.all_claims
+    ):
         return None
-    groups = {(form.first_choice(), role): members for (form, role), members in roster.groups.items()}
-    hasty = NodeFit(room.sources, room.memory, Budget(room.budget.left // 3))
-    wary = replace(demand, except_nodes=demand.except_nodes | demand.avoid_nodes)
+    groups = {
+        (pod_class.first_choice(), role): members for (pod_class, role), members in by_class.groups.items()
+    }
+    limited = NodeFit(fit.state, fit.results, Budget(fit.budget.left // 3))
+    narrowed = replace(demand, except_nodes=demand.except_nodes | demand.avoid_nodes)
     with suppress(OutOfBudget):
-        return Search(Problem(hasty, wary, PodsByClass(groups))).best()
+        return Search(Problem(limited, narrowed, PodsByClass(groups))).best()
     return None
 
 

@@ -11,6 +11,7 @@ from tutti.model.interning import FrozenMap, interned
 from tutti.model.quantity import UNIT, Amounts, parse_quantity
 from tutti.model.raw import Json
 from tutti.model.selectors import LabelSelector, NodeSelector, Requirement, Toleration, tolerations_of
+from tutti.model.volumes import VolumeClaim
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -32,7 +33,20 @@ class ClaimRef(NamedTuple):
 class VolumeRef(NamedTuple):
     name: str
     """Of the PersistentVolumeClaim; or, if ephemeral, of the volume, whose claim is named after the pod."""
-    ephemeral: bool = False
+    template: VolumeClaim | None = None
+    """The claim that an ephemeral volume will get, without a name."""
+    default_class: bool = False
+    """The template names no storage class, so the API server will fill in the default."""
+    planned: bool = False
+    """The ephemeral volume's pod is only imagined, so its claim will not appear."""
+
+    @property
+    def ephemeral(self) -> bool:
+        return self.template is not None
+
+    def claim_name(self, pod_name: str) -> str:
+        """The name of the PersistentVolumeClaim that the pod mounts."""
+        return self.name if self.template is None else f"{pod_name}-{self.name}"
 
 
 class HostPort(NamedTuple):
@@ -132,8 +146,20 @@ def _resized(spec: Json, status: Json) -> Json | None:
 
 def _volume(volume: Json) -> list[Any] | None:
     if volume.get("persistentVolumeClaim"):
-        return [volume["persistentVolumeClaim"].get("claimName", ""), False]
-    return [volume.get("name", ""), True] if volume.get("ephemeral") else None
+        return [volume["persistentVolumeClaim"].get("claimName", ""), None]
+    if volume.get("ephemeral"):
+        return [
+            volume.get("name", ""),
+            (volume["ephemeral"].get("volumeClaimTemplate") or {}).get("spec") or {},
+        ]
+    return None
+
+
+def _volume_ref(name: str, claim_spec: Json | None) -> VolumeRef:
+    if claim_spec is None:
+        return VolumeRef(name)
+    template = VolumeClaim.from_json({"metadata": {"namespace": "", "name": ""}, "spec": claim_spec})
+    return VolumeRef(name, template, default_class=claim_spec.get("storageClassName") is None)
 
 
 def _social_source(affinity: Json, spread: list[Json] | None, moved: str | None, metadata: Json) -> Json:
@@ -207,7 +233,7 @@ def _needs(source: Json) -> Needs:
         affinity=tuple(_term(term, social["labels"]) for term in social["affinity"]),
         anti_affinity=tuple(_term(term, social["labels"]) for term in social["anti"]),
         spread=spread,
-        volumes=tuple(VolumeRef(*ref) for ref in source["volumes"]),
+        volumes=tuple(_volume_ref(*ref) for ref in source["volumes"]),
         problem=problem,
     )
 

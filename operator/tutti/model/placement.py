@@ -1,6 +1,7 @@
 """Where each pod of a gang goes, down to the device."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from tutti.model.claims import Allocation, Claim, DeviceId
 from tutti.model.pods import Pod
@@ -8,7 +9,7 @@ from tutti.model.pods import Pod
 
 @dataclass(frozen=True, slots=True)
 class ClaimHold:
-    """One claim of a seated pod. Pods that share a claim each carry the same allocation."""
+    """One claim of a placed pod. Pods that share a claim each carry the same allocation."""
 
     claim: Claim | None
     """As `fit` saw it; None if the claim will be made from a template and does not exist yet."""
@@ -31,6 +32,8 @@ class Assignment:
     node: str
     claims: tuple[ClaimHold, ...] = ()
     counted: tuple[DeviceCount, ...] = ()
+    pool: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The labels that the queue required of the node, for the recheck."""
 
 
 @dataclass(frozen=True, slots=True)

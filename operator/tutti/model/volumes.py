@@ -8,6 +8,10 @@ from tutti.model.raw import Json
 from tutti.model.selectors import LabelSelector, NodeSelector, NodeTerm, Requirement
 
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_ANNOTATIONS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +21,9 @@ class StorageClass:
     """Its volumes are bound or made only once a pod has a node."""
     provisions: bool = True
     topology: NodeSelector | None = None
+    provisioner: str = ""
+    default_since: str | None = None
+    """Its creation time, if it is marked as the default. Of several defaults the newest counts."""
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
@@ -29,8 +36,12 @@ class StorageClass:
             )
             for term in raw.get("allowedTopologies") or ()
         )
+        metadata = raw["metadata"]
+        default = any((metadata.get("annotations") or {}).get(key) == "true" for key in _DEFAULT_ANNOTATIONS)
         return cls(
-            name=raw["metadata"]["name"],
+            name=metadata["name"],
+            provisioner=raw.get("provisioner", ""),
+            default_since=(metadata.get("creationTimestamp") or "") if default else None,
             waits_for_pod=raw.get("volumeBindingMode") == "WaitForFirstConsumer",
             provisions=raw.get("provisioner", "") not in ("", "kubernetes.io/no-provisioner"),
             topology=NodeSelector(terms) if terms else None,
@@ -51,6 +62,9 @@ class Volume:
     available: bool = False
     claim: tuple[str, str] | None = None
     """The namespace and name of the claim that it is bound or promised to."""
+    driver: str = ""
+    """Empty unless it is a CSI volume."""
+    handle: str = ""
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
@@ -66,6 +80,8 @@ class Volume:
             block=spec.get("volumeMode") == "Block",
             available=phase == "Available" and "deletionTimestamp" not in metadata,
             claim=(claim.get("namespace", ""), claim.get("name", "")) if claim else None,
+            driver=(spec.get("csi") or {}).get("driver", ""),
+            handle=(spec.get("csi") or {}).get("volumeHandle", ""),
         )
 
 

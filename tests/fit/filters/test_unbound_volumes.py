@@ -7,7 +7,7 @@ import pytest
 
 from tests.fit.bench import HOST, plugin_fleet, pods
 from tests.support import objects as make
-from tutti.fit.cache.volumes import assign
+from tutti.fit.filters.local_volumes import assign
 from tutti.model.phases import Reason
 
 

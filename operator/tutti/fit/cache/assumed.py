@@ -1,4 +1,4 @@
-"""Who holds what. It merges what is observed, assumed and imagined away, so that each thing counts once."""
+"""Merges observed pods and claims with assumed placements, so that each counts exactly once."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -17,8 +17,10 @@ _MOST_AWAITED = 200_000
 
 
 class AssumeCache:
-    def __init__(self, index: NodeCache) -> None:
-        self.index = index
+    """Decides which version of a pod or claim counts, and writes that one to the NodeCache."""
+
+    def __init__(self, cache: NodeCache) -> None:
+        self.cache = cache
         self.pods: dict[str, Pod] = {}
         """By UID; only those that take room."""
         self.claims: dict[tuple[str, str], Claim] = {}
@@ -29,13 +31,14 @@ class AssumeCache:
         self.taken_version = 0
         self._awaited: set[Hashable] = set()
         self._assignments: dict[str, dict[str, Assignment]] = {}
-        self._seat_allocations: dict[str, dict[tuple[str, str], Allocation]] = {}
+        self._assumed_allocations: dict[str, dict[tuple[str, str], Allocation]] = {}
         self._foreign: dict[str, Allocation] = {}
         self._claims_of: dict[str, dict[str, Claim]] = {}
         self._hidden: Counter[str] = Counter()
-        self._lifted: Counter[str] = Counter()
+        self._off_nodes: Counter[str] = Counter()
 
     def freed(self) -> None:
+        """Record that capacity may have been freed, so that refused gangs are tried again."""
         self.room_version += 1
         self._awaited.clear()
 
@@ -92,7 +95,7 @@ class AssumeCache:
             self._assignments.setdefault(key, {})[placement] = assignment
             self._place(key)
             for claim_key, allocation in allocations_of(key, assignment):
-                self._seat_allocations.setdefault(claim_key, {})[placement, key] = allocation
+                self._assumed_allocations.setdefault(claim_key, {})[placement, key] = allocation
                 self._allocate(claim_key)
 
     def forget(self, placement: str) -> None:
@@ -100,46 +103,46 @@ class AssumeCache:
             _discard(self._assignments, key, placement)
             self._place(key)
             for claim_key, _ in allocations_of(key, assignment):
-                _discard(self._seat_allocations, claim_key, (placement, key))
+                _discard(self._assumed_allocations, claim_key, (placement, key))
                 self._allocate(claim_key)
 
     @contextmanager
     def hiding(self, keys: Iterable[str]) -> Iterator[None]:
-        """These pods, and the claims that only they hold, are gone."""
+        """Within the context these pods, and the claims that only they hold, do not exist."""
         with self._marking(self._hidden, list(keys), claims_too=True):
             yield
 
     @contextmanager
-    def lifting(self, keys: Iterable[str]) -> Iterator[None]:
-        """These pods take no room, but their claims keep their devices."""
+    def off_nodes(self, keys: Iterable[str]) -> Iterator[None]:
+        """Within the context these pods are off their nodes, but their claims keep their devices."""
         with self._marking(
-            self._lifted, [key for key in keys if key in self.index.occupants], claims_too=False
+            self._off_nodes, [key for key in keys if key in self.cache.occupants], claims_too=False
         ):
             yield
 
     def allocation(self, claim: Claim) -> Allocation | None:
-        """What the claim has, or is about to have."""
+        """The claim's stored or assumed allocation; None if it has neither."""
         return next(iter(self._allocations(claim.uid)), None)
 
-    def is_spoken_for(self, claim: Claim) -> bool:
-        """Whether it has an allocation, even one that is imagined away."""
-        return bool(claim.allocation) or claim.uid in self._seat_allocations or claim.uid in self._foreign
+    def has_allocation(self, claim: Claim) -> bool:
+        """Whether the claim has a stored or assumed allocation, even one that `hiding` hides."""
+        return bool(claim.allocation) or claim.uid in self._assumed_allocations or claim.uid in self._foreign
 
     def consumers(self, claim: Claim) -> set[str]:
-        assumed = (key for _, key in self._seat_allocations.get(claim.uid, ()))
+        assumed = (key for _, key in self._assumed_allocations.get(claim.uid, ()))
         return {uid for uid in (*assumed, *(c.uid for c in claim.reserved_for)) if uid not in self._hidden}
 
     def reserved_for(self, pod_uid: str) -> Iterable[Claim]:
         return self._claims_of.get(pod_uid, {}).values()
 
     def users(self, claim_key: str) -> list[Pod]:
-        """The pods, among those that take room, behind a key of the ledger."""
+        """The pods on nodes that use the allocation with this key."""
         claim = self.claims_by_uid.get(claim_key)
         keys = [
             *(_holders(claim) if claim else ()),
-            *(k for _, k in self._seat_allocations.get(claim_key, ())),
+            *(k for _, k in self._assumed_allocations.get(claim_key, ())),
         ]
-        return [self.index.occupants[key].pod for key in dict.fromkeys(keys) if key in self.index.occupants]
+        return [self.cache.occupants[key].pod for key in dict.fromkeys(keys) if key in self.cache.occupants]
 
     @contextmanager
     def _marking(self, marks: Counter[str], keys: list[str], *, claims_too: bool) -> Iterator[None]:
@@ -166,7 +169,7 @@ class AssumeCache:
             yield from (claim_key for claim_key, _ in allocations_of(key, assignment))
 
     def _occupant(self, key: str) -> Occupant | None:
-        if key in self._hidden or key in self._lifted:
+        if key in self._hidden or key in self._off_nodes:
             return None
         pod = self.pods.get(key)
         if pod is not None and (node := pod.occupies):
@@ -177,14 +180,14 @@ class AssumeCache:
         return None if pod is None else Occupant(key, pod, pod.nominated, nominee=not pod.gated)
 
     def _place(self, key: str, *, quietly: bool = False) -> None:
-        old, new = self.index.occupants.get(key), self._occupant(key)
+        old, new = self.cache.occupants.get(key), self._occupant(key)
         if old and new and _footprint(old) == _footprint(new):
             old.pod = new.pod
             return
         if old is not None:
-            self.index.remove(old)
+            self.cache.remove(old)
         if new is not None:
-            self.index.add(new)
+            self.cache.add(new)
         if quietly:
             return
         if new is not None and (old is None or not _covers(old, new)):
@@ -198,7 +201,7 @@ class AssumeCache:
 
     def _allocations(self, claim_key: str) -> list[Allocation]:
         claim, hidden = self.claims_by_uid.get(claim_key), self._hidden
-        assumed = self._seat_allocations.get(claim_key)
+        assumed = self._assumed_allocations.get(claim_key)
         found = (
             [allocation for (_, key), allocation in assumed.items() if key not in hidden][:1]
             if assumed
@@ -213,7 +216,7 @@ class AssumeCache:
         return found
 
     def _allocate(self, claim_key: str, *, quietly: bool = False) -> None:
-        old, found = self.index.ledger.allocations.get(claim_key), self._allocations(claim_key)
+        old, found = self.cache.device_allocations.allocations.get(claim_key), self._allocations(claim_key)
         new = found[0] if found else None
         for other in found[1:]:
             # Two accounts of one claim: until they agree, the devices of both are taken.
@@ -221,7 +224,7 @@ class AssumeCache:
                 new = Allocation(new.grants + extra)
         if old is new or old == new:
             return
-        self.index.set_allocation(claim_key, new)
+        self.cache.set_allocation(claim_key, new)
         if not quietly:
             before, after = (set(a.devices if a else ()) for a in (old, new))
             self.taken_version += not after <= before
@@ -230,7 +233,7 @@ class AssumeCache:
 
 
 def allocations_of(key: str, assignment: Assignment) -> Iterator[tuple[str, Allocation]]:
-    """Each of an assignment's allocations, with its key in the ledger."""
+    """Each of an assignment's allocations, with its key in `DeviceAllocations`."""
     for number, hold in enumerate(assignment.claims):
         yield hold.claim.uid if hold.claim else f"{key}/{number}", hold.allocation
 
@@ -246,10 +249,10 @@ def _holders(claim: Claim) -> list[str]:
 
 
 def _footprint(occupant: Occupant) -> tuple[object, ...]:
-    """All that the index reads of an occupant."""
+    """Everything that the NodeCache reads of an occupant."""
     pod = occupant.pod
-    stage = (pod.node, pod.extended_claim, pod.deleting)
-    return occupant.node, occupant.nominee, pod.namespace, pod.needs, pod.labels, stage
+    stage = (pod.node, pod.extended_claim, pod.deleting, pod.planned)
+    return occupant.node, occupant.nominee, pod.namespace, pod.name, pod.needs, pod.labels, stage
 
 
 def _covers(larger: Occupant, smaller: Occupant) -> bool:
@@ -259,7 +262,7 @@ def _covers(larger: Occupant, smaller: Occupant) -> bool:
         larger.node == smaller.node
         and larger.nominee <= smaller.nominee
         and larger.pod.labels == smaller.pod.labels
-        and (one.ports, one.anti_affinity) == (other.ports, other.anti_affinity)
+        and (one.ports, one.anti_affinity, one.volumes) == (other.ports, other.anti_affinity, other.volumes)
         and all(one.requests.get(name, 0) >= amount for name, amount in other.requests.items())
     )
 

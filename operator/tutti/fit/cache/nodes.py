@@ -1,6 +1,6 @@
-"""The nodes, the pods that take room on them, and a journal of which nodes changed."""
+"""The nodes, the pods and devices on each, and a log of which nodes changed."""
 
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Collection, Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -8,7 +8,7 @@ from tutti.fit.devices.allocations import DeviceAllocations, Pool, PoolKey
 from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices
 from tutti.model.claims import Allocation, DeviceId
 from tutti.model.devices import Device, Reach, Slice
-from tutti.model.needs import HostPort, PodTerm
+from tutti.model.needs import PodTerm
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod
 from tutti.model.quantity import UNIT
@@ -23,6 +23,8 @@ _MOST_PENDING_DEVICES = 100_000
 
 @dataclass(slots=True)
 class Occupant:
+    """A pod that counts against a node: bound, pinned, assumed or nominated."""
+
     key: str
     pod: Pod
     node: str
@@ -33,7 +35,17 @@ class Occupant:
 class NodeInfo:
     """A node's name and all that is on it. Pods and slices may name a node that is not known."""
 
-    __slots__ = ("name", "node", "nominees", "occupants", "pools", "ports", "shelf", "unbound", "use", "used")
+    __slots__ = (
+        "device_usage",
+        "name",
+        "node",
+        "node_devices",
+        "nominees",
+        "occupants",
+        "pools",
+        "unbound",
+        "used",
+    )
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -43,13 +55,14 @@ class NodeInfo:
         self.unbound: dict[str, Occupant] = {}
         """Occupants for which the scheduler may still have to make an extended-resource claim."""
         self.used: dict[str, int] = {}
-        self.ports: list[HostPort] = []
         self.pools: tuple[PoolKey, ...] = ()
-        self.shelf: NodeDevices | None = None
-        self.use: tuple[DeviceUsage, int] | None = None
+        self.node_devices: NodeDevices | None = None
+        self.device_usage: tuple[DeviceUsage, int] | None = None
 
 
-class Journal:
+class ChangeLog:
+    """Which nodes changed since a given stamp, so that cached results are redone for those alone."""
+
     def __init__(self) -> None:
         self.stamp = 0
         self._reset_at = 0
@@ -82,116 +95,145 @@ class Journal:
 
 
 class NodeCache:
+    """Every NodeInfo, with indexes by label, anti-affinity term and volume. `AssumeCache` feeds it."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.spots: dict[str, NodeInfo] = {}
+        self.node_infos: dict[str, NodeInfo] = {}
         self.occupants: dict[str, Occupant] = {}
         self.namespaces: dict[str, dict[str, str]] = {}
-        self.repellers: dict[tuple[str, PodTerm], dict[str, Occupant]] = {}
-        """By namespace and anti-affinity term."""
+        self.anti_affinity_pods: dict[tuple[str, PodTerm], dict[str, Occupant]] = {}
+        """The pods that have a required anti-affinity, by their namespace and the term."""
         self.unbound: dict[str, Occupant] = {}
         self.softly_tainted: set[str] = set()
         self.volume_users: dict[tuple[str, str], dict[str, Occupant]] = {}
-        self.ledger = DeviceAllocations()
-        self.changes = Journal()
-        self.hardware_changes = Journal()
-        """Only what would matter if no pod ran."""
-        self.wide_stamp = 0
+        self.device_allocations = DeviceAllocations()
+        self.changes = ChangeLog()
+        self.hardware_changes = ChangeLog()
+        """Only the changes that would matter if no pod ran."""
+        self.multi_node_stamp = 0
         """Rises when the use of a device that several nodes share changes."""
-        self._terms_by_sign: dict[Hashable, dict[tuple[str, PodTerm], None]] = {}
+        self._terms_by_label: dict[Hashable, dict[tuple[str, PodTerm], None]] = {}
         self._pools: dict[PoolKey, Pool] = {}
-        self._wide_pools: dict[PoolKey, Pool] = {}
-        self._wide_shelf: NodeDevices | None = None
+        self._multi_node_pools: dict[PoolKey, Pool] = {}
+        self._multi_node_devices: NodeDevices | None = None
         self._changed_pools: set[PoolKey] = set()
         self._changed_devices: set[DeviceId] = set()
+        self._changed_topologies: set[LabelSelector] = set()
         self._domains: dict[str, dict[str, list[str]]] = {}
         self._by_label: dict[str, dict[str, dict[str, Occupant]]] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
-        spot = self._spot(name)
-        if node is None or spot.node is None or spot.node.labels != node.labels:
+        info = self._info(name)
+        if node is None or info.node is None or info.node.labels != node.labels:
             self._domains.clear()
-            spot.shelf = spot.use = None
-        spot.node = node
+            info.node_devices = info.device_usage = None
+        info.node = node
         (self.softly_tainted.add if node and node.soft_taints else self.softly_tainted.discard)(name)
         if node is None:
             self.nodes.pop(name, None)
         else:
             self.nodes[name] = node
         self.hardware_changes.touch(name)
-        self._touch(spot)
+        self._touch(info)
 
     def set_slice(self, old: Slice | None, new: Slice | None) -> None:
-        self.ledger.update_slice(old, new)
+        self.device_allocations.update_slice(old, new)
         self._changed_pools.update((piece.driver, piece.pool) for piece in (old, new) if piece)
 
     def set_allocation(self, key: str, allocation: Allocation | None) -> None:
-        for changed in (self.ledger.allocations.get(key), allocation):
+        for changed in (self.device_allocations.allocations.get(key), allocation):
             self._changed_devices.update(changed.devices if changed else ())
         if allocation is None:
-            self.ledger.drop(key)
+            self.device_allocations.drop(key)
         else:
-            self.ledger.set(key, allocation)
+            self.device_allocations.set(key, allocation)
         if len(self._changed_devices) > _MOST_PENDING_DEVICES:
-            self.settle()
+            self.refresh()
+
+    def invalidate(self, names: Collection[str] | None = None) -> None:
+        """Have these nodes, by default all, judged again: something else that a filter reads changed."""
+        for log in (self.changes, self.hardware_changes):
+            if names is None:
+                log.reset()
+            for name in names or ():
+                log.touch(name)
+
+    def invalidate_matching(self, topology: LabelSelector) -> None:
+        """Like `invalidate`, for the nodes that have these labels at the next `refresh`."""
+        self._changed_topologies.add(topology)
+
+    def matching(self, selector: LabelSelector) -> list[str]:
+        """The names of the nodes whose labels match."""
+        listed = [
+            self.domains(r.key).get(r.values[0], [])
+            for r in selector.requirements
+            if r.operator == "In" and len(r.values) == 1
+        ]
+        names = min(listed, key=len) if listed else list(self.nodes)
+        return [name for name in names if selector.matches(self.nodes[name].labels)]
 
     def add(self, occupant: Occupant) -> None:
         self.occupants[occupant.key] = occupant
-        self._enter(occupant, 1)
+        self._account(occupant, 1)
 
     def remove(self, occupant: Occupant) -> None:
         del self.occupants[occupant.key]
-        self._enter(occupant, -1)
+        self._account(occupant, -1)
 
-    def settle(self) -> None:
-        """Work out which nodes the changes to slices and claims concern. Call it before reading shelves."""
+    def refresh(self) -> None:
+        """Log the nodes that changes to slices, claims and storage concern. Call it before reading."""
         while self._changed_pools:
-            self._settle_pool(self._changed_pools.pop())
+            self._refresh_pool(self._changed_pools.pop())
         for device_id in self._changed_devices:
-            pool = self.ledger.pool(device_id[:2])
+            pool = self.device_allocations.pool(device_id[:2])
             device = pool.devices.get(device_id.device)
             if device and pool.is_wide(device):
-                self.wide_stamp += 1
-            if device and device.reach and (spot := self.spots.get(device.reach.node)):
-                spot.use = None
-                self.changes.touch(spot.name)
+                self.multi_node_stamp += 1
+            if device and device.reach and (info := self.node_infos.get(device.reach.node)):
+                info.device_usage = None
+                self.changes.touch(info.name)
         self._changed_devices.clear()
-        self.changes.trim(len(self.spots))
-        self.hardware_changes.trim(len(self.spots))
+        while self._changed_topologies:
+            self.invalidate(self.matching(self._changed_topologies.pop()))
+        self.changes.trim(len(self.node_infos))
+        self.hardware_changes.trim(len(self.node_infos))
 
-    def shelf(self, spot: NodeInfo) -> NodeDevices:
-        if spot.shelf is None:
-            spot.shelf = self.joint_shelf([spot])
-        return spot.shelf
+    def node_devices(self, info: NodeInfo) -> NodeDevices:
+        if info.node_devices is None:
+            info.node_devices = self.devices_of_nodes([info])
+        return info.node_devices
 
-    def joint_shelf(self, spots: list[NodeInfo]) -> NodeDevices:
+    def devices_of_nodes(self, node_infos: list[NodeInfo]) -> NodeDevices:
         """The devices that any of the nodes can reach."""
-        stock: dict[PoolKey, list[Device]] = {}
-        for spot in spots:
-            for key in spot.pools:
-                stock.setdefault(key, []).extend(self._pools[key].by_reach[Reach(spot.name)])
-        for key, pool in self._wide_pools.items():
+        by_pool: dict[PoolKey, list[Device]] = {}
+        for info in node_infos:
+            for key in info.pools:
+                by_pool.setdefault(key, []).extend(self._pools[key].by_reach[Reach(info.name)])
+        for key, pool in self._multi_node_pools.items():
             for reach in pool.roaming:
-                if any(spot.node and reaches(reach, spot.node) for spot in spots):
-                    stock.setdefault(key, []).extend(pool.by_reach[reach])
-        return NodeDevices([(key, self._pools[key], stock[key]) for key in sorted(stock)])
+                if any(info.node and reaches(reach, info.node) for info in node_infos):
+                    by_pool.setdefault(key, []).extend(pool.by_reach[reach])
+        return NodeDevices([(key, self._pools[key], by_pool[key]) for key in sorted(by_pool)])
 
-    def wide_shelf(self) -> NodeDevices:
+    def multi_node_devices(self) -> NodeDevices:
         """All devices that concern more than one node."""
-        if self._wide_shelf is None:
-            self._wide_shelf = NodeDevices(
+        if self._multi_node_devices is None:
+            self._multi_node_devices = NodeDevices(
                 [
                     (key, pool, [d for devices in pool.by_reach.values() for d in devices if pool.is_wide(d)])
-                    for key, pool in sorted(self._wide_pools.items())
+                    for key, pool in sorted(self._multi_node_pools.items())
                 ]
             )
-        return self._wide_shelf
+        return self._multi_node_devices
 
-    def use(self, spot: NodeInfo) -> DeviceUsage:
-        shelf = self.shelf(spot)
-        if spot.use is None or (shelf.layout.wide and spot.use[1] != self.wide_stamp):
-            spot.use = (shelf.use(self.ledger), self.wide_stamp)
-        return spot.use[0]
+    def device_usage(self, info: NodeInfo) -> DeviceUsage:
+        node_devices = self.node_devices(info)
+        if info.device_usage is None or (
+            node_devices.layout.wide and info.device_usage[1] != self.multi_node_stamp
+        ):
+            info.device_usage = (node_devices.use(self.device_allocations), self.multi_node_stamp)
+        return info.device_usage[0]
 
     def domains(self, key: str) -> dict[str, list[str]]:
         """The names of the nodes, by their value of a label."""
@@ -218,10 +260,10 @@ class NodeCache:
             candidates = [occupant for members in fewest for occupant in members.values()]
         return (occupant for occupant in candidates if selector.matches(occupant.pod.labels))
 
-    def repelling(self, labels: Set[Hashable]) -> list[tuple[str, PodTerm]]:
-        """The keys of `repellers` that might match a pod with some of these labels."""
-        present = (ANY_POD, *(self._terms_by_sign.keys() & labels))
-        return sorted({term for sign in present for term in self._terms_by_sign.get(sign, ())}, key=repr)
+    def anti_affinity_terms(self, labels: Set[Hashable]) -> list[tuple[str, PodTerm]]:
+        """The keys of `anti_affinity_pods` that might match a pod with some of these labels."""
+        present = (ANY_POD, *(self._terms_by_label.keys() & labels))
+        return sorted({term for sign in present for term in self._terms_by_label.get(sign, ())}, key=repr)
 
     def _labelled(self, key: str) -> dict[str, dict[str, Occupant]]:
         if key not in self._by_label:
@@ -233,81 +275,82 @@ class NodeCache:
                     by_value.setdefault(occupant.pod.labels[key], {})[occupant.key] = occupant
         return self._by_label[key]
 
-    def _enter(self, occupant: Occupant, sign: int) -> None:
-        spot, pod, needs = self._spot(occupant.node), occupant.pod, occupant.pod.needs
-        _mark(spot.nominees if occupant.nominee else spot.occupants, occupant, sign)
+    def _account(self, occupant: Occupant, sign: int) -> None:
+        info, pod, needs = self._info(occupant.node), occupant.pod, occupant.pod.needs
+        _mark(info.nominees if occupant.nominee else info.occupants, occupant, sign)
         if not occupant.nominee:
-            used = spot.used
+            used = info.used
             used["pods"] = used.get("pods", 0) + sign * UNIT
             for name, amount in needs.requests.items():
                 used[name] = used.get(name, 0) + sign * amount
-            for port in needs.ports:
-                (spot.ports.append if sign > 0 else spot.ports.remove)(port)
             if not pod.node or pod.extended_claim:
-                _mark(spot.unbound, occupant, sign)
+                _mark(info.unbound, occupant, sign)
         if not pod.node:
             _mark(self.unbound, occupant, sign)
         if needs.anti_affinity or needs.volumes:
-            self._enter_rules(occupant, sign)
+            self._index_constraints(occupant, sign)
         for key, by_value in self._by_label.items():
             if key in pod.labels:
-                _file(by_value, pod.labels[key], occupant, sign)
-        self._touch(spot)
+                _mark_in_group(by_value, pod.labels[key], occupant, sign)
+        self._touch(info)
 
-    def _enter_rules(self, occupant: Occupant, sign: int) -> None:
+    def _index_constraints(self, occupant: Occupant, sign: int) -> None:
         pod = occupant.pod
         for term in dict.fromkeys(pod.needs.anti_affinity):
             key = (pod.namespace, term)
-            _file(self.repellers, key, occupant, sign)
-            for label in signs(term.selector):
-                terms = self._terms_by_sign.setdefault(label, {})
+            _mark_in_group(self.anti_affinity_pods, key, occupant, sign)
+            for label in required_labels(term.selector):
+                terms = self._terms_by_label.setdefault(label, {})
                 terms[key] = None
-                if key not in self.repellers:
+                if key not in self.anti_affinity_pods:
                     del terms[key]
                 if not terms:
-                    del self._terms_by_sign[label]
+                    del self._terms_by_label[label]
         for volume in dict.fromkeys(pod.needs.volumes):
-            if not volume.ephemeral:
-                _file(self.volume_users, (pod.namespace, volume.name), occupant, sign)
+            if not (volume.ephemeral and pod.planned):
+                _mark_in_group(
+                    self.volume_users, (pod.namespace, volume.claim_name(pod.name)), occupant, sign
+                )
 
-    def _settle_pool(self, key: PoolKey) -> None:
-        old, new = self._pools.pop(key, Pool()), self.ledger.pool(key)
+    def _refresh_pool(self, key: PoolKey) -> None:
+        old, new = self._pools.pop(key, Pool()), self.device_allocations.pool(key)
         if new.by_reach:
             self._pools[key] = new
-        was_wide = self._wide_pools.pop(key, None) is not None
+        was_multi_node = self._multi_node_pools.pop(key, None) is not None
         if new.roaming or (len(new.by_reach) > 1 and any(map(new.is_wide, new.devices.values()))):
-            self._wide_pools[key] = new
-        if was_wide or key in self._wide_pools:
-            self._wide_shelf = None
+            self._multi_node_pools[key] = new
+        if was_multi_node or key in self._multi_node_pools:
+            self._multi_node_devices = None
             self.changes.reset()
             self.hardware_changes.reset()
-            for spot in self.spots.values():
-                spot.shelf = spot.use = None
+            for info in self.node_infos.values():
+                info.node_devices = info.device_usage = None
         for reach in {**old.by_reach, **new.by_reach}:
             if reach.node:
-                spot = self._spot(reach.node)
-                others = tuple(other for other in spot.pools if other != key)
-                spot.pools = (*others, key) if reach in new.by_reach else others
-                spot.shelf = spot.use = None
-                self.hardware_changes.touch(spot.name)
-                self._touch(spot)
+                info = self._info(reach.node)
+                others = tuple(other for other in info.pools if other != key)
+                info.pools = (*others, key) if reach in new.by_reach else others
+                info.node_devices = info.device_usage = None
+                self.hardware_changes.touch(info.name)
+                self._touch(info)
 
-    def _spot(self, name: str) -> NodeInfo:
-        return self.spots.get(name) or self.spots.setdefault(name, NodeInfo(name))
+    def _info(self, name: str) -> NodeInfo:
+        return self.node_infos.get(name) or self.node_infos.setdefault(name, NodeInfo(name))
 
-    def _touch(self, spot: NodeInfo) -> None:
-        self.changes.touch(spot.name)
-        if not (spot.node or spot.occupants or spot.nominees or spot.pools):
-            del self.spots[spot.name]
+    def _touch(self, info: NodeInfo) -> None:
+        self.changes.touch(info.name)
+        if not (info.node or info.occupants or info.nominees or info.pools):
+            del self.node_infos[info.name]
 
 
-def signs(selector: LabelSelector) -> list[Hashable]:
+def required_labels(selector: LabelSelector) -> list[Hashable]:
     """Labels, as key and value, of which any pod that matches has one."""
     listed = [requirement for requirement in selector.requirements if requirement.operator == "In"]
     return [(listed[0].key, value) for value in dict.fromkeys(listed[0].values)] if listed else [ANY_POD]
 
 
 def reaches(reach: Reach | None, node: Node) -> bool:
+    """Whether the node can use a device that has this reach."""
     if reach is None or reach.node:
         return reach is not None and reach.node == node.name
     return reach.selector is None or reach.selector.matches(node.name, node.labels)
@@ -320,7 +363,7 @@ def _mark(members: dict[str, Occupant], occupant: Occupant, sign: int) -> None:
         del members[occupant.key]
 
 
-def _file(groups: dict[K, dict[str, Occupant]], key: K, occupant: Occupant, sign: int) -> None:
+def _mark_in_group(groups: dict[K, dict[str, Occupant]], key: K, occupant: Occupant, sign: int) -> None:
     _mark(groups.setdefault(key, {}), occupant, sign)
     if not groups[key]:
         del groups[key]

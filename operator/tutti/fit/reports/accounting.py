@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from tutti.fit.cache.nodes import NodeInfo
+from tutti.fit.cache.state import ClusterState
 from tutti.fit.devices.claims import ResolvedRequest, Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
+from tutti.fit.filters.dra_devices import is_divisible
 from tutti.fit.filters.node_fit import NodeFit
-from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters, Sources
-from tutti.fit.search.bounds import is_divisible
+from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters
+from tutti.fit.filters.queue_pool import QueuePool
 from tutti.model.claims import Allocation, Claim, ClaimSpec, Grant
 from tutti.model.devices import Device
 from tutti.model.names import DEVICE_CLASS_SUFFIX
@@ -25,106 +27,109 @@ _WHOLE_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
 _NOT_GPUS = frozenset({"channel", "daemon", "nic"})
 
 
-def usage(sources: Sources, assignments: Iterable[Assignment]) -> dict[str, int]:
+def usage(state: ClusterState, assignments: Iterable[Assignment]) -> dict[str, int]:
     assignments = list(assignments)
     claims: dict[object, tuple[ClaimSpec, Allocation | None]] = {}
     for number, assignment in enumerate(assignments):
-        refs = dict(enumerate(ref.template_name for ref, _, _ in sources.claims_of(assignment.pod)))
+        refs = dict(enumerate(ref.template_name for ref, _, _ in state.claims_of(assignment.pod)))
         for position, hold in enumerate(assignment.claims):
-            spec = (
-                hold.claim.spec if hold.claim else _template(sources, assignment.pod, refs.get(position, ""))
-            )
+            spec = hold.claim.spec if hold.claim else _template(state, assignment.pod, refs.get(position, ""))
             claims[hold.claim.uid if hold.claim else (number, position)] = (spec, hold.allocation)
-    return _total(sources, [assignment.pod for assignment in assignments], claims.values())
+    return _total(state, [assignment.pod for assignment in assignments], claims.values())
 
 
-def held(sources: Sources, pods: Iterable[Pod]) -> dict[str, int]:
+def held(state: ClusterState, pods: Iterable[Pod]) -> dict[str, int]:
     pods = list(pods)
     running = [pod for pod in pods if pod.occupies]
-    claims = dict(_claims(sources, running))
+    claims = dict(_claims(state, running))
     for pod in pods:
         if not pod.occupies and not pod.gated:
-            reserved = sources.holdings.reserved_for(pod.uid)
+            reserved = state.assume_cache.reserved_for(pod.uid)
             claims.update(
                 {c.uid: (c.spec, c.allocation) for c in reserved if c.allocation and not c.extended}
             )
-    return _total(sources, running, claims.values())
+    return _total(state, running, claims.values())
 
 
-def asked(sources: Sources, pods: Iterable[Pod]) -> dict[str, int]:
+def asked(state: ClusterState, pods: Iterable[Pod]) -> dict[str, int]:
     pods = list(pods)
-    claims = dict(_claims(sources, pods)).values()
-    return _total(sources, pods, [(spec, None) for spec, allocation in claims if allocation is None])
+    claims = dict(_claims(state, pods)).values()
+    return _total(state, pods, [(spec, None) for spec, allocation in claims if allocation is None])
 
 
-def pool_nodes(room: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
-    """Cordoned and tainted nodes count, since pods may run there."""
-    return room.as_idle().tally(("allowed", _rules(pool)), _rules(pool), lambda *_: 1)
+def pool_nodes(fit: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
+    """The nodes of a queue's pool. Cordoned and tainted ones count, since pods may run there."""
+    return fit.as_idle().per_node(("allowed", _pool_filters(pool)), _pool_filters(pool), lambda *_: 1)
 
 
-def capacity(room: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
+def capacity(fit: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
     total: Counter[str] = Counter()
-    for allocatable, count in Counter(
-        room.index.nodes[n].allocatable for n in pool_nodes(room, pool)
-    ).items():
+    for allocatable, count in Counter(fit.cache.nodes[n].allocatable for n in pool_nodes(fit, pool)).items():
         total.update({name: amount * count for name, amount in allocatable.items()})
-    devices = {name: _device_count(room.as_idle(), _rules(pool), pick) for name, pick in _classes(room)}
-    return _under_both_names(room.sources, total, Counter(devices))
+    devices = {
+        name: _device_count(fit.as_idle(), _pool_filters(pool), request) for name, request in _classes(fit)
+    }
+    return _under_both_names(fit.state, total, Counter(devices))
 
 
-def free(room: NodeFit, pool: Mapping[str, str], resources: Iterable[str]) -> dict[str, int]:
-    rules = _rules(pool)
+def free(fit: NodeFit, pool: Mapping[str, str], resources: Iterable[str]) -> dict[str, int]:
+    node_filters = _pool_filters(pool)
 
     def unused(name: str) -> int:
-        def measure(spot: NodeInfo, node: Node) -> int:
-            return node.allocatable.get(name, 0) - spot.used.get(name, 0)
+        def measure(info: NodeInfo, node: Node) -> int:
+            return node.allocatable.get(name, 0) - info.used.get(name, 0)
 
-        return sum(room.tally(("unused", rules, name), rules, measure).values())
+        return sum(fit.per_node(("unused", node_filters, name), node_filters, measure).values())
 
     total = Counter({name: unused(name) for name in resources if not name.endswith(DEVICE_CLASS_SUFFIX)})
     devices = {
-        name: UNLIMITED * UNIT if is_divisible(room, pick) else _device_count(room, rules, pick)
-        for name, pick in _classes(room)
+        name: UNLIMITED * UNIT if is_divisible(fit, request) else _device_count(fit, node_filters, request)
+        for name, request in _classes(fit)
     }
-    return _under_both_names(room.sources, total, Counter(devices))
+    return _under_both_names(fit.state, total, Counter(devices))
 
 
-def _rules(pool: Mapping[str, str]) -> NodeFilters:
-    return NodeFilters(LabelSelector.of(pool), tolerations=ANYWHERE.tolerations)
+def _pool_filters(pool: Mapping[str, str]) -> NodeFilters:
+    return NodeFilters((QueuePool(LabelSelector.of(pool)),)) if pool else ANYWHERE
 
 
-def _classes(room: NodeFit) -> Iterator[tuple[str, ResolvedRequest]]:
-    for name in room.sources.catalog.classes:
+def _classes(fit: NodeFit) -> Iterator[tuple[str, ResolvedRequest]]:
+    for name in fit.state.catalog.classes:
         with suppress(Unanswerable):
-            yield name, room.sources.catalog.plain(name).picks[0]
+            yield name, fit.state.catalog.plain(name).picks[0]
 
 
-def _device_count(room: NodeFit, rules: NodeFilters, pick: ResolvedRequest) -> int:
-    def local(spot: NodeInfo, _: Node) -> int:
-        shelf = room.index.shelf(spot)
-        selected = pick.match(shelf, room.budget).selected & ~shelf.layout.wide
-        return selected and (selected & ~room.use(spot).taken).bit_count()
+def _device_count(fit: NodeFit, node_filters: NodeFilters, request: ResolvedRequest) -> int:
+    def local(info: NodeInfo, _: Node) -> int:
+        node_devices = fit.cache.node_devices(info)
+        selected = request.match(node_devices, fit.budget).selected & ~node_devices.layout.wide
+        return selected and (selected & ~fit.device_usage(info).taken).bit_count()
 
-    wide = pick.match(room.index.wide_shelf(), room.budget).selected & ~room.wide_use().taken
-    return UNIT * (wide.bit_count() + sum(room.tally(("devices", rules, pick.key), rules, local).values()))
+    multi_node = (
+        request.match(fit.cache.multi_node_devices(), fit.budget).selected & ~fit.multi_node_usage().taken
+    )
+    return UNIT * (
+        multi_node.bit_count()
+        + sum(fit.per_node(("devices", node_filters, request.key), node_filters, local).values())
+    )
 
 
-def gpus(sources: Sources, pods: Iterable[Pod]) -> float:
-    index, total = sources.holdings.index, 0.0
+def gpus(state: ClusterState, pods: Iterable[Pod]) -> float:
+    cache, total = state.assume_cache.cache, 0.0
     claims: dict[str, Claim] = {}
     for pod in pods:
         by_name = 0.0
         if node := pod.occupies:
             requests = pod.needs.requests.items()
-            by_name = sum(resource_gpus(n, index.nodes.get(node)) * a / UNIT for n, a in requests if "/" in n)
-            claims.update({claim.uid: claim for _, _, claim in sources.claims_of(pod) if claim})
+            by_name = sum(resource_gpus(n, cache.nodes.get(node)) * a / UNIT for n, a in requests if "/" in n)
+            claims.update({claim.uid: claim for _, _, claim in state.claims_of(pod) if claim})
         claims.update(
-            {c.uid: c for c in sources.holdings.reserved_for(pod.uid) if not (c.extended and by_name)}
+            {c.uid: c for c in state.assume_cache.reserved_for(pod.uid) if not (c.extended and by_name)}
         )
         total += by_name
     for claim in claims.values():
         for grant in claim.allocation.grants if claim.allocation else ():
-            total += 0 if grant.admin else _grant_gpus(grant, index.ledger.device(grant.device))
+            total += 0 if grant.admin else _grant_gpus(grant, cache.device_allocations.device(grant.device))
     return total
 
 
@@ -165,24 +170,24 @@ def _grant_gpus(grant: Grant, device: Device | None) -> float:
     return device_gpus(grant.device.driver, device) * min(1.0, max(shares, default=1.0))
 
 
-def _template(sources: Sources, pod: Pod, name: str) -> ClaimSpec:
-    template = sources.templates.get((pod.namespace, name))
+def _template(state: ClusterState, pod: Pod, name: str) -> ClaimSpec:
+    template = state.templates.get((pod.namespace, name))
     return template.spec if template else ClaimSpec()
 
 
 def _claims(
-    sources: Sources, pods: list[Pod]
+    state: ClusterState, pods: list[Pod]
 ) -> Iterator[tuple[object, tuple[ClaimSpec, Allocation | None]]]:
     for number, pod in enumerate(pods):
-        for ref, _, claim in sources.claims_of(pod) if pod.needs.claims else ():
+        for ref, _, claim in state.claims_of(pod) if pod.needs.claims else ():
             if claim is not None:
                 yield claim.uid, (claim.spec, claim.allocation)
             else:
-                yield (number, ref.name), (_template(sources, pod, ref.template_name), None)
+                yield (number, ref.name), (_template(state, pod, ref.template_name), None)
 
 
 def _total(
-    sources: Sources, pods: list[Pod], claims: Iterable[tuple[ClaimSpec, Allocation | None]]
+    state: ClusterState, pods: list[Pod], claims: Iterable[tuple[ClaimSpec, Allocation | None]]
 ) -> dict[str, int]:
     total = Counter(pods=len(pods) * UNIT)
     for needs, count in Counter(pod.needs for pod in pods).items():
@@ -199,16 +204,16 @@ def _total(
         for options in spec.requests:
             if len({option.device_class for option in options}) == 1 and not options[0].admin:
                 devices[options[0].device_class] += UNIT * min(option.count or 1 for option in options)
-    return _under_both_names(sources, total, devices)
+    return _under_both_names(state, total, devices)
 
 
-def _under_both_names(sources: Sources, resources: Counter[str], devices: Counter[str]) -> dict[str, int]:
-    serving = sources.catalog.serving
+def _under_both_names(state: ClusterState, resources: Counter[str], devices: Counter[str]) -> dict[str, int]:
+    serving = state.catalog.serving
     for name in [name for name in resources if name in serving]:
         devices[serving[name].name] += resources.pop(name)
     for name, amount in devices.items():
         resources[name + DEVICE_CLASS_SUFFIX] = amount
-        device_class = sources.catalog.classes.get(name)
+        device_class = state.catalog.classes.get(name)
         if device_class and device_class.extended_resource:
             resources[device_class.extended_resource] += amount
     return dict(+resources)

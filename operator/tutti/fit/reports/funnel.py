@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from tutti.fit.cache.nodes import NodeInfo
 from tutti.fit.devices.claims import Match, ResolvedRequest, quoted
 from tutti.fit.devices.node_devices import bits
-from tutti.fit.filters.inter_pod import ConstraintRef, PodAntiAffinity
+from tutti.fit.filters.base import ConstraintRef
+from tutti.fit.filters.inter_pod import PodAntiAffinity
 from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import PodClass
-from tutti.fit.reports.no_fit import describe_rule
+from tutti.fit.reports.no_fit import describe_filter
 from tutti.fit.search.problem import Problem, Shape
 from tutti.model.claims import DeviceId, Option
-from tutti.model.interning import FrozenMap
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod
-from tutti.model.quantity import format_quantity
 
 _MOST_SHAPES = 16
 
@@ -56,95 +55,96 @@ def funnel(problem: Problem) -> list[RoleFunnel]:
 
 def holders(problem: Problem, idle: NodeFit) -> list[Pod]:
     """The pods on nodes that could take one of the gang, and those whose claims or rules are in its way."""
-    index, holdings, demand = idle.index, idle.sources.holdings, problem.demand
+    cache, assume_cache, demand = idle.cache, idle.state.assume_cache, problem.demand
     found: dict[int, Pod] = {}
-    for form in dict.fromkeys(shape.form for shape in problem.shapes):
-        for name in idle.capacities(form):
+    for pod_class in dict.fromkeys(shape.pod_class for shape in problem.shapes):
+        for name in idle.capacities(pod_class):
             if name in demand.except_nodes or (
                 demand.only_nodes is not None and name not in demand.only_nodes
             ):
                 continue
-            found.update({id(o.pod): o.pod for o in index.spots[name].occupants.values()})
-        shelf = index.wide_shelf()
-        for pick in (pick for want in form.all_wants for pick in want.picks):
-            for position in bits(pick.match(shelf, idle.budget).usable):
-                device = shelf.ids[position]
-                for uid, _ in index.ledger.users(device[:2]).get(device.device, ()):
-                    found.update({id(pod): pod for pod in holdings.users(uid)})
+            found.update({id(o.pod): o.pod for o in cache.node_infos[name].occupants.values()})
+        node_devices = cache.multi_node_devices()
+        for request in (request for device_claim in pod_class.all_claims for request in device_claim.picks):
+            for position in bits(request.match(node_devices, idle.budget).usable):
+                device = node_devices.ids[position]
+                for uid, _ in cache.device_allocations.users(device[:2]).get(device.device, ()):
+                    found.update({id(pod): pod for pod in assume_cache.users(uid)})
     for shape in problem.shapes:
-        for rule, owns, matches in shape.filters:
-            if isinstance(rule, PodAntiAffinity):
-                found.update({id(pod): pod for pod in rule.opponents(owns, matches)})
+        for constraint, owns, matches in shape.fixed_refs:
+            if isinstance(constraint, PodAntiAffinity):
+                found.update({id(pod): pod for pod in constraint.conflicting_pods(owns, matches)})
     return list(found.values())
 
 
 def _node_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
-    form, nodes = shape.form, list(problem.nodes.values())
+    pod_class, nodes = shape.pod_class, list(problem.nodes.values())
     yield Step("all nodes", 0, len(nodes))
-    objections = Counter(map(form.rules.objection, nodes))
-    left = len(nodes)
-    for objection in ("pool", "selector", "affinity", "volume", "claim", "cordon", "taint"):
-        if removed := objections[objection]:
+    failures = [pod_class.node_filters.first_failure(node) for node in nodes]
+    left, counts = len(nodes), Counter(failures)
+    for each in pod_class.node_filters.filters:
+        if removed := counts[each]:
             left -= removed
-            yield Step(describe_rule(form.rules, objection), removed, left)
-    nodes = [node for node in nodes if not form.rules.objection(node)]
+            yield Step(describe_filter(each), removed, left)
+    nodes = [node for node, failure in zip(nodes, failures, strict=True) if failure is None]
     for constraint, passes in _node_tests(problem, shape):
-        kept = [node for node in nodes if passes(problem.room.index.spots[node.name], node)]
+        kept = [node for node in nodes if passes(problem.fit.cache.node_infos[node.name], node)]
         if len(kept) < len(nodes):
             yield Step(constraint, len(nodes) - len(kept), len(kept))
         nodes = kept
 
 
 def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[[NodeInfo, Node], object]]]:
-    form, room, demand = shape.form, problem.room, problem.demand
+    pod_class, fit, demand = shape.pod_class, problem.fit, problem.demand
 
-    def takes(part: PodClass) -> Callable[[NodeInfo, Node], int]:
-        return lambda spot, node: room.more(spot, node, part)
+    def takes(reduced: PodClass) -> Callable[[NodeInfo, Node], int]:
+        return lambda info, node: fit.pods_that_fit(info, node, reduced)
 
-    def allows(bond: ConstraintRef) -> Callable[[NodeInfo, Node], bool]:
-        return lambda _, node: bond.rule.allows(node, bond.owns, bond.matches)
+    def allows(ref: ConstraintRef) -> Callable[[NodeInfo, Node], bool]:
+        return lambda _, node: ref.constraint.allows(node, ref.owns, ref.matches)
 
     only, barred = demand.only_nodes, demand.except_nodes
     yield "kept for other gangs", lambda _, n: n.name not in barred and (only is None or n.name in only)
     if key := demand.required_topology:
         home = problem.home(key)
         yield f"the required topology {key}", lambda _, n: key in n.labels and home in (None, n.labels[key])
-    for bond in shape.filters:
-        yield bond.rule.what, allows(bond)
-    one = FrozenMap({"pods": form.requests["pods"]})
-    for name, amount in form.requests.items():
-        served = FrozenMap({name: form.served[name]} if name in form.served else {})
-        part = PodClass(form.rules, FrozenMap({**one, name: amount}), form.priority, served=served)
-        yield "a free pod slot" if name == "pods" else f"{format_quantity(amount)} free {name}", takes(part)
-    yield "free host ports", takes(PodClass(form.rules, one, form.priority, form.ports))
-    yield "an available volume", takes(PodClass(form.rules, one, form.priority, disks=form.disks))
-    yield "free devices for its claims", takes(form)
+    for ref in shape.fixed_refs:
+        yield ref.constraint.what, allows(ref)
+    for each in pod_class.counting:
+        for label, reduced in each.funnel_steps(pod_class):
+            yield label, takes(reduced)
 
 
 def _all_device_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
-    picks = [pick for want in shape.form.all_wants for pick in want.picks]
-    for pick in picks:
-        yield from _device_steps(problem, shape, pick, named=len(picks) > 1)
+    requests = [request for device_claim in shape.pod_class.all_claims for request in device_claim.picks]
+    for request in requests:
+        yield from _device_steps(problem, shape, request, named=len(requests) > 1)
 
 
-def _device_steps(problem: Problem, shape: Shape, pick: ResolvedRequest, *, named: bool) -> Iterator[Step]:
-    room, option = problem.room, pick.option
-    spots = [room.index.spots[n.name] for n in problem.nodes.values() if not shape.form.rules.objection(n)]
+def _device_steps(problem: Problem, shape: Shape, request: ResolvedRequest, *, named: bool) -> Iterator[Step]:
+    fit, option = problem.fit, request.option
+    node_infos = [
+        fit.cache.node_infos[n.name]
+        for n in problem.nodes.values()
+        if shape.pod_class.node_filters.first_failure(n) is None
+    ]
 
     def count(mask: Callable[[NodeInfo], int]) -> int:
-        total, wide = 0, set[DeviceId]()
-        for spot in spots:
-            shelf, found = room.index.shelf(spot), mask(spot)
-            total += (found & ~shelf.layout.wide).bit_count()
-            wide.update(shelf.ids[position] for position in bits(found & shelf.layout.wide))
-        return total + len(wide)
+        total, multi_node = 0, set[DeviceId]()
+        for info in node_infos:
+            node_devices, found = fit.cache.node_devices(info), mask(info)
+            total += (found & ~node_devices.layout.wide).bit_count()
+            multi_node.update(
+                node_devices.ids[position] for position in bits(found & node_devices.layout.wide)
+            )
+        return total + len(multi_node)
 
-    def match(by: ResolvedRequest, spot: NodeInfo) -> Match:
-        return by.match(room.index.shelf(spot), room.budget)
+    def match(by: ResolvedRequest, info: NodeInfo) -> Match:
+        return by.match(fit.cache.node_devices(info), fit.budget)
 
     def selected(selectors: tuple[str, ...]) -> int:
-        partial = ResolvedRequest(Option(option.name, option.device_class, selectors), pick.device_class)
-        return count(lambda spot: match(partial, spot).selected)
+        partial = ResolvedRequest(Option(option.name, option.device_class, selectors), request.device_class)
+        return count(lambda info: match(partial, info).selected)
 
     left = selected(())
     yield Step(f"class {option.device_class}" + (f", for request {option.name}" if named else ""), 0, left)
@@ -152,10 +152,12 @@ def _device_steps(problem: Problem, shape: Shape, pick: ResolvedRequest, *, name
         (f"the selector {quoted(s)}", selected(option.selectors[: n + 1]))
         for n, s in enumerate(option.selectors)
     ]
-    stages.append(("the capacity that it asks for", count(lambda spot: match(pick, spot).selected)))
-    stages.append(("device taints and missing attributes", count(lambda spot: match(pick, spot).usable)))
+    stages.append(("the capacity that it asks for", count(lambda info: match(request, info).selected)))
+    stages.append(("device taints and missing attributes", count(lambda info: match(request, info).usable)))
     if not option.admin:
-        stages.append(("in use", count(lambda spot: match(pick, spot).usable & room.use(spot).free)))
+        stages.append(
+            ("in use", count(lambda info: match(request, info).usable & fit.device_usage(info).free))
+        )
     for constraint, kept in stages:
         if kept < left:
             yield Step(constraint, left - kept, kept)

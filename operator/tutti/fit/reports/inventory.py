@@ -39,8 +39,10 @@ class Stock:
     used: int
 
 
-def inventory(holdings: AssumeCache) -> list[Stock]:
-    return sorted((*_devices(holdings), *_plugins(holdings)), key=lambda stock: (stock.node, stock.source))
+def inventory(assume_cache: AssumeCache) -> list[Stock]:
+    return sorted(
+        (*_devices(assume_cache), *_plugins(assume_cache)), key=lambda stock: (stock.node, stock.source)
+    )
 
 
 def describe(driver: str, device: Device) -> dict[str, str]:
@@ -53,16 +55,16 @@ def describe(driver: str, device: Device) -> dict[str, str]:
     }
 
 
-def _devices(holdings: AssumeCache) -> Iterator[Stock]:
-    index = holdings.index
-    for key in index.ledger.pool_keys():
-        driver, users = key[0], index.ledger.users(key)
-        for device in index.ledger.pool(key).devices.values():
+def _devices(assume_cache: AssumeCache) -> Iterator[Stock]:
+    cache = assume_cache.cache
+    for key in cache.device_allocations.pool_keys():
+        driver, users = key[0], cache.device_allocations.users(key)
+        for device in cache.device_allocations.pool(key).devices.values():
             if not (gpus := device_gpus(driver, device)):
                 continue
             node, details = device.reach.node if device.reach else "", describe(driver, device)
             uids = dict.fromkeys(uid for uid, _ in users.get(device.name, ()))
-            claims = (holdings.claims_by_uid[uid] for uid in uids if uid in holdings.claims_by_uid)
+            claims = (assume_cache.claims_by_uid[uid] for uid in uids if uid in assume_cache.claims_by_uid)
             model = [details.get("productName") or details.get("model"), details.get("profile")]
             troubles = [f"tainted {taint}" for taint in device.kind.taints]
             yield Stock(
@@ -72,16 +74,16 @@ def _devices(holdings: AssumeCache) -> Iterator[Stock]:
                 model=" ".join(filter(None, model)),
                 count=1,
                 gpus=gpus,
-                health=", ".join(troubles + (_node_troubles(index.nodes.get(node)) if node else [])),
-                holders=tuple(pod for uid in uids for pod in holdings.users(uid)),
+                health=", ".join(troubles + (_node_troubles(cache.nodes.get(node)) if node else [])),
+                holders=tuple(pod for uid in uids for pod in assume_cache.users(uid)),
                 claims=tuple((claim.namespace, claim.name) for claim in claims),
                 used=int(bool(uids)),
             )
 
 
-def _plugins(holdings: AssumeCache) -> Iterator[Stock]:
-    for node in holdings.index.nodes.values():
-        spot = holdings.index.spots[node.name]
+def _plugins(assume_cache: AssumeCache) -> Iterator[Stock]:
+    for node in assume_cache.cache.nodes.values():
+        info = assume_cache.cache.node_infos[node.name]
         for name, amount in node.allocatable.items():
             if amount and (share := resource_gpus(name, node)):
                 yield Stock(
@@ -92,9 +94,9 @@ def _plugins(holdings: AssumeCache) -> Iterator[Stock]:
                     count=amount // UNIT,
                     gpus=share * (amount // UNIT),
                     health=", ".join(_node_troubles(node)),
-                    holders=tuple(o.pod for o in spot.occupants.values() if name in o.pod.needs.requests),
+                    holders=tuple(o.pod for o in info.occupants.values() if name in o.pod.needs.requests),
                     claims=(),
-                    used=spot.used.get(name, 0) // UNIT,
+                    used=info.used.get(name, 0) // UNIT,
                 )
 
 

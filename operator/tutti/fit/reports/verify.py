@@ -1,4 +1,4 @@
-"""Questions about a placement that has been made: does it still stand, and who could upset it?"""
+"""The recheck of a placement before it is committed, and which pending pods could upset it."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -12,110 +12,101 @@ from tutti.fit.cache.assumed import allocations_of
 from tutti.fit.cache.nodes import reaches
 from tutti.fit.demand import Demand
 from tutti.fit.devices.claims import Unanswerable
-from tutti.fit.filters.inter_pod import selects
+from tutti.fit.filters.classify import classify
+from tutti.fit.filters.dra_devices import too_few_devices
+from tutti.fit.filters.inter_pod import InterPodConstraints, selects
 from tutti.fit.filters.node_fit import NodeFit
-from tutti.fit.filters.pod_class import Member, NodeFilters, PodClass, PodsByClass
-from tutti.fit.filters.society import InterPodConstraints
-from tutti.fit.reports.no_fit import describe_rule
+from tutti.fit.filters.pod_class import PodClass, PodsByClass
+from tutti.fit.reports.no_fit import describe_filter
 from tutti.fit.search.problem import Problem
 from tutti.model.claims import MAX_RESERVATIONS, Allocation, ClaimSpec, Grant
-from tutti.model.interning import FrozenMap
 from tutti.model.nodes import Node
 from tutti.model.placement import Assignment, ClaimHold
 from tutti.model.pods import Pod
-from tutti.model.quantity import UNIT
 from tutti.model.selectors import untolerated
 
 
-def verify(room: NodeFit, assignments: dict[str, Assignment]) -> str | None:
-    """The assignments must be lifted from their nodes, with their allocations still in the ledger."""
-    by_node: dict[str, list[Assignment]] = {}
-    for assignment in assignments.values():
-        by_node.setdefault(assignment.node, []).append(assignment)
-    priority = min((assignment.pod.priority for assignment in assignments.values()), default=0)
+def verify(fit: NodeFit, assignments: dict[str, Assignment]) -> str | None:
+    """Why the assignments no longer fit; None if they do.
+
+    The caller takes their pods off their nodes, and leaves their devices allocated.
+    """
+    ordered = list(assignments.values())
+    if not ordered:
+        return None
     try:
-        for name, here in by_node.items():
-            node = room.index.nodes.get(name)
-            if why := f"node {name} is gone" if node is None else _node_trouble(room, node, here, priority):
+        by_class = classify(fit.state, [each.pod for each in ordered], ordered[0].pool, recheck=True)
+        if by_class.absent:
+            return by_class.absent[0][1].message.rstrip(".")
+        loads: dict[str, dict[PodClass, int]] = {each.node: {} for each in ordered}
+        for (pod_class, _), members in by_class.groups.items():
+            for name, count in Counter([ordered[member.order].node for member in members]).items():
+                loads[name][pod_class] = loads[name].get(pod_class, 0) + count
+        with_claims = {each.node for each in ordered if each.claims}
+        for name, load in loads.items():
+            if why := _node_failure(fit, name, load, with_claims=name in with_claims):
                 return why
         checked: set[str] = set()
         for key, assignment in assignments.items():
             for (claim_key, _), hold in zip(allocations_of(key, assignment), assignment.claims, strict=True):
-                if claim_key not in checked and (why := _claim_trouble(room, assignment, claim_key, hold)):
+                if claim_key not in checked and (why := _claim_failure(fit, assignment, claim_key, hold)):
                     return why
                 checked.add(claim_key)
-        return _social_trouble(room, list(assignments.values()), priority)
+        return _constraint_failure(fit, ordered, by_class)
     except Unanswerable as error:
         return error.answer.message.rstrip(".")
     except OutOfBudget:
         return "its devices could not be checked within the budget"
 
 
-def _node_trouble(room: NodeFit, node: Node, assignments: list[Assignment], priority: int) -> str | None:
-    spot, sources = room.index.spots[node.name], room.sources
-    used, ports = dict(room.used(spot, priority)), room.ports(spot, priority)
-    counted = []
-    for assignment in assignments:
-        pod, needs = assignment.pod, assignment.pod.needs
-        anchors = []
-        for volume in needs.volumes:
-            if not (volume.ephemeral and pod.planned):
-                name = f"{pod.name}-{volume.name}" if volume.ephemeral else volume.name
-                mount = sources.storage.mount(pod.namespace, name)
-                if mount.missing:
-                    return mount.missing.rstrip(".")
-                if mount.single_pod and (pod.namespace, name) in room.index.volume_users:
-                    return f"another pod uses PersistentVolumeClaim {name}"
-                anchors += [("volume", where) for where in mount.where]
-        rules = NodeFilters(
-            NodeFilters().pool, needs.node_selector, needs.node_affinity, needs.tolerations, tuple(anchors)
-        )
-        if objection := rules.objection(node):
-            return f"node {node.name} is now ruled out by {describe_rule(rules, objection)}"
-        served = sources.served(needs.requests)
-        for name, amount in (*needs.requests.items(), ("pods", UNIT)):
-            used[name] = used.get(name, 0) + amount
-            if name in served and not node.allocatable.get(name):
-                counted.append(served[name])
-            elif used[name] > node.allocatable.get(name, 0):
-                return f"node {node.name} has too little {name} left"
-        for port in needs.ports:
-            if any(port.clashes(other) for other in ports):
-                return f"host port {port.port} of node {node.name} is taken"
-        ports += needs.ports
-    if counted or any(assignment.claims for assignment in assignments):
-        counted += room.promised(spot, node)
-    if counted and room.allocate(spot, counted) is None:
-        return f"node {node.name} has too few {counted[0].picks[0].device_class.name} devices left"
+def _node_failure(fit: NodeFit, name: str, pods: dict[PodClass, int], *, with_claims: bool) -> str | None:
+    """The message of the first filter that keeps these pods off the node; None if all pass."""
+    node = fit.cache.nodes.get(name)
+    if node is None:
+        return f"node {name} is gone"
+    info = fit.cache.node_infos[name]
+    load: list[tuple[PodClass, int]] = []
+    for pod_class, count in pods.items():
+        if (failed := pod_class.node_filters.first_failure(node)) is not None:
+            return f"node {name} is now ruled out by {describe_filter(failed)}"
+        for each in pod_class.counting:
+            if each.pods_that_fit(fit, info, node, pod_class, load, count) < count:
+                if fit.budget.doubt:
+                    raise OutOfBudget
+                return each.failure(fit, info, node, pod_class, load, count)
+        load.append((pod_class, count))
+    # The placement's devices may be the ones that a pod on its way here was counting on.
+    if with_claims and (pending := fit.pending_claims(info, node)) and fit.allocate(info, pending) is None:
+        return too_few_devices(node, pending[0])
     return None
 
 
-def _claim_trouble(room: NodeFit, assignment: Assignment, claim_key: str, hold: ClaimHold) -> str | None:
-    holdings, node, seen = room.sources.holdings, room.index.nodes[assignment.node], hold.claim
+def _claim_failure(fit: NodeFit, assignment: Assignment, claim_key: str, hold: ClaimHold) -> str | None:
+    assume_cache, node, seen = fit.state.assume_cache, fit.cache.nodes[assignment.node], hold.claim
     if seen is not None:
-        claim, subject = holdings.claims.get((seen.namespace, seen.name)), f"ResourceClaim {seen.name}"
+        claim, subject = assume_cache.claims.get((seen.namespace, seen.name)), f"ResourceClaim {seen.name}"
         if claim is None or claim.deleting or claim.uid != seen.uid:
             return f"{subject} was deleted or replaced"
         if (claim.allocation or seen.allocation) and _devices(claim.allocation) != _devices(hold.allocation):
             return f"the allocation of {subject} changed"
-        if len(holdings.consumers(claim)) > MAX_RESERVATIONS:
+        if len(assume_cache.consumers(claim)) > MAX_RESERVATIONS:
             return f"{subject} is reserved for too many other pods"
     if hold.allocation.node_selector and not hold.allocation.node_selector.matches(node.name, node.labels):
         return f"node {node.name} can no longer reach the devices of pod {assignment.pod.name}"
     if seen is not None and seen.allocation is not None:
-        return None  # It had its devices before the placement, whatever has become of them.
+        return None  # The claim had its devices before the placement, whatever has become of them.
     for grant in hold.allocation.grants:
-        if why := _device_trouble(room, node, grant, seen.spec if seen else None):
+        if why := _device_failure(fit, node, grant, seen.spec if seen else None):
             return f"device {grant.device} {why}"
-    return room.index.ledger.conflict(claim_key, hold.allocation)
+    return fit.cache.device_allocations.conflict(claim_key, hold.allocation)
 
 
 def _devices(allocation: Allocation | None) -> object:
     return allocation and sorted((grant.device, grant.share_id) for grant in allocation.grants)
 
 
-def _device_trouble(room: NodeFit, node: Node, grant: Grant, spec: ClaimSpec | None) -> str | None:
-    pool = room.index.ledger.pool(grant.device[:2])
+def _device_failure(fit: NodeFit, node: Node, grant: Grant, spec: ClaimSpec | None) -> str | None:
+    pool = fit.cache.device_allocations.pool(grant.device[:2])
     device = pool.devices.get(grant.device.device)
     if (
         device is None
@@ -128,111 +119,120 @@ def _device_trouble(room: NodeFit, node: Node, grant: Grant, spec: ClaimSpec | N
         return f"has the taint {taint}"
     if bool(grant.share_id) != device.kind.shareable:
         return "changed how it can be shared"
-    for pick in room.sources.catalog.want(spec, "Its claim").picks if spec else ():
-        if pick.option.name == grant.request and (
-            any(entry.test(device, room.budget) is not True for entry in pick.selectors)
-            or ((pick.option.capacity or grant.share_id) and pick.share(device.kind) is None)
+    for request in fit.state.catalog.want(spec, "Its claim").picks if spec else ():
+        if request.option.name == grant.request and (
+            any(entry.test(device, fit.budget) is not True for entry in request.selectors)
+            or ((request.option.capacity or grant.share_id) and request.share(device.kind) is None)
         ):
             return "no longer matches its request"
     return None
 
 
-def _social_trouble(room: NodeFit, assignments: list[Assignment], priority: int) -> str | None:
-    """Spread is left out: a pinned pod is never refused for it."""
-    form = PodClass(NodeFilters(), FrozenMap(), priority)
-    members = [Member(order, assignment.pod, ()) for order, assignment in enumerate(assignments)]
-    parts = InterPodConstraints(room, PodsByClass({(form, ""): members}), spread=False).parts
-    bonds = {member.order: bonds for _, _, part, bonds in parts if bonds for member in part}
-    waiting = sorted(bonds)
+def _constraint_failure(fit: NodeFit, assignments: list[Assignment], by_class: PodsByClass) -> str | None:
+    """The message of a constraint across nodes that no longer holds; None if all do.
+
+    Spread is left out: a pinned pod is never refused for it.
+    """
+    pod_sets = InterPodConstraints(fit, by_class, spread=False).pod_sets
+    refs = {member.order: refs for _, _, pod_set, refs in pod_sets if refs for member in pod_set}
+    waiting = sorted(refs)
     while waiting:
         refused = {}
         for order in waiting:
-            node = room.index.nodes[assignments[order].node]
-            broken = [rule for rule, owns, matches in bonds[order] if not rule.allows(node, owns, matches)]
+            node = fit.cache.nodes[assignments[order].node]
+            broken = [
+                constraint
+                for constraint, owns, matches in refs[order]
+                if not constraint.allows(node, owns, matches)
+            ]
             if broken:
                 refused[order] = (
                     f"{broken[0].what} now keeps pod {assignments[order].pod.name} off node {node.name}"
                 )
-            for rule, owns, matches in () if broken else bonds[order]:
-                rule.count(node, owns, matches, 1)
+            for constraint, owns, matches in () if broken else refs[order]:
+                constraint.count(node, owns, matches, 1)
         if len(refused) == len(waiting):
             return refused[waiting[0]]
         waiting = list(refused)
     return None
 
 
-def _roster(room: NodeFit, pod: Pod) -> PodsByClass:
+def _classify(fit: NodeFit, pod: Pod) -> PodsByClass:
     try:
-        return room.sources.roster([pod], {})
+        return classify(fit.state, [pod], {})
     except Unanswerable:
         # Its devices cannot be judged here, but the scheduler may know better. Its other needs still count.
         return (
-            _roster(room, replace(pod, needs=structs.replace(pod.needs, claims=())))
+            _classify(fit, replace(pod, needs=structs.replace(pod.needs, claims=())))
             if pod.needs.claims
             else PodsByClass()
         )
 
 
-def _landing(room: NodeFit, pod: Pod, roster: PodsByClass, nodes: frozenset[str]) -> list[str]:
+def _possible_nodes(fit: NodeFit, pod: Pod, by_class: PodsByClass, nodes: frozenset[str]) -> list[str]:
     """Those of the nodes on which the scheduler might put the pod now."""
     with suppress(OutOfBudget):
-        problem = Problem(room, Demand((pod,), 1, only_nodes=nodes), roster)
+        problem = Problem(fit, Demand((pod,), 1, only_nodes=nodes), by_class)
         (fitting,) = problem.capacities()
-        if not room.budget.doubt:
-            return [name for name in fitting if problem.shapes[0].allows(room.index.nodes[name])]
-    return [name for name in nodes if name in room.index.nodes]
+        if not fit.budget.doubt:
+            return [name for name in fitting if problem.shapes[0].allows(fit.cache.nodes[name])]
+    return [name for name in nodes if name in fit.cache.nodes]
 
 
-def crowded(room: NodeFit, name: str, forms: Iterable[PodClass]) -> bool:
+def overfills(fit: NodeFit, name: str, pod_classes: Iterable[PodClass]) -> bool:
     """Whether these pods would not all fit on the node."""
     load: list[tuple[PodClass, int]] = []
-    spot, node = room.index.spots[name], room.index.nodes[name]
-    for form, count in Counter(forms).items():
+    info, node = fit.cache.node_infos[name], fit.cache.nodes[name]
+    for pod_class, count in Counter(pod_classes).items():
         try:
-            if room.more(spot, node, form, load, count) < count:
+            if fit.pods_that_fit(info, node, pod_class, load, count) < count:
                 return True
         except OutOfBudget:
             return True
-        load.append((form, count))
+        load.append((pod_class, count))
     return False
 
 
-def approaches(
-    room: NodeFit, assignments: list[Assignment], pods: list[Pod]
+def possible_arrivals(
+    fit: NodeFit, assignments: list[Assignment], pods: list[Pod]
 ) -> tuple[set[str], dict[str, list[tuple[Pod, PodClass]]]]:
     """Where pending pods could land if the assignments were not there.
 
     Returns the UIDs of those whose anti-affinity could exclude a member, and the arrivals at each node.
     """
     nodes = frozenset(assignment.node for assignment in assignments)
-    wary = [assignment for assignment in assignments if assignment.pod.needs.anti_affinity]
+    with_anti_affinity = [assignment for assignment in assignments if assignment.pod.needs.anti_affinity]
     rivals: set[str] = set()
-    landings: dict[str, list[tuple[Pod, PodClass]]] = {}
+    arrivals_by_node: dict[str, list[tuple[Pod, PodClass]]] = {}
     known: dict[Hashable, tuple[bool, frozenset[str]]] = {}
     for pod in pods:
-        roster = _roster(room, pod)
-        for form, _ in roster.groups:
+        by_class = _classify(fit, pod)
+        for pod_class, _ in by_class.groups:
             labels = (
-                frozenset(pod.labels.items()) if wary or roster.sociable or room.index.repellers else None
+                frozenset(pod.labels.items())
+                if with_anti_affinity or by_class.constrained_pods or fit.cache.anti_affinity_pods
+                else None
             )
-            key = (form, pod.namespace, pod.needs, labels)
+            key = (pod_class, pod.namespace, pod.needs, labels)
             if key not in known:
-                hostile = _hostile_nodes(room, pod, assignments if pod.needs.anti_affinity else wary)
-                names = _landing(room, pod, roster, nodes | hostile)
-                known[key] = not hostile.isdisjoint(names), nodes.intersection(names)
+                conflicting = _conflicting_nodes(
+                    fit, pod, assignments if pod.needs.anti_affinity else with_anti_affinity
+                )
+                names = _possible_nodes(fit, pod, by_class, nodes | conflicting)
+                known[key] = not conflicting.isdisjoint(names), nodes.intersection(names)
             if known[key][0]:
                 rivals.add(pod.uid)
             for name in known[key][1]:
-                landings.setdefault(name, []).append((pod, form))
-    return rivals, landings
+                arrivals_by_node.setdefault(name, []).append((pod, pod_class))
+    return rivals, arrivals_by_node
 
 
-def _hostile_nodes(room: NodeFit, pod: Pod, assignments: list[Assignment]) -> set[str]:
+def _conflicting_nodes(fit: NodeFit, pod: Pod, assignments: list[Assignment]) -> set[str]:
     domains = set()
     for assignment in assignments:
-        labels = room.index.nodes[assignment.node].labels if assignment.node in room.index.nodes else {}
+        labels = fit.cache.nodes[assignment.node].labels if assignment.node in fit.cache.nodes else {}
         for owner, other in ((pod, assignment.pod), (assignment.pod, pod)):
             for term in owner.needs.anti_affinity:
-                if term.topology_key in labels and selects(room.index, owner.namespace, term, other):
+                if term.topology_key in labels and selects(fit.cache, owner.namespace, term, other):
                     domains.add((term.topology_key, labels[term.topology_key]))
-    return {name for key, value in domains for name in room.index.domains(key)[value]}
+    return {name for key, value in domains for name in fit.cache.domains(key)[value]}

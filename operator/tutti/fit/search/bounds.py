@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from tutti.fit.cache.nodes import NodeInfo
 from tutti.fit.devices.claims import ResolvedRequest
-from tutti.fit.filters.inter_pod import PodAffinity, PodAntiAffinity, Rule, TopologySpread, domain
+from tutti.fit.filters.base import Constraint
+from tutti.fit.filters.dra_devices import is_divisible, whole_devices
+from tutti.fit.filters.inter_pod import NODE, PodAffinity, PodAntiAffinity, TopologySpread, domain
 from tutti.fit.filters.node_fit import NodeFit
-from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters, PodClass
+from tutti.fit.filters.pod_class import NodeFilters, PodClass
 from tutti.fit.search.problem import Capacities, Problem
 from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT
@@ -22,47 +24,60 @@ def limits(problem: Problem, capacities: Capacities, counts: Sequence[int]) -> l
     return [min(sizes[n] - counts[n], sum(fitting.values())) for n, fitting in enumerate(capacities)]
 
 
-def hopeless(problem: Problem, capacities: Capacities, counts: Sequence[int] | None = None) -> bool:
-    """Whether the goal is out of reach, given what is seated and the room that is left."""
+def infeasible(problem: Problem, capacities: Capacities, counts: Sequence[int] | None = None) -> bool:
+    """Whether counting proves that the goal cannot be met with what is placed and the capacity left."""
     counts = counts or [0] * len(capacities)
     more, goal = limits(problem, capacities, counts), problem.goal
     if not goal.met([count + extra for count, extra in zip(counts, more, strict=True)]):
         return True
-    for rule, concerned in problem.rules.items():
-        followers = isinstance(rule, PodAffinity)
-        bound = [number for number, bond in concerned if bond.owns and (bond.matches or followers)]
+    for constraint, concerned in problem.constraints.items():
+        followers = isinstance(constraint, PodAffinity)
+        bound = [number for number, ref in concerned if ref.owns and (ref.matches or followers)]
         for group in [bound, *([number] for number in bound if 1 < len(bound) <= _MOST_GROUPS)]:
             needed = goal.cheapest(counts, more, [number in group for number in range(len(more))])
-            if needed is None or (needed and needed > _most(problem, rule, group, capacities, more)):
+            if needed is None or (needed and needed > _most(problem, constraint, group, capacities, more)):
                 return True
     return False
 
 
-def _most(problem: Problem, rule: Rule, group: list[int], room: Capacities, more: list[int]) -> int:
-    """How many more pods, of these shapes that own the rule, it could allow."""
-    concerned = problem.rules[rule]
+def _most(
+    problem: Problem, constraint: Constraint, group: list[int], capacities: Capacities, more: list[int]
+) -> int:
+    """At most how many more pods the constraint allows of these shapes, which own it."""
+    concerned = problem.constraints[constraint]
 
     def by_domain(shapes: list[int], key: str) -> Counter[str | None]:
         total: Counter[str | None] = Counter()
         for number in shapes:
-            for name, count in room[number].items():
+            for name, count in capacities[number].items():
                 total[domain(problem.nodes[name], key)] += count
         return total
 
-    own = by_domain(group, rule.keys[0])
+    if not constraint.keys:
+        by_node = by_domain(group, NODE)
+        return constraint.upper_bound({name: count for name, count in by_node.items() if name})
+    own = by_domain(group, constraint.keys[0])
     unlabelled = own.pop(None, 0)
-    if isinstance(rule, PodAntiAffinity):
+    if isinstance(constraint, PodAntiAffinity):
         return len(own) + unlabelled
-    if isinstance(rule, TopologySpread):
-        helping = by_domain([number for number, bond in concerned if bond.matches], rule.keys[0])
-        lowest = 0 if rule.floored else min(count + helping[value] for value, count in rule.counts.items())
-        top = lowest + rule.spread.max_skew
-        return sum(min(count, max(0, top - rule.counts.get(value or "", 0))) for value, count in own.items())
-    assert isinstance(rule, PodAffinity)
+    if isinstance(constraint, TopologySpread):
+        helping = by_domain([number for number, ref in concerned if ref.matches], constraint.keys[0])
+        lowest = (
+            0
+            if constraint.floored
+            else min(count + helping[value] for value, count in constraint.counts.items())
+        )
+        top = lowest + constraint.spread.max_skew
+        return sum(
+            min(count, max(0, top - constraint.counts.get(value or "", 0))) for value, count in own.items()
+        )
+    assert isinstance(constraint, PodAffinity)
     # A new domain is opened by a pod that is followed and does not follow, or by the first of its kind.
-    openers = sum(more[number] for number, bond in concerned if bond.matches and not bond.owns)
-    openers = max(openers, not rule.total and any(bond.matches and bond.owns for _, bond in concerned))
-    opened = sum(own.pop(value) for value in list(own) if rule.matched.get((rule.keys[0], value or "")))
+    openers = sum(more[number] for number, ref in concerned if ref.matches and not ref.owns)
+    openers = max(openers, not constraint.total and any(ref.matches and ref.owns for _, ref in concerned))
+    opened = sum(
+        own.pop(value) for value in list(own) if constraint.matched.get((constraint.keys[0], value or ""))
+    )
     return opened + sum(count for _, count in own.most_common(openers))
 
 
@@ -76,7 +91,7 @@ class Supply:
     by_node: dict[str, int]
     elsewhere: int = 0
     """Devices that belong to no one node."""
-    pick: ResolvedRequest | None = None
+    request: ResolvedRequest | None = None
 
     @property
     def total(self) -> int:
@@ -84,70 +99,72 @@ class Supply:
 
 
 def supplies(problem: Problem, shapes: Sequence[int] | None = None) -> Iterator[Supply]:
-    """What some shapes, by default all, need, and how much is free on the nodes that their rules allow."""
-    room = problem.room
-    forms = [s.form if shapes is None or n in shapes else None for n, s in enumerate(problem.shapes)]
-    picks = {pick.key: pick for form in forms if form for pick in whole_devices(room, form)}
-    for pick in list(picks.values()):
-        (of_class,) = room.sources.catalog.plain(pick.device_class.name).picks
-        if not pick.option.tolerations:
-            picks.setdefault(of_class.key, of_class)
-    for pick in picks.values():
-        yield _supply(problem, forms, "", pick)
-    served = {name: want.picks[0] for form in forms if form for name, want in form.served.items()}
-    names = {name for form in forms if form for name in form.requests}
+    """What some shapes, by default all, need, and how much is free on the nodes that they may use."""
+    fit = problem.fit
+    pod_classes = [
+        s.pod_class if shapes is None or n in shapes else None for n, s in enumerate(problem.shapes)
+    ]
+    requests = {
+        request.key: request
+        for pod_class in pod_classes
+        if pod_class
+        for request in whole_devices(fit, pod_class)
+    }
+    for request in list(requests.values()):
+        (of_class,) = fit.state.catalog.plain(request.device_class.name).picks
+        if not request.option.tolerations:
+            requests.setdefault(of_class.key, of_class)
+    for request in requests.values():
+        yield _supply(problem, pod_classes, "", request)
+    extended = {
+        name: device_claim.picks[0]
+        for pod_class in pod_classes
+        if pod_class
+        for name, device_claim in pod_class.extended.items()
+    }
+    names = {name for pod_class in pod_classes if pod_class for name in pod_class.requests}
     for name in sorted(names, key=lambda name: ("/" not in name, name == "pods", name)):
-        if name not in served or not is_divisible(room, served[name]):
-            yield _supply(problem, forms, name, served.get(name))
-
-
-def whole_devices(room: NodeFit, form: PodClass) -> list[ResolvedRequest]:
-    """The requests for which each pod surely takes a known number of devices for itself."""
-    picks = [options[0] for want in form.wants for options in want.requests if len(options) == 1]
-    return [p for p in picks if p.option.count and not p.option.admin and not is_divisible(room, p)]
-
-
-def is_divisible(room: NodeFit, pick: ResolvedRequest) -> bool:
-    """Whether some device that it selects can be shared."""
-
-    def shareable(spot: NodeInfo, _: Node) -> int:
-        shelf = room.index.shelf(spot)
-        return bool(
-            shelf.layout.shareable and pick.match(shelf, room.budget).selected & shelf.layout.shareable
-        )
-
-    return bool(room.as_idle().tally(("shareable", pick.key), ANYWHERE, shareable))
+        if name not in extended or not is_divisible(fit, extended[name]):
+            yield _supply(problem, pod_classes, name, extended.get(name))
 
 
 def _supply(
-    problem: Problem, forms: list[PodClass | None], resource: str, pick: ResolvedRequest | None
+    problem: Problem, pod_classes: list[PodClass | None], resource: str, request: ResolvedRequest | None
 ) -> Supply:
-    room = problem.room
+    fit = problem.fit
     prices = [
-        form.requests.get(resource, 0) + (_devices_within(room, form, pick) if pick else 0) if form else 0
-        for form in forms
+        pod_class.requests.get(resource, 0) + (_devices_within(fit, pod_class, request) if request else 0)
+        if pod_class
+        else 0
+        for pod_class in pod_classes
     ]
-    users = [form for form, price in zip(forms, prices, strict=True) if form and price]
+    users = [pod_class for pod_class, price in zip(pod_classes, prices, strict=True) if pod_class and price]
     by_node: dict[str, int] = {}
-    for rules in dict.fromkeys(form.rules for form in users):
-        free = _free(room, rules, users[0].priority, resource, pick)
+    for node_filters in dict.fromkeys(pod_class.node_filters for pod_class in users):
+        free = _free(fit, node_filters, users[0].priority, resource, request)
         by_node = {**by_node, **free} if by_node else free
     only, barred = problem.demand.only_nodes, problem.demand.except_nodes
     if only is not None or barred:
         by_node = {k: n for k, n in by_node.items() if k not in barred and (only is None or k in only)}
     elsewhere = 0
-    if pick is not None and (wide := room.index.wide_shelf()).devices:
-        elsewhere = (pick.match(wide, room.budget).usable & room.wide_use().free).bit_count() * UNIT
-    return Supply(resource or (pick.device_class.name if pick else ""), prices, by_node, elsewhere, pick)
+    if request is not None and (multi_node := fit.cache.multi_node_devices()).devices:
+        elsewhere = (
+            request.match(multi_node, fit.budget).usable & fit.multi_node_usage().free
+        ).bit_count() * UNIT
+    return Supply(
+        resource or (request.device_class.name if request else ""), prices, by_node, elsewhere, request
+    )
 
 
-def _devices_within(room: NodeFit, form: PodClass, outer: ResolvedRequest) -> int:
-    return UNIT * sum(pick.option.count or 0 for pick in whole_devices(room, form) if _within(pick, outer))
+def _devices_within(fit: NodeFit, pod_class: PodClass, outer: ResolvedRequest) -> int:
+    return UNIT * sum(
+        request.option.count or 0 for request in whole_devices(fit, pod_class) if _within(request, outer)
+    )
 
 
-def _within(pick: ResolvedRequest, outer: ResolvedRequest) -> bool:
+def _within(request: ResolvedRequest, outer: ResolvedRequest) -> bool:
     """Whether every device that one request can take is one that the other can."""
-    (selectors, tolerations, capacity, attributes), wider = pick.key, outer.key
+    (selectors, tolerations, capacity, attributes), wider = request.key, outer.key
     return (
         set(wider[0]) <= set(selectors)
         and set(tolerations) <= set(wider[1])
@@ -157,28 +174,38 @@ def _within(pick: ResolvedRequest, outer: ResolvedRequest) -> bool:
 
 
 def _free(
-    room: NodeFit, rules: NodeFilters, priority: int, resource: str, pick: ResolvedRequest | None
+    fit: NodeFit, node_filters: NodeFilters, priority: int, resource: str, request: ResolvedRequest | None
 ) -> dict[str, int]:
-    def measure(spot: NodeInfo, node: Node) -> int:
-        free = max(0, node.allocatable.get(resource, 0) - room.used(spot, priority).get(resource, 0))
-        if pick is not None:
-            shelf = room.index.shelf(spot)
-            devices = pick.match(shelf, room.budget).usable & room.use(spot).free & ~shelf.layout.wide
-            promised = [] if shelf.layout.wide else [want.picks[0] for want in room.promised(spot, node)]
-            owed = sum(other.option.count or 0 for other in promised if _within(other, pick))
+    def measure(info: NodeInfo, node: Node) -> int:
+        free = max(0, node.allocatable.get(resource, 0) - fit.used(info, priority).get(resource, 0))
+        if request is not None:
+            node_devices = fit.cache.node_devices(info)
+            devices = (
+                request.match(node_devices, fit.budget).usable
+                & fit.device_usage(info).free
+                & ~node_devices.layout.wide
+            )
+            pending_claims = (
+                []
+                if node_devices.layout.wide
+                else [device_claim.picks[0] for device_claim in fit.pending_claims(info, node)]
+            )
+            owed = sum(other.option.count or 0 for other in pending_claims if _within(other, request))
             free += max(0, devices.bit_count() - owed) * UNIT
         return free
 
-    return room.tally(("free", rules, priority, resource, pick and pick.key), rules, measure)
+    return fit.per_node(
+        ("free", node_filters, priority, resource, request and request.key), node_filters, measure
+    )
 
 
 def shortage(problem: Problem) -> tuple[Supply, int] | None:
-    """Something of which too little is free in total, and how much of it the minimum needs."""
-    by_rules: dict[NodeFilters, list[int]] = {}
+    """A supply of which too little is free in total, and how much the minimum needs. None if all suffice."""
+    by_filters: dict[NodeFilters, list[int]] = {}
     for number, shape in enumerate(problem.shapes):
-        by_rules.setdefault(shape.form.rules, []).append(number)
+        by_filters.setdefault(shape.pod_class.node_filters, []).append(number)
     nothing, goal = [0] * len(problem.shapes), problem.goal
-    for shapes in (None, *(by_rules.values() if 1 < len(by_rules) <= 16 else ())):
+    for shapes in (None, *(by_filters.values() if 1 < len(by_filters) <= 16 else ())):
         for supply in supplies(problem, shapes):
             needed = goal.cheapest(nothing, goal.sizes, supply.prices) or 0
             if needed > supply.total:

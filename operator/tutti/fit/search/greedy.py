@@ -17,44 +17,47 @@ _FREE_SHAPES = 16
 def greedy(
     problem: Problem, capacities: Capacities, rank: Ranking | None, *, backwards: bool = False
 ) -> PartialPlacement:
-    """The trial may fall short of the goal."""
-    trial, goal = PartialPlacement(problem, capacities), problem.goal
+    """Place pods without ever taking one back. The result may fall short of the goal."""
+    partial, goal = PartialPlacement(problem, capacities), problem.goal
     order = shape_order(problem, capacities, backwards=backwards)
     targets = _first_pods(problem)
     try:
         for shape in order:
-            fill(trial, shape, targets[shape], rank)
-        while not goal.met(trial.counts):
-            before = len(trial.moves)
+            fill(partial, shape, targets[shape], rank)
+        while not goal.met(partial.counts):
+            before = len(partial.moves)
             for shape in order:
-                fill(trial, shape, goal.useful(trial.counts, shape), rank)
-            if len(trial.moves) == before or not problem.rules:
+                fill(partial, shape, goal.useful(partial.counts, shape), rank)
+            if len(partial.moves) == before or not problem.constraints:
                 break
     except BaseException:
-        trial.clear()
+        partial.clear()
         raise
-    return trial
+    return partial
 
 
-def extend(trial: PartialPlacement, rank: Ranking | None) -> None:
-    """Seat as many more as readily fit."""
-    goal = trial.problem.goal
-    for shape in shape_order(trial.problem, trial.capacities) if len(trial.moves) < goal.maximum else ():
+def extend(partial: PartialPlacement, rank: Ranking | None) -> None:
+    """Place as many pods beyond the minimum as readily fit."""
+    goal = partial.problem.goal
+    for shape in (
+        shape_order(partial.problem, partial.capacities) if len(partial.moves) < goal.maximum else ()
+    ):
         fill(
-            trial, shape, min(goal.sizes[shape] - trial.counts[shape], goal.maximum - len(trial.moves)), rank
+            partial,
+            shape,
+            min(goal.sizes[shape] - partial.counts[shape], goal.maximum - len(partial.moves)),
+            rank,
         )
 
 
 def shape_order(problem: Problem, capacities: Capacities, *, backwards: bool = False) -> list[int]:
-    """Those with the least room first, but followers after those they follow."""
+    """The shapes with the least capacity first, but each after those that it has an affinity to."""
     order = sorted(range(len(capacities)), key=lambda n: sum(capacities[n].values()), reverse=backwards)
     leaders: dict[int, set[int]] = {}
-    for rule, concerned in problem.rules.items():
-        for number, bond in concerned if isinstance(rule, PodAffinity) else ():
-            if bond.owns:
-                followed = {
-                    n for n, other in concerned if other.matches and not (other.owns and bond.matches)
-                }
+    for constraint, concerned in problem.constraints.items():
+        for number, ref in concerned if isinstance(constraint, PodAffinity) else ():
+            if ref.owns:
+                followed = {n for n, other in concerned if other.matches and not (other.owns and ref.matches)}
                 leaders.setdefault(number, set()).update(followed)
     done: dict[int, None] = {}
     while leaders and len(done) < len(order):
@@ -63,20 +66,24 @@ def shape_order(problem: Problem, capacities: Capacities, *, backwards: bool = F
     return list(done) or order
 
 
-def fill(trial: PartialPlacement, shape: int, count: int, rank: Ranking | None) -> None:
-    problem = trial.problem
+def fill(partial: PartialPlacement, shape: int, count: int, rank: Ranking | None) -> None:
+    problem = partial.problem
     spreads = [
-        rule for rule, owns, _ in problem.shapes[shape].bonds if owns and isinstance(rule, TopologySpread)
+        constraint
+        for constraint, owns, _ in problem.shapes[shape].mutual_refs
+        if owns and isinstance(constraint, TopologySpread)
     ]
     if count <= 0:
         return
-    names: Iterable[str] = _tightest_first(trial, shape, count, rank)
+    names: Iterable[str] = _tightest_first(partial, shape, count, rank)
     if spreads:
-        names = _interleaved(problem, names, min(spreads, key=lambda rule: len(rule.counts)).keys[0])
+        names = _interleaved(
+            problem, names, min(spreads, key=lambda constraint: len(constraint.counts)).keys[0]
+        )
     while True:
         before = count
         for name in names:
-            count -= trial.add(shape, name, min(count, trial.room(shape, name)))
+            count -= partial.add(shape, name, min(count, partial.pods_that_fit(shape, name)))
             if not count:
                 return
         # A pod in one domain may have made room, under the skew, in another.
@@ -102,19 +109,26 @@ def _first_pods(problem: Problem) -> list[int]:
     return counts
 
 
-def _tightest_first(trial: PartialPlacement, shape: int, count: int, rank: Ranking | None) -> Iterator[str]:
-    fitting: Mapping[str, int] = trial.capacities[shape]
-    if trial.loads:
-        fitting = {**fitting, **{name: trial.room(shape, name) for name in trial.loads if name in fitting}}
-    problem, demand, form = trial.problem, trial.problem.demand, trial.problem.shapes[shape].form
+def _tightest_first(partial: PartialPlacement, shape: int, count: int, rank: Ranking | None) -> Iterator[str]:
+    fitting: Mapping[str, int] = partial.capacities[shape]
+    if partial.loads:
+        fitting = {
+            **fitting,
+            **{name: partial.pods_that_fit(shape, name) for name in partial.loads if name in fitting},
+        }
+    problem, demand, pod_class = (
+        partial.problem,
+        partial.problem.demand,
+        partial.problem.shapes[shape].pod_class,
+    )
     if len(problem.shapes) > _FREE_SHAPES:
-        problem.budget.prepare(len(trial.loads) + len(fitting) // 8)
+        problem.budget.prepare(len(partial.loads) + len(fitting) // 8)
     sizes: Iterable[object] = fitting.values()
     if demand.required_topology or demand.preferred_topology:
-        # It cares about distance, so it gets few nodes: the smallest that holds all, or else the largest.
-        sizes = [(room < count, abs(room - count)) for room in fitting.values()]
-    if form.preferred or problem.room.index.softly_tainted:
-        sizes = zip([form.reluctance(problem.nodes[name]) for name in fitting], sizes, strict=True)
+        # A gang with a topology gets few nodes: the smallest that holds all, or else the largest.
+        sizes = [(free < count, abs(free - count)) for free in fitting.values()]
+    if pod_class.preferred or problem.fit.cache.softly_tainted:
+        sizes = zip([pod_class.preference_rank(problem.nodes[name]) for name in fitting], sizes, strict=True)
     if rank:
         sizes = zip(map(rank, fitting), sizes, strict=True)
     heap = list(zip(sizes, fitting, strict=True))

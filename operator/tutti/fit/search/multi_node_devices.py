@@ -8,7 +8,7 @@ from tutti.fit.devices.allocations import DeviceAllocations
 from tutti.fit.devices.allocator import allocate
 from tutti.fit.devices.claims import Choice, ResolvedClaim
 from tutti.fit.devices.node_devices import NodeDevices, mask_of
-from tutti.fit.filters.node_fit import NodeFit, own_wants
+from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import PodClass
 from tutti.model.devices import Device
 from tutti.model.nodes import Node
@@ -16,7 +16,7 @@ from tutti.model.nodes import Node
 
 @dataclass(slots=True)
 class _Entry:
-    want: ResolvedClaim
+    device_claim: ResolvedClaim
     nodes: list[Node]
     choices: list[Choice]
 
@@ -29,23 +29,27 @@ class _Entry:
 class MultiNodeAllocator:
     """The devices of the pods placed so far, keyed by a shared claim's UID or by pod and claim number."""
 
-    def __init__(self, room: NodeFit) -> None:
-        self._room = room
+    def __init__(self, fit: NodeFit) -> None:
+        self._fit = fit
         self._entries: dict[Hashable, _Entry] = {}
-        self._ledger = DeviceAllocations()
+        self._allocations = DeviceAllocations()
         self._added: list[list[Hashable]] = []
 
     def choices(self, key: Hashable) -> list[Choice]:
         return self._entries[key].choices
 
-    def add(self, form: PodClass, node: Node, *, rearrange: bool) -> bool:
-        """Seat one more pod. With `rearrange`, earlier pods may be given other devices for its sake."""
+    def add(self, pod_class: PodClass, node: Node, *, rearrange: bool) -> bool:
+        """Allocate for one more pod; False if that fails. With `rearrange`, earlier pods may be given other
+        devices for its sake."""
         assignment = len(self._added)
-        claims: list[tuple[Hashable, ResolvedClaim]] = [*form.shared]
-        claims += [((assignment, number), want) for number, want in enumerate(own_wants(node, form))]
+        claims: list[tuple[Hashable, ResolvedClaim]] = [*pod_class.shared]
+        claims += [
+            ((assignment, number), device_claim)
+            for number, device_claim in enumerate(pod_class.own_claims(node))
+        ]
         new = [key for key, _ in claims if key not in self._entries]
-        for key, want in claims:
-            self._entries.setdefault(key, _Entry(want, [], [])).nodes.append(node)
+        for key, device_claim in claims:
+            self._entries.setdefault(key, _Entry(device_claim, [], [])).nodes.append(node)
         self._added.append([key for key, _ in claims])
         entries = [self._entries[key] for key, _ in claims]
         done = False
@@ -64,32 +68,39 @@ class MultiNodeAllocator:
             self._entries[key].nodes.pop()
             if not self._entries[key].nodes:
                 del self._entries[key]
-                self._ledger.drop(str(key))
+                self._allocations.drop(str(key))
 
     def _rearrange(self) -> bool:
-        self._room.budget.spend(10 * len(self._entries))
+        self._fit.budget.spend(10 * len(self._entries))
         nodes = {node.name: node for entry in self._entries.values() for node in entry.nodes}
         return self._solve(list(self._entries), list(nodes.values()), afresh=True)
 
     def _solve(self, keys: list[Hashable], nodes: list[Node], *, afresh: bool = False) -> bool:
-        room, index = self._room, self._room.index
-        spots = [index.spots[node.name] for node in nodes]
-        shelf = index.shelf(spots[0]) if len(spots) == 1 else index.joint_shelf(spots)
+        fit, cache = self._fit, self._fit.cache
+        node_infos = [cache.node_infos[node.name] for node in nodes]
+        node_devices = (
+            cache.node_devices(node_infos[0]) if len(node_infos) == 1 else cache.devices_of_nodes(node_infos)
+        )
         entries = [self._entries[key] for key in keys]
-        for spot, node in zip(spots, nodes, strict=True):
-            entries += [_Entry(want, [node], []) for want in room.promised(spot, node)]
+        for info, node in zip(node_infos, nodes, strict=True):
+            entries += [_Entry(device_claim, [node], []) for device_claim in fit.pending_claims(info, node)]
         if not entries:
             return True
-        ledgers = [*([] if room.idle else [index.ledger]), *([] if afresh else [self._ledger])]
-        claims = [(entry.want, _reach(shelf, entry, everything=not afresh)) for entry in entries]
-        found = allocate(shelf, shelf.use(*ledgers), claims, room.budget)
-        for key, entry, picked in zip(keys, entries, found or (), strict=False):
+        taken = [*([] if fit.idle else [cache.device_allocations]), *([] if afresh else [self._allocations])]
+        claims = [
+            (entry.device_claim, _reach(node_devices, entry, everything=not afresh)) for entry in entries
+        ]
+        found = allocate(node_devices, node_devices.use(*taken), claims, fit.budget)
+        for key, entry, chosen in zip(keys, entries, found or (), strict=False):
             entry.choices = [
-                (pick, shelf.ids[position], shelf.devices[position]) for pick, position in picked
+                (request, node_devices.ids[position], node_devices.devices[position])
+                for request, position in chosen
             ]
-            self._ledger.set(str(key), entry.want.allocation(entry.choices, entry.nodes[0].name, str(key)))
+            self._allocations.set(
+                str(key), entry.device_claim.allocation(entry.choices, entry.nodes[0].name, str(key))
+            )
         return found is not None
 
 
-def _reach(shelf: NodeDevices, entry: _Entry, *, everything: bool) -> int:
-    return shelf.layout.everything if everything else mask_of(map(entry.reaches, shelf.devices))
+def _reach(node_devices: NodeDevices, entry: _Entry, *, everything: bool) -> int:
+    return node_devices.layout.everything if everything else mask_of(map(entry.reaches, node_devices.devices))

@@ -1,7 +1,7 @@
-"""Exact packing, node by node. It ignores what ties nodes together, so only its "no" holds for every gang.
+"""Exact packing, node by node. Constraints across nodes are ignored, so only a "no" holds for every gang.
 
-It chooses for each node a load to which no pod could be added. All that the later nodes need to know is how
-many pods of each shape are seated, so a count that failed once is never tried again.
+Each node gets a load to which no pod could be added. All that the later nodes need to know is how many pods
+of each shape are placed, so a count that failed once is never tried again.
 """
 
 from collections.abc import Hashable, Iterator
@@ -10,6 +10,8 @@ from math import gcd
 from operator import mul
 
 from tutti.fit.budget import OutOfBudget
+from tutti.fit.filters.base import CountingFilter
+from tutti.fit.filters.pod_class import PodClass
 from tutti.fit.search.bounds import supplies
 from tutti.fit.search.greedy import Ranking, shape_order
 from tutti.fit.search.problem import Capacities, Problem
@@ -22,15 +24,20 @@ _MOST_WEIGHED_CLASSES = 64
 
 
 def node_classes(problem: Problem, capacities: Capacities, rank: Ranking | None) -> list[list[str]]:
-    """The usable nodes, grouped where they take the same loads. The roomiest come first."""
-    room, forms = problem.room, list(dict.fromkeys(shape.form for shape in problem.shapes))
-    resources = sorted({name for form in forms for name in form.requests})
+    """The usable nodes, grouped where they take the same loads. The largest come first."""
+    fit, pod_classes = problem.fit, list(dict.fromkeys(shape.pod_class for shape in problem.shapes))
+    users: dict[CountingFilter, list[PodClass]] = {}
+    for pod_class in pod_classes:
+        for each in pod_class.counting:
+            users.setdefault(each, []).append(pod_class)
+    signatures = [each.signature(fit, its_users) for each, its_users in users.items()]
     names = sorted({name for fitting in capacities for name in fitting})
-    problem.budget.prepare(len(names) * len(forms) // 2)
+    problem.budget.prepare(len(names) * len(pod_classes) // 2)
     classes: dict[tuple[tuple[int, ...], Counts, Hashable], list[str]] = {}
     for name in names:
         alone = tuple([fitting.get(name, 0) for fitting in capacities])
-        signature = room.signature(room.index.spots[name], problem.nodes[name], forms, resources)
+        info, node = fit.cache.node_infos[name], problem.nodes[name]
+        signature = tuple([of(info, node) for of in signatures])
         classes.setdefault((rank(name) if rank else (), alone, signature), []).append(name)
     return [classes[key] for key in sorted(classes, key=lambda key: (key[0], -sum(key[1])))]
 
@@ -47,7 +54,7 @@ class _Packing:
         classes = node_classes(problem, capacities, rank)
         self.nodes = [(name, names[0]) for names in classes for name in names[: self.goal.minimum]]
         """Each with the node that stands for its class."""
-        self.room_from = [
+        self.capacity_from = [
             self._from_each([fitting.get(n, 0) for n, _ in self.nodes]) for fitting in capacities
         ]
         self.supplies = []
@@ -61,33 +68,33 @@ class _Packing:
                 }
                 free = [min(supply.by_node.get(name, 0), usable[like]) for name, like in self.nodes]
                 self.supplies.append((supply.prices, self._from_each(free)))
-        self._more: dict[tuple[str, int, Counts], int] = {}
+        self._counts: dict[tuple[str, int, Counts], int] = {}
         if len(capacities) in _WEIGHTS and len(classes) <= _MOST_WEIGHED_CLASSES:
-            self.supplies += self._weighings(classes)
+            self.supplies += self._weighted_bounds(classes)
 
     def run(self) -> dict[str, Counts] | None:
         failed_at: dict[Counts, int] = {}
         stack: list[tuple[Counts, Iterator[Counts]]] = []
         loads: list[Counts] = []
-        seated: Counts = (0,) * len(self.order)
-        while not self.goal.met(seated):
+        placed: Counts = (0,) * len(self.order)
+        while not self.goal.met(placed):
             depth = len(stack)
-            if depth < failed_at.get(seated, len(self.nodes)) and self._promising(depth, seated):
-                stack.append((seated, self._loads(self.nodes[depth][1], seated)))
+            if depth < failed_at.get(placed, len(self.nodes)) and self._promising(depth, placed):
+                stack.append((placed, self._loads(self.nodes[depth][1], placed)))
             while stack and (load := next(stack[-1][1], None)) is None:
                 failed_at[stack[-1][0]] = len(stack) - 1
                 stack.pop()
             if not stack or load is None:
                 return None
             loads[len(stack) - 1 :] = [load]
-            seated = tuple([before + added for before, added in zip(stack[-1][0], load, strict=True)])
+            placed = tuple([before + added for before, added in zip(stack[-1][0], load, strict=True)])
         return {name: load for (name, _), load in zip(self.nodes, loads, strict=False)}
 
     @staticmethod
     def _from_each(amounts: list[int]) -> list[int]:
         return list(accumulate(reversed(amounts)))[::-1]
 
-    def _weighings(self, classes: list[list[str]]) -> list[tuple[list[int], list[int]]]:
+    def _weighted_bounds(self, classes: list[list[str]]) -> list[tuple[list[int], list[int]]]:
         """Made-up resources that also count waste: give each shape a weight, and each node its heaviest load.
 
         The scarcest few are kept. They show, say, that no node holds both a pod of four GPUs and one of five.
@@ -107,17 +114,17 @@ class _Packing:
             for _, weights, heaviest in found[:3]
         ]
 
-    def _promising(self, depth: int, seated: Counts) -> bool:
-        self.problem.budget.spend(1 + len(seated) * len(self.supplies) // 6)
-        more = [room[depth] for room in self.room_from]
+    def _promising(self, depth: int, placed: Counts) -> bool:
+        self.problem.budget.spend(1 + len(placed) * len(self.supplies) // 6)
+        more = [totals[depth] for totals in self.capacity_from]
         for prices, free in self.supplies:
-            cost = self.goal.cheapest(seated, more, prices)
+            cost = self.goal.cheapest(placed, more, prices)
             if cost is None or cost > free[depth]:
                 return False
         return True
 
-    def _loads(self, name: str, seated: Counts) -> Iterator[Counts]:
-        left = [size - count for size, count in zip(self.goal.sizes, seated, strict=True)]
+    def _loads(self, name: str, placed: Counts) -> Iterator[Counts]:
+        left = [size - count for size, count in zip(self.goal.sizes, placed, strict=True)]
         shapes = [shape for shape in self.order if left[shape] and name in self.capacities[shape]]
         if len(shapes) > _MOST_SHAPES_ON_A_NODE:
             raise OutOfBudget
@@ -127,12 +134,13 @@ class _Packing:
             self.problem.budget.spend()
             if position == len(shapes):
                 if not any(
-                    load[shape] < left[shape] and self._room(name, shape, load) for shape in shapes[:-1]
+                    load[shape] < left[shape] and self._pods_that_fit(name, shape, load)
+                    for shape in shapes[:-1]
                 ):
                     yield tuple(load)
                 return
             shape = shapes[position]
-            most = min(left[shape], self._room(name, shape, load))
+            most = min(left[shape], self._pods_that_fit(name, shape, load))
             for count in range(most, -1, -1) if position + 1 < len(shapes) else (most,):
                 load[shape] = count
                 yield from from_shape(position + 1)
@@ -140,13 +148,13 @@ class _Packing:
 
         return from_shape(0)
 
-    def _room(self, name: str, shape: int, load: list[int]) -> int:
+    def _pods_that_fit(self, name: str, shape: int, load: list[int]) -> int:
         key = (name, shape, tuple(load))
-        if key not in self._more:
+        if key not in self._counts:
             problem = self.problem
             problem.budget.spend()
-            there = [(problem.shapes[number].form, count) for number, count in enumerate(load) if count]
-            spot, form = problem.room.index.spots[name], problem.shapes[shape].form
+            there = [(problem.shapes[number].pod_class, count) for number, count in enumerate(load) if count]
+            info, pod_class = problem.fit.cache.node_infos[name], problem.shapes[shape].pod_class
             most = min(self.capacities[shape][name], self.goal.sizes[shape]) - load[shape]
-            self._more[key] = problem.room.more(spot, problem.nodes[name], form, there, most)
-        return self._more[key]
+            self._counts[key] = problem.fit.pods_that_fit(info, problem.nodes[name], pod_class, there, most)
+        return self._counts[key]

@@ -6,7 +6,8 @@ from tutti.fit.budget import OutOfBudget
 from tutti.fit.cache.nodes import NodeInfo
 from tutti.fit.devices.claims import Choice, ResolvedClaim
 from tutti.fit.devices.node_devices import bits
-from tutti.fit.filters.node_fit import Load, NodeFit, own_wants
+from tutti.fit.filters.base import Load
+from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import PodClass
 from tutti.fit.search.multi_node_devices import MultiNodeAllocator
 from tutti.fit.search.problem import Capacities, Problem
@@ -16,39 +17,40 @@ from tutti.model.placement import Assignment, ClaimHold, DeviceCount
 
 
 class PartialPlacement:
-    """The rules of a problem count what is seated, so `clear` one trial before starting the next."""
+    """The pods placed so far. The problem's constraints count them, so `clear` one before the next."""
 
     def __init__(self, problem: Problem, capacities: Capacities) -> None:
         self.problem, self.capacities = problem, capacities
         self.counts = [0] * len(problem.shapes)
         self.loads: dict[str, dict[int, int]] = {}
         self.moves: list[tuple[int, str]] = []
-        self._roaming = MultiNodeAllocator(problem.room) if problem.wide else None
+        self._multi_node = MultiNodeAllocator(problem.fit) if problem.multi_node else None
 
-    def room(self, shape: int, name: str) -> int:
-        """How many more the node could take, leaving aside rules between pods and devices of other nodes."""
+    def pods_that_fit(self, shape: int, name: str) -> int:
+        """How many more the node could take, leaving aside constraints and devices that span nodes."""
         alone, load = self.capacities[shape].get(name, 0), self.loads.get(name)
         if not load or not alone:
             return alone
         if len(load) == 1 and shape in load:
             return alone - load[shape]
         problem = self.problem
-        spot, form = problem.room.index.spots[name], problem.shapes[shape].form
+        info, pod_class = problem.fit.cache.node_infos[name], problem.shapes[shape].pod_class
         most = min(alone, problem.goal.sizes[shape] - self.counts[shape])
-        return problem.room.more(spot, problem.nodes[name], form, self._load(name), most)
+        return problem.fit.pods_that_fit(info, problem.nodes[name], pod_class, self._load(name), most)
 
     def add(self, shape: int, name: str, count: int = 1, *, rearrange: bool = False) -> int:
-        """Seat up to `count` pods where `room` says that there is some. Returns how many."""
+        """Place up to `count` pods, for which `pods_that_fit` has found room. Returns how many were
+        placed."""
         problem = self.problem
         if problem.coupled:
             node, of = problem.nodes[name], problem.shapes[shape]
             for added in range(count):
                 if not of.allows(node) or (
-                    self._roaming and not self._roaming.add(of.form, node, rearrange=rearrange)
+                    self._multi_node and not self._multi_node.add(of.pod_class, node, rearrange=rearrange)
                 ):
                     return added
-                for rule, owns, matches in of.bonds:
-                    rule.count(node, owns, matches, 1)
+                for constraint, owns, matches in of.mutual_refs:
+                    constraint.count(node, owns, matches, 1)
                 self._record(shape, name, 1)
         elif count:
             self._record(shape, name, count)
@@ -63,38 +65,44 @@ class PartialPlacement:
             del load[shape]
             if not load:
                 del self.loads[name]
-        for rule, owns, matches in self.problem.shapes[shape].bonds:
-            rule.count(self.problem.nodes[name], owns, matches, -1)
-        if self._roaming:
-            self._roaming.pop()
+        for constraint, owns, matches in self.problem.shapes[shape].mutual_refs:
+            constraint.count(self.problem.nodes[name], owns, matches, -1)
+        if self._multi_node:
+            self._multi_node.pop()
 
     def clear(self) -> None:
-        while self.problem.rules and self.moves:
+        while self.problem.constraints and self.moves:
             self.pop()
 
     def assignments(self) -> tuple[Assignment, ...]:
         problem = self.problem
         waiting = [iter(shape.members) for shape in problem.shapes]
-        choices = self._roaming.choices if self._roaming else dict(self._local_choices()).__getitem__
+        choices = self._multi_node.choices if self._multi_node else dict(self._local_choices()).__getitem__
         shared: dict[str, Allocation] = {}
         assignments = []
         for number, (shape, name) in enumerate(self.moves):
-            member, form = next(waiting[shape]), problem.shapes[shape].form
+            member, pod_class = next(waiting[shape]), problem.shapes[shape].pod_class
             holds, own = [], 0
-            for claim, allocation, want, is_shared in member.links:
-                if want is not None and is_shared and claim is not None:
+            for claim, allocation, device_claim, is_shared in member.pod_claims:
+                if device_claim is not None and is_shared and claim is not None:
                     if claim.uid not in shared:
-                        shared[claim.uid] = want.allocation(choices(claim.uid), name, claim.uid)
+                        shared[claim.uid] = device_claim.allocation(choices(claim.uid), name, claim.uid)
                     allocation = shared[claim.uid]
-                elif want is not None:
+                elif device_claim is not None:
                     owner = claim.uid if claim else f"{member.pod.uid}/{own}"
-                    allocation = want.allocation(choices((number, own)), name, owner)
+                    allocation = device_claim.allocation(choices((number, own)), name, owner)
                     own += 1
                 holds.append(ClaimHold(claim, allocation or Allocation()))
-            spot = problem.room.index.spots[name]
-            counts = counted(problem.room, spot, problem.nodes[name], form.served) if form.served else ()
-            assignments.append((member.order, Assignment(member.pod, name, tuple(holds), counts)))
-        if not problem.rules:
+            info = problem.fit.cache.node_infos[name]
+            counts = (
+                counted(problem.fit, info, problem.nodes[name], pod_class.extended)
+                if pod_class.extended
+                else ()
+            )
+            assignments.append(
+                (member.order, Assignment(member.pod, name, tuple(holds), counts, problem.demand.pool))
+            )
+        if not problem.constraints:
             assignments.sort(key=lambda entry: entry[0])
         return tuple(assignment for _, assignment in assignments)
 
@@ -105,38 +113,52 @@ class PartialPlacement:
         self.moves += [(shape, name)] * count
 
     def _load(self, name: str) -> Load:
-        return [(self.problem.shapes[shape].form, count) for shape, count in sorted(self.loads[name].items())]
+        return [
+            (self.problem.shapes[shape].pod_class, count) for shape, count in sorted(self.loads[name].items())
+        ]
 
     def _local_choices(self) -> Iterator[tuple[Hashable, list[Choice]]]:
-        room, nodes = self.problem.room, self.problem.nodes
+        fit, nodes = self.problem.fit, self.problem.nodes
         claims: dict[str, dict[Hashable, ResolvedClaim]] = {}
         for number, (shape, name) in enumerate(self.moves):
-            form: PodClass = self.problem.shapes[shape].form
-            if form.wants or form.shared or form.served:
+            pod_class: PodClass = self.problem.shapes[shape].pod_class
+            if pod_class.device_claims or pod_class.shared or pod_class.extended:
                 here = claims.setdefault(name, {})
-                here.update(form.shared)
-                for own, want in enumerate(own_wants(nodes[name], form)):
-                    here[number, own] = want
+                here.update(pod_class.shared)
+                for own, device_claim in enumerate(pod_class.own_claims(nodes[name])):
+                    here[number, own] = device_claim
         for name, here in claims.items():
-            spot = room.index.spots[name]
-            found = room.allocate(spot, [*here.values(), *room.promised(spot, nodes[name])]) if here else []
+            info = fit.cache.node_infos[name]
+            found = (
+                fit.allocate(info, [*here.values(), *fit.pending_claims(info, nodes[name])]) if here else []
+            )
             if found is None:
                 raise OutOfBudget
-            shelf = room.index.shelf(spot)
-            for key, picked in zip(here, found, strict=False):
-                yield key, [(pick, shelf.ids[position], shelf.devices[position]) for pick, position in picked]
+            node_devices = fit.cache.node_devices(info)
+            for key, chosen in zip(here, found, strict=False):
+                yield (
+                    key,
+                    [
+                        (request, node_devices.ids[position], node_devices.devices[position])
+                        for request, position in chosen
+                    ],
+                )
 
 
 def counted(
-    room: NodeFit, spot: NodeInfo, node: Node, served: dict[str, ResolvedClaim]
+    fit: NodeFit, info: NodeInfo, node: Node, extended: dict[str, ResolvedClaim]
 ) -> tuple[DeviceCount, ...]:
-    shelf = room.index.shelf(spot)
+    """How many devices each DRA-backed extended resource takes on this node, and out of which."""
+    node_devices = fit.cache.node_devices(info)
     return tuple(
         DeviceCount(
-            pick.option.count or 0,
-            frozenset(shelf.ids[position] for position in bits(pick.match(shelf, room.budget).usable)),
+            request.option.count or 0,
+            frozenset(
+                node_devices.ids[position]
+                for position in bits(request.match(node_devices, fit.budget).usable)
+            ),
         )
-        for name, want in served.items()
+        for name, device_claim in extended.items()
         if not node.allocatable.get(name)
-        for pick in want.picks
+        for request in device_claim.picks
     )

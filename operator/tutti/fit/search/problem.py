@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tutti.fit.demand import Demand
-from tutti.fit.filters.inter_pod import ConstraintRef, PodAffinity, PodAntiAffinity, Rule
+from tutti.fit.filters.base import Constraint, ConstraintRef
+from tutti.fit.filters.inter_pod import InterPodConstraints, PodAffinity, PodAntiAffinity
 from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import Member, PodClass, PodsByClass
-from tutti.fit.filters.society import InterPodConstraints
 from tutti.model.nodes import Node
 
 Capacities = list[dict[str, int]]
@@ -19,16 +19,16 @@ Capacities = list[dict[str, int]]
 class Shape:
     """Pods that are interchangeable."""
 
-    form: PodClass
+    pod_class: PodClass
     role: str
     members: list[Member]
-    bonds: list[ConstraintRef]
-    """Rules whose verdict depends on where the rest of the gang goes."""
-    filters: list[ConstraintRef]
-    """Rules that forbid some nodes from the start."""
+    mutual_refs: list[ConstraintRef]
+    """Constraints whose verdict depends on where the rest of the gang goes."""
+    fixed_refs: list[ConstraintRef]
+    """Constraints that forbid some nodes from the start."""
 
     def allows(self, node: Node) -> bool:
-        return all(rule.allows(node, owns, matches) for rule, owns, matches in self.bonds)
+        return all(constraint.allows(node, owns, matches) for constraint, owns, matches in self.mutual_refs)
 
 
 class Goal:
@@ -77,29 +77,39 @@ class Goal:
 
 
 class Problem:
-    def __init__(self, room: NodeFit, demand: Demand, roster: PodsByClass) -> None:
-        self.room, self.demand, self.budget = room, demand, room.budget
-        self.nodes = room.index.nodes
-        parts = InterPodConstraints(room, roster).parts
-        mutual = _mutual([bond for *_, bonds in parts for bond in bonds])
+    """One demand, prepared for the search: its shapes, its goal and its constraints."""
+
+    def __init__(self, fit: NodeFit, demand: Demand, by_class: PodsByClass) -> None:
+        self.fit, self.demand, self.budget = fit, demand, fit.budget
+        self.nodes = fit.cache.nodes
+        pod_sets = InterPodConstraints(fit, by_class).pod_sets
+        mutual = _mutual([ref for *_, refs in pod_sets for ref in refs])
         self.shapes = [
             Shape(
-                form,
+                pod_class,
                 role,
                 members,
-                [bond for bond in bonds if bond.rule in mutual],
-                [bond for bond in bonds if bond.rule not in mutual or isinstance(bond.rule, PodAntiAffinity)],
+                [ref for ref in refs if ref.constraint in mutual],
+                [
+                    ref
+                    for ref in refs
+                    if ref.constraint not in mutual or isinstance(ref.constraint, PodAntiAffinity)
+                ],
             )
-            for form, role, members, bonds in parts
+            for pod_class, role, members, refs in pod_sets
         ]
         self.goal = Goal(demand, [shape.role for shape in self.shapes], [len(s.members) for s in self.shapes])
-        self.rules: dict[Rule, list[tuple[int, ConstraintRef]]] = {}
-        """Those that tie the gang's pods to one another, each with the shapes that it concerns."""
+        self.constraints: dict[Constraint, list[tuple[int, ConstraintRef]]] = {}
+        """The constraints among the gang's own pods, each with the shapes that it concerns."""
         for number, shape in enumerate(self.shapes):
-            for bond in shape.bonds:
-                self.rules.setdefault(bond.rule, []).append((number, bond))
-        self.wide = any(room.is_wide(want) for shape in self.shapes for want in shape.form.all_wants)
-        self.coupled = self.wide or bool(self.rules)
+            for ref in shape.mutual_refs:
+                self.constraints.setdefault(ref.constraint, []).append((number, ref))
+        self.multi_node = any(
+            fit.is_multi_node(device_claim)
+            for shape in self.shapes
+            for device_claim in shape.pod_class.all_claims
+        )
+        self.coupled = self.multi_node or bool(self.constraints)
         """Whether what one node takes limits what another can."""
 
     def capacities(self) -> Capacities:
@@ -107,19 +117,21 @@ class Problem:
         few = only is not None and len(only) * 4 <= len(self.nodes)
         found = []
         for shape in self.shapes:
-            fitting = self.room.capacities(shape.form, only if few else None)
+            fitting = self.fit.capacities(shape.pod_class, only if few else None)
             if barred or (only is not None and not few):
                 fitting = {
                     k: n for k, n in fitting.items() if k not in barred and (only is None or k in only)
                 }
-            for rule, owns, matches in shape.filters:
-                fitting = {k: n for k, n in fitting.items() if rule.allows(self.nodes[k], owns, matches)}
+            for constraint, owns, matches in shape.fixed_refs:
+                fitting = {
+                    k: n for k, n in fitting.items() if constraint.allows(self.nodes[k], owns, matches)
+                }
             found.append(fitting)
         self.budget.renew(0)
         return found
 
     def split(self, capacities: Capacities, key: str) -> dict[str, Capacities]:
-        """By the value of a node label; the empty key gives each node its own."""
+        """The capacities divided by the value of a node label; the empty key gives each node its own."""
         domains: dict[str, Capacities] = {}
         for number, fitting in enumerate(capacities):
             for name, count in fitting.items():
@@ -131,17 +143,19 @@ class Problem:
         return domains
 
     def home(self, key: str) -> str | None:
-        """The domain in which the members that are already placed are."""
+        """The domain that has most of the members already placed; None if none is placed in any."""
         nodes = (self.nodes.get(name) for name in sorted(self.demand.beside))
         values = Counter(node.labels[key] for node in nodes if node and key in node.labels)
         return values.most_common(1)[0][0] if values else None
 
 
-def _mutual(bonds: list[ConstraintRef]) -> set[Rule]:
-    owned = {bond.rule for bond in bonds if bond.owns}
-    mutual = owned & {bond.rule for bond in bonds if bond.matches}
+def _mutual(refs: list[ConstraintRef]) -> set[Constraint]:
+    owned = {ref.constraint for ref in refs if ref.owns}
+    mutual = owned & {ref.constraint for ref in refs if ref.matches}
     # Followers that only match one another cannot open a new domain once a pod is there to follow.
-    leading = {bond.rule for bond in bonds if bond.matches and not bond.owns}
+    leading = {ref.constraint for ref in refs if ref.matches and not ref.owns}
     return {
-        rule for rule in mutual if not (isinstance(rule, PodAffinity) and rule.total and rule not in leading)
+        constraint
+        for constraint in mutual
+        if not (isinstance(constraint, PodAffinity) and constraint.total and constraint not in leading)
     }

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from tutti.fit.budget import OutOfBudget
 from tutti.fit.filters.inter_pod import PodAffinity
 from tutti.fit.search.backtrack import backtrack
-from tutti.fit.search.bounds import hopeless, limits, shortage
+from tutti.fit.search.bounds import infeasible, limits, shortage
 from tutti.fit.search.greedy import Ranking, extend, greedy, shape_order
 from tutti.fit.search.packing import Counts, pack
 from tutti.fit.search.partial import PartialPlacement
@@ -14,7 +14,7 @@ from tutti.fit.search.problem import Capacities, Problem
 
 
 class Search:
-    """Where it finds nothing, that is a proof unless the budget is in doubt."""
+    """Solves one problem. Finding nothing proves that nothing fits, unless `budget.doubt` is set."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.demand, self.budget = problem, problem.demand, problem.budget
@@ -23,21 +23,22 @@ class Search:
         self._short: bool | None = None
 
     def possible(self) -> bool:
+        """Whether some placement of the minimum was found, preferences aside."""
         for capacities in self._required(self.capacities):
             if self._simple:
                 return True  # For one shape, counting is exact.
-            if trial := self._solve(capacities, None):
-                trial.clear()
+            if partial := self._solve(capacities, None):
+                partial.clear()
                 return True
         return False
 
     def best(self) -> PartialPlacement | None:
-        """The minimum where the gang likes it best, and then as many more as fit."""
+        """The minimum on the nodes that it prefers, then as many more as fit. None if none was found."""
         avoid = self.demand.avoid_nodes
         if avoid:
             with self._optional():
-                if trial := self._best(_without(self.capacities, avoid)):
-                    return trial
+                if partial := self._best(_without(self.capacities, avoid)):
+                    return partial
         return self._best(self.capacities)
 
     def most(self) -> int:
@@ -51,9 +52,9 @@ class Search:
             for start in (capacities, *list(self._starts(capacities, check=False))[:1]):
                 for backwards in (False, True) if len(capacities) > 1 else (False,):
                     with suppress(OutOfBudget):
-                        trial = greedy(problem, start, None, backwards=backwards)
-                        best = max(best, problem.goal.progress(trial.counts))
-                        trial.clear()
+                        partial = greedy(problem, start, None, backwards=backwards)
+                        best = max(best, problem.goal.progress(partial.counts))
+                        partial.clear()
         return best
 
     def _best(self, everywhere: Capacities) -> PartialPlacement | None:
@@ -63,19 +64,19 @@ class Search:
             home = self.problem.home(key)
             for near in self._tightest(self._domain(capacities, key, home)):
                 with self._optional():
-                    if trial := self._solve(near, self._ranking(near)):
-                        return self._extended(trial, capacities)
+                    if partial := self._solve(near, self._ranking(near)):
+                        return self._extended(partial, capacities)
         for capacities in required:
-            if trial := self._solve(capacities, self._ranking(capacities)):
-                return self._extended(trial, capacities)
+            if partial := self._solve(capacities, self._ranking(capacities)):
+                return self._extended(partial, capacities)
         return None
 
-    def _extended(self, trial: PartialPlacement, capacities: Capacities) -> PartialPlacement:
-        if len(trial.moves) < min(self.problem.goal.maximum, sum(self.problem.goal.sizes)):
-            trial.capacities = _without(capacities, self.demand.avoid_nodes)
+    def _extended(self, partial: PartialPlacement, capacities: Capacities) -> PartialPlacement:
+        if len(partial.moves) < min(self.problem.goal.maximum, sum(self.problem.goal.sizes)):
+            partial.capacities = _without(capacities, self.demand.avoid_nodes)
             with suppress(OutOfBudget):
-                extend(trial, self._ranking(trial.capacities, trial))
-        return trial
+                extend(partial, self._ranking(partial.capacities, partial))
+        return partial
 
     def _domains(self, capacities: Capacities) -> list[Capacities]:
         key = self.demand.required_topology
@@ -87,7 +88,7 @@ class Search:
 
     def _required(self, capacities: Capacities) -> list[Capacities]:
         """The parts of the cluster that the gang might fit in."""
-        if hopeless(self.problem, capacities):
+        if infeasible(self.problem, capacities):
             return []
         if not self.demand.required_topology:
             return [capacities]
@@ -95,7 +96,7 @@ class Search:
         return self._tightest(self._domains(capacities) or [nothing])
 
     def _tightest(self, domains: list[Capacities]) -> list[Capacities]:
-        """Those that might do: first by how much of an elastic gang they hold, then the smallest."""
+        """The domains that might do: first by how much of an elastic gang they hold, then the smallest."""
         problem, nothing = self.problem, [0] * len(self.capacities)
         main = max(range(len(nothing)), key=problem.goal.sizes.__getitem__, default=0)
 
@@ -103,16 +104,16 @@ class Search:
             held = min(problem.goal.maximum, sum(limits(problem, capacities, nothing)))
             return -held, sum(capacities[main].values()) if capacities else 0
 
-        return sorted((capacities for capacities in domains if not hopeless(problem, capacities)), key=size)
+        return sorted((capacities for capacities in domains if not infeasible(problem, capacities)), key=size)
 
-    def _ranking(self, capacities: Capacities, trial: PartialPlacement | None = None) -> Ranking | None:
+    def _ranking(self, capacities: Capacities, partial: PartialPlacement | None = None) -> Ranking | None:
         """Nodes to avoid come last. Where a preferred domain cannot hold all, few domains are used."""
         key, avoid, nodes = self.demand.preferred_topology, self.demand.avoid_nodes, self.problem.nodes
         if not key:
             return (lambda name: (name in avoid,)) if avoid else None
         used = {
             self.problem.home(key),
-            *(nodes[name].labels.get(key) for name in (trial.loads if trial else ())),
+            *(nodes[name].labels.get(key) for name in (partial.loads if partial else ())),
         }
         sizes = {v: sum(sum(f.values()) for f in c) for v, c in self.problem.split(capacities, key).items()}
         ordered = sorted(sizes, key=lambda value: (value not in used, -sizes[value], value))
@@ -122,15 +123,15 @@ class Search:
     def _starts(self, capacities: Capacities, *, check: bool = True) -> Iterator[Capacities]:
         """For pods that must be near one another: each domain in which they could all be."""
         problem = self.problem
-        for rule, concerned in problem.rules.items():
-            if isinstance(rule, PodAffinity):
-                tied = {number for number, _ in concerned}
+        for constraint, concerned in problem.constraints.items():
+            if isinstance(constraint, PodAffinity):
+                related = {number for number, _ in concerned}
                 starts = [
-                    [inside[n] if n in tied else capacities[n] for n in range(len(capacities))]
-                    for inside in self._domain(capacities, rule.keys[0], None)
+                    [inside[n] if n in related else capacities[n] for n in range(len(capacities))]
+                    for inside in self._domain(capacities, constraint.keys[0], None)
                 ]
-                roomiest = sorted(starts, key=lambda start: -sum(sum(start[n].values()) for n in tied))
-                yield from (s for s in reversed(roomiest) if not hopeless(problem, s)) if check else roomiest
+                largest = sorted(starts, key=lambda start: -sum(sum(start[n].values()) for n in related))
+                yield from (s for s in reversed(largest) if not infeasible(problem, s)) if check else largest
                 return
 
     def _solve(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
@@ -144,17 +145,17 @@ class Search:
         problem = self.problem
         for start in (*self._first_starts(capacities), capacities):
             for backwards in (False, True) if len(capacities) > 1 else (False,):
-                trial = greedy(problem, start, rank, backwards=backwards)
-                if problem.goal.met(trial.counts):
-                    trial.capacities = capacities
-                    return trial
-                wasted = len(trial.loads)
-                trial.clear()
+                partial = greedy(problem, start, rank, backwards=backwards)
+                if problem.goal.met(partial.counts):
+                    partial.capacities = capacities
+                    return partial
+                wasted = len(partial.loads)
+                partial.clear()
                 problem.budget.prepare(wasted)
         return None
 
     def _first_starts(self, capacities: Capacities) -> list[Capacities]:
-        """A few of the tightest and a few of the roomiest."""
+        """A few of the smallest and a few of the largest of `_starts`."""
         starts = list(self._starts(capacities))
         return starts if len(starts) <= 8 else starts[:4] + starts[-4:]
 
@@ -173,21 +174,21 @@ class Search:
                 loads = pack(problem, capacities, rank)
                 if loads is None and self.budget.doubt == doubt:
                     return None
-                if loads is not None and (trial := self._replay(capacities, loads)):
-                    return trial
+                if loads is not None and (partial := self._replay(capacities, loads)):
+                    return partial
         return backtrack(problem, capacities, rank)
 
     def _replay(self, capacities: Capacities, loads: dict[str, Counts]) -> PartialPlacement | None:
-        trial, goal = PartialPlacement(self.problem, capacities), self.problem.goal
+        partial, goal = PartialPlacement(self.problem, capacities), self.problem.goal
         try:
             for shape in shape_order(self.problem, capacities):
                 for name, load in loads.items():
                     if load[shape]:
-                        trial.add(shape, name, min(load[shape], goal.useful(trial.counts, shape)))
+                        partial.add(shape, name, min(load[shape], goal.useful(partial.counts, shape)))
         finally:
-            if not (met := goal.met(trial.counts)):
-                trial.clear()
-        return trial if met else None
+            if not (met := goal.met(partial.counts)):
+                partial.clear()
+        return partial if met else None
 
     @contextmanager
     def _optional(self) -> Iterator[None]:

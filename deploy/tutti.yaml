@@ -269,6 +269,9 @@ rules:
 - apiGroups:
   - storage.k8s.io
   resources:
+  - csidrivers
+  - csinodes
+  - csistoragecapacities
   - storageclasses
   verbs:
   - get
@@ -511,6 +514,9 @@ rules:
 - apiGroups:
   - storage.k8s.io
   resources:
+  - csidrivers
+  - csinodes
+  - csistoragecapacities
   - storageclasses
   verbs:
   - get

@@ -248,6 +248,9 @@ cluster:
 - apiGroups:
   - storage.k8s.io
   resources:
+  - csidrivers
+  - csinodes
+  - csistoragecapacities
   - storageclasses
   verbs:
   - get
@@ -475,6 +478,9 @@ explain:
 - apiGroups:
   - storage.k8s.io
   resources:
+  - csidrivers
+  - csinodes
+  - csistoragecapacities
   - storageclasses
   verbs:
   - get

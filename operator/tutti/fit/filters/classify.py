@@ -189,7 +189,8 @@ class _Classifier:
         """A volume that several nodes can reach still serves only one claim."""
         takers = self.takers.setdefault(static_claim, set())
         if name not in takers and len(takers) >= len(static_claim.choices) and not static_claim.is_local:
-            lack = f"no available volume of class {static_claim.storage_class} that the gang's other claims leave it"
+            storage_class = static_claim.storage_class
+            lack = f"no available volume of class {storage_class} that the gang's other claims leave it"
             raise _waiting(Reason.WAITING_FOR_VOLUMES, f"PersistentVolumeClaim {name} has {lack}.")
         takers.add(name)
 

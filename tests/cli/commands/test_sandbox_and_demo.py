@@ -23,7 +23,7 @@ from tutti.model.resources import POD_GROUPS, PODS
 from tutti.sandbox.binaries import OVERRIDE, find_or_fetch
 from tutti.sandbox.plane import ALL_DRA_GATES
 
-MIG_FLEET = Path(__file__).parents[2] / "examples" / "fleets" / "mig.yaml"
+MIG_FLEET = Path(__file__).parents[3] / "examples" / "fleets" / "mig.yaml"
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What a pod asks of a node. It reads a stored pod and a template alike, applying the API's defaults."""
+"""What a pod asks of a node, read from a stored pod or a template alike, with the API's defaults."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -32,7 +32,7 @@ class ClaimRef(NamedTuple):
 
 class VolumeRef(NamedTuple):
     name: str
-    """Of the PersistentVolumeClaim; or, if ephemeral, of the volume, whose claim is named after the pod."""
+    """The name of the PersistentVolumeClaim or, for an ephemeral volume, of the volume."""
     template: VolumeClaim | None = None
     """The claim that an ephemeral volume will get, without a name."""
     default_class: bool = False
@@ -88,7 +88,7 @@ class Needs(Struct, frozen=True, cache_hash=True):
     node_selector: LabelSelector = LabelSelector()
     node_affinity: NodeSelector | None = None
     preferred_nodes: tuple[tuple[int, NodeSelector], ...] = ()
-    """Each with its weight."""
+    """The terms of preferred node affinity, each with its weight."""
     tolerations: tuple[Toleration, ...] = ()
     ports: tuple[HostPort, ...] = ()
     affinity: tuple[PodTerm, ...] = ()
@@ -162,7 +162,9 @@ def _volume_ref(name: str, claim_spec: Json | None) -> VolumeRef:
     return VolumeRef(name, template, default_class=claim_spec.get("storageClassName") is None)
 
 
-def _social_source(affinity: Json, spread: list[Json] | None, moved: str | None, metadata: Json) -> Json:
+def _inter_pod_source(
+    affinity: Json, spread: list[Json] | None, annotated_spread: str | None, metadata: Json
+) -> Json:
     """The rules about other pods, with only those of the pod's labels that they read."""
     source = {
         "affinity": (affinity.get("podAffinity") or _NOTHING).get(_REQUIRED) or [],
@@ -176,23 +178,27 @@ def _social_source(affinity: Json, spread: list[Json] | None, moved: str | None,
         for key in (*(rule.get("matchLabelKeys") or ()), *(rule.get("mismatchLabelKeys") or ()))
     ]
     labels = metadata.get("labels") or _NOTHING
-    read = {key: value for key, value in labels.items() if key in keys or (moved and f'"{key}"' in moved)}
-    return {**source, "moved": moved, "labels": read}
+    read = {
+        key: value
+        for key, value in labels.items()
+        if key in keys or (annotated_spread and f'"{key}"' in annotated_spread)
+    }
+    return {**source, "annotated_spread": annotated_spread, "labels": read}
 
 
 def _source(raw: Json) -> Json:
-    """Only what bears on placement, so that the pods of one workload give the same."""
+    """The parts of a pod that bear on placement, which are equal for all pods of one template."""
     spec, metadata = raw.get("spec") or _NOTHING, raw.get("metadata") or _NOTHING
-    moved = (metadata.get("annotations") or _NOTHING).get(names.SPREAD)
+    annotated_spread = (metadata.get("annotations") or _NOTHING).get(names.SPREAD)
     affinity, spread = spec.get("affinity") or _NOTHING, spec.get("topologySpreadConstraints")
-    social = moved or spread or "podAffinity" in affinity or "podAntiAffinity" in affinity
+    inter_pod = annotated_spread or spread or "podAffinity" in affinity or "podAntiAffinity" in affinity
     return {
         "containers": [_essentials(container) for container in spec.get("containers") or ()],
         "init": [_essentials(container) for container in spec.get("initContainers") or ()],
         "resized": _resized(spec, raw.get("status") or _NOTHING),
         "volumes": [ref for volume in spec.get("volumes") or () if (ref := _volume(volume))],
         "nodeAffinity": affinity.get("nodeAffinity"),
-        "social": _social_source(affinity, spread, moved, metadata) if social else None,
+        "inter_pod": _inter_pod_source(affinity, spread, annotated_spread, metadata) if inter_pod else None,
         **{key: spec[key] for key in _COPIED if key in spec},
     }
 
@@ -202,10 +208,16 @@ def _needs(source: Json) -> Needs:
     requests, problem = _requests(
         {key: source.get(key) for key in ("containers", "init", "resized", "overhead", "resources")}
     )
-    social = source["social"] or {"affinity": (), "anti": (), "spread": (), "moved": None, "labels": {}}
-    spread = _spreads(social["spread"], social["labels"])
+    inter_pod = source["inter_pod"] or {
+        "affinity": (),
+        "anti": (),
+        "spread": (),
+        "annotated_spread": None,
+        "labels": {},
+    }
+    spread = _spreads(inter_pod["spread"], inter_pod["labels"])
     try:
-        spread += _spreads(json.loads(social["moved"] or "[]"), social["labels"])
+        spread += _spreads(json.loads(inter_pod["annotated_spread"] or "[]"), inter_pod["labels"])
         hash(spread)
     except _MALFORMED:
         spread, problem = (), f"annotation {names.SPREAD} is not a JSON list of topology spread constraints"
@@ -230,8 +242,8 @@ def _needs(source: Json) -> Needs:
         ),
         tolerations=_tolerations(source.get("tolerations")),
         ports=_ports(source),
-        affinity=tuple(_term(term, social["labels"]) for term in social["affinity"]),
-        anti_affinity=tuple(_term(term, social["labels"]) for term in social["anti"]),
+        affinity=tuple(_term(term, inter_pod["labels"]) for term in inter_pod["affinity"]),
+        anti_affinity=tuple(_term(term, inter_pod["labels"]) for term in inter_pod["anti"]),
         spread=spread,
         volumes=tuple(_volume_ref(*ref) for ref in source["volumes"]),
         problem=problem,

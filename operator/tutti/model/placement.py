@@ -12,9 +12,9 @@ class ClaimHold:
     """One claim of a placed pod. Pods that share a claim each carry the same allocation."""
 
     claim: Claim | None
-    """As `fit` saw it; None if the claim will be made from a template and does not exist yet."""
+    """The claim as `fit` saw it; None if it will be made from a template and does not exist yet."""
     allocation: Allocation
-    """The claim's own if it has one, and otherwise the one to write."""
+    """The claim's allocation if it has one, and otherwise the one to write."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,12 +18,12 @@ _DEFAULT_ANNOTATIONS = (
 class StorageClass:
     name: str
     waits_for_pod: bool = False
-    """Its volumes are bound or made only once a pod has a node."""
+    """WaitForFirstConsumer: the class's volumes are bound or made only once a pod has a node."""
     provisions: bool = True
     topology: NodeSelector | None = None
     provisioner: str = ""
     default_since: str | None = None
-    """Its creation time, if it is marked as the default. Of several defaults the newest counts."""
+    """The class's creation time, if it is marked as the default. Of several defaults the newest counts."""
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

@@ -52,7 +52,7 @@ def avoid_rejecting_nodes(context: StepContext) -> None:
 
 def _binds_slowly(pod: Pod, world: World) -> bool:
     """Whether the scheduler may be waiting for a volume or device, which leaves an old refusal on the pod."""
-    volumes = (f"{pod.name}-{ref.name}" if ref.ephemeral else ref.name for ref in pod.needs.volumes)
+    volumes = (ref.claim_name(pod.name) for ref in pod.needs.volumes)
     grants = (
         grant for claim in world.claims_of(pod) if claim.allocation for grant in claim.allocation.grants
     )

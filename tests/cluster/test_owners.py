@@ -126,7 +126,7 @@ async def test_a_kind_that_cannot_be_listed_does_not_keep_the_others_waiting(pla
         informers.start()
         try:
             await eventually(lambda: informers.complete)
-            (jobs,) = [table for table in informers.tables if table.resource.api_version == "batch/v1"]
+            (jobs,) = [informer for informer in informers.all if informer.resource.api_version == "batch/v1"]
             assert "forbidden" in jobs.problem
         finally:
             await informers.close()

@@ -1,4 +1,4 @@
-"""Everything that Tutti follows in the cluster: one table for each kind."""
+"""Everything that Tutti follows in the cluster: one informer for each kind."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,6 +22,8 @@ Listener = Callable[[Any, Any], None]
 
 
 class Informers:
+    """The informers of all followed kinds, and one stream of their changes."""
+
     def __init__(self, client: Client) -> None:
         self.client = client
         self.pods = Informer(resources.PODS, Pod.from_json)
@@ -31,7 +33,7 @@ class Informers:
         self.queues = Informer(resources.QUEUES, Queue.from_json)
         self.namespaces = Informer(resources.NAMESPACES, Namespace.from_json)
         self.nodes = Informer(resources.NODES, Node.from_json)
-        self.tables: list[Informer[Any]] = [
+        self.all: list[Informer[Any]] = [
             self.namespaces,
             self.nodes,
             self.slices,
@@ -50,13 +52,14 @@ class Informers:
             self.queues,
             self.groups,
         ]
+        self.tables = self.all
         self._listeners: list[Listener] = []
         self._watches: dict[Informer[Any], asyncio.Task[None]] = {}
-        for table in self.tables:
-            table.listeners.append(self._notify)
+        for informer in self.all:
+            informer.listeners.append(self._notify)
 
     def values(self) -> list[Any]:
-        return [value for table in self.tables for value in table.values()]
+        return [value for informer in self.all for value in informer.values()]
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Call `listener(old, new)` for all that is known and for each change, until the result is called."""
@@ -66,26 +69,26 @@ class Informers:
         return lambda: self._listeners.remove(listener)
 
     def start(self) -> None:
-        for table in self.tables:
-            if table not in self._watches:
-                self._watches[table] = asyncio.create_task(table.run(self.client))
+        for informer in self.all:
+            if informer not in self._watches:
+                self._watches[informer] = asyncio.create_task(informer.run(self.client))
 
-    def add(self, table: Informer[Any]) -> None:
+    def add(self, informer: Informer[Any]) -> None:
         """Follow a further kind, such as a workload whose CRD has appeared."""
-        table.listeners.append(self._notify)
-        self.tables.append(table)
+        informer.listeners.append(self._notify)
+        self.all.append(informer)
         if self._watches:
             self.start()
 
-    def remove(self, table: Informer[Any]) -> None:
-        if watch := self._watches.pop(table, None):
+    def remove(self, informer: Informer[Any]) -> None:
+        if watch := self._watches.pop(informer, None):
             watch.cancel()
-        table.clear()
-        self.tables.remove(table)
+        informer.clear()
+        self.all.remove(informer)
 
     @property
     def complete(self) -> bool:
-        return all(table.synced.is_set() for table in self.tables)
+        return all(informer.synced.is_set() for informer in self.all)
 
     @property
     def current(self) -> bool:
@@ -95,7 +98,7 @@ class Informers:
 
     async def synced(self) -> None:
         while not self.complete:
-            await next(table for table in self.tables if not table.synced.is_set()).synced.wait()
+            await next(informer for informer in self.all if not informer.synced.is_set()).synced.wait()
 
     async def close(self) -> None:
         for watch in self._watches.values():

@@ -10,7 +10,7 @@ from tutti.cluster.informer import Informer
 from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.adapter import Adapter
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
-from tutti.cluster.workloads.delegation import DelegatingTable
+from tutti.cluster.workloads.delegation import DelegatingInformer
 from tutti.cluster.workloads.planning import read_workload
 from tutti.model import names
 from tutti.model.raw import Resource
@@ -79,5 +79,5 @@ class WorkloadDiscovery:
 
 def _informer(adapter: Adapter) -> Informer[Workload]:
     if adapter.delegate:
-        return DelegatingTable(adapter, adapter.delegate)
+        return DelegatingInformer(adapter, adapter.delegate)
     return Informer(adapter.resource, partial(read_workload, adapter), labelSelector=names.WORKLOAD_ID)

@@ -244,7 +244,7 @@ class Operator:
     def _unsynced(self) -> str:
         return "; ".join(
             f"listing {informer.resource.plural} {informer.problem}".strip()
-            for informer in self._informers.tables
+            for informer in self._informers.all
             if not informer.synced.is_set()
         )
 

@@ -1,4 +1,4 @@
-"""`tutti inventory`."""
+"""`tutti inventory`: the cluster's GPUs, counted by model, pool, rack and queue."""
 
 from collections import Counter
 from dataclasses import replace
@@ -38,7 +38,7 @@ async def run(client: Client, labels: list[str], output: Format | None) -> None:
 
 
 def _with_withdrawn_devices(raw_nodes: list[Json]) -> tuple[list[Node], dict[tuple[str, str], int]]:
-    """A device plugin reports an unhealthy device by leaving it in `capacity` and out of `allocatable`."""
+    """The nodes, and the devices that plugins report as unhealthy: in `capacity`, but not `allocatable`."""
     nodes, withdrawn = [], dict[tuple[str, str], int]()
     for raw in raw_nodes:
         node, capacity = Node.from_json(raw), capped_amounts(raw.get("status", {}).get("capacity"))

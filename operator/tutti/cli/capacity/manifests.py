@@ -30,8 +30,8 @@ GangName = tuple[str, str]
 
 
 _READERS: dict[tuple[str, str], tuple[Resource, Callable[[Json], Any]]] = {
-    (table.resource.group, table.resource.kind): (table.resource, table.parse)
-    for table in Informers(cast(Client, None)).tables
+    (informer.resource.group, informer.resource.kind): (informer.resource, informer.parse)
+    for informer in Informers(cast(Client, None)).all
 }
 
 

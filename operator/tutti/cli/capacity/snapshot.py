@@ -54,23 +54,23 @@ class View:
 
 async def load_view(client: Client, only: frozenset[Resource] | None = None) -> View:
     informers = Informers(client)
-    essential = {table.resource for table in informers.tables} - _VOLUME_KINDS
+    essential = {informer.resource for informer in informers.all} - _VOLUME_KINDS
     if only is None:
         await WorkloadDiscovery(informers).refresh()
-    tables = [table for table in informers.tables if only is None or table.resource in only]
-    allowed = await asyncio.gather(*(_load(client, table) for table in tables))
-    denied = {table.resource for table, loaded in zip(tables, allowed, strict=True) if not loaded}
+    wanted = [informer for informer in informers.all if only is None or informer.resource in only]
+    allowed = await asyncio.gather(*(_load(client, informer) for informer in wanted))
+    denied = {informer.resource for informer, loaded in zip(wanted, allowed, strict=True) if not loaded}
     if denied & essential:
         raise PartialView(denied & essential)
     return View(informers.values(), denied)
 
 
-async def _load(client: Client, table: Informer[Any]) -> bool:
-    """False if the user may not. A kind that the cluster does not serve, such as DRA's, has no objects."""
+async def _load(client: Client, informer: Informer[Any]) -> bool:
+    """List one kind; False if the user may not. A kind that the cluster does not serve has no objects."""
     try:
-        await table.load(client)
+        await informer.load(client)
     except ApiError as error:
-        if error.status == 404 and table.resource in (resources.POD_GROUPS, resources.QUEUES):
+        if error.status == 404 and informer.resource in (resources.POD_GROUPS, resources.QUEUES):
             raise Problem("the cluster does not have Tutti's CRDs", NOT_INSTALLED) from error
         if error.status not in (403, 404):
             raise

@@ -12,7 +12,7 @@ from tutti.model.raw import Json
 from tutti.model.workload import Workload
 
 
-class DelegatingTable(Informer[Workload]):
+class DelegatingInformer(Informer[Workload]):
     """Reads each workload together with its delegate, and again whenever that changes."""
 
     def __init__(self, adapter: Adapter, delegate: Adapter) -> None:

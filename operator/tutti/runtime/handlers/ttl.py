@@ -56,7 +56,7 @@ async def _read_gang(informers: Informers, group: PodGroup) -> Gang:
     owner = group.owner
     workloads = [
         workload
-        for informer in informers.tables
+        for informer in informers.all
         if owner and informer.resource.kind == owner.kind
         if (workload := informer.get(group.namespace, owner.name))
     ]

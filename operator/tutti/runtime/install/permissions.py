@@ -22,7 +22,7 @@ READ = ("get", "list", "watch")
 
 
 def cluster_rules() -> list[Json]:
-    followed = [informer.resource for informer in Informers(cast(Client, None)).tables]
+    followed = [informer.resource for informer in Informers(cast(Client, None)).all]
     return merged(
         [
             *(rule(resource, *READ) for resource in followed),

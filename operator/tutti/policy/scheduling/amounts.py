@@ -32,6 +32,7 @@ def total(parts: Iterable[Amounts]) -> dict[str, int]:
 
 
 def largest(*parts: Amounts) -> dict[str, int]:
+    """For each resource, the largest amount in any of the parts."""
     return {name: max(part.get(name, 0) for part in parts) for each in parts for name in each}
 
 
@@ -41,7 +42,7 @@ def beyond(amounts: Amounts, bound: Amounts) -> dict[str, int]:
 
 
 def freed_by(usage: Amounts) -> Amounts:
-    """The most that giving up `usage` can free, in the terms of `to_free`."""
+    """The most that giving up `usage` can free, in amounts that compare with those of `to_free`."""
     devices = sum(amount for name, amount in usage.items() if name.endswith(names.DEVICE_CLASS_SUFFIX))
     return {**usage, _ANY_CLASS: devices} if devices else usage
 
@@ -68,6 +69,7 @@ def main_resources(amounts: Amounts) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def label(resource: str) -> str:
+    """The resource's name as messages give it."""
     name = resource.removesuffix(names.DEVICE_CLASS_SUFFIX)
     return name if name == resource else f"{name} devices"
 

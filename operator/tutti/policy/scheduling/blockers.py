@@ -13,12 +13,13 @@ from tutti.policy.scheduling.quota.usage import Holder
 
 
 class Blockers:
-    """Made for one round. It goes by resources and node labels alone, which is cheap."""
+    """Made for one cycle. Goes by resources and node labels alone, which is cheap."""
 
     def __init__(self, context: CycleContext) -> None:
         self._context = context
 
     def of(self, queued: QueuedGang) -> tuple[str, ...]:
+        """The names of the gangs in the way. Empty unless the gang would fit once others have ended."""
         if not isinstance(queued.fit_failure, NoFit) or not queued.fit_failure.ever:
             return ()
         simulator, group, demand = (

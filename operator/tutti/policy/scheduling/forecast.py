@@ -1,4 +1,4 @@
-"""Answers for commands, which have a world of their own and carry nothing out."""
+"""What the scheduler would do, for commands. They run the real scheduler on a `World` of their own."""
 
 import math
 from dataclasses import dataclass
@@ -15,18 +15,21 @@ from tutti.policy.world import World
 
 __all__ = ["Forecast", "demands_of", "expected_end", "forecast"]
 
-# The operator spreads a long line, and costly searches, over several passes.
+# The operator spreads many gangs, and costly searches, over several passes.
 _MOST_PASSES = 1000
 _HORIZON_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class Forecast:
+    """The scheduler's next decision on one gang."""
+
     admission: Admission | None
     """Set if the gang would start now."""
     wait: Wait | None
+    """Why the gang would wait. None if it would start, or has nothing to place."""
     evictions: dict[str, Notice]
-    """By victim UID: those that would make room for it."""
+    """By victim UID: the notices that would be given for the gang."""
 
 
 def demands_of(world: World, gang: Gang) -> list[Demand]:

@@ -1,4 +1,4 @@
-"""The order in which waiting requests are served."""
+"""The pending gangs, and the order in which a cycle takes them. The counterpart of kube-scheduler's queue."""
 
 import heapq
 from bisect import bisect_left, insort
@@ -13,11 +13,11 @@ from tutti.policy.scheduling.requests.request import Purpose
 from tutti.policy.scheduling.requests.staged_fit import least_usage
 
 Positioned = tuple[QueuedGang, int | None]
-"""An entry, and its position in its queue if it has yet to start."""
+"""A gang and its position in its queue, from 1. The position is None if the gang is admitted already."""
 
 
 class PendingGangs:
-    """The entries, each line kept in order of priority and then age."""
+    """The pending gangs, grouped by purpose and queue, and each group sorted by priority and then age."""
 
     def __init__(self) -> None:
         self.by_uid: dict[str, QueuedGang] = {}
@@ -29,6 +29,7 @@ class PendingGangs:
         insort(self._queues[_queue_key(queued)], queued, key=_sort_key)
 
     def remove(self, uid: str) -> bool:
+        """Returns whether the gang was pending."""
         queued = self.by_uid.pop(uid, None)
         if queued is None:
             return False
@@ -39,7 +40,7 @@ class PendingGangs:
         return True
 
     def wanted(self, simulator: Simulator) -> dict[str, dict[str, int]]:
-        """By queue, what its waiting gangs could use."""
+        """By queue, what its pending gangs could use, leaving out those that can never start."""
         wanted: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for queued in self.by_uid.values():
             if not queued.infeasible:
@@ -49,7 +50,12 @@ class PendingGangs:
     def in_order(
         self, context: CycleContext, preempting: Mapping[str, tuple[bool, float]]
     ) -> Iterator[Positioned]:
-        """Lazy, so that each admission counts towards its queue's share before the next gang is chosen."""
+        """The gangs in the order in which they are served. `preempting` gives the preemptors' sort keys.
+
+        Replacement members go first, then preemptors, then the next pods of admitted gangs, then new gangs,
+        and elastic growth last. The order is lazy, so each admission counts towards its queue's share before
+        the next gang is chosen.
+        """
         queues = {key: list(ordered) for key, ordered in self._queues.items()}
         yield from ((queued, None) for queued in queues.get((Purpose.REPLENISH, ""), ()))
         starting = {name: ordered for (purpose, name), ordered in queues.items() if purpose is Purpose.START}
@@ -57,38 +63,36 @@ class PendingGangs:
             e for uid in preempting if (e := self.by_uid.get(uid)) and e.request.purpose is Purpose.START
         ]
         for queued in sorted(first, key=lambda each: (preempting[each.uid], _sort_key(each))):
-            yield (
-                queued,
-                bisect_left(starting[queued.request.queue.name], _sort_key(queued), key=_sort_key) + 1,
-            )
+            ordered = starting[queued.request.queue.name]
+            yield queued, bisect_left(ordered, _sort_key(queued), key=_sort_key) + 1
         yield from ((queued, None) for queued in queues.get((Purpose.CONTINUE, ""), ()))
         served = set(first)
-        yield from (order for order in self._by_share(context, starting) if order[0] not in served)
+        yield from (each for each in self._by_share(context, starting) if each[0] not in served)
         growing = {name: ordered for (purpose, name), ordered in queues.items() if purpose is Purpose.GROW}
         yield from ((queued, None) for queued, _ in self._by_share(context, growing))
 
     def _by_share(self, context: CycleContext, queues: dict[str, list[QueuedGang]]) -> Iterator[Positioned]:
-        """Guarantees first, then the queue that uses least for its weight, then the oldest."""
+        """Merge the queues: first a gang within its guarantee, then the lowest share, then the oldest."""
         shares: dict[str, float] = {}
         positions = dict.fromkeys(queues, 1)
 
-        def key(name: str, index: int, leading: bool) -> tuple[object, ...]:
+        def key(name: str, index: int, is_head: bool) -> tuple[object, ...]:
             queued = queues[name][index]
             queue = queued.request.queue
             if len(queues) == 1:
-                return (0, name, index, leading)
-            if leading:
+                return (0, name, index, is_head)
+            if is_head:
                 share = context.quota.share(queue, _usage_before(context, queued))
             elif (share := shares.get(name, -1.0)) < 0:
                 share = shares[name] = context.quota.share(queue, context.queue_usage.used[name])
             guaranteed = bool(queue.guaranteed) and context.quota.is_guaranteed(
                 queue, _need_of(context.world.simulator, queued)
             )
-            return ((not guaranteed, share, queued.rank[1:]), name, index, leading)
+            return ((not guaranteed, share, queued.rank[1:]), name, index, is_head)
 
         heap: list[tuple] = sorted(key(name, 0, True) for name in queues)  # type: ignore[type-arg]
         while heap:
-            _, name, index, leading = heapq.heappop(heap)
+            _, name, index, is_head = heapq.heappop(heap)
             queued = queues[name][index]
             yield queued, positions[name]
             waits = queued.uid in self.by_uid
@@ -97,7 +101,7 @@ class PendingGangs:
             else:
                 shares.pop(name, None)
             if index + 1 < len(queues[name]):
-                heapq.heappush(heap, key(name, index + 1, leading and not waits))
+                heapq.heappush(heap, key(name, index + 1, is_head and not waits))
 
 
 def _queue_key(queued: QueuedGang) -> tuple[Purpose, str]:
@@ -116,7 +120,7 @@ def _need_of(simulator: Simulator, queued: QueuedGang) -> Amounts:
 
 
 def _usage_before(context: CycleContext, queued: QueuedGang) -> Amounts:
-    """What its queue uses, less the gangs that passed it: else they could keep it from ever being first."""
+    """What the gang's queue uses, less the later gangs that passed it, which could otherwise starve it."""
     name = queued.request.queue.name
     used = dict(context.queue_usage.used[name])
     if (

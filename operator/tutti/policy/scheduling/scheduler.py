@@ -162,7 +162,7 @@ class _SchedulerState:
                 self._observe(uid, gangs.get(uid), now)
             except Exception as error:  # one gang must never stop the others
                 if uid not in gangs:
-                    raise  # nothing would mend the caches that still name a deleted gang
+                    raise  # nothing would repair the caches that still name a deleted gang
                 plan.errors.append((gangs[uid].key, error))
                 self._dequeue(uid, internal_error(error), now)
                 self._retry_at[uid] = now + tuning.ERROR_RETRY_SECONDS

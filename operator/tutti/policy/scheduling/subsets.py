@@ -9,7 +9,10 @@ T = TypeVar("T")
 def shortest_prefix(
     items: Sequence[T], passes: Callable[[Sequence[T]], bool], start: int = 0
 ) -> list[T] | None:
-    """No prefix shorter than `start` is tried. Short ones are tried first, as they are cheaper to test."""
+    """The shortest prefix of at least `start` items that passes. None if not even all of them do.
+
+    Short prefixes are tried first, as they are cheaper to test.
+    """
     failed, size, step = start - 1, min(start, len(items)), 1
     while not passes(items[:size]):
         if size == len(items):

@@ -1,4 +1,4 @@
-"""The verdicts as they are published. Each one costs a write, so small changes are spread over time."""
+"""When verdicts are published. Each costs a status write, so minor changes are spread over time."""
 
 import heapq
 from dataclasses import replace
@@ -8,7 +8,7 @@ from tutti.model.phases import Reason
 from tutti.policy.scheduling import tuning
 from tutti.policy.verdicts import Verdict, Wait
 
-# A gang moves between these whenever room comes and goes, with no news for its owner.
+# A gang moves between these whenever capacity comes and goes, with no news for its owner.
 _QUEUEING = frozenset(
     {Reason.INSUFFICIENT_CAPACITY, Reason.FRAGMENTED, Reason.QUOTA_EXCEEDED, Reason.BEHIND_OTHER_GANG}
 )
@@ -16,6 +16,8 @@ _NOTHING = Verdict()
 
 
 class VerdictThrottle:
+    """Keeps each gang's latest verdict, and the last one that was published."""
+
     def __init__(self) -> None:
         self._latest: dict[str, Verdict] = {}
         self._published: dict[str, Verdict] = {}
@@ -24,7 +26,7 @@ class VerdictThrottle:
         self._schedule: list[tuple[float, str]] = []
 
     def set_wait(self, uid: str, wait: Wait | None, now: float, place: int = 1) -> None:
-        """The further back its `place` among all waiting gangs, the longer a small change is put off."""
+        """Set why the gang waits. The further back its `place`, the longer a minor change is deferred."""
         self._latest[uid] = replace(self._latest.get(uid, _NOTHING), wait=wait)
         published = self._published.get(uid)
         if published is None or not _is_minor(published.wait, wait):
@@ -44,7 +46,7 @@ class VerdictThrottle:
         self._urgent.add(uid)
 
     def cancel_deferred(self, uid: str) -> None:
-        """Leave the gang's verdict as it was published."""
+        """Do not publish the gang's deferred change."""
         self._due.pop(uid, None)
 
     def drop(self, uid: str) -> None:
@@ -53,23 +55,26 @@ class VerdictThrottle:
         self._urgent.discard(uid)
 
     def publish(self, now: float) -> dict[str, Verdict]:
+        """The verdicts that are due and differ from the published ones, by gang UID."""
         while (due := self.next_due()) is not None and due <= now:
             self._urgent.add(heapq.heappop(self._schedule)[1])
-        news = {}
+        changed = {}
         for uid in self._urgent:
             self._due.pop(uid, None)
             if self._published.get(uid) != self._latest[uid]:
-                news[uid] = self._published[uid] = self._latest[uid]
+                changed[uid] = self._published[uid] = self._latest[uid]
         self._urgent.clear()
-        return news
+        return changed
 
     def next_due(self) -> float | None:
+        """When the next deferred change is due. None if there is none."""
         while self._schedule and self._due.get(self._schedule[0][1]) != self._schedule[0][0]:
             heapq.heappop(self._schedule)
         return self._schedule[0][0] if self._schedule else None
 
 
 def _is_minor(old: Wait | None, new: Wait | None) -> bool:
+    """True if the change tells the gang's owner nothing new but figures."""
     if old is None or new is None:
         return old is new
     return old.reason is new.reason or (old.reason in _QUEUEING and new.reason in _QUEUEING)

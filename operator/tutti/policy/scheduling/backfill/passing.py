@@ -1,4 +1,4 @@
-"""Whether a gang may pass those that wait ahead of it."""
+"""The reservations of one cycle, and whether a later gang may pass them."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -18,17 +18,19 @@ _MAX_PROTECTED = 4
 
 @dataclass
 class BackfillResult:
+    """How an assignment bears on the reservations."""
+
     blocker: Reservation | None = None
-    """The first gang that would be delayed."""
+    """The first reservation that would be delayed. None if the gang may pass them all."""
     in_time: list[Reservation] = field(default_factory=list)
-    """Those that it passes only because it should have ended by their turn."""
+    """The reservations that the gang passes only because it should end before they start."""
 
 
 class Reservations:
-    """The gangs that this round has left waiting so far.
+    """The reservations of the gangs that this cycle has left pending so far.
 
-    The first of each kind is protected: one that waits for GPUs in one pool says nothing about another pool.
-    Reservations are found only once somebody wants to pass.
+    The first gang of each kind gets one, as a gang that waits for GPUs in one pool says nothing about another
+    pool. Reservations are computed only once a later gang could start.
     """
 
     def __init__(self, context: CycleContext, cache: dict[str, Reservation]) -> None:
@@ -37,8 +39,10 @@ class Reservations:
         self._protected: dict[object, Reservation] = {}
         self._for_capacity = self._tried = 0
         self.preempting: list[Reservation] = []
+        """The reservations of the gangs that others are being evicted for."""
 
     def add(self, queued: QueuedGang) -> None:
+        """Note a gang that stays pending and may get a reservation."""
         self._unexamined.append(queued)
 
     def discard(self, queued: QueuedGang) -> None:
@@ -49,7 +53,10 @@ class Reservations:
         self._cache.pop(queued.uid, None)
 
     def all(self) -> list[Reservation]:
-        """Never call this for the first time during a trial."""
+        """Every reservation, the preemptors' first.
+
+        After an `add`, must first be called outside any trial.
+        """
         while self._unexamined:
             queued = self._unexamined.popleft()
             if not queued.excess and (
@@ -69,7 +76,7 @@ class Reservations:
     def check(
         self, request: Request, assignment: GangAssignment, *, evicting: bool = False
     ) -> BackfillResult:
-        """With `evicting`, the caller's trial has already placed the gangs that are owed room."""
+        """Find whom the assignment would delay. With `evicting`, the preemptors are placed already."""
         context, result = self._context, BackfillResult()
         duration = None if evicting else request.duration
         for reservation in self.all():
@@ -84,7 +91,10 @@ class Reservations:
         return result
 
     def promise(self, request: Request, result: BackfillResult) -> Backfill | None:
-        """The request is admitted. Those that it passed in time now wait for it as well."""
+        """Record that the request is admitted, so that the gangs which it passed wait for it too.
+
+        Returns the time by which it promised to end, for its status. None if it needed no promise.
+        """
         for reservation in result.in_time:
             reservation.gangs.add(request.gang.uid)
         if not result.in_time or request.duration is None:
@@ -93,7 +103,7 @@ class Reservations:
         return Backfill(passed=passed.key, passed_uid=passed.uid, until=self._context.now + request.duration)
 
     def _outranks(self, request: Request, assignment: GangAssignment, reservation: Reservation) -> bool:
-        """A queue's guarantee does not wait for another queue's wish to borrow."""
+        """True if the request is within its queue's guarantee, and the reserved gang only wants to borrow."""
         other, quota = reservation.queued.request, self._context.quota
         return (
             other.purpose is Purpose.START
@@ -105,6 +115,7 @@ class Reservations:
         )
 
     def _reservation(self, queued: QueuedGang) -> Reservation:
+        """The gang's cached reservation if that is still valid, or else a new one."""
         context, known = self._context, self._cache.get(queued.uid)
         if (
             known
@@ -121,6 +132,7 @@ class Reservations:
 
 
 def _kind_of(queued: QueuedGang) -> object:
+    """A value that is equal for gangs that wait for the same quota, or the same resources and nodes."""
     request = queued.request
     if queued.excess:
         return request.queue.name

@@ -1,4 +1,4 @@
-"""Protection for a gang that must wait: whose room it will get, when, and who may pass it meanwhile."""
+"""A reservation for a gang that must wait: whose capacity the gang will get, and when."""
 
 import math
 from collections import defaultdict
@@ -21,36 +21,43 @@ from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
 @dataclass
 class Reservation:
+    """The capacity that a pending gang is expected to get. Only the scheduler knows of it."""
+
     queued: QueuedGang
     gangs: set[str] = field(default_factory=set)
-    """The UIDs of the gangs that it waits for."""
+    """The UIDs of the gangs that must end first."""
     others: list[Holder] = field(default_factory=list)
-    """Single pods that it waits for."""
+    """What else must end first: ordinary pods, terminating pods, and victims."""
     starts: float | None = None
-    """It cannot start before this, by the durations that those gangs gave."""
+    """The earliest start, by the expected durations of those gangs. None if they imply none."""
     assignment: GangAssignment | None = None
-    """Where it will go. None if only its quota is protected."""
+    """Where the gang will run. None if only its quota is reserved."""
     possible: bool = True
-    """False if it waits for something that never ends."""
+    """False if the gang waits for something that never ends."""
     preempting: bool = False
-    """Gangs are being evicted for it."""
+    """True if other gangs are being evicted for this one."""
     proven: bool = True
     """False while an evicted gang's pods are gone and its devices are not free yet."""
     after: tuple["Reservation", ...] = ()
-    """Gangs that are owed room before this one."""
+    """The reservations of the preemptors that come before this one."""
     versions: Versions = field(default_factory=Versions)
     valid_until: float = 0.0
+    """Until then the reservation is reused although the `versions` have changed."""
     outdated_at: float = math.inf
-    """When the next holder outruns its expected duration, which changes whose room is the earliest."""
+    """When the next holder outruns its expected duration, which changes whose capacity is the earliest."""
 
     def holders(self, context: CycleContext) -> list[Holder]:
+        """All that must end before the gang can start."""
         known = context.queue_usage.holders
         return [*(known[uid] for uid in sorted(self.gangs) if uid in known), *self.others]
 
     def is_undelayed_by(
         self, context: CycleContext, request: Request, assignment: GangAssignment, *, trial: bool = False
     ) -> bool:
-        """Whether its gang can start as planned although the request takes these assignments."""
+        """True if the reserved gang can start as planned although the request takes this assignment.
+
+        The reservation moves to other nodes if that helps, except in a `trial`.
+        """
         own = self.queued.request
         if not self.proven:
             if self.assignment:
@@ -79,7 +86,7 @@ class Reservation:
 
 @contextmanager
 def after_preemptions(context: CycleContext, preempting: Sequence[Reservation]) -> Iterator[None]:
-    """A trial in which the evictions for these gangs are over, and they have their room."""
+    """A trial in which these preemptors' victims have ended, and the preemptors have started."""
     with ExitStack() as stack:
         if preempting:
             stack.enter_context(
@@ -92,7 +99,7 @@ def after_preemptions(context: CycleContext, preempting: Sequence[Reservation]) 
 
 
 def reserve(context: CycleContext, queued: QueuedGang) -> Reservation:
-    """The earliest room for the entry. Holders that give no duration are taken to end after all that do."""
+    """The gang's earliest reservation. Holders that give no duration are taken to end after all that do."""
     holders = _quota_holders(context, queued) if queued.excess else _capacity_holders(context, queued)
     ends = {holder: _end_of(holder, context.now) for holder in holders}
     holders = [h for h in holders if ends[h] < math.inf or not _is_endless(h)]
@@ -125,7 +132,10 @@ def _awaited(
     removal: RemovalTrial,
     open_ended: set[Holder],
 ) -> list[Holder] | None:
-    """The first holders whose ending lets the entry start. If their ends are unknown, no needless ones."""
+    """The first holders whose ending lets the gang start. None if not even all of them do.
+
+    If the time is unknown anyway, those that are not needed are left out.
+    """
 
     def frees(some: Sequence[Holder]) -> bool:
         if queued.excess:
@@ -146,6 +156,7 @@ def _awaited(
 
 
 def _fewest_by_count(context: CycleContext, queued: QueuedGang, holders: Sequence[Holder]) -> int:
+    """How many of the first holders must end, at least, going by amounts alone."""
     short, freed = to_free(context.shortage(queued)), dict[str, int]()
     for count, holder in enumerate(holders):
         if not beyond(short, freed):
@@ -155,6 +166,7 @@ def _fewest_by_count(context: CycleContext, queued: QueuedGang, holders: Sequenc
 
 
 def _quota_holders(context: CycleContext, queued: QueuedGang) -> list[Holder]:
+    """The gangs whose ending could end the gang's excess."""
     queue = queued.request.queue.name
     guaranteed = any(other.guaranteed for other in context.configs.queues.values())
     holders = context.queue_usage.holders if guaranteed else context.queue_usage.by_queue[queue]
@@ -166,6 +178,7 @@ def _quota_holders(context: CycleContext, queued: QueuedGang) -> list[Holder]:
 
 
 def _capacity_holders(context: CycleContext, queued: QueuedGang) -> list[Holder]:
+    """The gangs and other pods that use what the gang needs."""
     pods = {pod.uid: pod for pod in pods_in_the_way(context, queued.request)}
     holders = []
     for uid, holder in context.queue_usage.holders.items():
@@ -189,10 +202,12 @@ def pods_in_the_way(context: CycleContext, request: Request) -> list[Pod]:
 
 
 def _is_endless(holder: Holder) -> bool:
+    """True if all of the holder's pods are meant to run for ever."""
     return bool(holder.pods) and all(pod.endless for pod in holder.pods)
 
 
 def _end_of(holder: Holder, now: float) -> float:
+    """When the holder is expected to end. Infinite if that is unknown."""
     gang = holder.gang
     if (gang and is_ending(gang)) or (not holder.assumed and all(pod.deleting for pod in holder.pods)):
         return now
@@ -202,8 +217,11 @@ def _end_of(holder: Holder, now: float) -> float:
 
 
 def _precedence(holder: Holder, queued: QueuedGang) -> tuple[int, float, str]:
-    """Among holders of unknown duration. The smallest leave least to spare, so that passing is safest, and
-    those that came later are waited for last, so that they cannot put the gang off for ever."""
+    """The sort key among holders that end at the same or an unknown time.
+
+    The smallest come first, as they leave least to spare, which makes passing safest. Gangs that were
+    admitted after this one came are waited for last, so that they cannot put it off for ever.
+    """
     if holder.gang is None:
         return (2, 0, "")
     admitted_at = holder.gang.status.admitted_at or math.inf

@@ -1,4 +1,4 @@
-"""Who may be evicted for a gang, under which rule, and at what cost."""
+"""Which gangs may be evicted for a preemptor, under which rule, and at what cost."""
 
 import zlib
 from collections import Counter, defaultdict
@@ -33,8 +33,9 @@ class EvictionReason:
     above: Amounts = field(default_factory=dict)
     """For a reclaim: the victim's queue must be above at least one of these amounts."""
     after_preempting: bool = False
-    """The gang that gains is within its queue's guarantee only once some of that queue's own gangs go too."""
+    """True if the preemptor is within its guarantee only once gangs of its own queue are evicted too."""
     by_share: bool = False
+    """True for a reclaim by fair share, and False for one by guarantee."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +54,14 @@ class Victim:
 
 
 class Eligibility:
-    """For one entry, in the trial that is open when it is made."""
+    """Which gangs one preemptor may evict, by the usage in the trial that is open when this is made."""
 
     def __init__(self, context: CycleContext, queued: QueuedGang) -> None:
         self._context, self._queued = context, queued
         self._reclaims: dict[tuple[str, bool], EvictionReason | None] = {}
 
     def eviction_reason(self, holder: Holder) -> EvictionReason | None:
+        """The rule that lets the preemptor evict the holder. None if there is none."""
         gang, queue, request = holder.gang, holder.queue, self._queued.request
         if gang is None or queue is None or not queue.exists or not gang.spec.preemptible:
             return None
@@ -87,7 +89,7 @@ class Eligibility:
         return None if reason.by_share and self._is_within_guarantee(holder, queue) else reason
 
     def may_have_victims(self) -> bool:
-        """Whether priorities or shares could let any gang be evicted. It looks at queues, not at gangs."""
+        """False if neither priorities nor shares let any gang be evicted. Looks only at queues."""
         request, lowest = self._queued.request, self._context.lowest_preemptible
         if lowest.get(request.queue.name, request.priority) < request.priority:
             return True
@@ -97,14 +99,17 @@ class Eligibility:
         )
 
     def whole(self, holder: Holder, reason: EvictionReason) -> Victim:
+        """The holder's whole gang as one victim."""
         return self._victim(holder, reason, whole=True)
 
     def surplus(self, holder: Holder, reason: EvictionReason) -> list[Victim]:
+        """One victim for each pod that the holder's gang can run without."""
         assert holder.gang is not None
         parts = (self._context.queue_usage.part([pod], holder) for pod in surplus_of(holder.gang))
         return [self._victim(part, reason, whole=False) for part in parts]
 
     def budget_use(self, pods: Sequence[Pod]) -> Counter[BudgetKey]:
+        """How many of the pods each PodDisruptionBudget covers."""
         return Counter(
             (budget.namespace, budget.name)
             for pod in pods
@@ -130,13 +135,16 @@ class Eligibility:
         return Victim(gang, queue, holder, reason, whole, loss, budgets)
 
     def _is_within_guarantee(self, holder: Holder, queue: QueueConfig) -> bool:
-        """A share of one resource is no ground against a gang that runs on its guarantee of another."""
+        """True if the holder runs on its queue's guarantee, which no fair share overrides."""
         names, used = main_resources(holder.usage), self._context.queue_usage.used[queue.name]
         promised = [name for name in names if name in queue.guaranteed]
         return bool(promised) and all(used.get(name, 0) <= queue.guaranteed[name] for name in promised)
 
     def _reclaim(self, other: QueueConfig, *, deviceless: bool) -> EvictionReason | None:
-        """Gangs without devices also give back the guaranteed CPU and memory that a device gang needs."""
+        """The rule that lets the preemptor reclaim from the `other` queue. None if there is none.
+
+        Victims without devices also give back the guaranteed CPU and memory that a gang with devices needs.
+        """
         context, need, own = self._context, self._queued.need, self._queued.request.queue
         if overlap(own.pool, other.pool) is None:
             return None
@@ -166,6 +174,7 @@ class Eligibility:
 
     @cached_property
     def _is_guaranteed_after_preempting(self) -> bool:
+        """True if the guarantee covers the preemptor once its queue's lower priorities have gone."""
         queue_usage, request = self._context.queue_usage, self._queued.request
         if not request.queue.guaranteed:
             return False
@@ -177,7 +186,7 @@ class Eligibility:
 
     @cached_property
     def _shares(self) -> dict[str, dict[str, int]]:
-        """By resource and queue; empty unless the entry is within its queue's fair share."""
+        """The fair shares by resource and queue. Empty unless the preemptor is within its queue's."""
         context, need, own = self._context, self._queued.need, self._queued.request.queue.name
         used, shares = (
             context.queue_usage.used[own],
@@ -197,6 +206,7 @@ class EvictionLimits:
         """By queue and resource: the sum over its victims, and the largest of them."""
 
     def take(self, victim: Victim) -> bool:
+        """Add the victim to the set. False, with nothing added, if that would exceed a limit."""
         if any(self._spent[key] + count > self._budgets[key] for key, count in victim.budgets.items()):
             return False
         queue, after = victim.queue.name, {}
@@ -216,6 +226,7 @@ class EvictionLimits:
         return True
 
     def take_all(self, victims: Iterable[Victim]) -> bool:
+        """Add the victims in turn. False as soon as one would exceed a limit."""
         return all(self.take(victim) for victim in victims)
 
 
@@ -225,16 +236,18 @@ def allows_eviction(queue: QueueConfig | None) -> bool:
 
 
 def notice_id_suffix(gang: Gang) -> str:
-    """Ends the ID of each notice for this gang. The victim's status keeps that ID, also over a restart."""
+    """The end of the ID of each notice for this preemptor. A victim's status stores that ID."""
     return f"-{zlib.crc32(gang.uid.encode()):08x}"
 
 
 def _was_evicted_for(gang: Gang, other: Gang) -> bool:
+    """True if `gang` was last evicted for `other`, and so must not evict it in turn."""
     last = gang.status.handled_eviction
     return last is not None and last.endswith(notice_id_suffix(other))
 
 
 def has_overrun(gang: Gang, waiting_uid: str, now: float) -> bool:
+    """True if the gang passed the waiting one by promising to end, and is past that time."""
     promise = gang.status.backfill
     return promise is not None and promise.passed_uid == waiting_uid and promise.until < now
 
@@ -253,7 +266,7 @@ def surplus_of(gang: Gang) -> list[Pod]:
 
 
 def _gpus(simulator: Simulator, pods: Sequence[Pod]) -> float:
-    """One pod speaks for all where they ask for the same and share nothing."""
+    """How many GPUs the pods use. Only one is measured if all ask for the same and share no claim."""
     first = pods[0].needs if pods else None
     if (
         first

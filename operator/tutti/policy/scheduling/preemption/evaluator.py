@@ -1,4 +1,4 @@
-"""Finding and proving the victims for one waiting gang."""
+"""Finding and proving the victims of one preemptor. The counterpart of kube-scheduler's `Evaluator`."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -21,7 +21,7 @@ from tutti.policy.scheduling.subsets import pruned
 
 
 class PreemptionEvaluator:
-    """Made and used inside a trial in which all that is leaving anyway has left."""
+    """Made and used inside a trial in which all terminating pods have gone."""
 
     def __init__(
         self,
@@ -48,7 +48,10 @@ class PreemptionEvaluator:
         self.spent = len(in_the_way) // 5
 
     def candidates(self, excluded: Collection[str], notified: Collection[str]) -> list[Victim]:
-        """`favoured` gangs have been warned already, so they go before others that are as few."""
+        """The possible victims, cheapest first.
+
+        `notified` gangs have notice already, so they cost nothing.
+        """
         context, eligibility, found = self._context, self._eligibility, []
         relevant = {pod.uid for pod in self._in_the_way}
         for_quota = context.excess(self._queued.request, self.need) is not None
@@ -65,11 +68,16 @@ class PreemptionEvaluator:
         return self._eligibility.eviction_reason(holder) is not None
 
     def fits_without(self, holders: Sequence[Holder]) -> bool:
+        """True if the preemptor fits, within its limits, once the holders have ended."""
         with self._removal:
             return self._fits_without(holders)
 
     def search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], GangAssignment] | None:
-        """Minding the gangs ahead in each trial is costly, so that waits until a result delays one."""
+        """The best victims found, with the preemptor's assignment. None if no set is found.
+
+        Checking the reservations in each trial is costly, so that is done only after a result has delayed
+        one.
+        """
         with self._removal:
             for with_reservations in (False, True):
                 self._check_reservations = with_reservations
@@ -82,7 +90,10 @@ class PreemptionEvaluator:
         return None
 
     def confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
-        """Those of the warned gangs that may still be evicted and are still needed, if they make room."""
+        """The notified victims that may still be evicted and are still needed.
+
+        None if they are not enough.
+        """
         limits, victims = self._new_limits(), []
         for uid, notice in notices.items():
             holder = self._context.queue_usage.preemptible.get(uid)
@@ -125,7 +136,7 @@ class PreemptionEvaluator:
         return not self._context.excess(request, self.need) and self._context.fits(request)
 
     def _prove(self, victims: Sequence[Victim]) -> GangAssignment | None:
-        """The very test that admission will make."""
+        """The preemptor's assignment without the victims, if it passes the admission checks. Else None."""
         context, request = self._context, self._queued.request
         self._begin_trial([victim.holder for victim in victims])
         assignment = context.assign_minimum(request)
@@ -136,7 +147,7 @@ class PreemptionEvaluator:
         return assignment if proposal.passed else None
 
     def _is_entitled(self, victims: Sequence[Victim]) -> bool:
-        """Asked in the trial without them."""
+        """False if a victim is reclaimed for a guarantee that, in the open trial, does not cover the gang."""
         on_condition = any(victim.reason.after_preempting for victim in victims)
         return not on_condition or self._context.quota.is_guaranteed(self._queued.request.queue, self.need)
 

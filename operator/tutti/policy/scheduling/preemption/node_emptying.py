@@ -10,7 +10,7 @@ from tutti.policy.scheduling.preemption.candidates import Victim
 
 
 class NodeEmptyingOrder:
-    """It only counts who is on which node. Whether the room is of use is for a trial to say."""
+    """Only counts the victims on each node. A trial must say whether the freed nodes are of use."""
 
     def __init__(self, victims: Sequence[Victim]) -> None:
         """`victims` come cheapest first."""
@@ -22,10 +22,11 @@ class NodeEmptyingOrder:
         self._nodes = sorted(on, key=lambda node: (len(on[node]), on[node][-1].loss, node))
 
     def order(self) -> list[Victim]:
+        """All victims, in an order that empties nodes early."""
         return [victim for victim, _ in self._from(0)] if self._nodes else []
 
     def fewest_to_empty(self, count: int, fewer_than: int) -> list[Victim] | None:
-        """The fewest victims found that empty so many nodes, if they are fewer than that."""
+        """The fewest victims found that empty `count` nodes. None unless they are `fewer_than` that."""
         best, effort = None, tuning.NODE_EMPTYING_STEPS
         for start in range(len(self._nodes)):
             chosen = []

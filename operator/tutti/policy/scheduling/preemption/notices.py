@@ -1,4 +1,4 @@
-"""The evictions under way for each waiting gang, from proposal to the victims' departure."""
+"""The eviction notices of each preemptor, from their proposal until the victims have ended."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -28,35 +28,42 @@ DEALLOCATION_GRACE_SECONDS = 10.0
 
 @dataclass
 class PendingPreemption:
-    """The evictions for one gang."""
+    """The evictions that are under way for one preemptor."""
 
     notices: dict[str, Notice] = field(default_factory=dict)
-    """By victim UID, for those that have not been told to go."""
+    """By UID, the victims that have notice and are not evicted yet."""
     evicting: dict[str, Notice] = field(default_factory=dict)
-    """... and for those that have, until their room is free."""
+    """By UID, the victims that are being evicted, until their pods have gone."""
     dry_run: bool = False
-    """Its notices only report what would be done."""
+    """True if the notices only report what would be done."""
     grace_until: float = 0.0
+    """No further victims are chosen before this."""
     reservation: Reservation | None = None
     evicted_at: float = math.inf
-    """When its first victim was told to go."""
+    """When the eviction of the first victim began."""
 
     @property
     def order(self) -> tuple[bool, float]:
-        """Gangs whose victims have gone choose first, or another would take that room and spare its own."""
+        """The sort key among preemptors.
+
+        One whose victims are evicted goes first, or another would take that capacity and spare its own
+        victims.
+        """
         return (bool(self.notices), self.evicted_at)
 
 
 class Notices:
+    """Every preemptor's notices. They are stored in the victims' status, through verdicts."""
+
     def __init__(self, verdicts: VerdictThrottle, new_id: Callable[[], str]) -> None:
         self._verdicts, self._new_id = verdicts, new_id
         self.preemptions: dict[str, PendingPreemption] = {}
-        """By the UID of the gang that gets the room."""
+        """By the preemptor's UID."""
         self.preemptor_of: dict[str, str] = {}
-        """From a victim's UID to that gang's."""
+        """From a victim's UID to its preemptor's."""
 
     def restore(self, gang: Gang, dry_run: bool, now: float) -> None:
-        """Take up what an earlier process left in the gang's status."""
+        """Take up the preemption that an earlier leader left in the gang's status."""
         status, notice = gang.status, gang.status.notice
         if status.reason == Reason.WAITING_FOR_PREEMPTION:
             self.preemptions.setdefault(gang.uid, PendingPreemption()).grace_until = (
@@ -75,7 +82,7 @@ class Notices:
         self._verdicts.set_notice(gang.uid, notice)
 
     def observe(self, uid: str, gang: Gang | None, now: float) -> None:
-        """A victim has changed."""
+        """Advance or withdraw the notice of a victim that has changed. `gang` is None if it was deleted."""
         preemption = self.preemptions[self.preemptor_of[uid]]
         phase = gang.status.phase if gang else None
         if uid in preemption.notices and phase is Phase.RELEASING:
@@ -92,7 +99,7 @@ class Notices:
             self.withdraw(preemption, uid)
 
     def pods_to_evict(self, context: CycleContext, apart_from: PendingPreemption | None) -> list[Pod]:
-        """The pods that are to be evicted, except those that this case may still spare."""
+        """The pods that are to be evicted, except those that the preemption `apart_from` may still spare."""
         notices: dict[str, Notice] = {}
         for preemption in self.preemptions.values():
             notices |= preemption.evicting | (
@@ -115,13 +122,17 @@ class Notices:
             self.withdraw(preemption, uid)
 
     def close(self, uid: str) -> None:
+        """End the preemptor's preemption, and withdraw its notices."""
         if preemption := self.preemptions.pop(uid, None):
             self.withdraw_all(preemption)
 
     def issue(
         self, context: CycleContext, gang: Gang, victims: Sequence[Victim], *, dry_run: bool = False
     ) -> PendingPreemption:
-        """Make these proven victims the gang's. Those that were warned already keep their notice."""
+        """Give these proven victims notice, and evict those whose notice has expired.
+
+        A victim that has notice already keeps it. Notices to other gangs are withdrawn.
+        """
         preemption = self.preemptions.setdefault(gang.uid, PendingPreemption())
         by_gang: dict[str, list[Victim]] = {}
         for victim in victims:
@@ -152,6 +163,7 @@ class Notices:
     def _notice(
         self, preemption: PendingPreemption, gang: Gang, parts: Sequence[Victim], now: float
     ) -> Notice:
+        """The victim's existing notice if that covers these pods, or else a new one."""
         victim, old = parts[0], preemption.notices.get(parts[0].gang.uid)
         pods = None if victim.whole else tuple(sorted(part.holder.pods[0].name for part in parts))
         if old and old.pods == pods:
@@ -171,7 +183,7 @@ class Notices:
 
 
 def occupying_under(notice: Notice, gang: Gang) -> list[Pod]:
-    """The pods that a notice is about, while they take room."""
+    """The pods under a notice that still occupy a node."""
     if notice.pods is None:
         return [pod for pod in gang.pods if pod.occupies]
     named = set(notice.pods)
@@ -179,6 +191,7 @@ def occupying_under(notice: Notice, gang: Gang) -> list[Pod]:
 
 
 def waiting_for(context: CycleContext, gang: Gang, preemption: PendingPreemption) -> Wait:
+    """The preemptor's reason and sentence."""
     notices = {**preemption.notices, **preemption.evicting}
     victims = sorted((v for uid in notices if (v := context.world.gangs.get(uid))), key=lambda v: v.key)
     names_here = tuple(v.group.name for v in victims if v.group.namespace == gang.group.namespace)[:16]
@@ -201,12 +214,14 @@ def waiting_for(context: CycleContext, gang: Gang, preemption: PendingPreemption
 
 
 def _is_allowed(victim: Victim, notice: Notice) -> bool:
+    """True if the victim's queue evicts automatically, or this very notice has been approved."""
     mode = victim.queue.spec.eviction_mode
     approved = victim.gang.group.annotations.get(names.APPROVAL) == notice.id
     return mode is EvictionMode.AUTOMATIC or (mode is EvictionMode.APPROVAL and approved)
 
 
 def _with_deadline(notice: Notice, seconds: int | None, now: float) -> Notice:
+    """The notice with a deadline, keeping any that it has. With `seconds` None, the notice without one."""
     if (seconds is None) == (notice.evict_at is None):
         return notice
     if seconds is None:
@@ -215,7 +230,10 @@ def _with_deadline(notice: Notice, seconds: int | None, now: float) -> Notice:
 
 
 def _has_expired(context: CycleContext, gang: Gang, notice: Notice) -> bool:
-    """A notice runs only once it is stored, so that a crash cannot hide it."""
+    """True if the deadline has passed, or every running pod has saved a checkpoint since the notice.
+
+    A notice runs only once it is stored, so that a crash cannot hide it.
+    """
     stored, notified_at = gang.status.notice, notice.notified_at or notice.since
     if stored is None or stored.id != notice.id or stored.evict_at is None:
         return False

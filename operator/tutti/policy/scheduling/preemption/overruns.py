@@ -1,4 +1,4 @@
-"""Gangs that passed another on the strength of their expected duration, and whether they kept to it."""
+"""Backfilled gangs, which passed another by promising to end in time, and whether they have overrun."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,12 @@ from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 
 
 class Overruns:
+    """Tracks the backfilled gangs by the gang that each passed."""
+
     def __init__(self, verdicts: VerdictThrottle) -> None:
         self._verdicts = verdicts
         self._backfilled: dict[str, dict[str, Gang]] = {}
-        """By the UID of the gang that they passed, and their own."""
+        """The backfilled gangs, by the UID of the gang that they passed and then by their own."""
         self._passed_gang: dict[str, str] = {}
         self._flagged: set[str] = set()
 
@@ -30,9 +32,11 @@ class Overruns:
             self._set_flag(uid, False)
 
     def was_passed(self, uid: str) -> bool:
+        """True if any gang was backfilled past this one."""
         return uid in self._backfilled
 
     def overdue(self, context: CycleContext, queued: QueuedGang) -> list[Gang]:
+        """The gangs that passed this one and have overrun. Asks for a cycle when the next will have."""
         overdue = []
         for gang in self._backfilled.get(queued.uid, {}).values():
             if has_overrun(gang, queued.uid, context.now):
@@ -48,7 +52,7 @@ class Overruns:
         evaluator: PreemptionEvaluator,
         overdue: Sequence[Gang],
     ) -> None:
-        """Flag those that cannot be evicted, if the gang that they passed could otherwise start."""
+        """Flag the overdue gangs that cannot be evicted, if they alone keep the passed gang waiting."""
         holders = {
             gang.uid: context.queue_usage.holders[gang.uid]
             for gang in overdue

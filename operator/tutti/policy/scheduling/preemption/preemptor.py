@@ -60,7 +60,7 @@ class Preemptor:
             return None
         if queued.uid not in self._notices.preemptions:
             lacks_nothing = queued.fit_failure is None and queued.excess is None
-            if lacks_nothing or not self._throttle.has_turn(queued):
+            if lacks_nothing or not self._throttle.may_search(queued):
                 return None
         wait = self._preempt(context, queued, reservations) if self._is_possible(context, queued) else None
         if wait is None:

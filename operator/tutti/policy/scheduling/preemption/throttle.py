@@ -37,7 +37,7 @@ class PreemptionThrottle:
         self._unhelped.clear()
         self._unhelped_shapes.clear()
 
-    def has_turn(self, queued: QueuedGang) -> bool:
+    def may_search(self, queued: QueuedGang) -> bool:
         """False behind many gangs of the same queue that got no victims, unless the gang's shape is new."""
         queue = queued.request.queue.name
         if self._unhelped[queue] < tuning.FAILED_PREEMPTIONS_PER_QUEUE:

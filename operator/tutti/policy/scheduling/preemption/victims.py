@@ -1,7 +1,7 @@
 """The search for victims: as few whole gangs as possible, then the least lost work, then the least surplus.
 
-Greedy orders give a set that works. A branch and bound then looks for a better one, which settles small cases
-exactly and gives up on large ones when its budget ends. Either way no victim of the result is needless.
+Greedy orders give a set that works. A branch and bound then looks for a better one. That is exact in small
+cases, and gives up on large ones when its budget ends. Either way no victim of the result is needless.
 """
 
 import math
@@ -16,19 +16,26 @@ from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
 
 class Trials(Protocol):
+    """The questions that the search asks about a set of victims."""
+
     need: Amounts
     shortage: Amounts
     """What the victims must hold together, at least."""
     spent: int
 
-    def works(self, victims: Sequence[Victim]) -> bool: ...
+    def works(self, victims: Sequence[Victim]) -> bool:
+        """True if the preemptor can start once the victims have ended."""
 
-    def holds_enough(self, victims: Sequence[Victim]) -> bool: ...
+    def holds_enough(self, victims: Sequence[Victim]) -> bool:
+        """False if the victims' amounts alone show that they are too few. Much cheaper than `works`."""
 
-    def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None: ...
+    def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None:
+        """The nodes that the preemptor would get. None if it could not start."""
 
 
 class VictimSearch:
+    """One search among the candidates. `limits` makes an empty `EvictionLimits` for each set."""
+
     def __init__(
         self, candidates: Sequence[Victim], trials: Trials, limits: Callable[[], EvictionLimits]
     ) -> None:
@@ -40,7 +47,7 @@ class VictimSearch:
         self._give_up_at = 0
 
     def run(self) -> list[Victim] | None:
-        """None if no set is found that works."""
+        """The best set of victims found. None if no set is found that works."""
         if not self._trials.holds_enough([*self._whole, *self._surplus]):
             return None
         if self._surplus and self._suffices([]):
@@ -76,6 +83,7 @@ class VictimSearch:
                 self._offer(pruned(fewer, self._suffices))
 
     def _greedy(self, order: Sequence[Victim]) -> list[Victim] | None:
+        """The shortest prefix of `order` that works, less its needless victims. None if none does."""
         limits = self._new_limits()
         order = [victim for victim in order if limits.take(victim)]
         start = self._fewest_by_count(order)
@@ -92,6 +100,7 @@ class VictimSearch:
         return pruned(near if self._suffices(near) else chosen, self._suffices)
 
     def _improve(self) -> None:
+        """Branch and bound over sets of whole gangs, the smallest sets first."""
         self._give_up_at = self._trials.spent + (
             tuning.VICTIM_BUDGET
             if len(self._whole) <= tuning.MANY_CANDIDATES
@@ -129,10 +138,12 @@ class VictimSearch:
             size += 1
 
     def _offer(self, victims: list[Victim] | None) -> None:
+        """Keep the set if it is the best so far."""
         if victims is not None and (self._best is None or _score(victims) < _score(self._best)):
             self._best = victims
 
     def _least_surplus(self, whole: list[Victim]) -> list[Victim]:
+        """The fewest surplus pods found that must go beside these whole gangs."""
         spare = self._with_surplus(whole)[len(whole) :]
 
         def works(some: Sequence[Victim]) -> bool:
@@ -153,6 +164,7 @@ class VictimSearch:
         return [*whole, *(v for v in self._surplus if v.gang.uid not in taken and limits.take(v))]
 
     def _suffices(self, whole: Sequence[Victim]) -> bool:
+        """True if these whole gangs are enough, with the help of all surplus that may go."""
         if not self._surplus and not self._trials.holds_enough(whole):
             return False
         victims = self._with_surplus(whole)

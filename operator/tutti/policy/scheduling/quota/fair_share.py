@@ -10,7 +10,7 @@ from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfig, Que
 
 
 class FairShares:
-    """Made for one round. `waiting` gives, by queue, what its waiting gangs could use."""
+    """Made for one cycle. `waiting` gives, by queue, what its pending gangs could use."""
 
     def __init__(
         self,
@@ -23,7 +23,7 @@ class FairShares:
         self._known: dict[str, tuple[object, dict[str, int]]] = {}
 
     def of(self, resource: str) -> dict[str, int]:
-        """By queue, in the trial that is open."""
+        """Each queue's fair share of the resource, by the usage in the trial that is open."""
         queues = list(self._configs.queues.values())
         used = {queue.name: self._queue_usage.used[queue.name].get(resource, 0) for queue in queues}
         if resource not in self._known or self._known[resource][0] != used:

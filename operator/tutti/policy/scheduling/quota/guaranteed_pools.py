@@ -1,6 +1,6 @@
-"""Keeps gangs that cannot be reclaimed from settling on nodes that are guaranteed to a narrower queue.
+"""How much of a guaranteed queue's nodes the unreclaimable gangs of other queues may occupy.
 
-Counting is not enough here: a queue that may use any node stays within its numbers wherever its gangs land.
+Quota alone is not enough: a queue that may use any node stays within its numbers wherever its gangs land.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ from tutti.policy.scheduling.requests.request import Purpose, Request
 
 
 class GuaranteedPools:
-    """Made for one round."""
+    """The pools of the queues that have both a guarantee and a node selector. Made for one cycle."""
 
     def __init__(
         self, simulator: Simulator, configs: QueueConfigs, queue_usage: QueueUsage, quota: Quota
@@ -32,14 +32,17 @@ class GuaranteedPools:
         )
 
     def affecting(self, request: Request) -> list[Pool]:
-        """The promised pools that the request could use as an outsider."""
+        """The guaranteed pools that the request could use although its queue is not confined to them."""
         if not self._pools or not request.unreclaimable or request.purpose is Purpose.REPLENISH:
             return []
         own = request.queue.pool
         return [pool for pool in self._pools if not set(pool) <= set(own) and overlap(pool, own) is not None]
 
     def nodes_to_exclude(self, request: Request, assignments: Sequence[Assignment]) -> frozenset[str]:
-        """Empty if the pods leave each guarantee its room; else a pool, less the nodes that they may use."""
+        """Empty if the assignments leave each guarantee its capacity.
+
+        Otherwise the nodes of one pool, less those that the gang can afford.
+        """
         for pool in self.affecting(request):
             nodes, by_node = self._simulator.nodes_in(dict(pool)), defaultdict[str, list[Assignment]](list)
             for assignment in assignments:
@@ -56,7 +59,7 @@ class GuaranteedPools:
         return frozenset()
 
     def _spare(self, pool: Pool) -> dict[str, int]:
-        """For each resource that is guaranteed on the pool, what outsiders may still hold there for good."""
+        """For each resource that is guaranteed on the pool, what unreclaimable outsiders may still take."""
         queue_usage, nodes = self._queue_usage, self._simulator.nodes_in(dict(pool))
         inside = {name: queue for name, queue in self._configs.queues.items() if set(pool) <= set(queue.pool)}
         promised = total(queue.guaranteed for queue in inside.values())

@@ -21,9 +21,11 @@ class QuotaExcess(NamedTuple):
     most: int
     """What would be left if every gang ended."""
     borrowing: bool
+    """True if other queues' guarantees are in the way, and False if the queue's own limit is."""
 
     @property
     def ever(self) -> bool:
+        """True if the request would be granted once every other gang has ended."""
         return self.asked <= self.most
 
     def wait(self, request: Request) -> Wait:
@@ -43,7 +45,7 @@ class QuotaExcess(NamedTuple):
 
 
 class Quota:
-    """Made for one round, in which the rules and the cluster's size stay as they are."""
+    """Made for one cycle, in which the queues and the cluster's size stay as they are."""
 
     def __init__(self, simulator: Simulator, configs: QueueConfigs, queue_usage: QueueUsage) -> None:
         self._simulator, self._configs, self._queue_usage = simulator, configs, queue_usage
@@ -57,6 +59,7 @@ class Quota:
         return self._capacities[pool]
 
     def excess(self, request: Request, need: Amounts) -> QuotaExcess | None:
+        """None if the queue may add `need` to its usage. An excess that can never end is preferred."""
         queue, min_resources, found = request.queue, request.min_resources, None
         used = self._queue_usage.used[queue.name]
         for name, limit in queue.limit.items():
@@ -73,7 +76,7 @@ class Quota:
         return found
 
     def is_guaranteed(self, queue: QueueConfig, need: Amounts) -> bool:
-        """Whether the queue's guarantee covers this on top of what it uses."""
+        """Whether the queue's guarantee covers `need` on top of what the queue uses."""
         if not queue.guaranteed:
             return False
         used = self._queue_usage.used[queue.name]
@@ -102,7 +105,7 @@ class Quota:
         return max(0, min(amount, whole) - (whole - self.capacity(shared).get(name, 0)))
 
     def _unreclaimable_headroom(self, queue: QueueConfig, name: str) -> tuple[int, int]:
-        """What the queue's gangs that cannot be reclaimed may still take, and could if no gang ran."""
+        """What the queue's unreclaimable gangs may still take, and what they could if no gang ran."""
         known = self._headroom.get((queue.name, name))
         if known and known[0] == self._queue_usage.version:
             return known[1:]

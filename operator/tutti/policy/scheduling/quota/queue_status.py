@@ -24,7 +24,7 @@ class QueueReporter:
         self._world, self._configs, self._queue_usage = world, configs, queue_usage
         self._states: dict[str, tuple[str, bool]] = {}
         self._counts: Counter[tuple[str, bool]] = Counter()
-        """By queue and whether they run."""
+        """How many gangs there are, by queue and by whether they are admitted."""
         self._seen: object = None
         self._reported_at = float("-inf")
         self._dirty = True
@@ -40,9 +40,11 @@ class QueueReporter:
             self._counts[self._states[uid]] += 1
 
     def next_due(self) -> float | None:
+        """When to report next. None if no status can be out of date."""
         return self._reported_at + tuning.QUEUE_STATUS_SECONDS if self._dirty and self._world.queues else None
 
     def report(self, now: float, freed_version: object) -> dict[str, QueueStatus]:
+        """The new status of each Queue whose stored one is out of date, by name."""
         if self._seen != (seen := (freed_version, self._world.rules_version)):
             self._seen, self._dirty = seen, True
         due = self.next_due()
@@ -86,6 +88,7 @@ class QueueReporter:
         )
 
     def _overcommitment(self, config: QueueConfig, quota: Quota) -> str:
+        """A sentence on guarantees that exceed the capacity. Empty if they fit."""
         queues = self._configs.queues.values()
         pools = {(), *(other.pool for other in queues if set(other.pool) <= set(config.pool))}
         for name in sorted(config.guaranteed):

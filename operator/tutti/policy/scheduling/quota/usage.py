@@ -1,4 +1,4 @@
-"""What each gang and each queue holds."""
+"""What each gang and each queue uses, and the trials that pretend otherwise."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from tutti.policy.world import World
 
 @dataclass(frozen=True, eq=False)
 class Holder:
-    """Something that takes room and can give it up: a gang, some of its pods, or pods outside any gang."""
+    """What uses capacity and can give it up: a gang, some of its pods, or pods outside any gang."""
 
     pods: tuple[Pod, ...]
     usage: Amounts
@@ -30,7 +30,7 @@ class Holder:
     queue: QueueConfig | None = None
     priority: int = 0
     assumed: tuple[str, ...] = ()
-    """What the simulator knows its assignments by. No pod speaks for those yet."""
+    """The IDs under which the simulator assumes `assignments`, which no pod occupies yet."""
     assignments: tuple[Assignment, ...] = ()
 
     @cached_property
@@ -41,10 +41,12 @@ class Holder:
 
     @cached_property
     def frees(self) -> Amounts:
+        """The most that is freed when the holder ends."""
         return freed_by(self.usage)
 
     @cached_property
     def unreclaimable(self) -> bool:
+        """True if no other queue can take back what the holder uses."""
         return self.gang is None or self.queue is None or is_unreclaimable(self.gang, self.queue)
 
     @cached_property
@@ -54,7 +56,7 @@ class Holder:
 
 
 class QueueUsage:
-    """Brought up to date only when it is about to be read, so that a pod event costs next to nothing."""
+    """The usage of every gang and queue. Refreshed only before it is read, so a pod event costs little."""
 
     def __init__(self, world: World, configs: QueueConfigs, held_capacity: HeldCapacity) -> None:
         self._world, self._configs, self._held_capacity = world, configs, held_capacity
@@ -63,10 +65,10 @@ class QueueUsage:
         self._gone_assumed: set[str] = set()
         self._trials = 0
         self.holders: dict[str, Holder] = {}
-        """By gang UID: all that the gang holds, keeps, or is being given."""
+        """By gang UID: its pods, its held capacity, and its placement in flight."""
         self.by_queue: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
         self.preemptible: dict[str, Holder] = {}
-        """The holders that run and say that they can recover from eviction."""
+        """By gang UID: the holders of admitted, preemptible gangs."""
         self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self.unreclaimable: defaultdict[str, dict[str, int]] = defaultdict(dict)
         """By queue, the part of `used` that no other queue can take back."""
@@ -74,6 +76,7 @@ class QueueUsage:
         """Rises whenever `used` changes, also in a trial."""
 
     def invalidate(self, uid: str) -> None:
+        """Have the next `refresh` measure the gang again."""
         if uid in self._world.gangs or uid in self.holders:
             self._stale.add(uid)
         else:
@@ -86,29 +89,31 @@ class QueueUsage:
                     index.pop(name, None)
 
     def refresh(self) -> None:
-        """Never call this during a trial."""
+        """Measure the invalidated gangs. Must not be called during a trial."""
         while self._stale:
             uid = self._stale.pop()
+            gang = self._world.gangs.get(uid)
+            # Measured first, so that an exception leaves the gang charged as it was.
+            holder = self._holder(gang) if gang else None
             if (old := self.holders.pop(uid, None)) and old.queue:
                 self._charge(old.queue, old.unreclaimable, old.usage, -1)
                 del self.by_queue[old.queue.name][uid]
                 self.preemptible.pop(uid, None)
-            gang = self._world.gangs.get(uid)
-            if gang and (holder := self._holder(gang)) and holder.queue:
+            if gang and holder and holder.queue:
                 self.holders[uid] = self.by_queue[holder.queue.name][uid] = holder
                 self._charge(holder.queue, holder.unreclaimable, holder.usage, 1)
                 if gang.spec.preemptible and gang.status.phase in ACTIVE:
                     self.preemptible[uid] = holder
 
     def part(self, pods: Sequence[Pod], whole: Holder | None = None) -> Holder:
-        """Some pods of a gang, or pods that belong to none."""
+        """A holder for some pods of the gang `whole`, or for pods that belong to no gang."""
         usage = self._world.simulator.held(pods)
         if whole is None:
             return Holder(tuple(pods), usage)
         return Holder(tuple(pods), usage, whole.gang, whole.queue, whole.priority)
 
     def usage_on(self, nodes: frozenset[str], holders: Sequence[Holder]) -> Amounts:
-        """What these hold on some nodes, in the trial that is open."""
+        """What the holders use on these nodes, in the trial that is open."""
         near = [holder for holder in holders if not nodes.isdisjoint(holder.nodes)]
         assignments = [
             s
@@ -123,7 +128,7 @@ class QueueUsage:
 
     @contextmanager
     def uncharged(self, holders: Sequence[Holder]) -> Iterator[None]:
-        """A trial in which these count against no queue, though they still take room."""
+        """A trial in which the holders count against no queue, though they still occupy their nodes."""
         charges = [(h.queue, h.unreclaimable, self._usage_left(h)) for h in holders if h.queue]
         for queue, unreclaimable, usage in charges:
             self._charge(queue, unreclaimable, usage, -1)
@@ -135,7 +140,7 @@ class QueueUsage:
 
     @contextmanager
     def without(self, holders: Sequence[Holder]) -> Iterator[None]:
-        """A trial in which these have ended. Trials nest, and may name the same pods."""
+        """A trial in which the holders have ended. Trials nest, and may name the same pods."""
         simulator = self._world.simulator
         pods = {pod.uid: pod for holder in holders for pod in holder.pods if pod.uid not in self._gone_pods}
         assignments = {name for holder in holders for name in holder.assumed} - self._gone_assumed
@@ -152,7 +157,7 @@ class QueueUsage:
 
     @contextmanager
     def charged(self, request: Request, usage: Amounts) -> Iterator[None]:
-        """A trial in which this counts against the request's queue."""
+        """A trial in which `usage` counts against the request's queue."""
         self._charge(request.queue, request.unreclaimable, usage, 1)
         try:
             yield
@@ -161,7 +166,7 @@ class QueueUsage:
 
     @contextmanager
     def admitted(self, request: Request, assignment: GangAssignment) -> Iterator[None]:
-        """A trial in which the request has these assignments."""
+        """A trial in which the request is admitted with this assignment."""
         self._trials += 1
         with (
             assumed(self._world.simulator, f"trial/{self._trials}", assignment.assignments),
@@ -184,6 +189,7 @@ class QueueUsage:
             add(self.unreclaimable[queue.name], usage, sign)
 
     def _holder(self, gang: Gang) -> Holder | None:
+        """None if the gang uses nothing."""
         flight, held = self._world.in_flight.get(gang.uid), self._held_capacity.of(gang.uid)
         assignments = (*(flight.assignments if flight else ()), *held)
         pods = tuple(pod for pod in gang.pods if pod.occupies)
@@ -199,8 +205,10 @@ class QueueUsage:
 
 
 class RemovalTrial:
-    """A trial whose set of ended holders can change. A search that tries similar sets pays only for the
-    difference. The holders of one set must not share pods."""
+    """A trial whose set of ended holders can change, so that similar sets cost only their difference.
+
+    The holders of one set must not share pods.
+    """
 
     def __init__(self, queue_usage: QueueUsage) -> None:
         self._queue_usage = queue_usage
@@ -213,7 +221,7 @@ class RemovalTrial:
         self.of(())
 
     def of(self, holders: Sequence[Holder]) -> int:
-        """Returns how many pods came or went."""
+        """Make exactly these holders the ended ones. Returns how many pods came or went."""
         wanted = set(holders)
         back = [holder for holder in self._open if holder not in wanted]
         gone = [holder for holder in holders if holder not in self._open]
@@ -226,7 +234,7 @@ class RemovalTrial:
 
 
 def lingering_claims(world: World) -> Holder:
-    """Stands for the pods that have ended or gone, and whose claims Kubernetes has yet to deallocate."""
+    """A holder for the pods that have ended or gone, and whose claims are still allocated."""
     ended: set[str] = set()
     for claim in world.claims.values():
         if claim.allocation:

@@ -1,6 +1,6 @@
-"""Room that admitted gangs keep from other gangs: for their later stages, and for members that they lost.
+"""Capacity that admitted gangs hold against other gangs: for later stages, and to replace lost members.
 
-Nothing in the cluster holds this room, so the assignments count as used only while a round is being planned.
+Nothing in the cluster occupies this capacity, so it is assumed only while a cycle runs.
 """
 
 from collections import Counter
@@ -24,6 +24,8 @@ from tutti.policy.scheduling.requests.stages import lacking_now, plan_stages, st
 
 @dataclass
 class _HeldForGang:
+    """How many pods of each role one gang holds capacity for, and where."""
+
     gang: Gang
     queue: QueueConfig
     counts: dict[str, int]
@@ -33,20 +35,22 @@ class _HeldForGang:
 
 
 class HeldCapacity:
+    """The held capacity of every gang, derived from `status.reserved` and the members that are missing."""
+
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
         self._by_gang: dict[str, _HeldForGang] = {}
 
     @staticmethod
     def name(uid: str) -> str:
-        """What the simulator knows the gang's kept assignments by."""
+        """The ID under which the simulator assumes the gang's held capacity."""
         return f"held/{uid}"
 
     def of(self, uid: str) -> tuple[Assignment, ...]:
         return held.assignments if (held := self._by_gang.get(uid)) else ()
 
     def observe(self, gang: Gang, queue: QueueConfig) -> bool:
-        """Take note of a gang that is not in flight. Returns whether what it keeps has changed."""
+        """Update a gang that is not busy. Returns whether the pods that it holds capacity for changed."""
         counts, old = _counts_to_hold(gang), self._by_gang.get(gang.uid)
         if not counts:
             return self.drop(gang.uid)
@@ -57,12 +61,13 @@ class HeldCapacity:
         return True
 
     def drop(self, uid: str) -> bool:
+        """Returns whether the gang held any capacity."""
         return self._by_gang.pop(uid, None) is not None
 
     def record_admission(
         self, gang: Gang, queue: QueueConfig, assignments: Sequence[Assignment], now: float
     ) -> None:
-        """During a round: the gang was admitted, and keeps these assignments from now on."""
+        """During a cycle: the gang was admitted, and holds these assignments from now on."""
         if self.of(gang.uid):
             self._simulator.forget(self.name(gang.uid))
         self.drop(gang.uid)
@@ -87,7 +92,7 @@ class HeldCapacity:
 
     @contextmanager
     def assume_all(self, now: float, freed_version: int, busy: Container[str]) -> Iterator[list[str]]:
-        """Count the kept assignments as used. Gives the gangs whose assignments were found anew."""
+        """Count all held capacity as used. Yields the UIDs of the gangs whose assignments are new."""
         stale = [
             held
             for uid, held in self._by_gang.items()
@@ -113,7 +118,7 @@ class HeldCapacity:
 
     @contextmanager
     def available_to(self, request: Request) -> Iterator[None]:
-        """Let a gang's pods use what it keeps, except the room of other roles that will run beside them."""
+        """A trial in which a gang may use what it holds, except for other roles of the current stage."""
         uid = request.gang.uid
         if not self.of(uid):
             yield
@@ -124,6 +129,7 @@ class HeldCapacity:
             yield
 
     def _find_assignments(self, held: _HeldForGang) -> tuple[Assignment, ...]:
+        """Prefer the nodes in `status.reserved`, then any nodes, then hold as many pods as fit."""
         gang, assignments = held.gang, tuple[Assignment, ...]()
         base = demand_for(gang, held.queue, (), 0)
         for stage in plan_stages(gang, held.counts):
@@ -142,7 +148,7 @@ class HeldCapacity:
 
 
 def still_held(held: Sequence[Assignment], taken: Sequence[Assignment]) -> list[Assignment]:
-    """The kept assignments less one for each pod being placed, on the same node where there is one."""
+    """The held assignments less one for each pod being placed, on the same node where there is one."""
     same_node = Counter((assignment.pod.role, assignment.node) for assignment in taken)
     others = []
     for assignment in held:
@@ -160,7 +166,7 @@ def still_held(held: Sequence[Assignment], taken: Sequence[Assignment]) -> list[
 
 
 def still_reserved(gang: Gang, taken: Sequence[Assignment]) -> tuple[ReservedCapacity, ...]:
-    """The gang's reserved assignments once these pods are placed too."""
+    """The gang's `status.reserved` once these pods are placed too."""
     same_node = Counter((assignment.pod.role, assignment.node) for assignment in taken)
     wanted = Counter(_reserved_counts(gang)) - Counter(assignment.pod.role for assignment in taken)
     remaining = [
@@ -176,6 +182,7 @@ def still_reserved(gang: Gang, taken: Sequence[Assignment]) -> tuple[ReservedCap
 
 
 def _is_stale(held: _HeldForGang, now: float, freed_version: int) -> bool:
+    """True if the assignments are old, or are incomplete and capacity has been freed since."""
     if held.placed_at is None or now - held.placed_at > tuning.REASSIGN_SECONDS:
         return True
     return len(held.assignments) < sum(held.counts.values()) and held.freed_version != freed_version
@@ -191,6 +198,7 @@ def _reserved_counts(gang: Gang) -> dict[str, int]:
 
 
 def _counts_to_hold(gang: Gang) -> dict[str, int]:
+    """By role, the pods of later stages and the lost members that the gang holds capacity for."""
     workload = gang.workload
     if gang.status.phase not in ACTIVE or workload is None or gang.group.deleting:
         return {}

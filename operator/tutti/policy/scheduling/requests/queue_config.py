@@ -46,7 +46,7 @@ class QueueConfig:
 
 
 class QueueConfigs:
-    """A copy of the world's rules, which tells real changes from writes to a status."""
+    """A snapshot of the Queues, PriorityClasses and Namespaces, which ignores changes to a status."""
 
     def __init__(self, world: World) -> None:
         self._version = -1
@@ -56,7 +56,7 @@ class QueueConfigs:
         self.refresh(world)
 
     def refresh(self, world: World) -> set[str]:
-        """Returns the UIDs of the gangs whose requests the changes may bear on."""
+        """Update the snapshot. Returns the UIDs of the gangs whose requests may have changed."""
         if self._version == world.rules_version:
             return set()
         self._version = world.rules_version
@@ -70,6 +70,7 @@ class QueueConfigs:
         return {uid for uid, gang in world.gangs.items() if gang.group.namespace in relabelled}
 
     def queue_of(self, gang: Gang) -> QueueConfig:
+        """The gang's queue. If there is no such Queue, a placeholder with `exists` false."""
         name = gang.spec.queue
         if name in self.queues:
             return self.queues[name]
@@ -80,7 +81,7 @@ class QueueConfigs:
         return QueueConfig(name, QueueSpec(reclaimable=False), exists=False)
 
     def rejection(self, gang: Gang, queue: QueueConfig) -> Wait | None:
-        """Why the queue takes nothing new from this gang."""
+        """Why the queue takes nothing new from this gang. None if it does."""
         name, namespace = queue.name, gang.group.namespace
         if not queue.exists:
             return Wait(Reason.QUEUE_NOT_FOUND, f"There is no Queue named {name}.")
@@ -99,6 +100,7 @@ class QueueConfigs:
         return None
 
     def priority(self, gang: Gang, queue: QueueConfig) -> int:
+        """That of the gang's PriorityClass or else of its highest pod, capped by the queue."""
         if named := self._classes.get(gang.spec.priority_class_name or ""):
             value = named.value
         else:
@@ -106,23 +108,24 @@ class QueueConfigs:
         return value if queue.spec.max_priority is None else min(value, queue.spec.max_priority)
 
     def may_preempt(self, gang: Gang) -> bool:
+        """False if the gang's PriorityClass, or else any pod, has `preemptionPolicy: Never`."""
         if named := self._classes.get(gang.spec.priority_class_name or ""):
             return named.may_preempt
         return all(pod.may_preempt for pod in gang.live)
 
 
 def is_unreclaimable(gang: Gang, queue: QueueConfig) -> bool:
-    """Whether another queue could never take back what the gang holds."""
+    """True if another queue could never take back what the gang holds."""
     return not (gang.spec.preemptible and queue.spec.reclaimable)
 
 
 def expected_duration(gang: Gang) -> float | None:
-    """Seconds; a duration of zero promises nothing."""
+    """For how many seconds the gang expects to run. None if it gives no duration, or zero."""
     return parse_duration(gang.spec.expected_duration or "0") or None
 
 
 def expected_end(gang: Gang) -> float | None:
-    """When an admitted gang should end, if it says how long it runs. The time may have passed."""
+    """When the gang should end, which may have passed. None unless it is admitted and gives a duration."""
     duration, start = expected_duration(gang), gang.status.admitted_at
     if duration is None or start is None or gang.status.phase not in ACTIVE:
         return None

@@ -28,7 +28,7 @@ _QUOTA_ONLY = ("count/", "requests.", "limits.")
 
 
 class Purpose(IntEnum):
-    """In the order in which requests are served."""
+    """Why a gang asks for capacity, in the order in which requests are served."""
 
     REPLENISH = 0  # replacements, and stages that have fallen due
     CONTINUE = 1  # the next pods of a job with more completions than parallelism
@@ -38,6 +38,8 @@ class Purpose(IntEnum):
 
 @dataclass(frozen=True)
 class Request:
+    """The pods that a gang asks to have placed now, with its queue and priority."""
+
     gang: Gang
     queue: QueueConfig
     purpose: Purpose
@@ -47,19 +49,20 @@ class Request:
     priority: int = 0
     may_preempt: bool = False
     min_resources: dict[str, int] = field(default_factory=dict)
-    """The gang's minResources."""
+    """The gang's minResources, if this is its start."""
 
     @property
     def unreclaimable(self) -> bool:
+        """True if no other queue could take back what the request is given."""
         return is_unreclaimable(self.gang, self.queue)
 
     @property
     def duration(self) -> float | None:
-        """How long it would hold the room. Only a whole attempt has a known length."""
+        """For how many seconds the gang expects to run. None if unknown, or if this is not its start."""
         return expected_duration(self.gang) if self.purpose is Purpose.START else None
 
     def signature(self) -> object:
-        """Equal for requests that must get the same answer."""
+        """A value that is equal for requests that must get the same answer."""
         demand = self.demand
         return (
             (self.gang.spec, self.queue, self.purpose, self.priority, self.may_preempt),
@@ -70,7 +73,7 @@ class Request:
 
 
 def rank_of(gang: Gang, priority: int) -> tuple[int, float, float, str]:
-    """Orders a queue. It rests on the PodGroup's age, so an evicted gang keeps its place."""
+    """The sort key within a queue. The age is the PodGroup's, so an evicted gang keeps its place."""
     first = gang.status.timeline[0] if gang.status.timeline else None
     # Creation times are whole seconds.
     seen = first.at if first and first.stage is Stage.SUBMITTED and first.attempt == 1 else math.inf
@@ -92,7 +95,7 @@ def is_schedulable(gang: Gang) -> bool:
 
 
 def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wait | None:
-    """None if the gang has nothing to place."""
+    """The gang's request, or a `Wait` if it cannot ask yet. None if it has nothing to place."""
     starting = gang.status.phase is Phase.PENDING
     if not starting and not gang.waiting:
         return None
@@ -127,7 +130,7 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
 
 
 def demand_for(gang: Gang, queue: QueueConfig, pods: tuple[Pod, ...], minimum: int, **more: Any) -> Demand:
-    """These pods of the gang, where its queue, its topology and its history let them go."""
+    """A demand for these pods, limited by the gang's queue, its topology and the nodes that it avoids."""
     topology = gang.spec.topology
     return Demand(
         pods=pods,
@@ -179,7 +182,7 @@ def _too_few_pods(gang: Gang, lacking: Quorum, ungated: tuple[Pod, ...]) -> Wait
 
 
 def _missing_claim(world: World, pod: Pod) -> str:
-    """Names a claim that the pod needs and does not have."""
+    """Describes a claim that the pod needs and does not have. Empty if it has them all."""
     for ref in pod.needs.claims:
         name = pod.claim_name(ref)
         if name == "":

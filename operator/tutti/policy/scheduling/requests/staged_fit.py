@@ -1,4 +1,4 @@
-"""Assignments for a whole request, stage by stage, and what they use."""
+"""Fitting a whole request, one stage after another, and measuring what the result uses."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,10 +24,12 @@ FitFailure = NoFit | Invalid | Unknown
 
 @dataclass(frozen=True)
 class GangAssignment:
+    """A node and devices for each pod of a request, through all of its stages."""
+
     assignments: tuple[Assignment, ...]
-    """Of pods that exist, and of planned ones."""
+    """Of the pods that exist, and of stand-ins for later ones."""
     usage: Amounts
-    """The most that they use at one time."""
+    """The most that the pods use at one time."""
 
     @property
     def existing(self) -> tuple[Assignment, ...]:
@@ -48,13 +50,14 @@ class GangAssignment:
         )
 
     def is_apart_from(self, other: "GangAssignment") -> bool:
+        """True if the two share no node and no device."""
         return self.nodes.isdisjoint(other.nodes) and self.devices.isdisjoint(other.devices)
 
 
 def assign(
     simulator: Simulator, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
 ) -> GangAssignment | FitFailure:
-    """Place the request, with these changes to its demand."""
+    """Find an assignment for every stage, or say why there is none. `changes` replace demand fields."""
     demand = replace(request.demand, **changes) if changes else request.demand
     answer = simulator.place(demand, budget)
     if not isinstance(answer, Placed):
@@ -79,6 +82,7 @@ def fits(simulator: Simulator, request: Request) -> bool:
 
 
 def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Assignment]) -> Demand:
+    """The demand of a later stage, which lies in the same topology domain as the `earlier` pods."""
     beside = first.beside | {assignment.node for assignment in earlier}
     return replace(
         first, pods=stage.pods, minimum=len(stage.pods), maximum=None, role_minimums={}, beside=beside
@@ -89,7 +93,7 @@ def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Assignmen
 def stage_view(
     simulator: Simulator, gang: Gang, stage: PlannedStage, earlier: Sequence[Assignment]
 ) -> Iterator[None]:
-    """The cluster as the stage will find it: earlier assignments taken, unless their roles have ended."""
+    """A trial of the cluster as the stage will find it: with the earlier pods whose roles still run."""
     staying = [assignment for assignment in earlier if assignment.pod.role not in stage.ended]
     with (
         simulator.without([pod for pod in gang.placed if pod.role in stage.ended]),
@@ -100,6 +104,7 @@ def stage_view(
 
 @contextmanager
 def assumed(simulator: Simulator, name: str, assignments: Sequence[Assignment]) -> Iterator[None]:
+    """A trial in which the assignments count as used."""
     try:
         simulator.assume(name, tuple(assignments))
         yield
@@ -155,6 +160,7 @@ def least_usage(simulator: Simulator, demand: Demand) -> Amounts:
 
 
 def reserved_capacity(assignments: Iterable[Assignment]) -> tuple[ReservedCapacity, ...]:
+    """The assignments of stand-ins, in the form that `status.reserved` stores."""
     counts = Counter(
         (assignment.pod.role, assignment.node) for assignment in assignments if assignment.pod.planned
     )
@@ -164,6 +170,7 @@ def reserved_capacity(assignments: Iterable[Assignment]) -> tuple[ReservedCapaci
 
 
 def _short_of_min_resources(simulator: Simulator, request: Request) -> NoFit | None:
+    """None if the queue's nodes have the gang's minResources free."""
     if not request.min_resources:
         return None
     free = simulator.free(request.demand.pool)

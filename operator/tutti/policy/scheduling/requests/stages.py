@@ -12,10 +12,12 @@ from tutti.policy.quorum import Quorum, due_counts, due_quorum, full_quorum, les
 
 @dataclass(frozen=True)
 class Stage:
+    """A period in which the same roles run together."""
+
     roles: tuple[str, ...]
-    """Those that run together in it."""
+    """The roles that run in the stage."""
     ended: frozenset[str] = frozenset()
-    """Those that have ended by then."""
+    """The roles that have ended before the stage."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class PlannedStage:
 
 
 def stages_of(gang: Gang) -> list[Stage]:
-    """The sets of roles that run together from now on, the current one first."""
+    """The gang's stages from now on, the current one first."""
     roles = {role.name: role for role in gang.roles}
     if not any(role.after_completed for role in gang.roles):
         return [Stage(tuple(roles))]
@@ -77,7 +79,7 @@ def counts_to_come(gang: Gang, now: Quorum) -> dict[str, int]:
 
 
 def plan_stages(gang: Gang, counts: Mapping[str, int]) -> list[PlannedStage]:
-    """For each stage, stand-ins for so many pods of the roles that begin in it."""
+    """For each stage, stand-ins for the roles that begin in it. `counts` gives their number by role."""
     templates, left = {role.name: role.template for role in gang.roles}, dict(counts)
     return [
         PlannedStage(

@@ -102,7 +102,7 @@ def test_an_elastic_gang_grows_but_never_delays_a_waiting_gang():
     assert (len(cluster.running("next")), len(cluster.running("elastic"))) == (4, 4)
 
 
-def test_a_lost_members_room_is_kept_for_its_replacement():
+def test_a_lost_members_capacity_is_held_for_its_replacement():
     cluster = VirtualCluster(*gpu_nodes(4))
     train = cluster.submit("train", 4, gpus=1)
     cluster.submit("rival", 1, gpus=1, priority=100)
@@ -139,9 +139,7 @@ def test_a_later_stage_is_placed_with_the_first_and_keeps_its_room(dra, restart)
     cluster.apply(*gpu_nodes(1, dra=dra, prefix="extra"))
     cluster.advance()
     assert len(cluster.running("train")) == 2
-    assert [(assignments.role, assignments.count) for assignments in cluster.status("train").reserved] == [
-        ("launcher", 1)
-    ]
+    assert [(each.role, each.count) for each in cluster.status("train").reserved] == [("launcher", 1)]
     if restart:
         cluster.restart()
     cluster.submit("rival", 1, **want)

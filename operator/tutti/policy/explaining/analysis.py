@@ -11,7 +11,7 @@ from tutti.policy.explaining.holders import Holder, holders_of
 from tutti.policy.explaining.suggestions import suggest
 from tutti.policy.explaining.what_if import Suggestion, WhatIf
 from tutti.policy.scheduling.forecast import Forecast, demands_of, forecast
-from tutti.policy.scheduling.requests.request import is_in_play
+from tutti.policy.scheduling.requests.request import is_schedulable
 from tutti.policy.world import World
 
 
@@ -39,7 +39,7 @@ def analyse(
 ) -> Analysis:
     """Explain the gang of this UID. With `briefly`, stop at the scheduler's verdict."""
     gang, simulator, expected = world.gangs[uid], world.simulator, forecast(world, uid, now)
-    if briefly or expected.admission or not is_in_play(gang):
+    if briefly or expected.admission or not is_schedulable(gang):
         return Analysis(gang, expected)
     what_if, demands = WhatIf(world, gang, now), demands_of(world, gang)
     if not demands:

@@ -1,6 +1,7 @@
 """Carries out the scheduler's notices: warns the pods, evicts when told to, and keeps the audit trail."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from tutti.model import names
 from tutti.model.gang_status import Notice
@@ -19,7 +20,11 @@ def follow_verdict(context: StepContext, inputs: StepInputs) -> None:
     verdict = inputs.verdict
     stored, notice = context.status.notice, verdict.notice
     _flag_overrun(context, verdict.overrun)
-    if stored and stored.id == context.status.handled_eviction and (surplus := _victims(context, stored)):
+    if (
+        stored
+        and stored.id == context.status.handled_eviction
+        and (surplus := pods_under(stored, context.gang.placed))
+    ):
         context.add_effect(DeletePods(surplus))
         return
     if notice and verdict.evict and notice.id != context.status.handled_eviction:
@@ -37,17 +42,18 @@ def _same_deadline(stored: Notice | None, notice: Notice | None) -> bool:
     return stored is not None and notice is not None and stored.id == notice.id
 
 
-def _victims(context: StepContext, notice: Notice) -> tuple[Pod, ...]:
+def pods_under(notice: Notice, pods: Iterable[Pod]) -> tuple[Pod, ...]:
+    """Those of a gang's pods that its notice is about."""
     if notice.pods is None:
-        return context.gang.placed
+        return tuple(pods)
     named = set(notice.pods)
     # A StatefulSet gives a replacement the same name.
-    return tuple(pod for pod in context.gang.placed if pod.name in named and pod.created <= notice.since)
+    return tuple(pod for pod in pods if pod.name in named and pod.created <= notice.since)
 
 
 def _warn_pods(context: StepContext, notice: Notice | None) -> None:
     deadline = format_time(notice.evict_at) if notice and notice.evict_at is not None else ""
-    victim_uids = {pod.uid for pod in _victims(context, notice)} if notice else set()
+    victim_uids = {pod.uid for pod in pods_under(notice, context.gang.placed)} if notice else set()
     outdated: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in context.gang.placed:
         wanted = deadline if pod.uid in victim_uids else ""
@@ -99,7 +105,7 @@ def _announce_change(context: StepContext, stored: Notice | None, notice: Notice
 
 
 def _evict(context: StepContext, notice: Notice, world: World) -> None:
-    victims = _victims(context, notice)
+    victims = pods_under(notice, context.gang.placed)
     checkpoint = usage.last_checkpoint(context.gang.placed, context.now)
     # Checkpoint times may be cut down to the second.
     checkpointed = checkpoint is not None and checkpoint >= int(notice.notified_at or notice.since)

@@ -11,6 +11,7 @@ from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.attempt import Admitter
 from tutti.policy.scheduling.backfill.passing import Reservations
 from tutti.policy.scheduling.backfill.reservation import Reservation
+from tutti.policy.scheduling.checks.base import NodeRestriction
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.cycle import Cycle
@@ -93,8 +94,10 @@ class _SchedulerState:
             cycles.gangs_changed(now)
         self._observe_gangs(changed, plan, now)
         cycles.observe_cluster(now, any_pending=bool(self._pending.by_uid))
-        if self._checks.have_changed(world, now):
+        for check in self._checks.changed(world, now):
             cycles.gangs_changed(now)
+            if isinstance(check, NodeRestriction):
+                cycles.capacity_freed(now)
 
         # 2. Run a cycle, if any of that or a timer calls for one.
         if cycles.is_due(now):

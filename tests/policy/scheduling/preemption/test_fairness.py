@@ -67,7 +67,7 @@ def test_guaranteed_cpu_is_reclaimed_for_a_gpu_gang():
 
 def test_gangs_that_may_not_preempt_do_not_keep_a_later_one_from_it():
     cluster = VirtualCluster(*gpu_nodes(4, labels={"model": "a"}), node("b", gpus=4, labels={"model": "b"}))
-    cluster.submit("firm", 4, gpus=1, nodeSelector={"model": "a"})
+    cluster.submit("unreclaimable", 4, gpus=1, nodeSelector={"model": "a"})
     cluster.submit("low", 4, **LOW)
     for index in range(20):
         polite = {"priority": 200, "preemptionPolicy": "Never", "nodeSelector": {"model": "a"}}
@@ -79,7 +79,7 @@ def test_gangs_that_may_not_preempt_do_not_keep_a_later_one_from_it():
 
 def test_gangs_with_no_victims_do_not_keep_a_later_one_from_preempting():
     cluster = VirtualCluster(*gpu_nodes(4, labels={"model": "a"}), node("b", gpus=4, labels={"model": "b"}))
-    cluster.submit("firm", 4, gpus=1, nodeSelector={"model": "a"})
+    cluster.submit("unreclaimable", 4, gpus=1, nodeSelector={"model": "a"})
     cluster.submit("low", 4, **LOW)
     for index in range(20):
         cluster.submit(f"blocked{index}", 1, gpus=1, priority=200, nodeSelector={"model": "a"})

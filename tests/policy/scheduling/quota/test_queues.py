@@ -98,9 +98,9 @@ def test_only_what_can_be_taken_back_may_borrow(dra, resource, want):
         queue("b", **share),
         queue("c", reclaimable=False, **share),
     )
-    cluster.submit("firm", 7, queue="b", **want)
+    cluster.submit("not-preemptible", 7, queue="b", **want)
     cluster.submit("unreclaimable", 7, queue="c", preemptible=True, **want)
-    assert {cluster.status(name).reason for name in ("firm", "unreclaimable")} == {"QuotaExceeded"}
+    assert {cluster.status(name).reason for name in ("not-preemptible", "unreclaimable")} == {"QuotaExceeded"}
     cluster.submit("unpromised", 6, queue="c", **want)
     cluster.submit("borrower", 7, queue="b", preemptible=True, **want)
     assert cluster.running("unpromised") and cluster.running("borrower")

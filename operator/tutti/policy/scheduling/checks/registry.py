@@ -41,9 +41,9 @@ class AdmissionChecks:
         self._lasting = [check for check in on_assignments if not check.transient]
         self._transient = [check for check in on_assignments if check.transient]
 
-    def have_changed(self, world: World, now: float) -> bool:
-        """True if any check's own inputs have changed. Every check is asked, so that each takes note."""
-        return sum(check.has_changed(world, now) for check in self._all) > 0
+    def changed(self, world: World, now: float) -> list[AdmissionCheck]:
+        """The checks whose own inputs have changed since the last call."""
+        return [check for check in self._all if check.has_changed(world, now)]
 
     def restricts_nodes(self, context: CycleContext, request: Request) -> bool:
         """True if any node restriction applies to the request."""

@@ -12,6 +12,7 @@ from tutti.model.pods import Pod, PodPhase
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.model.updates import updated
+from tutti.policy.lifecycle.eviction import pods_under
 from tutti.policy.scheduling.backfill.reservation import Reservation
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import Victim, notice_id_suffix
@@ -184,10 +185,7 @@ class Notices:
 
 def occupying_under(notice: Notice, gang: Gang) -> list[Pod]:
     """The pods under a notice that still occupy a node."""
-    if notice.pods is None:
-        return [pod for pod in gang.pods if pod.occupies]
-    named = set(notice.pods)
-    return [pod for pod in gang.pods if pod.name in named and pod.occupies and pod.created <= notice.since]
+    return [pod for pod in pods_under(notice, gang.pods) if pod.occupies]
 
 
 def waiting_for(context: CycleContext, gang: Gang, preemption: PendingPreemption) -> Wait:

@@ -199,6 +199,3 @@ def _missing_claim(world: World, pod: Pod) -> str:
 def _too_few_claims(world: World, pods: tuple[Pod, ...], ready: int) -> Wait:
     cause = next(missing for pod in pods if (missing := _missing_claim(world, pod)))
     return Wait(Reason.WAITING_FOR_CLAIMS, f"{ready} of {len(pods)} pods have their claims: {cause}.")
-
-
-is_in_play = is_schedulable

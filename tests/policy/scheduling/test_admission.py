@@ -273,7 +273,7 @@ def test_a_forecast_names_the_victims_and_leaves_the_world_as_it_was():
     assert outlook.admission is None and list(outlook.evictions) == ["low"]
     assert [demand.minimum for demand in demands_of(world, world.gangs["high"])] == [2]
     assert expected_end(world.gangs["low"]) == low.starts[0] + 3600
-    cluster.apply(objects.node("extra", gpus=2))
+    world.update(None, value_of(objects.node("extra", gpus=2)))
     assert {
         assignment.node for assignment in forecast(world, "high", cluster.now).admission.placement.assignments
     } == {"extra"}

@@ -6,6 +6,7 @@ from tests.support import objects as make
 from tutti.fit.demand import Demand, NoFit, Placed
 from tutti.fit.simulator import Simulator
 from tutti.model.claims import Claim, ClaimTemplate
+from tutti.model.csi import CsiDriver, CsiNode, StorageCapacity
 from tutti.model.devices import DeviceClass, Slice
 from tutti.model.namespaces import Namespace
 from tutti.model.nodes import Node
@@ -22,6 +23,9 @@ PARSERS = {
     "ResourceClaimTemplate": ClaimTemplate,
     "StorageClass": StorageClass,
     "PersistentVolume": Volume,
+    "CSIDriver": CsiDriver,
+    "CSINode": CsiNode,
+    "CSIStorageCapacity": StorageCapacity,
     "PersistentVolumeClaim": VolumeClaim,
 }
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.fit import oracle
+from tests.fit import oracle, storage
 from tests.fit.bench import BIG, part_of_pool
 from tests.fit.selector_cases import DEVICE, SELECTORS
 from tests.support import objects as make
@@ -248,3 +248,53 @@ async def test_a_counter_set_serves_only_its_own_slice(optional_features):
         await comparison.apply(make.device_class(), make.node("n0"), *slices, make.claim_template())
         assignments = [await comparison.check(make.pod(f"p{n}", template="gpu")) for n in range(4)]
     assert [bool(assignment) for assignment in assignments] == [True, True, True, False]
+
+
+async def provisioned_for(comparison, name, size):
+    """Whether the simulator, and the scheduler, find a node for a pod with a new volume of this size."""
+    raw = make.pod(name, volumes=storage.mounts(name), schedulingGates=[{"name": "test/wait"}])
+    await comparison.apply(storage.claim(name, size), raw)
+    answer = comparison.simulator.place(Demand((comparison.pod(raw),), 1))
+    await comparison.cluster.patch(raw, {"spec": {"schedulingGates": None}})
+
+    async def chosen():
+        stored = await comparison.cluster.get(storage.claim(name))
+        return stored["metadata"].get("annotations", {}).get("volume.kubernetes.io/selected-node")
+
+    async def decided():
+        return await chosen() or (not isinstance(answer, Placed) and comparison.pod(raw).refusal)
+
+    await eventually(decided, timeout=30)
+    return answer.assignments[0].node if isinstance(answer, Placed) else None, await chosen()
+
+
+async def test_storage_capacity_means_what_it_does_to_the_scheduler(stage):
+    async with Comparison.on(stage) as comparison:
+        await comparison.apply(
+            storage.driver(),
+            storage.storage_class(),
+            storage.segment("n0", "1Ti", maximumVolumeSize="10Gi"),
+            storage.segment("n1", "50Gi"),
+            storage.segment("n2", "1Gi", maximumVolumeSize="20Gi"),
+            storage.segment("nowhere", "9Ti", nodeTopology=None),
+            *(make.node(f"n{n}") for n in range(4)),
+        )
+        assert await provisioned_for(comparison, "huge", "51Gi") == (None, None)
+        assert await provisioned_for(comparison, "large", "50Gi") == ("n1", "n1")
+        await comparison.cluster.delete(make.node("n1"))
+        await eventually(lambda: "n1" not in comparison.simulator.nodes)
+        await comparison.apply(make.node("n4"))
+        assert await provisioned_for(comparison, "thin", "20Gi") == ("n2", "n2")
+
+
+async def test_attach_limits_mean_what_they_do_to_the_scheduler(stage):
+    async with Comparison.on(stage) as comparison:
+        await comparison.apply(storage.storage_class(), make.node("n0"))
+        await comparison.apply(
+            storage.attach_limit("n0", 2), *(raw for n in "abc" for raw in storage.bound(n))
+        )
+        for number, (claims, fits) in enumerate(
+            [("a", True), ("bc", False), ("ab", True), ("c", False), ("b", True)]
+        ):
+            raw = make.pod(f"p{number}", volumes=storage.mounts(*claims))
+            assert bool(await comparison.check(raw)) == fits, claims

@@ -15,7 +15,7 @@ class Budget:
         self.left = steps
         self.preparation = max(steps, DEFAULT_BUDGET) * _PREPARATION_FACTOR
         """For work whose results are kept, such as CEL, so that the next try goes on where this one ended."""
-        self.doubt = False
+        self.undecided = False
         """Some part was left undecided, so failing to find a placement proves nothing."""
 
     def renew(self, steps: int) -> None:

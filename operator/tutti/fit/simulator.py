@@ -133,7 +133,7 @@ class Simulator:
                 if _absence(demand, by_class):
                     return False
                 problem = Problem(self._node_fit(budget), demand, by_class)
-                return Search(problem).possible() or (None if problem.budget.doubt else False)
+                return Search(problem).possible() or (None if problem.budget.undecided else False)
             except (Unanswerable, OutOfBudget):
                 return None
 
@@ -303,9 +303,9 @@ class Simulator:
             partial.problem.budget.renew(max(steps, _REPORT_BUDGET) + 100 * len(partial.moves))
             return Placed(partial.assignments())
         budget.renew(DEFAULT_BUDGET // 10)
-        if budget.doubt and shortage(problem) is None:
+        if budget.undecided and shortage(problem) is None:
             return _undecided(steps)
-        budget.doubt = False
+        budget.undecided = False
         refusal = explain(search, by_class)
         if key is not None:
             self._refusals[key] = refusal

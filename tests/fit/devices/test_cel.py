@@ -29,7 +29,7 @@ def test_a_selector_gives(expression, expected):
 
 
 @pytest.mark.parametrize(
-    ("expression", "personal"),
+    ("expression", "per_device"),
     [
         ("device.attributes['a'].type == 'gpu' && device.attributes['a']['b'].size() > 1", False),
         ("cel.bind(a, device.attributes['a'], a.model == 'x')", False),
@@ -39,8 +39,8 @@ def test_a_selector_gives(expression, expected):
         ("device.attributes['a'].size() > 3", True),
     ],
 )
-def test_only_selectors_that_might_read_an_identity_run_for_each_device(expression, personal):
-    assert Selector(expression).personal is personal
+def test_only_selectors_that_might_read_an_identity_run_for_each_device(expression, per_device):
+    assert Selector(expression).per_device is per_device
 
 
 def test_a_selector_that_would_run_for_long_is_stopped():

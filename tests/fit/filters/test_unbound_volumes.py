@@ -89,3 +89,12 @@ def test_assignment_agrees_with_trying_every_one():
         owners = {}
         possible = any(len(set(choice)) == len(claims) for choice in itertools.product(*claims))
         assert all(assign(reach, owners) for reach in claims) == possible, claims
+
+
+def test_the_recheck_counts_the_volumes_that_are_left_on_the_node():
+    bench = fleet(2)
+    bench.put(claim("x"), claim("y"), volume("a", "n0"), volume("b", "n0"), volume("c", "n1"))
+    bench.assume("1-a", bench.assignments(mounting("x") + mounting("y")))
+    assert bench.verify("1-a") is None
+    bench.remove("PersistentVolume", "b")
+    assert bench.verify("1-a") == "node n0 no longer has an available volume"

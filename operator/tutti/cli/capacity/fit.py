@@ -169,7 +169,7 @@ def _taken_for_granted(values: list[Any], new: list[Any]) -> tuple[list[object],
             wanted |= {(Queue, value.spec.queue), (PriorityClass, value.spec.priority_class_name or "")}
         elif isinstance(value, Pod):
             wanted |= {(PriorityClass, value.needs.priority_class)}
-            wanted |= {(VolumeClaim, volume.name) for volume in value.needs.volumes}
+            wanted |= {(VolumeClaim, volume.name) for volume in value.needs.volumes if not volume.ephemeral}
             value = replace(value, needs=msgspec.structs.replace(value.needs, volumes=()))
         kept.append(value)
     implied = Queue.implied_default()

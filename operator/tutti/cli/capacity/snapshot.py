@@ -23,7 +23,12 @@ DEVICE_KINDS = frozenset(
     }
 )
 """Enough to tell who holds which device."""
-_VOLUME_KINDS = frozenset({resources.VOLUMES, resources.VOLUME_CLAIMS, resources.STORAGE_CLASSES})
+_VOLUME_KINDS = frozenset(
+    {
+        *(resources.VOLUMES, resources.VOLUME_CLAIMS, resources.STORAGE_CLASSES),
+        *(resources.CSI_DRIVERS, resources.CSI_NODES, resources.STORAGE_CAPACITIES),
+    }
+)
 
 
 class PartialView(Problem):

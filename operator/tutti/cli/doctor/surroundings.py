@@ -80,7 +80,7 @@ def _drivers(slices: list[Slice]) -> list[Finding]:
         if spoiled := [name for name, pool in newest.items() if pool.by_reach and not usable[name]]:
             text = f"DRA driver {driver} names a device or counter set twice, which spoils {some(spoiled)}"
             found.append(Finding(Level.WARNING, text, fix))
-        if partial := [name for name, pool in newest.items() if not pool.settled and name not in spoiled]:
+        if partial := [name for name, pool in newest.items() if not pool.complete and name not in spoiled]:
             text = f"DRA driver {driver} has published only part of its ResourceSlices for {some(partial)}"
             found.append(Finding(Level.WARNING, text, fix))
     return found

@@ -188,7 +188,7 @@ class NodeCache:
         for device_id in self._changed_devices:
             pool = self.device_allocations.pool(device_id[:2])
             device = pool.devices.get(device_id.device)
-            if device and pool.is_wide(device):
+            if device and pool.is_multi_node(device):
                 self.multi_node_stamp += 1
             if device and device.reach and (info := self.node_infos.get(device.reach.node)):
                 info.device_usage = None
@@ -211,7 +211,7 @@ class NodeCache:
             for key in info.pools:
                 by_pool.setdefault(key, []).extend(self._pools[key].by_reach[Reach(info.name)])
         for key, pool in self._multi_node_pools.items():
-            for reach in pool.roaming:
+            for reach in pool.multi_node_reaches:
                 if any(info.node and reaches(reach, info.node) for info in node_infos):
                     by_pool.setdefault(key, []).extend(pool.by_reach[reach])
         return NodeDevices([(key, self._pools[key], by_pool[key]) for key in sorted(by_pool)])
@@ -221,7 +221,11 @@ class NodeCache:
         if self._multi_node_devices is None:
             self._multi_node_devices = NodeDevices(
                 [
-                    (key, pool, [d for devices in pool.by_reach.values() for d in devices if pool.is_wide(d)])
+                    (
+                        key,
+                        pool,
+                        [d for devices in pool.by_reach.values() for d in devices if pool.is_multi_node(d)],
+                    )
                     for key, pool in sorted(self._multi_node_pools.items())
                 ]
             )
@@ -230,9 +234,9 @@ class NodeCache:
     def device_usage(self, info: NodeInfo) -> DeviceUsage:
         node_devices = self.node_devices(info)
         if info.device_usage is None or (
-            node_devices.layout.wide and info.device_usage[1] != self.multi_node_stamp
+            node_devices.layout.multi_node and info.device_usage[1] != self.multi_node_stamp
         ):
-            info.device_usage = (node_devices.use(self.device_allocations), self.multi_node_stamp)
+            info.device_usage = (node_devices.usage(self.device_allocations), self.multi_node_stamp)
         return info.device_usage[0]
 
     def domains(self, key: str) -> dict[str, list[str]]:
@@ -317,7 +321,9 @@ class NodeCache:
         if new.by_reach:
             self._pools[key] = new
         was_multi_node = self._multi_node_pools.pop(key, None) is not None
-        if new.roaming or (len(new.by_reach) > 1 and any(map(new.is_wide, new.devices.values()))):
+        if new.multi_node_reaches or (
+            len(new.by_reach) > 1 and any(map(new.is_multi_node, new.devices.values()))
+        ):
             self._multi_node_pools[key] = new
         if was_multi_node or key in self._multi_node_pools:
             self._multi_node_devices = None

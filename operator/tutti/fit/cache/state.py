@@ -26,10 +26,9 @@ class ClusterState:
 
     def claims_of(self, pod: Pod) -> Iterator[tuple[ClaimRef, str, Claim | None]]:
         """Each claim that the pod needs: its reference, its name if it has one yet, and the object."""
-        made = dict(pod.claim_names)
         seen = set()
         for ref in pod.needs.claims:
-            name = ref.claim_name or made.get(ref.name)
+            name = pod.claim_name(ref)
             if name is None:
                 yield ref, "", None
             elif name and name not in seen:
@@ -41,7 +40,7 @@ class ClusterState:
         serving = self.catalog.serving
         return FrozenMap(
             {
-                name: self.catalog.plain(serving[name].name, amount // UNIT)
+                name: self.catalog.claim_for_class(serving[name].name, amount // UNIT)
                 for name, amount in requests.items()
                 if name in serving
             }

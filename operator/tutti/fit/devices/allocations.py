@@ -21,23 +21,23 @@ class Pool:
     counters: dict[CounterKey, int] = field(default_factory=dict)
     by_reach: dict[Reach, list[Device]] = field(default_factory=dict)
     """Empty if the pool names a device or a pool-wide counter set twice, which makes all of it unusable."""
-    settled: bool = True
+    complete: bool = True
     """Whether all of the pool's slices are there, and agree."""
     uncertain_counters: frozenset[CounterKey] = frozenset()
     """Counters on which devices of a missing slice may have drawn."""
-    roaming: tuple[Reach, ...] = ()
+    multi_node_reaches: tuple[Reach, ...] = ()
     """The keys of `by_reach` that stand for more than one node."""
 
     @classmethod
     def of(cls, slices: Iterable[Slice]) -> "Pool":
         ordered = sorted(slices, key=lambda each: (-each.generation, each.name))
         newest = [each for each in ordered if each.generation == ordered[0].generation]
-        pool = cls(settled=not newest or len(newest) == newest[0].slice_count)
+        pool = cls(complete=not newest or len(newest) == newest[0].slice_count)
         sets = Counter(name for each in newest for name in {name for name, _ in each.counters})
         repeated = {name for name, count in sets.items() if count > 1}
         # In 1.34 a counter set serves only its slice. Later it is in a slice apart, and serves the pool.
         pool_wide = [key for each in newest if not each.devices for key in each.counters]
-        if pool_wide and not pool.settled:
+        if pool_wide and not pool.complete:
             pool.uncertain_counters = frozenset(pool_wide)
         if repeated:
             newest = [_with_own_counters(each, repeated, number) for number, each in enumerate(newest)]
@@ -49,11 +49,11 @@ class Pool:
                     pool.by_reach.setdefault(device.reach, []).append(device)
         ambiguous = any(name in repeated for name, _ in pool_wide)
         if ambiguous or len(pool.devices) < sum(len(each.devices) for each in newest):
-            pool.by_reach, pool.settled = {reach: [] for reach in pool.by_reach}, False
-        pool.roaming = tuple(reach for reach in pool.by_reach if not reach.node)
+            pool.by_reach, pool.complete = {reach: [] for reach in pool.by_reach}, False
+        pool.multi_node_reaches = tuple(reach for reach in pool.by_reach if not reach.node)
         return pool
 
-    def is_wide(self, device: Device) -> bool:
+    def is_multi_node(self, device: Device) -> bool:
         """Whether taking the device changes what more than one node can have."""
         on_one_node = device.reach is not None and bool(device.reach.node)
         return not on_one_node or (bool(device.kind.counters) and len(self.by_reach) > 1)

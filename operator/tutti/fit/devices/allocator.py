@@ -13,7 +13,7 @@ from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices, bits
 from tutti.fit.devices.symmetry import Symmetry
 from tutti.model.claims import MAX_DEVICES
 
-Picked = list[tuple[ResolvedRequest, int]]
+ChosenDevices = list[tuple[ResolvedRequest, int]]
 """For one claim: each request that was served, with the position of its device."""
 
 _MAX_MASKS = 24
@@ -21,7 +21,7 @@ _MAX_MASKS = 24
 
 def allocate(
     node_devices: NodeDevices, usage: DeviceUsage, claims: Sequence[tuple[ResolvedClaim, int]], budget: Budget
-) -> list[Picked] | None:
+) -> list[ChosenDevices] | None:
     """Devices for all the claims, in their order, or None if there is no allocation.
 
     Each claim comes with the mask of devices that its pods can reach. Raises OutOfBudget.
@@ -39,7 +39,7 @@ class _Claim:
 
     resolved: ResolvedClaim
     reach: int
-    chosen: Picked = field(default_factory=list)
+    chosen: ChosenDevices = field(default_factory=list)
     held: int = 0
     values: dict[int, list[Hashable]] = field(default_factory=dict)
     """By constraint: the attribute of each device so far."""
@@ -57,7 +57,7 @@ class _Allocator:
         self.claims = [_Claim(resolved, reach) for resolved, reach in claims]
         resolved_claims = dict.fromkeys(resolved for resolved, _ in claims)
         self.matches: dict[ResolvedRequest, Match] = {
-            p: p.match(node_devices, budget) for resolved in resolved_claims for p in resolved.picks
+            p: p.match(node_devices, budget) for resolved in resolved_claims for p in resolved.options
         }
         self.free, self.taken = usage.free, usage.taken
         self.shares = Counter(bits(usage.shared))
@@ -77,11 +77,11 @@ class _Allocator:
         devices = sum(
             min(request.option.count or 8, MAX_DEVICES)
             for resolved, _ in claims
-            for request in resolved.picks
+            for request in resolved.options
         )
         self.free_steps = 20 + devices * (4 + (candidates_mask & self.layout.countered).bit_count() // 4)
 
-    def run(self) -> list[Picked] | None:
+    def run(self) -> list[ChosenDevices] | None:
         if any(
             self.matches[request].failed & each.reach
             for each in self.claims
@@ -116,7 +116,9 @@ class _Allocator:
             )
             size = max((capacity.value for capacity in slot.kind.capacity.values()), default=0)
             left = sum(self.counters.get(key, 0) for key, _ in self.layout.draws[position])
-            ranked.append((waits, slot.wide, selecting, position not in self.shares, size, left, position))
+            ranked.append(
+                (waits, slot.multi_node, selecting, position not in self.shares, size, left, position)
+            )
         return [rank[-1] for rank in sorted(ranked)]
 
     def _enough(self, needs: dict[int, int]) -> bool:
@@ -138,7 +140,7 @@ class _Allocator:
         """A sort key: claims without alternatives first, then those with the fewest usable devices."""
         choices = [
             (self.matches[request].usable & self.free & claim.reach).bit_count()
-            for request in claim.resolved.picks
+            for request in claim.resolved.options
         ]
         return claim.resolved.first_choice is not claim.resolved, min(choices, default=0)
 
@@ -195,7 +197,7 @@ class _Allocator:
                 mask &= self.free & ~self.taken
             if count is None:
                 every = [p for p in bits(match.selected & claim.reach) if self._has_capacity(request, p)]
-                if not every or not self.layout.settled or not all(mask >> p & 1 for p in every):
+                if not every or not self.layout.complete or not all(mask >> p & 1 for p in every):
                     continue
                 candidates, count = every, len(every)
             else:

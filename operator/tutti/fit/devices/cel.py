@@ -29,7 +29,7 @@ class Selector:
         self._domains = _OTHER_DOMAIN.findall(source)
         loops = bool(_LOOP.search(expression))
         reads_any_attribute = "attributes" in _NAMED_ATTRIBUTE.sub("", expression)
-        self.personal = any(map(is_identifying, re.findall(r"\w+", expression))) or (
+        self.per_device = any(map(is_identifying, re.findall(r"\w+", expression))) or (
             reads_any_attribute and (loops or bool(_COMPUTED.search(expression)))
         )
         """Whether the expression may tell apart two devices of one kind."""
@@ -39,7 +39,7 @@ class Selector:
         self._program = self._compile(source)
 
     def test(self, device: Device, budget: Budget) -> bool | str:
-        verdict = None if self.personal else self._by_kind.get(device.kind)
+        verdict = None if self.per_device else self._by_kind.get(device.kind)
         if verdict is None:
             budget.prepare(self._cost)
             verdict = self._evaluate(device)

@@ -49,7 +49,7 @@ class ResolvedRequest:
         self.selectors: list[Selector] = [
             selector(text) for text in device_class.selectors + option.selectors
         ]
-        self.personal = any(entry.personal for entry in self.selectors)
+        self.per_device = any(entry.per_device for entry in self.selectors)
         self.constraints = [(n, rule) for n, rule in enumerate(constraints) if option.is_among(rule.requests)]
         self.key = (
             device_class.selectors + option.selectors,
@@ -60,11 +60,11 @@ class ResolvedRequest:
         """Requests with equal keys select the same devices."""
 
     def match(self, node_devices: NodeDevices, budget: Budget) -> Match:
-        known = node_devices.matches if self.personal else node_devices.layout.matches
+        known = node_devices.matches if self.per_device else node_devices.layout.matches
         found: Match | None = known.get(self.key)
         if found is None:
             found = self._match(node_devices, budget)
-            if len(known) >= (_MAX_CACHED_PER_DEVICE_MATCHES if self.personal else _MAX_CACHED_MATCHES):
+            if len(known) >= (_MAX_CACHED_PER_DEVICE_MATCHES if self.per_device else _MAX_CACHED_MATCHES):
                 known.clear()
             known[self.key] = found
         return found
@@ -111,14 +111,14 @@ class ResolvedClaim:
 
     def __init__(self, spec: ClaimSpec, requests: list[list[ResolvedRequest]]) -> None:
         self.spec, self.requests = spec, requests
-        self.picks = [request for options in requests for request in options]
+        self.options = [request for options in requests for request in options]
         self.always_evaluated = [
             p for options in requests for p in options if p is options[0] or not p.option.count
         ]
         """The options whose selectors the scheduler always runs. It runs the others only as a fallback."""
-        self.personal = any(request.personal for request in self.picks)
+        self.per_device = any(request.per_device for request in self.options)
         self.first_choice = self
-        if len(self.picks) > len(requests):
+        if len(self.options) > len(requests):
             self.first_choice = ResolvedClaim(spec, [options[:1] for options in requests])
         self._configs: dict[tuple[ResolvedRequest, ...], tuple[Config, ...]] = {}
 
@@ -186,7 +186,7 @@ class Catalog:
             if entry.extended_resource:
                 self.serving.setdefault(entry.extended_resource, entry)
 
-    def want(self, spec: ClaimSpec, source: str) -> ResolvedClaim:
+    def resolve(self, spec: ClaimSpec, source: str) -> ResolvedClaim:
         """Join a claim's requests with their classes. Raises Unanswerable, with a message about `source`."""
         resolved = self._resolved.get(spec)
         if resolved is None:
@@ -204,10 +204,10 @@ class Catalog:
             self._resolved[spec] = resolved
         return resolved
 
-    def plain(self, device_class: str, count: int = 1) -> ResolvedClaim:
+    def claim_for_class(self, device_class: str, count: int = 1) -> ResolvedClaim:
         """A claim for `count` devices of a class, as an extended resource asks for them."""
         spec = ClaimSpec(((Option("devices", device_class, count=count),),))
-        return self.want(spec, f"DeviceClass {device_class}")
+        return self.resolve(spec, f"DeviceClass {device_class}")
 
     def _resolve_option(self, option: Option, spec: ClaimSpec, source: str) -> ResolvedRequest:
         if option.device_class not in self.classes:

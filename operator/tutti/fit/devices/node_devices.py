@@ -30,7 +30,7 @@ class Slot(Struct, frozen=True):
 
     kind: DeviceKind
     pool: int
-    wide: bool
+    multi_node: bool
     same_value_at: tuple[tuple[str, int], ...]
     """For each identifying attribute, the first position that has the same value."""
 
@@ -43,10 +43,12 @@ class Slot(Struct, frozen=True):
 class Layout:
     """What the devices of nodes with the same hardware have in common. Interned, so that work is shared."""
 
-    def __init__(self, slots: tuple[Slot, ...], counters: FrozenMap[PoolCounter, int], settled: bool) -> None:
-        self.slots, self.counters, self.settled = slots, counters, settled
+    def __init__(
+        self, slots: tuple[Slot, ...], counters: FrozenMap[PoolCounter, int], complete: bool
+    ) -> None:
+        self.slots, self.counters, self.complete = slots, counters, complete
         self.everything = (1 << len(slots)) - 1
-        self.wide = mask_of(slot.wide for slot in slots)
+        self.multi_node = mask_of(slot.multi_node for slot in slots)
         self.shareable = mask_of(slot.kind.shareable for slot in slots)
         self.countered = mask_of(slot.kind.counters for slot in slots)
         self.draws = [[((slot.pool, key), amount) for key, amount in slot.kind.counters] for slot in slots]
@@ -105,7 +107,7 @@ class NodeDevices:
                 same_value_at = tuple(
                     [(pair[0], first.setdefault(pair, len(slots))) for pair in device.identity]
                 )
-                slots.append(Slot(device.kind, number, pool.is_wide(device), same_value_at))
+                slots.append(Slot(device.kind, number, pool.is_multi_node(device), same_value_at))
         counters = FrozenMap(
             {
                 (n, key): amount
@@ -114,10 +116,10 @@ class NodeDevices:
                 if key not in pool.uncertain_counters
             }
         )
-        key = (tuple(slots), counters, all(pool.settled for _, pool, _ in pools))
+        key = (tuple(slots), counters, all(pool.complete for _, pool, _ in pools))
         self.layout = _layouts.get(key) or _layouts.setdefault(key, Layout(*key))
 
-    def use(self, *records: DeviceAllocations) -> DeviceUsage:
+    def usage(self, *records: DeviceAllocations) -> DeviceUsage:
         """The usage of these devices by all the given allocations together."""
         taken = shared = start = 0
         consumed: FrozenMap[tuple[int, str], int] = FrozenMap()

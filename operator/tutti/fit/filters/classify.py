@@ -78,7 +78,7 @@ class _Classifier:
             except _Absent as absent:
                 self.by_class.absent.append((pod, absent.answer))
                 continue
-            key = (needs, volumes, tuple([_class_key(pod_claim) for pod_claim in pod_claims]))
+            key = (needs, volumes, pod_claims and tuple(map(_class_key, pod_claims)))
             pod_class = pod_classes.get(key) or pod_classes.setdefault(
                 key, self._pod_class(pod, pod_claims, volumes)
             )
@@ -119,7 +119,7 @@ class _Classifier:
                 subject = f"ResourceClaimTemplate {ref.template_name}"
                 if template is None:
                     raise _waiting(Reason.WAITING_FOR_CLAIMS, f"{subject} does not exist.")
-                pod_claims.append(PodClaim(None, None, self.state.catalog.want(template.spec, subject)))
+                pod_claims.append(PodClaim(None, None, self.state.catalog.resolve(template.spec, subject)))
         return tuple(pod_claims)
 
     def _pod_claim(self, pod: Pod, claim: Claim) -> PodClaim:
@@ -140,7 +140,7 @@ class _Classifier:
             consumers.add(pod.uid)
         if allocation:
             return PodClaim(claim, allocation)
-        return PodClaim(claim, None, self.state.catalog.want(claim.spec, subject), shared=sharers > 1)
+        return PodClaim(claim, None, self.state.catalog.resolve(claim.spec, subject), shared=sharers > 1)
 
     def _volumes(self, pod: Pod) -> PodVolumes:
         volumes, selectors = self.state.volumes, list[NodeSelector]()

@@ -42,8 +42,8 @@ class DraDevices(CountingFilter, frozen=True):
         if load or pod_class.shared:
             fixed += _claims_in(node, [*load, (pod_class, 0)])
         devices, usage = fit.cache.node_devices(info), fit.device_usage(info)
-        personal = any(claim.personal for claim in (*own, *fixed))
-        key = (usage, own, tuple(fixed), most, devices if personal else None)
+        per_device = any(claim.per_device for claim in (*own, *fixed))
+        key = (usage, own, tuple(fixed), most, devices if per_device else None)
         count = fit.results.counts.get(key)
         if count is not None:
             return count
@@ -59,7 +59,7 @@ class DraDevices(CountingFilter, frozen=True):
         return fit.undecided[key]
 
     def signature(self, fit: NodeFit, pod_classes: Sequence[PodClass]) -> Signature:
-        if any(claim.personal for pod_class in pod_classes for claim in pod_class.all_claims):
+        if any(claim.per_device for pod_class in pod_classes for claim in pod_class.all_claims):
             return lambda info, _: info.name
         return lambda info, node: (fit.device_usage(info), tuple(fit.pending_claims(info, node)))
 
@@ -69,7 +69,7 @@ class DraDevices(CountingFilter, frozen=True):
     def cause(self, fit: NodeFit, pod_class: PodClass) -> Cause | None:
         counted = whole_devices(fit, pod_class)
         for claim in (*pod_class.device_claims, *(claim for _, claim in pod_class.shared)):
-            for request in claim.picks:
+            for request in claim.options:
                 if request not in counted:
                     lack = f"too little is free of the {request.device_class.name} devices that it can use"
                     return Cause(Reason.INSUFFICIENT_CAPACITY, lack)
@@ -87,7 +87,7 @@ class DraDevices(CountingFilter, frozen=True):
 
 
 def too_few_devices(node: Node, claim: ResolvedClaim) -> str:
-    return f"node {node.name} has too few {claim.picks[0].device_class.name} devices left"
+    return f"node {node.name} has too few {claim.options[0].device_class.name} devices left"
 
 
 def whole_devices(fit: NodeFit, pod_class: PodClass) -> list[ResolvedRequest]:

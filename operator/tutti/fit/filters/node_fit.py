@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tutti.fit.budget import Budget, OutOfBudget
 from tutti.fit.cache.nodes import NodeInfo, Occupant
 from tutti.fit.cache.state import ClusterState
-from tutti.fit.devices.allocator import Picked, allocate
+from tutti.fit.devices.allocator import ChosenDevices, allocate
 from tutti.fit.devices.claims import ResolvedClaim, Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
 from tutti.fit.devices.node_devices import DeviceUsage
@@ -39,7 +39,7 @@ class FitCache:
 
     node_values: OrderedDict[Hashable, NodeValues] = field(default_factory=OrderedDict)
     counts: dict[Hashable, int] = field(default_factory=dict)
-    allocations: dict[Hashable, list[Picked] | None] = field(default_factory=dict)
+    allocations: dict[Hashable, list[ChosenDevices] | None] = field(default_factory=dict)
     entries: int = 0
 
     def clear(self) -> None:
@@ -68,7 +68,7 @@ class NodeFit:
         results.trim()
         self.undecided: dict[Hashable, int] = {}
         """Lower bounds of the device counts that this question had no budget to finish."""
-        self._doubts = 0
+        self._undecided_nodes = 0
         self._full_scans = 0
 
     def as_idle(self) -> "NodeFit":
@@ -123,7 +123,7 @@ class NodeFit:
         per_node.stamp, per_node.multi_node_stamp, per_node.due = log.stamp, cache.multi_node_stamp, []
         try:
             while due:
-                name, doubts = due[-1], self._doubts
+                name, undecided_nodes = due[-1], self._undecided_nodes
                 node = cache.nodes.get(name)
                 if (
                     node
@@ -134,7 +134,7 @@ class NodeFit:
                 else:
                     values.pop(name, None)
                 due.pop()
-                if self._doubts != doubts:
+                if self._undecided_nodes != undecided_nodes:
                     per_node.due.append(name)
         finally:
             per_node.due += due
@@ -159,8 +159,8 @@ class NodeFit:
 
     def mark_undecided(self) -> None:
         """Record that the node being counted might take more, so that its count is not kept."""
-        self._doubts += 1
-        self.budget.doubt = True
+        self._undecided_nodes += 1
+        self.budget.undecided = True
 
     def used(self, info: NodeInfo, priority: int) -> dict[str, int]:
         """The resources that are taken on the node, as a pod of this priority sees them."""
@@ -179,13 +179,13 @@ class NodeFit:
 
     def multi_node_usage(self) -> DeviceUsage:
         node_devices = self.cache.multi_node_devices()
-        return node_devices.layout.idle if self.idle else node_devices.use(self.cache.device_allocations)
+        return node_devices.layout.idle if self.idle else node_devices.usage(self.cache.device_allocations)
 
     def is_multi_node(self, device_claim: ResolvedClaim) -> bool:
         """Whether the claim could take a device that several nodes share."""
         node_devices = self.cache.multi_node_devices()
         return bool(node_devices.devices) and any(
-            request.match(node_devices, self.budget).selected for request in device_claim.picks
+            request.match(node_devices, self.budget).selected for request in device_claim.options
         )
 
     def pending_claims(self, info: NodeInfo, node: Node) -> list[ResolvedClaim]:
@@ -206,13 +206,13 @@ class NodeFit:
                 ]
         return device_claims
 
-    def allocate(self, info: NodeInfo, device_claims: Sequence[ResolvedClaim]) -> list[Picked] | None:
+    def allocate(self, info: NodeInfo, device_claims: Sequence[ResolvedClaim]) -> list[ChosenDevices] | None:
         """Devices on one node for all these claims; None if there are too few. Raises OutOfBudget."""
         node_devices, device_usage = self.cache.node_devices(info), self.device_usage(info)
         key = (
             device_usage,
             tuple(device_claims),
-            node_devices if any(device_claim.personal for device_claim in device_claims) else None,
+            node_devices if any(device_claim.per_device for device_claim in device_claims) else None,
         )
         if key not in self.results.allocations:
             self.budget.prepare(20 + (len(device_claims) + 2) * (8 + len(node_devices.devices) // 4))

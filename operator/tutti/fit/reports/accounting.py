@@ -96,13 +96,13 @@ def _pool_filters(pool: Mapping[str, str]) -> NodeFilters:
 def _classes(fit: NodeFit) -> Iterator[tuple[str, ResolvedRequest]]:
     for name in fit.state.catalog.classes:
         with suppress(Unanswerable):
-            yield name, fit.state.catalog.plain(name).picks[0]
+            yield name, fit.state.catalog.claim_for_class(name).options[0]
 
 
 def _device_count(fit: NodeFit, node_filters: NodeFilters, request: ResolvedRequest) -> int:
     def local(info: NodeInfo, _: Node) -> int:
         node_devices = fit.cache.node_devices(info)
-        selected = request.match(node_devices, fit.budget).selected & ~node_devices.layout.wide
+        selected = request.match(node_devices, fit.budget).selected & ~node_devices.layout.multi_node
         return selected and (selected & ~fit.device_usage(info).taken).bit_count()
 
     multi_node = (

@@ -65,7 +65,7 @@ def holders(problem: Problem, idle: NodeFit) -> list[Pod]:
                 continue
             found.update({id(o.pod): o.pod for o in cache.node_infos[name].occupants.values()})
         node_devices = cache.multi_node_devices()
-        for request in (request for device_claim in pod_class.all_claims for request in device_claim.picks):
+        for request in (request for device_claim in pod_class.all_claims for request in device_claim.options):
             for position in bits(request.match(node_devices, idle.budget).usable):
                 device = node_devices.ids[position]
                 for uid, _ in cache.device_allocations.users(device[:2]).get(device.device, ()):
@@ -116,7 +116,7 @@ def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[
 
 
 def _all_device_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
-    requests = [request for device_claim in shape.pod_class.all_claims for request in device_claim.picks]
+    requests = [request for device_claim in shape.pod_class.all_claims for request in device_claim.options]
     for request in requests:
         yield from _device_steps(problem, shape, request, named=len(requests) > 1)
 
@@ -133,9 +133,9 @@ def _device_steps(problem: Problem, shape: Shape, request: ResolvedRequest, *, n
         total, multi_node = 0, set[DeviceId]()
         for info in node_infos:
             node_devices, found = fit.cache.node_devices(info), mask(info)
-            total += (found & ~node_devices.layout.wide).bit_count()
+            total += (found & ~node_devices.layout.multi_node).bit_count()
             multi_node.update(
-                node_devices.ids[position] for position in bits(found & node_devices.layout.wide)
+                node_devices.ids[position] for position in bits(found & node_devices.layout.multi_node)
             )
         return total + len(multi_node)
 

@@ -58,7 +58,7 @@ def _might_fit(idle: Problem) -> bool:
     for shape in idle.shapes:
         shape.fixed_refs = [ref for ref in shape.fixed_refs if not isinstance(ref.constraint, PodAffinity)]
     try:
-        return Search(idle).possible() or idle.budget.doubt
+        return Search(idle).possible() or idle.budget.undecided
     except OutOfBudget:
         return True
 
@@ -100,7 +100,7 @@ def _selector_problem(idle: Problem) -> Invalid | Unknown | None:
     """The answer if a selector fails or a device is not understood; None if neither is so."""
     fit = idle.fit
     for pod_class in dict.fromkeys(shape.pod_class for shape in idle.shapes):
-        for request in (request for device_claim in pod_class.all_claims for request in device_claim.picks):
+        for request in (request for device_claim in pod_class.all_claims for request in device_claim.options):
             if nodes := _matches(fit, pod_class.node_filters, request, "failed"):
                 return Invalid(_example(fit, nodes, request).error)
             if nodes := _matches(fit, pod_class.node_filters, request, "unknown"):
@@ -145,7 +145,7 @@ def _lacks(idle: Problem, shape: Shape) -> NoFit | None:
     for name in pod_class.requests:
         extended = pod_class.extended.get(name)
         if not _offers(fit, node_filters, name) and not (
-            extended and _matches(fit, node_filters, extended.picks[0], "usable")
+            extended and _matches(fit, node_filters, extended.options[0], "usable")
         ):
             reason = Reason.NO_MATCHING_DEVICES if extended else Reason.NO_MATCHING_NODES
             return NoFit(reason, f"No node that it may use offers {name}{whose}.")
@@ -166,7 +166,7 @@ def _offers(fit: NodeFit, node_filters: NodeFilters, name: str) -> bool:
 
 def _no_devices(fit: NodeFit, node_filters: NodeFilters, request: ResolvedRequest, whose: str) -> str:
     option, subject = request.option, f"device of class {request.device_class.name}"
-    (of_class,) = fit.state.catalog.plain(request.device_class.name).picks
+    (of_class,) = fit.state.catalog.claim_for_class(request.device_class.name).options
     if not _matches(fit, node_filters, of_class, "selected"):
         return f"No {subject} exists on a node that it may use{whose}."
     if _matches(fit, node_filters, request, "selected"):

@@ -71,7 +71,7 @@ def _node_failure(fit: NodeFit, name: str, pods: dict[PodClass, int], *, with_cl
             return f"node {name} is now ruled out by {describe_filter(failed)}"
         for each in pod_class.counting:
             if each.pods_that_fit(fit, info, node, pod_class, load, count) < count:
-                if fit.budget.doubt:
+                if fit.budget.undecided:
                     raise OutOfBudget
                 return each.failure(fit, info, node, pod_class, load, count)
         load.append((pod_class, count))
@@ -119,7 +119,7 @@ def _device_failure(fit: NodeFit, node: Node, grant: Grant, spec: ClaimSpec | No
         return f"has the taint {taint}"
     if bool(grant.share_id) != device.kind.shareable:
         return "changed how it can be shared"
-    for request in fit.state.catalog.want(spec, "Its claim").picks if spec else ():
+    for request in fit.state.catalog.resolve(spec, "Its claim").options if spec else ():
         if request.option.name == grant.request and (
             any(entry.test(device, fit.budget) is not True for entry in request.selectors)
             or ((request.option.capacity or grant.share_id) and request.share(device.kind) is None)
@@ -174,7 +174,7 @@ def _possible_nodes(fit: NodeFit, pod: Pod, by_class: PodsByClass, nodes: frozen
     with suppress(OutOfBudget):
         problem = Problem(fit, Demand((pod,), 1, only_nodes=nodes), by_class)
         (fitting,) = problem.capacities()
-        if not fit.budget.doubt:
+        if not fit.budget.undecided:
             return [name for name in fitting if problem.shapes[0].allows(fit.cache.nodes[name])]
     return [name for name in nodes if name in fit.cache.nodes]
 

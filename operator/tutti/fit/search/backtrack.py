@@ -73,7 +73,9 @@ class _Backtracking:
             tuple(constraint.signature(node) for constraint in problem.constraints),
             node_devices
             and tuple(
-                i for i, slot in zip(node_devices.ids, node_devices.layout.slots, strict=True) if slot.wide
+                i
+                for i, slot in zip(node_devices.ids, node_devices.layout.slots, strict=True)
+                if slot.multi_node
             ),
         )
 

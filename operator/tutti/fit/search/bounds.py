@@ -111,13 +111,13 @@ def supplies(problem: Problem, shapes: Sequence[int] | None = None) -> Iterator[
         for request in whole_devices(fit, pod_class)
     }
     for request in list(requests.values()):
-        (of_class,) = fit.state.catalog.plain(request.device_class.name).picks
+        (of_class,) = fit.state.catalog.claim_for_class(request.device_class.name).options
         if not request.option.tolerations:
             requests.setdefault(of_class.key, of_class)
     for request in requests.values():
         yield _supply(problem, pod_classes, "", request)
     extended = {
-        name: device_claim.picks[0]
+        name: device_claim.options[0]
         for pod_class in pod_classes
         if pod_class
         for name, device_claim in pod_class.extended.items()
@@ -183,12 +183,12 @@ def _free(
             devices = (
                 request.match(node_devices, fit.budget).usable
                 & fit.device_usage(info).free
-                & ~node_devices.layout.wide
+                & ~node_devices.layout.multi_node
             )
             pending_claims = (
                 []
-                if node_devices.layout.wide
-                else [device_claim.picks[0] for device_claim in fit.pending_claims(info, node)]
+                if node_devices.layout.multi_node
+                else [device_claim.options[0] for device_claim in fit.pending_claims(info, node)]
             )
             owed = sum(other.option.count or 0 for other in pending_claims if _within(other, request))
             free += max(0, devices.bit_count() - owed) * UNIT

@@ -90,7 +90,7 @@ class MultiNodeAllocator:
         claims = [
             (entry.device_claim, _reach(node_devices, entry, everything=not afresh)) for entry in entries
         ]
-        found = allocate(node_devices, node_devices.use(*taken), claims, fit.budget)
+        found = allocate(node_devices, node_devices.usage(*taken), claims, fit.budget)
         for key, entry, chosen in zip(keys, entries, found or (), strict=False):
             entry.choices = [
                 (request, node_devices.ids[position], node_devices.devices[position])

@@ -160,5 +160,5 @@ def counted(
         )
         for name, device_claim in extended.items()
         if not node.allocatable.get(name)
-        for request in device_claim.picks
+        for request in device_claim.options
     )

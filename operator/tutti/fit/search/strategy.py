@@ -14,7 +14,7 @@ from tutti.fit.search.problem import Capacities, Problem
 
 
 class Search:
-    """Solves one problem. Finding nothing proves that nothing fits, unless `budget.doubt` is set."""
+    """Solves one problem. Finding nothing proves that nothing fits, unless `budget.undecided` is set."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.demand, self.budget = problem, problem.demand, problem.budget
@@ -138,7 +138,7 @@ class Search:
         try:
             return self._greedy(capacities, rank) or self._exact(capacities, rank)
         except OutOfBudget:
-            self.budget.doubt = True
+            self.budget.undecided = True
             return None
 
     def _greedy(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
@@ -169,10 +169,10 @@ class Search:
             loads = pack(problem, capacities, rank)
             return None if loads is None else self._replay(capacities, loads)
         if len(capacities) > 1:
-            doubt = self.budget.doubt
+            undecided = self.budget.undecided
             with self._optional():
                 loads = pack(problem, capacities, rank)
-                if loads is None and self.budget.doubt == doubt:
+                if loads is None and self.budget.undecided == undecided:
                     return None
                 if loads is not None and (partial := self._replay(capacities, loads)):
                     return partial
@@ -194,14 +194,14 @@ class Search:
     def _optional(self) -> Iterator[None]:
         """An attempt that may use a third of what is left, and whose failure proves nothing either way."""
         budget = self.budget
-        doubt, kept = budget.doubt, max(0, budget.left) * 2 // 3
+        undecided, kept = budget.undecided, max(0, budget.left) * 2 // 3
         budget.left -= kept
         try:
             yield
         except OutOfBudget:
             pass
         finally:
-            budget.left, budget.doubt = max(0, budget.left) + kept, doubt
+            budget.left, budget.undecided = max(0, budget.left) + kept, undecided
 
 
 def _without(capacities: Capacities, names: frozenset[str]) -> Capacities:

@@ -76,7 +76,7 @@ class Submitter:
                 yield Claim(f"{pod.uid}/{ref.name}", pod.namespace, name, template.spec)
         ranked = self.priority_classes.get(pod.needs.priority_class)
         # Ephemeral volumes get their claims only once the pod exists.
-        volumes = tuple(volume for volume in pod.needs.volumes if not volume.ephemeral)
+        volumes = tuple(volume._replace(planned=volume.ephemeral) for volume in pod.needs.volumes)
         yield replace(
             pod,
             needs=msgspec.structs.replace(pod.needs, volumes=volumes),

@@ -48,7 +48,7 @@ class Comparison:
 
     async def apply(self, *objects):
         await self.cluster.apply(*objects)
-        tables = {table.resource.kind: table for table in self.informers.tables}
+        tables = {table.resource.kind: table for table in self.informers.all}
 
         def shown(raw):
             table = tables[raw["kind"]]

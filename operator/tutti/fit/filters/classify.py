@@ -78,7 +78,7 @@ class _Classifier:
             except _Absent as absent:
                 self.by_class.absent.append((pod, absent.answer))
                 continue
-            key = (needs, volumes, pod_claims and tuple(map(_class_key, pod_claims)))
+            key = (needs, volumes, tuple(map(_class_key, pod_claims)))
             pod_class = pod_classes.get(key) or pod_classes.setdefault(
                 key, self._pod_class(pod, pod_claims, volumes)
             )

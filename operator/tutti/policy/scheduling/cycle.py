@@ -41,7 +41,7 @@ class Cycle:
         # 2. Take the gangs in order: by purpose, then by their queue's share, then by priority and age.
         for queued, position in self._pending.in_order(context, preempting):
             is_preempting = queued.uid in preempting
-            if not is_preempting and self._throttle.ends_cycle(context, queued):
+            if queued.attempted is None and not is_preempting and self._throttle.ends_cycle(context):
                 return
             try:
                 admission = self._schedule(queued, place, position, is_preempting)
@@ -67,7 +67,8 @@ class Cycle:
                 return admission
             throttle.record_failure(queued, context.now)
             self._reporter.find_blockers(queued, place)
-        throttle.wake_for_retry(context, queued)
+        if queued.retry_at is not None:
+            throttle.wake_for_retry(context, queued)
         queued.excess = context.excess(request, queued.need) if context.has_limits else None
 
         # 4. Preempt for the gang, if it may and if that would let it start.

@@ -36,9 +36,9 @@ class SearchThrottle:
         self._quiet_at = now + tuning.QUIET_SECONDS
         self._free.clear()
 
-    def ends_cycle(self, context: CycleContext, queued: QueuedGang) -> bool:
-        """True if the gang is new and must wait for the next cycle. No gang may pass it meanwhile."""
-        if queued.attempted is not None or self._take("first"):
+    def ends_cycle(self, context: CycleContext) -> bool:
+        """Count a gang's first search. True if it, and so every later gang, must wait for the next cycle."""
+        if self._take("first"):
             return False
         context.wake(context.now)
         return True
@@ -47,7 +47,7 @@ class SearchThrottle:
         self, context: CycleContext, queued: QueuedGang, place: int, *, preempting: bool
     ) -> int | None:
         """The budget for a search now, or None if the last answer stands for this cycle."""
-        is_retry = self._retry_at(queued) <= context.now
+        is_retry = queued.retry_at is not None and self._retry_at(queued) <= context.now
         if not self._is_due(context, queued, place, is_retry) and not (
             preempting and queued.attempted != context.versions
         ):
@@ -76,8 +76,7 @@ class SearchThrottle:
         context.wake(queued.retry_at)
 
     def wake_for_retry(self, context: CycleContext, queued: QueuedGang) -> None:
-        if queued.retry_at is not None:
-            context.wake(max(self._retry_at(queued), context.now + tuning.MIN_RETRY_SECONDS))
+        context.wake(max(self._retry_at(queued), context.now + tuning.MIN_RETRY_SECONDS))
 
     def _retry_at(self, queued: QueuedGang) -> float:
         due = queued.retry_at

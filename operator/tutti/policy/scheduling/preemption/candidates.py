@@ -93,10 +93,11 @@ class Eligibility:
         request, lowest = self._queued.request, self._context.lowest_preemptible
         if lowest.get(request.queue.name, request.priority) < request.priority:
             return True
-        others = (self._context.configs.queues.get(name) for name in lowest if name != request.queue.name)
-        return any(
-            other and other.spec.reclaimable and self._reclaim(other, deviceless=True) for other in others
-        )
+        for name in lowest:
+            other = self._context.configs.queues.get(name) if name != request.queue.name else None
+            if other and other.spec.reclaimable and self._reclaim(other, deviceless=True):
+                return True
+        return False
 
     def whole(self, holder: Holder, reason: EvictionReason) -> Victim:
         """The holder's whole gang as one victim."""

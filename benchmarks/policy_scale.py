@@ -29,8 +29,11 @@ from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.raw import format_time
 from tutti.policy.fencing import FenceState
+from tutti.policy.lifecycle.lifecycle import Lifecycle
+from tutti.policy.planner import actions
+from tutti.policy.planner.events import ObjectChanged, StepEnded, StepResult
+from tutti.policy.planner.planner import Planner
 from tutti.runtime.interpreter import tune_interpreter
-from tutti.runtime.planner import Inbox, Planner
 from tutti.runtime.settings import Settings
 
 QUEUES = 10
@@ -45,8 +48,10 @@ class Bench:
     """A full cluster."""
 
     def __init__(self, nodes):
-        self.informers, self.books = Informers(client=None), FenceState(lambda uid, allocation: None)
-        self.planner, self.inbox = Planner(Settings("bench"), lambda group: None), Inbox()
+        self.informers, self.fence = Informers(client=None), FenceState(lambda uid, allocation: None)
+        settings = Settings("bench")
+        self.planner = Planner("bench", Lifecycle(settings.restarts_per_minute, settings.backstop_seconds))
+        self.events = []
         self.tables = {table.resource.kind: table for table in self.informers.tables}
         self.rng, self.versions = random.Random(1), itertools.count(1)
         self.now, self.wake_at = START, None
@@ -81,8 +86,8 @@ class Bench:
 
     def lead(self):
         def on_change(old, new):
-            self.inbox.changes.append((old, new))
-            self.books.update(old, new)
+            self.events.append(ObjectChanged(old, new))
+            self.fence.update(old, new)
 
         self.informers.subscribe(on_change)
 
@@ -132,15 +137,22 @@ class Bench:
 
     def plan(self):
         """One pass, in milliseconds of CPU."""
-        inbox, self.inbox, before = self.inbox, Inbox(), time.thread_time()
-        outcome = self.planner.run(inbox, frozenset(), self.now)
+        events, self.events, before = self.events, [], time.thread_time()
+        outcome = self.planner.run(events, self.now)
         spent = (time.thread_time() - before) * 1000
-        assert not outcome.plan.errors, outcome.plan.errors
-        assert not outcome.admissions and not outcome.repairs
-        statuses = {("Queue", name): status for name, status in outcome.plan.queues.items()}
-        for gang, step in outcome.steps:
-            if step.write_within is not None:
-                statuses["PodGroup", gang.group.name] = step.status
+        assert not outcome.errors, outcome.errors
+        statuses = {}
+        for action in outcome.actions:
+            match action:
+                case actions.WriteQueueStatuses():
+                    statuses |= {("Queue", name): status for name, status in action.by_name.items()}
+                case actions.DeferStatus() | actions.CarryOutStep():
+                    if action.step.write_within is not None:
+                        statuses["PodGroup", action.gang.group.name] = action.step.status
+                    if isinstance(action, actions.CarryOutStep):
+                        self.events.append(StepEnded(action.gang.uid, StepResult.DONE, action.effects))
+                case _:
+                    assert isinstance(action, actions.CleanUpGang), action
         for key, status in statuses.items():
             self.add(self.written[key] | {"status": status.to_json()})
         self.writes += len(statuses)

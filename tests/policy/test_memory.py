@@ -60,25 +60,25 @@ def test_deleted_gangs_and_queues_are_forgotten(seed):
     come_and_go(cluster, rng, GONE)
     come_and_go(cluster, rng, "later-")
 
-    assert not remembered(cluster.world, cluster.scheduler)
+    assert not remembered(cluster.planner)
 
 
-def test_gangs_that_never_get_a_turn_are_forgotten():
+def test_gangs_that_are_never_scheduled_are_forgotten():
     cluster = VirtualCluster(*gpu_nodes(8))
     cluster.submit(f"{GONE}0", 1, gpus=1, queue="missing")
     cluster.delete(f"{GONE}0")
     cluster.advance(3600)
 
-    assert not remembered(cluster.world, cluster.scheduler)
+    assert not remembered(cluster.planner)
 
 
 def test_the_fence_forgets_a_pool_whose_claims_have_gone():
-    books, raw = FenceState(lambda uid, allocation: None), objects.claim("held")
+    fence, raw = FenceState(lambda uid, allocation: None), objects.claim("held")
     result = {"request": "gpu", "driver": objects.DRIVER, "pool": f"{GONE}node", "device": "gpu-0"}
     raw["metadata"]["annotations"] = {"tutti.dev/placement": "1-a"}
     claim = value_of(raw | {"status": {"allocation": {"devices": {"results": [result]}}}})
 
-    books.update(None, claim)
-    assert remembered(books)
-    books.update(claim, None)
-    assert not remembered(books)
+    fence.update(None, claim)
+    assert remembered(fence)
+    fence.update(claim, None)
+    assert not remembered(fence)

@@ -1,4 +1,4 @@
-"""A cluster in virtual time: the real World, Scheduler and Lifecycle, with stand-ins for Kubernetes' part.
+"""A cluster in virtual time: the real Planner, with stand-ins for the runtime and for Kubernetes.
 
 Controllers, the admission protocol and the kubelet all act at once, unless a test slows them down.
 """
@@ -23,12 +23,12 @@ from tutti.model.pods import Pod, PodPhase, Progress
 from tutti.model.priorities import DisruptionBudget, PriorityClass
 from tutti.model.queue import Queue
 from tutti.model.raw import Owner
+from tutti.model.updates import updated
 from tutti.model.workload import GangPlan, RolePlan, Workload
 from tutti.policy.lifecycle import steps
-from tutti.policy.lifecycle.lifecycle import Lifecycle, commit, may_commit
-from tutti.policy.scheduling.scheduler import Scheduler
-from tutti.policy.verdicts import Verdict
-from tutti.policy.world import World
+from tutti.policy.lifecycle.lifecycle import Lifecycle, commit
+from tutti.policy.planner import actions, events
+from tutti.policy.planner.planner import Planner
 
 START = 1_800_000_000.0
 NAMESPACE = "default"
@@ -83,27 +83,42 @@ class Job:
     events: list = field(default_factory=list)
 
 
+def _raise(error):
+    raise error
+
+
 class VirtualCluster:
     def __init__(self, *manifests, termination=0.0, claim_lag=0.0):
         """Deleted pods last for `termination` seconds, and their claims for `claim_lag` more."""
         self.now = START
-        self.world = World()
         self.jobs = {}
         self.status_writes = 0
         self.after_each_pass = lambda: None
+        self.on_error = _raise
         self.admission_seconds = 0.0
         self.is_undone = lambda admission: False
         self._termination, self._claim_lag = termination, claim_lag
         self._stored, self._agenda, self._numbers = {}, [], itertools.count(1)
-        self._unsynced = set()
+        self._unsynced, self._terms = set(), itertools.count(1)
         self.restart()
         self.apply(*manifests)
 
-    def restart(self):
-        """A new operator process, which knows only what is stored."""
-        self.scheduler = Scheduler(f"s{next(self._numbers)}x")
-        self._lifecycle = Lifecycle(restarts_per_minute=1000, backstop_seconds=10)
-        self._verdicts, self._plan_at, self._step_at = {}, self.now, {}
+    @property
+    def world(self):
+        return self.planner.world
+
+    @property
+    def scheduler(self):
+        return self.planner.scheduler
+
+    def restart(self, restarts_per_minute=1000, backstop_seconds=10):
+        """A new leader, which knows only what is stored. What the last one had under way is dropped."""
+        self.planner = Planner(f"s{next(self._terms)}x", Lifecycle(restarts_per_minute, backstop_seconds))
+        self._events = [events.ObjectChanged(None, self._stored[key]) for key in sorted(self._stored)]
+        self._admissions, self._wake_at = {}, self.now
+
+    def post(self, event):
+        self._events.append(event)
 
     def apply(self, *manifests):
         for raw in manifests:
@@ -114,10 +129,12 @@ class VirtualCluster:
 
     def put(self, key, value):
         old = self._stored.pop(key, None)
+        if isinstance(value, PodGroup) and old:
+            value = replace(value, version=old.version + 1)
         if value is not None:
             self._stored[key] = value
         if old is not None or value is not None:
-            self.world.update(old, value)
+            self.post(events.ObjectChanged(old, value))
 
     def submit(self, name, size=0, *, roles=(), runs=math.inf, namespace=NAMESPACE, settle=True, **options):
         """`options` are fields of the PodGroup's spec, in snake case, or else `objects.pod_spec`'s."""
@@ -187,7 +204,7 @@ class VirtualCluster:
                 action(*arguments)
             if self._pass():
                 continue
-            times = (self._plan_at, *self._step_at.values(), *(item[0] for item in self._agenda[:1]))
+            times = (self._wake_at, *(item[0] for item in self._agenda[:1]))
             due = min((at for at in times if at is not None), default=math.inf)
             if due > end:
                 self.now = end
@@ -201,42 +218,45 @@ class VirtualCluster:
             if job := self.jobs.get(min(self._unsynced)):
                 self._control(job)
             self._unsynced.remove(min(self._unsynced))
-        changed = self.world.refresh()
-        plan = self.scheduler.plan(self.world, changed, self.now)
-        for _, error in plan.errors:
-            raise error
-        self._plan_at = plan.wake_at
-        self._verdicts |= plan.verdicts
-        for name, status in plan.queues.items():
-            self.put(("Queue", name), replace(self._stored["Queue", name], status=status))
-        admitted = set(self.world.in_flight)
-        for admission in plan.admissions:
-            attempt = self.world.gangs[admission.placement.gang_uid].status.attempt
-            self._later(self.admission_seconds, self._carry_through, admission, attempt)
-        due = {uid for uid, at in self._step_at.items() if at <= self.now}
-        for uid in sorted({*changed, *plan.verdicts, *due}):
-            self._step_at.pop(uid, None)
-            if uid not in admitted and (gang := self.world.gangs.get(uid)):
-                self._take(
-                    gang, self._lifecycle.step(self.world, gang, self._verdicts.get(uid, Verdict()), self.now)
-                )
+        posted, self._events = self._events, []
+        outcome = self.planner.run(posted, self.now)
+        for _, error in outcome.errors:
+            self.on_error(error)
+        self._wake_at = outcome.wake_at
+        for action in outcome.actions:
+            self._dispatch(action)
         self.after_each_pass()
-        return bool(changed or plan.admissions or plan.verdicts or plan.queues or due or self._unsynced)
+        return bool(posted or self._events or self._unsynced)
 
-    def _carry_through(self, admission, attempt):
-        placement = admission.placement
-        gang, job = self.world.gangs.get(placement.gang_uid), self.jobs.get(placement.gang_uid)
-        intact = job and all(assignment.pod.uid in job.pods for assignment in placement.assignments)
-        if not (intact and may_commit(gang, attempt)) or self.is_undone(admission):
-            self.world.end(placement)
-            return
-        if gang.status.phase is Phase.PENDING:
-            job.starts.append(self.now)
-            if job.loses_member_after is not None and len(job.starts) == 1:
-                self._later(job.loses_member_after, self._lose_member, job)
-            elif job.runs < math.inf:
-                self._later(job.runs, self._end_attempt, job, len(job.starts))
-        self._take(gang, commit(gang, admission, self.now))
+    def _dispatch(self, action):
+        """What the engine does."""
+        match action:
+            case actions.Admit():
+                self._hold(action.admission)
+            case actions.CheckAnswered():
+                self._end_placement(self._admissions.pop(action.placement_id), action.result)
+            case actions.UndoUncommitted():
+                self._undo_holds(action.gang.waiting)
+                self.post(events.RepairEnded(action.gang.uid))
+            case actions.UndoOrphanHolds():
+                self._undo_holds(action.pods)
+            case actions.DeferStatus():
+                self._take(action.gang, replace(action.step, effects=[]))
+            case actions.CarryOutStep():
+                step = replace(action.step, effects=action.effects)
+                if step.write_within:
+                    step = replace(step, write_within=None, announcements=[])
+                self._take(action.gang, step)
+                self.post(events.StepEnded(action.gang.uid, events.StepResult.DONE, action.effects))
+            case actions.WriteQueueStatuses():
+                for name, status in action.by_name.items():
+                    self.put(("Queue", name), replace(self._stored["Queue", name], status=status))
+            case _:
+                assert isinstance(action, actions.CleanUpGang | actions.ReserveCountedDevices), action
+
+    def _hold(self, admission):
+        placement, job = admission.placement, self.jobs[admission.placement.gang_uid]
+        self._admissions[placement.id] = admission
         for assignment in placement.assignments:
             for hold in assignment.claims:
                 claim = self._stored["ResourceClaim", hold.claim.name]
@@ -245,12 +265,47 @@ class VirtualCluster:
                     ("ResourceClaim", claim.name),
                     replace(claim, allocation=hold.allocation, reserved_for=users),
                 )
-            progress = Progress(ready=True, bound_at=self.now, started_at=self.now)
-            where = {"node": assignment.node, "pinned": assignment.node, "placement": placement.id}
-            self._put_pod(
-                job, replace(assignment.pod, gates=(), phase=PodPhase.RUNNING, progress=progress, **where)
-            )
-        self.world.end(placement)
+            where = {"nominated": assignment.node, "pinned": assignment.node, "placement": placement.id}
+            self._put_pod(job, replace(job.pods[assignment.pod.uid], **where))
+        self._later(self.admission_seconds, self._request_check, placement)
+
+    def _request_check(self, placement):
+        if placement.id in self._admissions:
+            self.post(events.CheckRequested(placement, devices_held=True))
+
+    def _undo_holds(self, pods):
+        for pod in filter(None, (self._stored.get(("Pod", pod.uid)) for pod in pods)):
+            self._put_pod(self.jobs[pod.gang], replace(pod, nominated="", pinned="", placement=""))
+            for claim in filter(None, (self._stored.get(("ResourceClaim", n)) for n in pod.resource_claims)):
+                users = tuple(user for user in claim.reserved_for if user.uid != pod.uid)
+                allocation = claim.allocation if users else None
+                self.put(
+                    ("ResourceClaim", claim.name), replace(claim, allocation=allocation, reserved_for=users)
+                )
+
+    def _end_placement(self, admission, checked):
+        placement = admission.placement
+        if isinstance(checked, str) or self.is_undone(admission):
+            self._undo_holds(assignment.pod for assignment in placement.assignments)
+            cause = checked if isinstance(checked, str) else "it lost a race"
+            self.post(events.PlacementEnded(placement, events.Failure(cause)))
+        else:
+            self._commit(admission, checked)
+            self.post(events.PlacementEnded(placement))
+
+    def _commit(self, admission, gang):
+        job = self.jobs[gang.uid]
+        if gang.status.phase is Phase.PENDING:
+            job.starts.append(self.now)
+            if job.loses_member_after is not None and len(job.starts) == 1:
+                self._later(job.loses_member_after, self._lose_member, job)
+            elif job.runs < math.inf:
+                self._later(job.runs, self._end_attempt, job, len(job.starts))
+        self._take(gang, commit(gang, admission, self.now))
+        progress = Progress(ready=True, bound_at=self.now, started_at=self.now)
+        for assignment in admission.placement.assignments:
+            pod = replace(job.pods[assignment.pod.uid], gates=(), node=assignment.node, nominated="")
+            self._put_pod(job, replace(pod, phase=PodPhase.RUNNING, progress=progress))
 
     def _lose_member(self, job):
         job.frozen = True
@@ -264,12 +319,10 @@ class VirtualCluster:
         job, status = self.jobs[gang.uid], step.status
         if step.stops_owners:
             owner = StoppedOwner(api_version="batch/v1", kind="Job", name=job.name, uid=f"job/{job.name}")
-            status = status.model_copy(update={"stopped": (owner,)})
+            status = updated(status, stopped=(owner,))
         if step.write_within is not None:
             self.status_writes += 1
             self.put(("PodGroup", job.name), replace(self._stored["PodGroup", job.name], status=status))
-        if step.wake_at is not None:
-            self._step_at[gang.uid] = step.wake_at
         job.events += step.announcements
         audits = (announcement.audit or {} for announcement in step.announcements)
         facts = {"at": self.now, "whole": step.stops_owners}

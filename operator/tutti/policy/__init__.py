@@ -1,4 +1,22 @@
 """Decisions: what happens next to each gang, who goes first, and who makes room.
 
-Everything here is a function of a snapshot and the time. It returns decisions and carries none out.
+Nothing here does I/O or reads a clock. The time is an argument, and decisions are returned as values for
+`runtime` to carry out. A decision depends only on what is stored in the cluster, so a new leader with an
+empty memory decides the same, at worst a little later.
+
+- `world` indexes the objects seen, assembles them into gangs, and owns the `fit` simulator.
+- `scheduling` decides who is admitted, who waits and who is preempted, and says so in `verdicts`.
+- `lifecycle` turns one gang and its verdict into the gang's next status and effects.
+- `planner` runs the two in one pass, which takes events and returns actions.
+- `fencing` decides which device allocations the fence webhook lets through.
+- `explaining` answers the commands' questions from the same `World`.
+- `quorum` counts the members that a gang needs and lacks; `backoff` doubles a delay.
+
+`World.gangs` is a cache. A change to a PodGroup or to its pods, claims or workload marks the gang stale, and
+`World.refresh` assembles it anew. `World.in_flight` and `World.busy` are not in the cluster: the planner sets
+them while it acts on a gang. `Gang.incidents` keeps failed and evicted members that may be gone a moment
+later; what follows from one is stored in the status by the gang's next step.
+
+In Kubernetes' terms, `World` is kube-scheduler's cache, `scheduling` its queue and scheduling cycle, and
+`lifecycle` a controller's reconcile function.
 """

@@ -1,4 +1,4 @@
-"""The fence's books: which devices are taken, counting writes that may not have been stored yet."""
+"""The fence's state: which devices are taken, counting writes that may not have been stored yet."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tutti.fit.devices.allocations import DeviceAllocations
 from tutti.model import names
-from tutti.model.claims import Allocation, Claim
+from tutti.model.claims import Allocation, Claim, DeviceId
 from tutti.model.devices import Slice
 from tutti.model.placement import Assignment, DeviceCount
 from tutti.model.pods import Pod
@@ -16,7 +16,7 @@ REQUEST_TIMEOUT_SECONDS = 60.0
 
 
 @dataclass
-class _Account:
+class _ClaimState:
     """All that is known of one claim's devices."""
 
     stored: Claim | None = None
@@ -26,23 +26,27 @@ class _Account:
     """Writes that were let through against `passed_version`. At most one of them can land."""
     passed_version: int = 0
     passed_until: float = 0.0
-    booked: list[Allocation] = field(default_factory=list)
+    registered: list[Allocation] = field(default_factory=list)
+    """What `DeviceAllocations` counts for this claim: the stored allocation, or else each possible one."""
     guarded: frozenset[tuple[str, str]] = frozenset()
+    """The driver and pool of each device, if Tutti allocated them. Only such pools are fenced."""
     unseen: Allocation | None = None
+    """The allocation that `on_unseen` was last told of."""
 
 
 class FenceState:
     def __init__(self, on_unseen: Callable[[str, Allocation | None], None]) -> None:
         """`on_unseen` hears of each allocation that was let through and is not seen yet, and of its end."""
         self._on_unseen = on_unseen
-        self._ledger = DeviceAllocations()
-        self._accounts: dict[str, _Account] = {}
+        self._allocations = DeviceAllocations()
+        self._claims: dict[str, _ClaimState] = {}
         self._guarded_pools: Counter[tuple[str, str]] = Counter()
         self._counted: dict[str, tuple[DeviceCount, ...]] = {}
         """By pod UID: devices that the scheduler will allocate for a member's extended resources."""
         self._served: dict[str, str] = {}
         """By pod UID: the claim through which it gets them."""
         self._waiting: set[str] = set()
+        """The UIDs of claims with a write that was let through and is not seen yet."""
 
     def update(self, old: object, new: object) -> None:
         value = new or old
@@ -52,7 +56,7 @@ class FenceState:
         elif isinstance(value, Claim):
             self._store(value, present=new is not None)
         elif isinstance(value, Slice):
-            self._ledger.update_slice(old if isinstance(old, Slice) else None, value if new else None)
+            self._allocations.update_slice(old if isinstance(old, Slice) else None, value if new else None)
 
     def assume(self, assignments: Iterable[Assignment]) -> None:
         for assignment in assignments:
@@ -60,71 +64,76 @@ class FenceState:
                 self._counted[assignment.pod.uid] = assignment.counted
             for hold in assignment.claims:
                 if hold.claim and hold.claim.allocation is None:
-                    self._accounts.setdefault(hold.claim.uid, _Account()).assumed = hold.allocation
-                    self._rebook(hold.claim.uid)
+                    self._claims.setdefault(hold.claim.uid, _ClaimState()).assumed = hold.allocation
+                    self._reconcile(hold.claim.uid)
 
-    def forget(self, assignments: Iterable[Assignment], *, released: bool) -> None:
-        """Devices that are reserved by count stay so until a released member is bound."""
+    def forget(self, assignments: Iterable[Assignment], *, ungated: bool) -> None:
+        """Devices that are reserved by count stay so until an ungated member is bound."""
         for assignment in assignments:
-            if not released:
+            if not ungated:
                 self._uncount(assignment.pod.uid)
             for hold in assignment.claims:
-                if hold.claim and (account := self._accounts.get(hold.claim.uid)):
-                    account.assumed = None
-                    self._rebook(hold.claim.uid)
+                if hold.claim and (state := self._claims.get(hold.claim.uid)):
+                    state.assumed = None
+                    self._reconcile(hold.claim.uid)
 
-    def objection(self, claim: Claim, *, own: bool) -> str | None:
-        """Why the claim's new allocation must not be stored."""
-        allocation, account = claim.allocation, self._accounts.get(claim.uid)
+    def conflict(self, claim: Claim, *, own: bool) -> str | None:
+        """Why the claim's new allocation must not be stored; None if it may be. `own`: Tutti writes it."""
+        allocation, state = claim.allocation, self._claims.get(claim.uid)
         if allocation is None:
             return None
-        if not own and account and account.assumed:
+        if not own and state and state.assumed:
             return "Tutti is allocating this claim for a gang"
         if not own and (shortage := self._counted_shortage(claim, allocation)):
             return shortage
         if not own and not any(self._guarded_pools[pool] for pool in _pools(allocation)):
             return None
-        self._unbook(claim.uid)
+        self._unregister(claim.uid)
         try:
-            return self._ledger.conflict(claim.uid, allocation)
+            return self._allocations.conflict(claim.uid, allocation)
         finally:
-            self._rebook(claim.uid)
+            self._reconcile(claim.uid)
 
     def let_through(self, claim: Claim, version: int, now: float) -> None:
         """Count the allocation as taken until the claim moves past the version it was written against."""
-        account = self._accounts.setdefault(claim.uid, _Account())
-        if claim.allocation and not (account.stored and account.stored.version > version):
-            earlier = account.passed if account.passed_version == version else []
-            account.passed = earlier if claim.allocation in earlier else [*earlier, claim.allocation]
-            account.passed_version, account.passed_until = version, now + REQUEST_TIMEOUT_SECONDS
+        state = self._claims.setdefault(claim.uid, _ClaimState())
+        if claim.allocation and not (state.stored and state.stored.version > version):
+            earlier = state.passed if state.passed_version == version else []
+            state.passed = earlier if claim.allocation in earlier else [*earlier, claim.allocation]
+            state.passed_version, state.passed_until = version, now + REQUEST_TIMEOUT_SECONDS
             self._waiting.add(claim.uid)
             if claim.extended and claim.owner and claim.owner.uid in self._counted:
                 self._served[claim.owner.uid] = claim.uid
-        self._rebook(claim.uid)
+        self._reconcile(claim.uid)
 
     def expire(self, now: float) -> None:
         for uid in list(self._waiting):
-            if self._accounts[uid].passed_until <= now:
-                self._accounts[uid].passed = []
-                self._rebook(uid)
+            if self._claims[uid].passed_until <= now:
+                self._claims[uid].passed = []
+                self._reconcile(uid)
 
-    def overlapping(self, claim: Claim) -> list[Claim]:
+    def overlaps_to_repair(self, claim: Claim, *, first_seen: bool) -> list[tuple[Claim, Claim]]:
+        """For each overlap with this stored claim: the claim that Tutti undoes, and the one that stays."""
+        # A driver may lower a counter under allocations that were valid when they were made.
+        others = (o for o in self._overlapping(claim) if not first_seen or exclusive_to_both(claim, o))
+        pairs = ((claim, other) if is_tuttis(claim) else (other, claim) for other in others)
+        return [(ours, theirs) for ours, theirs in pairs if is_tuttis(ours)]
+
+    def _overlapping(self, claim: Claim) -> list[Claim]:
         """The stored claims that hold what this stored claim holds."""
         if claim.allocation is None or not any(
             self._guarded_pools[pool] for pool in _pools(claim.allocation)
         ):
             return []
-        accounts = (self._accounts.get(uid) for uid in self._ledger.conflicting(claim.uid, claim.allocation))
-        return [
-            account.stored for account in accounts if account and account.stored and account.stored.allocation
-        ]
+        states = (self._claims.get(uid) for uid in self._allocations.conflicting(claim.uid, claim.allocation))
+        return [state.stored for state in states if state and state.stored and state.stored.allocation]
 
     def _store(self, claim: Claim, *, present: bool) -> None:
-        account = self._accounts.setdefault(claim.uid, _Account())
-        account.stored = claim if present else None
-        if not present or claim.version > account.passed_version:
-            account.passed = []
-        self._rebook(claim.uid)
+        state = self._claims.setdefault(claim.uid, _ClaimState())
+        state.stored = claim if present else None
+        if not present or claim.version > state.passed_version:
+            state.passed = []
+        self._reconcile(claim.uid)
 
     def _uncount(self, pod_uid: str) -> None:
         self._counted.pop(pod_uid, None)
@@ -141,54 +150,66 @@ class FenceState:
             if not taken.isdisjoint(count.candidates) and not self._is_served(pod_uid)
         ]
         candidates = frozenset().union(*(count.candidates for count in outstanding))
-        free = sum(self._ledger.is_free(device) for device in candidates - taken)
+        free = sum(self._allocations.is_free(device) for device in candidates - taken)
         needed = sum(count.count for count in outstanding)
         return (
             f"{needed} of these devices are reserved for a gang that is starting" if free < needed else None
         )
 
     def _is_served(self, pod_uid: str) -> bool:
-        account = self._accounts.get(self._served.get(pod_uid, ""))
-        return account is not None and bool(account.booked)
+        state = self._claims.get(self._served.get(pod_uid, ""))
+        return state is not None and bool(state.registered)
 
-    def _unbook(self, uid: str) -> None:
-        if account := self._accounts.get(uid):
-            for index in range(len(account.booked)):
-                self._ledger.drop(_entry(uid, index))
-            account.booked = []
+    def _unregister(self, uid: str) -> None:
+        if state := self._claims.get(uid):
+            for index in range(len(state.registered)):
+                self._allocations.drop(_entry(uid, index))
+            state.registered = []
 
-    def _rebook(self, uid: str) -> None:
-        account = self._accounts.get(uid)
-        if account is None:
+    def _reconcile(self, uid: str) -> None:
+        """Bring all that is derived from one claim's state up to date."""
+        state = self._claims.get(uid)
+        if state is None:
             return
-        stored = account.stored.allocation if account.stored else None
-        possible = [*account.passed, *([account.assumed] if account.assumed else [])]
+        stored = state.stored.allocation if state.stored else None
+        possible = [*state.passed, *([state.assumed] if state.assumed else [])]
         taken = [stored] if stored else list(dict.fromkeys(possible))
-        if taken != account.booked:
-            self._unbook(uid)
+        if taken != state.registered:
+            self._unregister(uid)
             for index, allocation in enumerate(taken):
-                self._ledger.set(_entry(uid, index), allocation)
-            account.booked = taken
-        ours = account.assumed or (account.stored and is_tuttis(account.stored))
+                self._allocations.set(_entry(uid, index), allocation)
+            state.registered = taken
+        ours = state.assumed or (state.stored and is_tuttis(state.stored))
         guarded = frozenset(pool for allocation in taken for pool in _pools(allocation) if ours)
-        self._guarded_pools.update(guarded - account.guarded)
-        for pool in account.guarded - guarded:
+        self._guarded_pools.update(guarded - state.guarded)
+        for pool in state.guarded - guarded:
             self._guarded_pools[pool] -= 1
             if not self._guarded_pools[pool]:
                 del self._guarded_pools[pool]
-        account.guarded = guarded
-        unseen = account.passed[-1] if account.passed and not (stored or account.assumed) else None
-        if unseen is not account.unseen:
-            account.unseen = unseen
+        state.guarded = guarded
+        unseen = state.passed[-1] if state.passed and not (stored or state.assumed) else None
+        if unseen is not state.unseen:
+            state.unseen = unseen
             self._on_unseen(uid, unseen)
-        if not account.passed:
+        if not state.passed:
             self._waiting.discard(uid)
-            if not account.stored and not account.assumed:
-                del self._accounts[uid]
+            if not state.stored and not state.assumed:
+                del self._claims[uid]
 
 
 def is_tuttis(claim: Claim) -> bool:
+    """Whether Tutti wrote the claim's allocation."""
     return names.PLACEMENT in claim.annotations or names.PLACEHOLDER_FOR in claim.annotations
+
+
+def exclusive_to_both(first: Claim, second: Claim) -> set[DeviceId]:
+    """The devices that each of the two claims is meant to have to itself."""
+
+    def exclusive(claim: Claim) -> set[DeviceId]:
+        grants = claim.allocation.grants if claim.allocation else ()
+        return {grant.device for grant in grants if not grant.admin and not grant.share_id}
+
+    return exclusive(first) & exclusive(second)
 
 
 def _pools(allocation: Allocation) -> set[tuple[str, str]]:

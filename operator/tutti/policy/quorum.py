@@ -80,7 +80,7 @@ def due_quorum(gang: Gang) -> Quorum:
 
 
 def missing_members(gang: Gang) -> Quorum:
-    """What an admitted gang lacks."""
+    """The members that an admitted gang lacks."""
     lacking = less_forgotten(due_quorum(gang).less((*gang.running, *gang.succeeded)), gang)
     # Members that have succeeded do not excuse a whole later wave that holds devices and never starts.
     return Quorum(1, {}) if not lacking.size and gang.placed and not gang.running else lacking

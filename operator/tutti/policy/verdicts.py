@@ -10,6 +10,8 @@ from tutti.model.queue import QueueStatus
 
 @dataclass(frozen=True)
 class Wait:
+    """Why a gang's pods are not placed, as its status will say."""
+
     reason: Reason
     message: str
     position: int | None = None
@@ -18,16 +20,16 @@ class Wait:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The scheduler's standing word on one gang. It holds until a later pass replaces it."""
+    """The scheduler's decision on one gang, which holds until a later pass replaces it."""
 
     wait: Wait | None = None
     """Why the gang's waiting pods are not placed."""
     notice: Notice | None = None
-    """The eviction that hangs over the gang. None withdraws one."""
+    """The notice of the gang's eviction. None withdraws one."""
     evict: bool = False
     """The notice has ended and the eviction is proven again: carry it out."""
     overrun: bool = False
-    """It backfilled, overran, and cannot be evicted."""
+    """The gang was backfilled, has run past its expected duration, and cannot be evicted."""
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,10 @@ _REMEMBERED_INCIDENTS = 64
 
 
 class World:
-    """Fed one change at a time, by the operator's watches, a command's listing, or a test."""
+    """An index that is fed one change at a time, by the planner or by a command's listing."""
 
-    def __init__(self) -> None:
+    def __init__(self, predecessor: "World | None" = None) -> None:
+        """`predecessor` is a World that this one replaces. Its record of pods that are gone is kept."""
         self.simulator = Simulator()
         self.gangs: dict[str, Gang] = {}
         """By the PodGroup's UID. Current after `refresh`."""
@@ -36,9 +37,8 @@ class World:
         self.namespaces: dict[str, Namespace] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         self.disruption_budgets: dict[tuple[str, str], DisruptionBudget] = {}
-        self.budgets = self.disruption_budgets
         self.rules_version = 0
-        """Rises whenever one of the four above changes."""
+        """Rises whenever a Queue, Namespace, PriorityClass or PodDisruptionBudget changes."""
         self.claims: dict[tuple[str, str], Claim] = {}
         self.unbound_volumes: set[tuple[str, str]] = set()
         """The namespace and name of each PersistentVolumeClaim that has no volume yet."""
@@ -57,6 +57,8 @@ class World:
         self._claim_users: defaultdict[tuple[str, str], set[GangName]] = defaultdict(set)
         self._claims_used: defaultdict[GangName, set[str]] = defaultdict(set)
         self._incidents: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
+        if predecessor:
+            self._incidents.update((name, dict(pods)) for name, pods in predecessor._incidents.items())
         self._stale: set[GangName] = set()
         self._changed: set[str] = set()
 
@@ -72,8 +74,10 @@ class World:
         """One model value was added (`old` is None), changed, or removed (`new` is None)."""
         if isinstance(old, PodGroup) and new is None:
             self._incidents.pop((old.namespace, old.name), None)
+        if isinstance(new, Pod) and new.gang:
+            new = self._with_true_outcome(new)
         if isinstance(old, Pod) and old.gang:
-            new = self._witness(old, new if isinstance(new, Pod) else None)
+            self._note_incident(old, new if isinstance(new, Pod) else None)
         if old is not None:
             self._index(old, present=False)
         if new is not None:
@@ -81,13 +85,22 @@ class World:
         if not isinstance(new or old, PodGroup | Workload | Queue | PriorityClass | DisruptionBudget):
             self.simulator.update(old, new)
 
-    def refresh(self) -> set[str]:
-        """Bring `gangs` up to date. Returns the UIDs of those that came, changed or went since last time."""
+    def refresh(self, errors: list[tuple[str, Exception]] | None = None) -> set[str]:
+        """Bring `gangs` up to date. Returns the UIDs of those that came, changed or went since last time.
+
+        Given `errors`, a gang that cannot be assembled is noted there, and left out until it changes.
+        """
         changed, self._changed = self._changed, set()
         for name in self._stale:
             if group := self._groups.get(name):
-                self.gangs[group.uid] = self._assemble(group)
                 changed.add(group.uid)
+                try:
+                    self.gangs[group.uid] = self._assemble(group)
+                except Exception as error:
+                    if errors is None:
+                        raise
+                    errors.append((group.key, error))
+                    self.gangs.pop(group.uid, None)
             else:
                 self._forget_unused_claims(name, set())
         for uid in changed:
@@ -105,17 +118,24 @@ class World:
         self.simulator.assume(placement.id, placement.assignments)
 
     def end(self, placement: Placement) -> None:
-        """The placement's pods are released and speak for themselves, or its holds are undone."""
+        """The placement's pods are ungated and now count by themselves, or its holds are undone."""
         if self.in_flight.get(placement.gang_uid) is placement:
             del self.in_flight[placement.gang_uid]
             self.busy.discard(placement.gang_uid)
         self.simulator.forget(placement.id)
-        if gang := self.gangs.get(placement.gang_uid):
-            self._stale.add((gang.group.namespace, gang.group.name))
+        self._touch(placement.gang_uid)
+
+    def pause(self, gang_uid: str) -> None:
+        """Keep the scheduler off a gang that has no placement in flight, until `unpause`."""
+        self.busy.add(gang_uid)
+
+    def unpause(self, gang_uid: str) -> None:
+        self.busy.discard(gang_uid)
+        self._touch(gang_uid)
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         """The pod's ResourceClaims that exist."""
-        found = (self.claims.get((pod.namespace, name)) for name in claim_names(pod))
+        found = (self.claims.get((pod.namespace, name)) for name in pod.resource_claims)
         return [claim for claim in found if claim]
 
     def claims_used_by(self, gang: Gang) -> list[Claim]:
@@ -127,32 +147,44 @@ class World:
         )
         return sorted((claim for claim in found if claim), key=lambda claim: claim.name)
 
-    def orphans(self) -> list[Pod]:
-        """Pods that name a gang and have none."""
+    def orphans(self, among: Iterable[GangName] | None = None) -> list[Pod]:
+        """Pods whose label names a PodGroup that does not exist, or that belongs to another workload."""
         return [
             pod
-            for name, pods in self._pods.items()
-            for pod in pods.values()
+            for name in (self._pods if among is None else among)
+            for pod in self._pods.get(name, {}).values()
             if name not in self._groups or not _belongs(pod, self._groups[name])
         ]
 
-    def _witness(self, old: Pod, new: Pod | None) -> Pod | None:
-        """Keep what only the order of a member's changes tells. Returns the pod for the policy to see."""
+    def _touch(self, gang_uid: str) -> None:
+        """Have the next `refresh` report the gang as changed."""
+        if gang := self.gangs.get(gang_uid):
+            self._stale.add((gang.group.namespace, gang.group.name))
+
+    def _with_true_outcome(self, pod: Pod) -> Pod:
+        """A member that was evicted or deleted counts as Failed, even if it exited with 0 on SIGTERM.
+
+        The pod itself shows this, so a new leader finds the same. The exception is a member that was seen
+        to succeed before anything interrupted it; a new leader finds that one in `status.members.succeeded`.
+        """
+        if pod.phase is not PodPhase.SUCCEEDED or not (pod.deleting or pod.progress.evicted):
+            return pod
+        known = self._pods.get((pod.namespace, pod.gang), {}).get(pod.uid)
+        return pod if known and known.phase is PodPhase.SUCCEEDED else replace(pod, phase=PodPhase.FAILED)
+
+    def _note_incident(self, old: Pod, new: Pod | None) -> None:
+        """Remember a member that failed or was evicted, since it may be gone before its gang is stepped."""
         name = (old.namespace, old.gang)
+        # The old state counts too, because a new leader may have first seen the pod in it.
         old = self._pods.get(name, {}).get(old.uid, old)
-        if new and new.phase is PodPhase.SUCCEEDED and old.phase is not PodPhase.SUCCEEDED:
-            # A worker that exits cleanly on SIGTERM has not finished its work.
-            interrupted = old.deleting or new.progress.evicted
-            new = replace(new, phase=PodPhase.FAILED) if interrupted else new
-        last = new or replace(old, deleting=True)
-        if name in self._groups and (
-            last.was_evicted or (last.phase is PodPhase.FAILED and not last.deleting)
-        ):
-            incidents = self._incidents[name]
-            incidents.setdefault(last.uid, last)
-            if len(incidents) > _REMEMBERED_INCIDENTS:
-                del incidents[next(iter(incidents))]
-        return new
+        for pod in (old, new or replace(old, deleting=True)):
+            if pod.phase is PodPhase.SUCCEEDED or name not in self._groups:
+                return
+            if pod.was_evicted or (pod.phase is PodPhase.FAILED and not pod.deleting):
+                incidents = self._incidents[name]
+                incidents.setdefault(pod.uid, pod)
+                if len(incidents) > _REMEMBERED_INCIDENTS:
+                    del incidents[next(iter(incidents))]
 
     def _index(self, value: object, *, present: bool) -> None:
         match value:
@@ -225,7 +257,7 @@ class World:
         # By length first, so that worker-2 comes before worker-10.
         pods.sort(key=lambda pod: (len(pod.name), pod.name))
         named = {
-            claim for pod in pods if pod.needs.claims or pod.extended_claim for claim in claim_names(pod)
+            claim for pod in pods if pod.needs.claims or pod.extended_claim for claim in pod.resource_claims
         }
         for claim in named - self._claims_used.get(name, set()):
             self._note_use(name, claim)
@@ -242,13 +274,6 @@ class World:
             # A resized workload's new pods may come before its PodGroup has been rewritten.
             group = replace(group, spec=plan.spec)
         return Gang(group, tuple(pods), workload, plan.roles if plan else (), incidents)
-
-
-def claim_names(pod: Pod) -> list[str]:
-    """The names of the ResourceClaims that the pod refers to so far."""
-    made = dict(pod.claim_names)
-    found = [ref.claim_name or made.get(ref.name, "") for ref in pod.needs.claims]
-    return [name for name in (*found, pod.extended_claim) if name]
 
 
 def _belongs(pod: Pod, group: PodGroup) -> bool:

@@ -1,72 +1,41 @@
-"""The way from the event loop to the planner, which alone may touch the world."""
+"""Events on their way from the event loop to the planner's next pass."""
 
 import asyncio
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
 
-from tutti.runtime.planner import Inbox, Planner
-
-T = TypeVar("T")
+from tutti.policy.planner.events import Event
 
 
 class Mailbox:
     def __init__(self) -> None:
-        self._inbox = Inbox()
-        self._posted, self._asked = asyncio.Event(), asyncio.Event()
-        self._loop = asyncio.get_running_loop()
+        self._events: list[Event] = []
+        self._posted, self._urgent = asyncio.Event(), asyncio.Event()
 
-    def change(self, old: object, new: object) -> None:
-        self._inbox.changes.append((old, new))
+    def post(self, event: Event, *, urgent: bool = False) -> None:
+        """An urgent event is one whose sender waits for an answer."""
+        self._events.append(event)
         self._posted.set()
+        if urgent:
+            self._urgent.set()
 
-    def tell(self, act: Callable[[Planner], None]) -> None:
-        """Have this done after all changes so far, and before all later ones."""
-        self._inbox.changes.append(act)
-        self._posted.set()
-
-    async def ask(self, question: Callable[[Planner], T]) -> T:
-        """The answer from a world that has taken in all changes so far."""
-        answer: asyncio.Future[T] = self._loop.create_future()
-
-        def deliver(settle: Callable[[], None]) -> None:
-            if not answer.done():
-                settle()
-
-        def answer_it(planner: Planner) -> None:
-            try:
-                value = question(planner)
-            except Exception as error:
-                self._loop.call_soon_threadsafe(deliver, partial(answer.set_exception, error))
-            else:
-                self._loop.call_soon_threadsafe(deliver, partial(answer.set_result, value))
-
-        self._inbox.questions.append(answer_it)
-        self._posted.set()
-        self._asked.set()
-        return await answer
-
-    def nudge(self) -> None:
-        self._posted.set()
-
-    async def rest(self, seconds: float) -> None:
-        """Let changes gather, unless somebody is waiting for an answer."""
-        await self._until(self._asked, seconds)
+    async def gather(self, seconds: float) -> None:
+        """Let events gather for this long, unless one is urgent."""
+        await _until(self._urgent, seconds)
 
     async def wait(self, seconds: float | None) -> None:
-        """Until there is mail, or for this long."""
-        await self._until(self._posted, seconds)
+        """Wait for an event, for at most this long."""
+        await _until(self._posted, seconds)
 
-    def collect(self) -> Inbox:
-        inbox, self._inbox = self._inbox, Inbox()
+    def collect(self) -> list[Event]:
+        events, self._events = self._events, []
         self._posted.clear()
-        self._asked.clear()
-        return inbox
+        self._urgent.clear()
+        return events
 
-    async def _until(self, event: asyncio.Event, seconds: float | None) -> None:
-        timer = None if seconds is None else self._loop.call_later(max(seconds, 0), event.set)
-        try:
-            await event.wait()
-        finally:
-            if timer:
-                timer.cancel()
+
+async def _until(flag: asyncio.Event, seconds: float | None) -> None:
+    timer = None if seconds is None else asyncio.get_running_loop().call_later(max(seconds, 0), flag.set)
+    try:
+        await flag.wait()
+    finally:
+        if timer:
+            timer.cancel()

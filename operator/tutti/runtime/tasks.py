@@ -44,7 +44,7 @@ async def for_each(
 
 
 async def retry_transient(attempt: Callable[[], Awaitable[T]], until: float = math.inf) -> T:
-    """Try until there is a definite answer, or until this monotonic time. It must be safe to repeat."""
+    """Repeat `attempt`, which must be idempotent, until a definite answer or this monotonic time."""
     pause = 0.05
     while True:
         try:

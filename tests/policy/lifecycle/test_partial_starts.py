@@ -10,7 +10,6 @@ from tests.support.virtual import gpu_nodes, role
 from tutti.model import names
 from tutti.model.phases import TRANSITIONS, Phase, Stage
 from tutti.model.pods import PodPhase, Progress, Trouble
-from tutti.policy.lifecycle.lifecycle import Lifecycle
 
 
 def with_stuck_worker(fields=IMAGE_PULL, *, size=4, cluster=None, **spec):
@@ -47,7 +46,6 @@ def test_the_clock_survives_a_restart_of_the_operator():
     cluster = with_stuck_worker()
     cluster.advance(500)
     cluster.restart()
-    cluster.world.update(*[cluster.world.gangs["train"].group] * 2)
 
     cluster.advance(99)
     assert cluster.status("train").phase is Phase.ADMITTED
@@ -147,7 +145,7 @@ def test_retries_double_their_backoff_up_to_ten_minutes_and_end():
 
 def test_an_outage_does_not_restart_every_job_at_once():
     cluster = FaultyCluster(*gpu_nodes(40))
-    cluster._lifecycle = Lifecycle(restarts_per_minute=10, backstop_seconds=6)
+    cluster.restart(restarts_per_minute=10, backstop_seconds=6)
     cluster.stuck = lambda job, number: IMAGE_PULL
     jobs = [cluster.submit(f"job-{n}", 1, gpus=1, grace_period="1m", backoff="1s") for n in range(40)]
     cluster.advance(30)

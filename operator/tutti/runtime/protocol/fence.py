@@ -79,10 +79,10 @@ class Fence:
         term: str,
         on_unseen: Callable[[str, Allocation | None], None],
     ) -> None:
-        self.books = FenceState(on_unseen)
+        self.state = FenceState(on_unseen)
         self.manager = f"{_MANAGER}{term}"[:128]
         self.reviews: dict[str, Review] = {"fence": self._review_others, "fence-own": self._review_own}
-        self.tried = asyncio.Event()
+        self.warmed_up = asyncio.Event()
         """Set once writes that an earlier leader's fence missed have had time to land."""
         self._client, self._metrics, self._settings = client, metrics, settings
         self._live: bool | None = None
@@ -93,19 +93,19 @@ class Fence:
         began = time.monotonic()
         while True:
             if self._settings.hold_devices and devices_exist():
-                await self._check(patient=not self.tried.is_set())
-            if not self.tried.is_set():
+                await self._check(patient=not self.warmed_up.is_set())
+            if not self.warmed_up.is_set():
                 await asyncio.sleep(began + TIMEOUT_SECONDS - time.monotonic())
-                self.tried.set()
+                self.warmed_up.set()
             for _ in range(int(PROOF_SECONDS if self._live is False else IDLE_PROBE_SECONDS)):
                 await asyncio.sleep(1)
-                self.books.expire(time.monotonic())
+                self.state.expire(time.monotonic())
 
     async def is_live(self) -> bool:
         """Whether devices may be held now. Raises ApiError if the API server cannot say."""
         if not self._settings.hold_devices:
             return False
-        await self.tried.wait()
+        await self.warmed_up.wait()
         async with self._probing:
             if time.monotonic() - self._probed_at > PROOF_SECONDS:
                 self._conclude(await self._probe())
@@ -146,11 +146,11 @@ class Fence:
         if request["operation"] == "CREATE":
             raise Refusal(_ANSWER, 403)
         claim = Claim.from_json(request["object"])
-        overlap_is_the_point = own and names.PLACEHOLDER_FOR in claim.annotations
-        if not overlap_is_the_point and (objection := self.books.objection(claim, own=own)):
+        is_placeholder = own and names.PLACEHOLDER_FOR in claim.annotations
+        if not is_placeholder and (conflict := self.state.conflict(claim, own=own)):
             self._metrics.count_fence_refusal()
             # Not 409: the scheduler answers that by sending the same allocation again.
-            raise Refusal(objection, 403)
+            raise Refusal(conflict, 403)
         if not request.get("dryRun"):
-            self.books.let_through(claim, version_of(request["oldObject"]["metadata"]), time.monotonic())
+            self.state.let_through(claim, version_of(request["oldObject"]["metadata"]), time.monotonic())
         return Consent()

@@ -16,7 +16,6 @@ from tutti.model.placement import Assignment, Placement
 from tutti.model.pods import Pod
 from tutti.model.raw import NO_FIELD_MANAGERS, Json, needs_no_field_managers
 from tutti.model.resources import CLAIMS, PODS
-from tutti.policy.world import claim_names
 from tutti.runtime.tasks import for_each, retry_on_conflict
 
 log = structlog.get_logger()
@@ -49,7 +48,7 @@ async def hold_devices(informers: Informers, placement: Placement, manager: str)
 
 
 async def nominate(informers: Informers, placement: Placement) -> dict[str, Json]:
-    """Hold each pod's room on its node. Returns, by UID, what a release needs of each stored pod."""
+    """Hold each pod's room on its node. Returns, by UID, what ungating needs of each stored pod."""
     stored: dict[str, Json] = {}
 
     async def nominate_one(assignment: Assignment) -> None:
@@ -73,7 +72,7 @@ async def nominate(informers: Informers, placement: Placement) -> dict[str, Json
 
 
 async def undo_holds(informers: Informers, pods: Iterable[Pod]) -> None:
-    """Give back whatever is held for those of these pods that are still gated. Safe to repeat.
+    """Undo whatever is held for those of these pods that are still gated. Safe to repeat.
 
     Everything is read afresh, because the API would let a stale view clear a running pod's allocation.
     """
@@ -85,20 +84,20 @@ async def undo_holds(informers: Informers, pods: Iterable[Pod]) -> None:
             return
         pod = Pod.from_json(raw)
         if pod.gated:
-            for name in claim_names(pod):
+            for name in pod.resource_claims:
                 users[pod.namespace, name][pod.uid] = pod
             if pod.placement or pod.pinned or pod.nominated:
                 raw = await _withdraw_nomination(informers, pod)
         informers.pods.observe(raw)
 
     async def undo_claim(key: tuple[str, str]) -> None:
-        await _give_back(informers, *key, users[key])
+        await _unreserve(informers, *key, users[key])
 
     await for_each(pods, lambda pod: retry_on_conflict(undo_pod, pod), persist=True)
     await for_each(users, lambda key: retry_on_conflict(undo_claim, key), persist=True)
 
 
-async def _give_back(informers: Informers, namespace: str, name: str, pods: dict[str, Pod]) -> None:
+async def _unreserve(informers: Informers, namespace: str, name: str, pods: dict[str, Pod]) -> None:
     """Remove these pods' reservations from a claim, and its allocation if none remain."""
     raw = await informers.client.get(CLAIMS.path(namespace, name))
     if raw is None:

@@ -9,10 +9,10 @@ from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.informers import Informers
 from tutti.model import names
-from tutti.model.claims import Allocation, Claim, DeviceId, Grant
+from tutti.model.claims import Allocation, Claim, Grant
 from tutti.model.pods import Pod
 from tutti.model.resources import CLAIMS, PODS
-from tutti.policy.fencing import is_tuttis
+from tutti.policy.fencing import exclusive_to_both
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.protocol.fence import Fence
 from tutti.runtime.protocol.holds import undo_holds
@@ -20,7 +20,7 @@ from tutti.runtime.tasks import Background, retry_transient
 
 log = structlog.get_logger()
 
-_LETTING_GO_SECONDS = 900.0
+_DEALLOCATION_SECONDS = 900.0
 _PLACEHOLDER = "tutti-placeholder-"
 
 
@@ -34,7 +34,7 @@ class Overlaps:
         self._placeholders: dict[str, Claim] = {}
 
     def check(self, old: object, new: object) -> None:
-        """Call with each change, after the fence's books have it."""
+        """Call with each change, after the fence's state has it."""
         claim = new or old
         if not isinstance(claim, Claim):
             return
@@ -42,31 +42,27 @@ class Overlaps:
             self._placeholders.pop(claim.uid, None)
             if new is not None:
                 self._placeholders[claim.uid] = claim
-                self._retire_needless()
+                self._delete_needless_placeholders()
         elif new is None or claim.allocation is None:
-            self._retire_needless()
+            self._delete_needless_placeholders()
         elif not (isinstance(old, Claim) and old.allocation == claim.allocation):
-            for other in self._fence.books.overlapping(claim):
-                # A driver may lower a counter under allocations that were valid when they were made.
-                if old is None and not _exclusive(claim) & _exclusive(other):
-                    continue
-                ours, theirs = (claim, other) if is_tuttis(claim) else (other, claim)
-                if is_tuttis(ours) and not self._is_placeholder(ours) and ours.uid not in self._repairing:
+            for ours, theirs in self._fence.state.overlaps_to_repair(claim, first_seen=old is None):
+                if not self._is_placeholder(ours) and ours.uid not in self._repairing:
                     self._repairing.add(ours.uid)
                     self._tasks.start(self._repair(ours, theirs))
 
     def _is_placeholder(self, claim: Claim) -> bool:
         return claim.namespace == self._namespace and names.PLACEHOLDER_FOR in claim.annotations
 
-    def _retire_needless(self) -> None:
+    def _delete_needless_placeholders(self) -> None:
         for placeholder in list(self._placeholders.values()):
             namespace, name, uid, *_ = (*placeholder.annotations[names.PLACEHOLDER_FOR].split("/"), "", "")
             other = self._informers.claims.get(namespace, name)
             if other is None or other.uid != uid or other.allocation is None:
                 del self._placeholders[placeholder.uid]
-                self._tasks.start(self._retire(placeholder))
+                self._tasks.start(self._delete_placeholder(placeholder))
 
-    async def _retire(self, placeholder: Claim) -> None:
+    async def _delete_placeholder(self, placeholder: Claim) -> None:
         path = CLAIMS.path(placeholder.namespace, placeholder.name)
         await retry_transient(lambda: self._informers.client.delete(path, placeholder.uid))
 
@@ -78,7 +74,7 @@ class Overlaps:
             self._metrics.count_overlap()
             log.error("a device is in two claims", ours=_key(ours), theirs=_key(theirs))
             await retry_transient(lambda: self._withdraw(ours))
-            deadline = time.monotonic() + _LETTING_GO_SECONDS
+            deadline = time.monotonic() + _DEALLOCATION_SECONDS
             while (seen := self._informers.claims.get(ours.namespace, ours.name)) and _same_devices(
                 seen, ours
             ):
@@ -86,7 +82,7 @@ class Overlaps:
                     return
                 await asyncio.sleep(0.05)
             if await self._still_holds(theirs):
-                await retry_transient(lambda: self._stand_in(theirs, ours))
+                await retry_transient(lambda: self._allocate_placeholder(theirs, ours))
         finally:
             self._repairing.discard(ours.uid)
 
@@ -112,9 +108,9 @@ class Overlaps:
         group = self._informers.groups.get(pod.namespace, pod.gang)
         return group is not None and pod.placement in group.status.placements
 
-    async def _stand_in(self, theirs: Claim, ours: Claim) -> None:
-        """When ours let go, the scheduler took the device for free. A further claim makes it count again."""
-        devices = sorted(_exclusive(theirs) & _exclusive(ours))
+    async def _allocate_placeholder(self, theirs: Claim, ours: Claim) -> None:
+        """kube-scheduler counts a device as free once either claim drops it. A third claim corrects that."""
+        devices = sorted(exclusive_to_both(theirs, ours))
         if not devices:
             return
         client, name = self._informers.client, _PLACEHOLDER + ours.uid
@@ -137,11 +133,6 @@ class Overlaps:
         await client.patch(
             CLAIMS.path(self._namespace, name, "status"), status, fieldManager=self._fence.manager
         )
-
-
-def _exclusive(claim: Claim) -> set[DeviceId]:
-    grants = claim.allocation.grants if claim.allocation else ()
-    return {grant.device for grant in grants if not grant.admin and not grant.share_id}
 
 
 def _same_devices(claim: Claim, earlier: Claim) -> bool:

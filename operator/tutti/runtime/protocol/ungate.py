@@ -17,23 +17,23 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 async def ungate(informers: Informers, assignments: Sequence[Assignment], stored: Mapping[str, Json]) -> None:
     """`stored` has the pods that need not be read again. One pod's refusal does not keep back the others."""
-    # After this the gang gets its turns again, and the release is taken up anew between them.
+    # After this the gang is stepped again, and a repair ungates the remaining pods.
     deadline = time.monotonic() + _PATIENCE_SECONDS
 
-    async def release_one(assignment: Assignment) -> None:
+    async def ungate_one(assignment: Assignment) -> None:
         if raw := stored.get(assignment.pod.uid):
             try:
                 return await _patch(informers, assignment, raw["spec"], untrack=raw["untrack"])
             except ApiError:
                 pass  # The pod changed or went, or the answer was lost: look at it.
-        return await retry_transient(lambda: _release_afresh(informers, assignment), until=deadline)
+        return await retry_transient(lambda: _ungate_afresh(informers, assignment), until=deadline)
 
     for wave in _waves(assignments):
-        await for_each(wave, release_one, persist=True)
+        await for_each(wave, ungate_one, persist=True)
 
 
 def ungate_patch(uid: str, node: str, spec: Json) -> tuple[Json, str]:
-    """The patch and its type. The API allows only additions to a gated pod's own affinity terms."""
+    """Returns the patch and its type. The API allows only additions to a gated pod's own affinity terms."""
     pin = {"key": "metadata.name", "operator": "In", "values": [node]}
     own = (((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED) or {}).get(
         "nodeSelectorTerms"
@@ -59,7 +59,7 @@ async def _patch(informers: Informers, assignment: Assignment, spec: Json, *, un
     )
 
 
-async def _release_afresh(informers: Informers, assignment: Assignment) -> None:
+async def _ungate_afresh(informers: Informers, assignment: Assignment) -> None:
     raw = await informers.client.get(PODS.path(assignment.pod.namespace, assignment.pod.name))
     if raw is None or raw["metadata"]["uid"] != assignment.pod.uid:
         return

@@ -3,8 +3,8 @@
 import asyncio
 import dataclasses
 import time
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+
+import structlog
 
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
@@ -16,88 +16,84 @@ from tutti.model.gang_status import StoppedOwner
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod
 from tutti.model.raw import version_of
-from tutti.model.resources import POD_GROUPS, PODS
+from tutti.model.resources import PODS
+from tutti.model.updates import updated
 from tutti.policy.lifecycle.steps import (
     Announcement,
     DeletePods,
     Effect,
-    Expire,
     ResumeOwners,
     Step,
     StopOwners,
     WarnPods,
 )
-from tutti.policy.world import claim_names
+from tutti.policy.planner.actions import CarryOutStep
+from tutti.policy.planner.events import StepEnded, StepResult
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import for_each
 from tutti.runtime.writers.podgroup_status import StatusWriter
 
-# An effect is asked for until the watch shows its result. It is repeated only after this long.
-REPEAT_SECONDS = 10.0
+log = structlog.get_logger()
+
 _PROOF_SECONDS = 5.0
 _CATCH_UP_SECONDS = 20.0
 
 
-class OwnerFailed(Exception):
+class _OwnerFailed(Exception):
     """One of the owners that were to be resumed cannot run again, so none is."""
 
 
 class Effects:
     def __init__(self, informers: Informers, status_writer: StatusWriter, settings: Settings) -> None:
-        self._informers, self._client, self._status_writer, self._settings = (
-            informers,
-            informers.client,
-            status_writer,
-            settings,
-        )
-        self._done: defaultdict[str, dict[Hashable, float]] = defaultdict(dict)
+        self._informers, self._client = informers, informers.client
+        self._status_writer, self._settings = status_writer, settings
         self._proven: dict[str, float] = {}
 
-    def outstanding(self, gang: Gang, step: Step) -> list[Effect]:
-        """The step's effects, less what was done a moment ago."""
-        done, now = self._done.get(gang.uid), time.monotonic()
-        if not done:
-            return step.effects
-        if not step.effects:
-            del self._done[gang.uid]
-            return []
-        found: list[Effect] = []
-        for effect in step.effects:
-            if isinstance(effect, DeletePods | WarnPods):
-                keys = zip(effect.pods, _keys(gang, effect), strict=True)
-                if pods := tuple(pod for pod, key in keys if done.get(key, now) <= now):
-                    found.append(dataclasses.replace(effect, pods=pods))
-            elif any(done.get(key, now) <= now for key in _keys(gang, effect)):
-                found.append(effect)
-        return found
+    async def carry_out(self, action: CarryOutStep, decided_at: float) -> StepEnded:
+        """Never raises. `decided_at` is the monotonic time at which the step's pass began."""
+        gang, failed_owner = action.gang, ""
+        applied: list[Effect] = []
+        try:
+            result = await self._carry_out(action, decided_at, applied)
+        except _OwnerFailed as failed:
+            result, failed_owner = StepResult.STALE, str(failed)
+        except ApiError as error:
+            result = StepResult.UNAVAILABLE if error.transient else StepResult.FAILED
+            if error.status == 409:
+                result = StepResult.CONFLICT
+            elif error.status != 404:
+                log.warning("step not carried out", gang=gang.key, cause=error.message)
+        except Exception:
+            result = StepResult.FAILED
+            log.exception("step not carried out", gang=gang.key)
+        if self._status_writer.latest(gang.group) is None:
+            self.forget(gang.uid)
+        return StepEnded(gang.uid, result, tuple(applied), failed_owner)
 
-    async def carry_out(self, gang: Gang, step: Step, effects: list[Effect], decided_at: float) -> bool:
-        """Returns whether the gang needs another turn at once, as its step could not be trusted."""
+    async def _carry_out(self, action: CarryOutStep, decided_at: float, applied: list[Effect]) -> StepResult:
+        gang, step = action.gang, action.step
         await self._status_writer.quiesce(gang.uid)
         if not self._status_writer.is_latest(gang.group):
-            return True
+            return StepResult.STALE
         if step.disrupts:
             if not self._is_proven(gang, decided_at):
                 await self._prove_current(gang)
-                return True
+                return StepResult.STALE
             await self._save_evidence(gang, step)
         if step.stops_owners:
             found = await owners.find_owners(self._client, gang)
             stopped = tuple({owner.uid: owner for owner in (*step.status.stopped, *found)}.values())
-            step.status = step.status.model_copy(update={"stopped": stopped})
-        for effect in effects:
+            step.status = updated(step.status, stopped=stopped)
+        for effect in action.effects:
             await self._apply(gang, effect, step)
-            # A user who resumes a stopped workload is not overruled.
-            again = float("inf") if isinstance(effect, StopOwners) else time.monotonic() + REPEAT_SECONDS
-            self._done[gang.uid].update(dict.fromkeys(_keys(gang, effect), again))
-        if step.status.phase is Phase.CANCELLED and gang.status.phase is not Phase.CANCELLED:
+            applied.append(effect)
+        if action.cancels:
             await self._give_up(gang, step)
         if step.write_within == 0:
             await self._status_writer.write(gang.group, step)
-        return False
+        return StepResult.DONE
 
     def forget(self, uid: str) -> None:
-        self._done.pop(uid, None)
         self._proven.pop(uid, None)
 
     def _is_proven(self, gang: Gang, decided_at: float) -> bool:
@@ -119,7 +115,9 @@ class Effects:
         if step.status.admitted_at is None:
             return
         found = (
-            self._informers.claims.get(pod.namespace, name) for pod in gang.pods for name in claim_names(pod)
+            self._informers.claims.get(pod.namespace, name)
+            for pod in gang.pods
+            for name in pod.resource_claims
         )
         claims = list({claim.uid: claim for claim in found if claim}.values())
         decided = dataclasses.replace(gang, group=dataclasses.replace(gang.group, status=step.status))
@@ -136,17 +134,13 @@ class Effects:
             case ResumeOwners(stopped):
                 for owner in () if gang.roles else stopped:
                     if await owners.ending_of(client, group.namespace, owner) is Phase.FAILED:
-                        raise OwnerFailed(f"{owner.kind} {owner.name}")
+                        raise _OwnerFailed(f"{owner.kind} {owner.name}")
                 for owner in stopped:
                     await owners.resume(client, group.namespace, owner)
             case DeletePods(pods):
                 await for_each(pods, self._delete, persist=True)
             case WarnPods(pods, deadline):
                 await for_each(pods, lambda pod: self._warn(pod, deadline), persist=True)
-            case Expire() if not await self._has_more_to_run(gang):
-                if gang.workload:
-                    await owners.record_outcome(client, gang.workload, group.name, gang.status.phase)
-                await client.delete(POD_GROUPS.path(group.namespace, group.name), group.uid)
 
     async def _stop(self, gang: Gang, owner: StoppedOwner, step: Step) -> None:
         """An owner that may not be stopped is treated like one that cannot: its pods are deleted instead."""
@@ -156,7 +150,7 @@ class Effects:
             if error.transient or error.status in (404, 409):
                 raise
             others = tuple(other for other in step.status.stopped if other != owner)
-            step.status, step.write_within = step.status.model_copy(update={"stopped": others}), 0.0
+            step.status, step.write_within = updated(step.status, stopped=others), 0.0
             message = f"{owner.kind} {owner.name} cannot be stopped, so its pods are deleted: {error.message}"
             step.announcements.append(Announcement("StopRefused", message, warning=True))
 
@@ -170,13 +164,6 @@ class Effects:
                 message = f"{owner.kind} {owner.name} cannot be ended, so it stays suspended: {error.message}"
                 step.announcements.append(Announcement("StopRefused", message, warning=True))
 
-    async def _has_more_to_run(self, gang: Gang) -> bool:
-        """A gang that ends with its pods looks finished between two waves of a Job."""
-        if gang.roles or gang.status.reason:
-            return False
-        found = await owners.find_owners(self._client, gang)
-        return not all([await owners.ending_of(self._client, gang.group.namespace, owner) for owner in found])
-
     async def _delete(self, pod: Pod) -> None:
         await owners.delete_pod(self._client, pod)
 
@@ -187,14 +174,3 @@ class Effects:
         except ApiError as error:
             if error.status != 404:
                 raise
-
-
-def _keys(gang: Gang, effect: Effect) -> Iterator[Hashable]:
-    match effect:
-        case DeletePods(pods):
-            yield from (("delete", pod.uid) for pod in pods)
-        case WarnPods(pods, deadline):
-            yield from (("warn", pod.uid, deadline) for pod in pods)
-        case _:
-            release = gang.status.release
-            yield (effect, gang.status.attempt, release and release.since)

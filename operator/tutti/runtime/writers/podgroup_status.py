@@ -1,4 +1,4 @@
-"""Stores PodGroup statuses, and says aloud what was stored."""
+"""Stores PodGroup statuses, and announces what was stored in Events and the log."""
 
 import asyncio
 import time
@@ -20,12 +20,12 @@ from tutti.runtime.metrics.registry import Metrics
 log = structlog.get_logger()
 
 # Statuses that only inform are written one at a time, and no faster than this.
-DRAFT_PAUSE_SECONDS = 0.02
+DEFERRED_PAUSE_SECONDS = 0.02
 _POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class _Draft:
+class _Deferred:
     group: PodGroup
     step: Step
     due: float
@@ -37,10 +37,11 @@ class StatusWriter:
     ) -> None:
         self._informers, self._events, self._metrics = informers, events, metrics
         self._throttle = throttle
-        self._drafts: dict[str, _Draft] = {}
+        self._deferred: dict[str, _Deferred] = {}
         self._flushing: dict[str, asyncio.Task[None]] = {}
 
     def latest(self, group: PodGroup) -> PodGroup | None:
+        """The PodGroup as the informer has it now. None if it is gone."""
         found = self._informers.groups.get(group.namespace, group.name)
         return found if found and found.uid == group.uid else None
 
@@ -48,29 +49,29 @@ class StatusWriter:
         latest = self.latest(group)
         return latest is not None and latest.version == group.version
 
-    def draft(self, group: PodGroup) -> PodGroupStatus | None:
-        """The unwritten status that follows this version of the group. Safe to call from any thread."""
-        draft = self._drafts.get(group.uid)
-        return draft.step.status if draft and draft.group.version == group.version else None
+    def deferred(self, group: PodGroup) -> PodGroupStatus | None:
+        """The unwritten status that follows this version of the group. None if there is none."""
+        entry = self._deferred.get(group.uid)
+        return entry.step.status if entry and entry.group.version == group.version else None
 
     def defer(self, group: PodGroup, step: Step, seconds: float) -> None:
-        earlier, due = self._drafts.get(group.uid), time.monotonic() + seconds
+        earlier, due = self._deferred.get(group.uid), time.monotonic() + seconds
         if earlier and earlier.group.version == group.version:
             due = min(due, earlier.due)
-        self._drafts[group.uid] = _Draft(group, step, due)
+        self._deferred[group.uid] = _Deferred(group, step, due)
 
     async def quiesce(self, uid: str) -> None:
-        """Wait for a draft that is being written right now."""
+        """Wait for a deferred status that is being written right now."""
         if flush := self._flushing.get(uid):
             await asyncio.wait([flush])
 
-    def hold_back(self, uid: str) -> None:
-        """Keep the gang's draft from being written: a decision that takes it in is on its way."""
-        if draft := self._drafts.get(uid):
-            self._drafts[uid] = _Draft(draft.group, draft.step, float("inf"))
+    def suspend_deferred(self, uid: str) -> None:
+        """Keep the deferred status from being written, because a commit that includes it is on its way."""
+        if entry := self._deferred.get(uid):
+            self._deferred[uid] = _Deferred(entry.group, entry.step, float("inf"))
 
     def discard(self, uid: str) -> None:
-        self._drafts.pop(uid, None)
+        self._deferred.pop(uid, None)
 
     async def write(self, group: PodGroup, step: Step) -> None:
         """Store the status if the group is still at this version; otherwise raise ApiError 409."""
@@ -86,7 +87,7 @@ class StatusWriter:
         self.announce(group, step)
 
     async def reread(self, group: PodGroup) -> PodGroup | None:
-        """The group as the API server has it now."""
+        """The PodGroup as the API server has it now. None if it is gone."""
         raw = await self._informers.client.get(POD_GROUPS.path(group.namespace, group.name))
         if raw is None or raw["metadata"]["uid"] != group.uid:
             return None
@@ -95,49 +96,63 @@ class StatusWriter:
 
     def announce(self, group: PodGroup, step: Step) -> None:
         itself = Owner(POD_GROUPS.api_version, POD_GROUPS.kind, group.name, group.uid)
-        for news in step.announcements:
+        for announcement in step.announcements:
             for target in filter(None, (itself, group.owner)):
-                self._events.post(group.namespace, target, news.reason, news.message, news.warning)
-            self._log(group, step.status, news)
+                self._events.post(
+                    group.namespace, target, announcement.reason, announcement.message, announcement.warning
+                )
+            self._log(group, step.status, announcement)
 
     async def run(self) -> None:
         while True:
             now = time.monotonic()
-            due = sorted((draft.due, uid) for uid, draft in self._drafts.items() if draft.due <= now)
-            # A few at a time, so that a backlog of old drafts is sorted again with the new ones.
+            due = sorted((entry.due, uid) for uid, entry in self._deferred.items() if entry.due <= now)
+            # A few at a time, so that a backlog of old statuses is sorted again with the new ones.
             for at, uid in due[:50]:
                 await self._throttle.give_way(at)
-                if (draft := self._drafts.get(uid)) and draft.due <= now:
-                    self._flushing[uid] = asyncio.create_task(self._flush(draft))
+                if (entry := self._deferred.get(uid)) and entry.due <= now:
+                    self._flushing[uid] = asyncio.create_task(self._flush(entry))
                     try:
                         await self._flushing[uid]
                     finally:
                         del self._flushing[uid]
-                    await asyncio.sleep(DRAFT_PAUSE_SECONDS)
+                    await asyncio.sleep(DEFERRED_PAUSE_SECONDS)
             if not due:
                 await asyncio.sleep(_POLL_SECONDS)
 
-    async def _flush(self, draft: _Draft) -> None:
-        group = draft.group
+    async def _flush(self, entry: _Deferred) -> None:
+        group = entry.group
         try:
             if self.is_latest(group):
-                await self.write(group, draft.step)
+                await self.write(group, entry.step)
             else:
                 self.discard(group.uid)
         except ApiError as error:
             if error.status not in (404, 409):
                 log.warning("status not stored", gang=group.key, cause=error.message)
-            if group.uid not in self._drafts:
-                self.defer(group, draft.step, 2.0)
+            if group.uid not in self._deferred:
+                self.defer(group, entry.step, 2.0)
 
-    def _log(self, group: PodGroup, status: PodGroupStatus, news: Announcement) -> None:
-        facts = {"gang": group.key, "reason": news.reason, "message": news.message, "attempt": status.attempt}
-        if news.audit is None:
+    def _log(self, group: PodGroup, status: PodGroupStatus, announcement: Announcement) -> None:
+        facts = {
+            "gang": group.key,
+            "reason": announcement.reason,
+            "message": announcement.message,
+            "attempt": status.attempt,
+        }
+        if announcement.audit is None:
             log.info("gang changed", phase=str(status.phase), **facts)
             return
         spec = group.spec
         log.info(
-            "audit", uid=group.uid, queue=spec.queue, cost_center=spec.cost_center, **facts, **news.audit
+            "audit",
+            uid=group.uid,
+            queue=spec.queue,
+            cost_center=spec.cost_center,
+            **facts,
+            **announcement.audit,
         )
-        if news.audit["action"] == "evict":
-            self._metrics.count_eviction(spec.queue, news.reason, bool(news.audit["checkpointed"]))
+        if announcement.audit["action"] == "evict":
+            self._metrics.count_eviction(
+                spec.queue, announcement.reason, bool(announcement.audit["checkpointed"])
+            )

@@ -1,0 +1,94 @@
+"""The check before a commit: does a held placement still fit, once its rivals are decided?
+
+A rival is a pending pod that kube-scheduler may have assigned to the same nodes before it saw the holds.
+"""
+
+import math
+from dataclasses import dataclass
+
+from tutti.model import names
+from tutti.model.placement import Placement, attempt_of
+from tutti.policy.lifecycle.lifecycle import may_commit
+from tutti.policy.planner.actions import CheckAnswered
+from tutti.policy.planner.events import CheckRequested
+from tutti.policy.world import World
+
+# How long a rival is waited for. Another scheduler may not even be running.
+RIVAL_SECONDS = 15.0
+OTHER_SCHEDULERS_RIVAL_SECONDS = 2.0
+
+
+@dataclass
+class _Check:
+    request: CheckRequested
+    rivals: list[str] | None = None
+    """The UIDs of the rivals that are still undecided. None until they have been looked for."""
+
+
+class Checks:
+    def __init__(self) -> None:
+        self._open: dict[str, _Check] = {}
+        self._deadlines: dict[str, float] = {}
+        """By pod UID: when to stop waiting for a rival, whichever gang asks."""
+
+    @property
+    def open(self) -> list[Placement]:
+        return [check.request.placement for check in self._open.values()]
+
+    @property
+    def wake_at(self) -> float:
+        rivals = (uid for check in self._open.values() for uid in check.rivals or ())
+        return min((self._deadlines.get(uid, math.inf) for uid in rivals), default=math.inf)
+
+    def add(self, request: CheckRequested) -> None:
+        self._open[request.placement.id] = _Check(request)
+
+    def close(self, placement_id: str) -> None:
+        self._open.pop(placement_id, None)
+
+    def answer(self, world: World, placement: Placement, now: float) -> CheckAnswered | None:
+        """None while a rival is undecided. The check stays open until `close`."""
+        check = self._open[placement.id]
+        if check.rivals is not None:
+            check.rivals = [uid for uid in check.rivals if self._is_undecided(world, uid, now)]
+            if check.rivals:
+                return None
+        if problem := _problem(world, check.request):
+            return CheckAnswered(placement.id, problem)
+        if check.rivals is None:
+            check.rivals = self._find_rivals(world, placement, now)
+        return None if check.rivals else CheckAnswered(placement.id, world.gangs[placement.gang_uid])
+
+    def _find_rivals(self, world: World, placement: Placement, now: float) -> list[str]:
+        pending = world.pending_pods
+        self._deadlines = {uid: until for uid, until in self._deadlines.items() if uid in pending}
+        undecided = [pod for uid, pod in pending.items() if self._is_undecided(world, uid, now)]
+        rivals = world.simulator.contends(placement.id, undecided) if undecided else []
+        for pod in rivals:
+            default = pod.scheduler == names.DEFAULT_SCHEDULER
+            seconds = RIVAL_SECONDS if default else OTHER_SCHEDULERS_RIVAL_SECONDS
+            self._deadlines.setdefault(pod.uid, now + seconds)
+        return [pod.uid for pod in rivals]
+
+    def _is_undecided(self, world: World, uid: str, now: float) -> bool:
+        """Whether the pod is neither bound nor refused, and is still worth waiting for."""
+        pod = world.pending_pods.get(uid)
+        return pod is not None and pod.refusal is None and now < self._deadlines.get(uid, math.inf)
+
+
+def _problem(world: World, request: CheckRequested) -> str | None:
+    """Why the placement must not be committed. None if it may be."""
+    placement = request.placement
+    gang = world.gangs.get(placement.gang_uid)
+    if gang is None or not may_commit(gang, attempt_of(placement.id)):
+        return "the gang no longer wants it"
+    held = {pod.uid for pod in gang.waiting if pod.placement == placement.id}
+    for assignment in placement.assignments:
+        pod = assignment.pod
+        if pod.uid not in held:
+            return f"pod {pod.name} is gone"
+        for claim in (hold.claim for hold in assignment.claims if hold.claim and request.devices_held):
+            stored = world.claims.get((claim.namespace, claim.name))
+            if not stored or stored.deleting or all(user.uid != pod.uid for user in stored.reserved_for):
+                return f"claim {claim.name} is no longer held"
+    return world.simulator.verify(placement.id)

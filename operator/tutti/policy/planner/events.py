@@ -1,0 +1,100 @@
+"""What the runtime tells the planner. A pass takes the events in the order in which they were posted."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from tutti.model.claims import Allocation
+from tutti.model.placement import Placement
+from tutti.policy.lifecycle.steps import Effect
+
+
+@dataclass(slots=True)
+class ObjectChanged:
+    """A model value was added (`old` is None), changed, or removed (`new` is None).
+
+    `old` is the very object that an earlier event had as `new`.
+    """
+
+    old: object | None
+    new: object | None
+
+
+@dataclass(frozen=True)
+class AllocationInFlight:
+    """The fence let an allocation through that the watch does not show yet. None: that has ended."""
+
+    claim_uid: str
+    allocation: Allocation | None
+
+
+@dataclass(frozen=True)
+class CheckRequested:
+    """The watch shows a placement's holds. The planner answers with `CheckAnswered`."""
+
+    placement: Placement
+    devices_held: bool
+    """False if the pods are only pinned, and kube-scheduler is left to allocate their devices."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a placement or a repair did not complete."""
+
+    cause: str
+    refused: bool = False
+    """The API server rejected a write, and is likely to reject it again."""
+
+
+@dataclass(frozen=True)
+class PlacementEnded:
+    """An `Admit` is over: its pods are ungated, or its holds are undone."""
+
+    placement: Placement
+    failure: Failure | None = None
+    devices_unallocated: bool = False
+    """The placement was committed without holding its devices, so no claim shows them as taken yet."""
+
+
+@dataclass(frozen=True)
+class RepairEnded:
+    """An `UndoUncommitted` or a `CarryThrough` is over."""
+
+    gang_uid: str
+    failure: Failure | None = None
+
+
+class StepResult(Enum):
+    DONE = auto()
+    STALE = auto()
+    """The step rested on a view that was outdated, or not yet proven current."""
+    CONFLICT = auto()
+    UNAVAILABLE = auto()
+    """The API server gave no definite answer."""
+    FAILED = auto()
+
+
+@dataclass(frozen=True)
+class StepEnded:
+    """A `CarryOutStep` is over."""
+
+    gang_uid: str
+    result: StepResult
+    applied: tuple[Effect, ...] = ()
+    failed_owner: str = ""
+    """The kind and name of an owner that was to be resumed, and has failed for good."""
+
+
+@dataclass(frozen=True)
+class OrphanSweepDue:
+    """The timer for looking after held pods that have no PodGroup."""
+
+
+Event = (
+    ObjectChanged
+    | AllocationInFlight
+    | CheckRequested
+    | PlacementEnded
+    | RepairEnded
+    | StepEnded
+    | OrphanSweepDue
+)

@@ -1,0 +1,275 @@
+"""One pass: record the events, decide, and hand out the actions or roll back."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import assert_never
+
+from tutti.model.gang import Gang
+from tutti.model.group import PodGroup
+from tutti.policy.lifecycle.lifecycle import Lifecycle
+from tutti.policy.planner import repairs
+from tutti.policy.planner.actions import (
+    Action,
+    Admit,
+    CarryOutStep,
+    CarryThrough,
+    CheckAnswered,
+    DeferStatus,
+    Outcome,
+    UndoUncommitted,
+    WriteQueueStatuses,
+)
+from tutti.policy.planner.checks import Checks
+from tutti.policy.planner.events import (
+    AllocationInFlight,
+    CheckRequested,
+    Event,
+    ObjectChanged,
+    OrphanSweepDue,
+    PlacementEnded,
+    RepairEnded,
+    StepEnded,
+)
+from tutti.policy.planner.placements import Placements
+from tutti.policy.planner.steps import Steps
+from tutti.policy.planner.store import WorldStore
+from tutti.policy.scheduling.scheduler import Scheduler
+from tutti.policy.verdicts import Verdict
+from tutti.policy.world import World
+
+_AFTER_ERROR_SECONDS = 5.0
+_NO_VERDICT = Verdict()
+
+
+@dataclass
+class _Pass:
+    """What one try at a pass has decided. None of it counts before `Planner._accept`."""
+
+    now: float
+    actions: list[Action] = field(default_factory=list)
+    confined_errors: list[tuple[str, Exception]] = field(default_factory=list)
+    """Errors that stopped only a part of the pass, each with its subject, which is usually a gang's key."""
+    verdicts: dict[str, Verdict] | None = None
+    """The verdicts that have changed. None if the scheduler did not run."""
+    wake_at: float = math.inf
+
+    @contextmanager
+    def confining_errors_to(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.confined_errors.append((subject, error))
+
+
+class Planner:
+    """Use it from one thread at a time."""
+
+    def __init__(self, salt: str, lifecycle: Lifecycle) -> None:
+        """`salt` differs between leaders, and makes the IDs of placements and notices unique."""
+        self._salt, self._lifecycle = salt, lifecycle
+        self._store = WorldStore()
+        self._placements, self._checks, self._steps = Placements(self._store), Checks(), Steps(lifecycle)
+        self.scheduler = Scheduler(salt)
+        self._rebuilds = 0
+        self._scheduler_is_new = True
+        self._schedule_from = -math.inf
+        self._verdicts: dict[str, Verdict] = {}
+        self._deleted: list[Gang] = []
+        self._faulty: set[str] = set()
+        """The subjects whose errors outlasted a rebuild, so that another would not help."""
+        self._first_pass = self._sweep_due = True
+
+    @property
+    def world(self) -> World:
+        """The current World. A rollback replaces it."""
+        return self._store.world
+
+    def run(self, events: Iterable[Event], now: float) -> Outcome:
+        """Never raises. If no try succeeds, the events stay recorded for the next pass."""
+        outcome = Outcome(wake_at=now + _AFTER_ERROR_SECONDS)
+        for event in events:
+            try:
+                self._record(event, now)
+            except Exception as error:
+                outcome.errors.append((type(event).__name__, error))
+        # The second try has a rebuilt World, and the third leaves out the scheduler.
+        for number in (1, 2, 3):
+            if number == 3:
+                self._schedule_from = now + _AFTER_ERROR_SECONDS
+            attempt = _Pass(now)
+            try:
+                self._decide(attempt)
+            except Exception as error:
+                outcome.errors.append(("pass", error))
+                self._store.damaged = True
+            outcome.errors += attempt.confined_errors
+            at_fault = {key for key, _ in attempt.confined_errors}
+            if not self._store.damaged and (number > 1 or at_fault <= self._faulty):
+                self._faulty |= at_fault
+                self._accept(attempt, outcome)
+                break
+            self._store.damaged = True
+        outcome.errors += self._store.errors
+        self._store.errors.clear()
+        return outcome
+
+    def _record(self, event: Event, now: float) -> None:
+        match event:
+            case ObjectChanged(old, new):
+                if new is None and isinstance(old, PodGroup):
+                    self._deleted.append(Gang(old, ()))
+                self._store.update(old, new)
+            case AllocationInFlight():
+                self._store.set_allocation(event.claim_uid, event.allocation)
+            case CheckRequested():
+                self._checks.add(event)
+            case PlacementEnded():
+                self._checks.close(event.placement.id)
+                self._placements.ended(event, now)
+            case RepairEnded():
+                self._placements.repaired(event, now)
+            case StepEnded():
+                self._steps.ended(event, now)
+            case OrphanSweepDue():
+                self._sweep_due = True
+            case _:
+                assert_never(event)
+
+    def _decide(self, attempt: _Pass) -> None:
+        # 1. Bring the World up to date.
+        self._placements.end_backoffs(attempt.now)
+        if self._store.damaged:
+            self._rebuild()
+        changed = self.world.refresh(attempt.confined_errors)
+        self._steps.due |= changed
+        self._placements.end_bindings(attempt.now)
+        # 2. Answer the placements that wait for their commit.
+        self._answer_checks(attempt)
+        # 3. Finish what was left half done.
+        self._clean_up(attempt)
+        self._repair(attempt, changed)
+        # 4. Admit, and choose victims.
+        self._schedule(attempt, changed)
+        # 5. Step each gang that changed, has a new verdict, or whose timer is due.
+        self._step(attempt)
+
+    def _rebuild(self) -> None:
+        self._store.rebuild()
+        self._rebuilds += 1
+        self.scheduler, self._scheduler_is_new = Scheduler(f"{self._salt}r{self._rebuilds}r"), True
+
+    def _answer_checks(self, attempt: _Pass) -> None:
+        for placement in self._checks.open:
+            try:
+                answer = self._checks.answer(self.world, placement, attempt.now)
+            except Exception as error:
+                gang = self.world.gangs.get(placement.gang_uid)
+                attempt.confined_errors.append((gang.key if gang else placement.gang_uid, error))
+                answer = CheckAnswered(placement.id, f"Tutti failed to check it: {error!r:.300}")
+            if answer:
+                attempt.actions.append(answer)
+
+    def _clean_up(self, attempt: _Pass) -> None:
+        attempt.actions += map(repairs.clean_up_after, self._deleted)
+        with attempt.confining_errors_to("orphans"):
+            if self._sweep_due or self._deleted:
+                names = [(gang.group.namespace, gang.group.name) for gang in self._deleted]
+                orphans = self.world.orphans(None if self._sweep_due else names)
+                attempt.actions += repairs.undo_orphan_holds(self.world, orphans)
+        if self._first_pass:
+            with attempt.confining_errors_to("counted devices"):
+                attempt.actions += repairs.reserve_counted_devices(self.world)
+
+    def _repair(self, attempt: _Pass, changed: set[str]) -> None:
+        world = self.world
+        for gang in filter(None, map(world.gangs.get, sorted(changed - world.busy))):
+            with attempt.confining_errors_to(gang.key):
+                if repair := repairs.repair_for(world, gang):
+                    attempt.actions.append(repair)
+                    world.pause(gang.uid)
+                    if self._first_pass and isinstance(repair, CarryThrough):
+                        self._lifecycle.restart_grace_period(gang, attempt.now)
+
+    def _schedule(self, attempt: _Pass, changed: set[str]) -> None:
+        if attempt.now < self._schedule_from:
+            attempt.wake_at = self._schedule_from
+            return
+        # A new scheduler learns from the status which room is kept for later stages.
+        if self._scheduler_is_new and self._placements.reserving:
+            return
+        world = self.world
+        plan = self.scheduler.plan(world, changed, attempt.now)
+        attempt.confined_errors += plan.errors
+        if plan.errors:
+            self._end_half_made_placements({admission.placement.id for admission in plan.admissions})
+        for admission in plan.admissions:
+            generation = world.gangs[admission.placement.gang_uid].group.generation
+            attempt.actions.append(Admit(admission, generation))
+        if plan.queues:
+            attempt.actions.append(WriteQueueStatuses(plan.queues))
+        attempt.verdicts = {uid: verdict for uid, verdict in plan.verdicts.items() if uid in world.gangs}
+        attempt.wake_at = math.inf if plan.wake_at is None else plan.wake_at
+        self._steps.due |= world.gangs.keys() if self._scheduler_is_new else attempt.verdicts.keys()
+
+    def _end_half_made_placements(self, admitted: set[str]) -> None:
+        for placement in list(self.world.in_flight.values()):
+            if placement.id not in admitted and not self._store.is_kept(placement):
+                self.world.end(placement)
+
+    def _step(self, attempt: _Pass) -> None:
+        world = self.world
+        for uid in self._steps.ready(attempt.now):
+            gang = world.gangs.get(uid)
+            # The end of a placement or a repair makes its gang due again.
+            if gang is None or (uid in world.busy and uid not in self._placements.backoff_until):
+                continue
+            try:
+                attempt.actions += self._steps.decide(world, gang, self._verdict(attempt, gang), attempt.now)
+            except Exception as error:
+                attempt.confined_errors.append((gang.key, error))
+                self._steps.set_timer(uid, attempt.now + _AFTER_ERROR_SECONDS)
+
+    def _verdict(self, attempt: _Pass, gang: Gang) -> Verdict:
+        uid = gang.uid
+        if attempt.verdicts is None:
+            # Without a word from the scheduler, a stored notice is neither withdrawn nor carried out.
+            backfill = gang.status.backfill
+            wait = self._verdicts.get(uid, _NO_VERDICT).wait
+            verdict = Verdict(wait, gang.status.notice, overrun=bool(backfill and backfill.overrun))
+        else:
+            standing = _NO_VERDICT if self._scheduler_is_new else self._verdicts.get(uid, _NO_VERDICT)
+            verdict = attempt.verdicts.get(uid, standing)
+        failing = self._placements.waits.get(uid)
+        if failing and (uid in self._placements.backoff_until or verdict.wait is None):
+            return replace(verdict, wait=failing)
+        return verdict
+
+    def _accept(self, attempt: _Pass, outcome: Outcome) -> None:
+        """Record the pass's actions as under way. This is plain bookkeeping, and decides nothing."""
+        self._steps.finish_pass()
+        for action in attempt.actions:
+            match action:
+                case Admit():
+                    self._placements.started(action.admission)
+                case CheckAnswered():
+                    self._checks.close(action.placement_id)
+                case UndoUncommitted() | CarryThrough():
+                    self._store.pause(action.gang.uid)
+                case DeferStatus() | CarryOutStep():
+                    self._steps.started(action)
+        if attempt.verdicts is not None:
+            if self._scheduler_is_new:
+                self._verdicts.clear()
+            self._verdicts |= attempt.verdicts
+            self._scheduler_is_new = False
+        for gang in self._deleted:
+            self._verdicts.pop(gang.uid, None)
+            self._faulty.discard(gang.key)
+            self._placements.forget(gang.uid)
+            self._steps.forget(gang.uid)
+        self._deleted.clear()
+        self._first_pass = self._sweep_due = False
+        wake_at = min(attempt.wake_at, self._steps.wake_at, self._placements.wake_at, self._checks.wake_at)
+        outcome.actions, outcome.wake_at = attempt.actions, None if wake_at == math.inf else wake_at

@@ -52,7 +52,7 @@ class Bench:
         settings = Settings("bench")
         self.planner = Planner("bench", Lifecycle(settings.restarts_per_minute, settings.backstop_seconds))
         self.events = []
-        self.tables = {table.resource.kind: table for table in self.informers.tables}
+        self.tables = {table.resource.kind: table for table in self.informers.all}
         self.rng, self.versions = random.Random(1), itertools.count(1)
         self.now, self.wake_at = START, None
         self.writes = self.searches = self.reading = 0

@@ -86,6 +86,11 @@ def test_numbers_with_exponents_are_numbers_in_json_and_text_in_yaml(read):
     assert read("memory: 129e6") == [{"memory": "129e6"}]
 
 
+def test_json_escapes_of_an_emoji_are_one_character(read):
+    document = {"emoji": "\U0001f600", "text": "\\ud83d\\ude00"}
+    assert read(json.dumps(document)) == [document]
+
+
 def test_a_dash_is_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(YAML.encode("utf-16"))))
     assert read_documents("-") == [JOB]
@@ -116,7 +121,7 @@ FAULTS = {
     "joined": (f"{YAML}\ufeff---\nkind: Pod", "line 5: a byte order mark stands inside"),
     "joined before a key": ("a:\n b: 1\n\ufeffkind: Pod", "line 3: a byte order mark stands inside"),
     "JSON lines": ('{"a": 1}\n{"a": 2}\n', "line 2: not valid YAML or JSON: put --- between objects"),
-    "surrogates": (json.dumps({"a": "\U0001f600"}), "line 1: write this character as it is"),
+    "surrogates": ('a: "\\ud83d\\ude00"', "line 1: write this character as it is"),
     "control": ("a: 1\nb: \x1b[31m\n", "line 2: this is not UTF-8 text, or not printable (control"),
     "items": ("kind: List\nitems: 3\n", "line 1: the items of a List must be a list"),
     "bomb": (BOMB, "more than 1,000,000 values"),

@@ -1,5 +1,6 @@
 """The one reader of users' YAML and JSON files. libyaml decodes and parses both; Tutti adds the limits."""
 
+import json
 import math
 import os
 import re
@@ -19,6 +20,7 @@ MAX_VALUES = 1_000_000
 _TAG = "tag:yaml.org,2002:"
 # JSON's numbers that YAML 1.1 would take for text.
 _JSON_FLOAT = re.compile(r"-?[0-9.]+[eE][-+]?[0-9]+|NaN|-?Infinity")
+_ESCAPES = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _COMMON_MISTAKES = {
     rb"[^#\"']*```": "remove the Markdown fence (```)",
     rb"\s*(//|/\*)": "neither YAML nor JSON has // or /* comments",
@@ -78,6 +80,9 @@ def _parse(content: bytes) -> list[tuple[int, object]]:
     if mark := re.search(rb"\n\xef\xbb\xbf(?!#)", content):
         cause = "a byte order mark stands inside the file, as after joining files; remove it"
         raise _Fault(cause, content.count(b"\n", 0, mark.end()) + 1)
+    # JSON may spell an emoji as two escapes, which libyaml does not join.
+    if content.lstrip().startswith((b"{", b"[")):
+        content = _ESCAPES.sub(lambda m: json.loads(b'"%s"' % m[1]).encode() if m[1] else m[0], content)
     try:
         return list(yaml.load_all(content, _Loader))
     except yaml.reader.ReaderError as error:

@@ -52,7 +52,6 @@ class Informers:
             self.queues,
             self.groups,
         ]
-        self.tables = self.all
         self._listeners: list[Listener] = []
         self._watches: dict[Informer[Any], asyncio.Task[None]] = {}
         for informer in self.all:

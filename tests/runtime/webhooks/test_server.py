@@ -9,11 +9,11 @@ import pytest
 from aiohttp import web
 
 from tutti.runtime.webhooks import server, tls
-from tutti.runtime.webhooks.hooks import Consent
+from tutti.runtime.webhooks.hooks import Allowed
 
 
 async def review(request):
-    return Consent(warnings=[str(len(request["object"]))])
+    return Allowed(warnings=[str(len(request["object"]))])
 
 
 @pytest.fixture

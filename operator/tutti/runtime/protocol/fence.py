@@ -19,7 +19,7 @@ from tutti.model.resources import CLAIMS
 from tutti.policy.fencing import FenceState
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.settings import Settings
-from tutti.runtime.webhooks.hooks import Consent, Hook, Refusal, Review
+from tutti.runtime.webhooks.hooks import Allowed, Hook, Refusal, Review
 
 log = structlog.get_logger()
 
@@ -134,15 +134,15 @@ class Fence:
         client, namespace = self._client, self._settings.namespace
         return await fence_problem(client, namespace) or await fence_problem(client, namespace, self.manager)
 
-    async def _review_others(self, request: Json) -> Consent:
+    async def _review_others(self, request: Json) -> Allowed:
         return self._review(request, own=False)
 
-    async def _review_own(self, request: Json) -> Consent:
+    async def _review_own(self, request: Json) -> Allowed:
         if (request.get("options") or {}).get("fieldManager") != self.manager or not self._client.may_write():
             raise Refusal("this allocation comes from a replica of Tutti that no longer leads", 409)
         return self._review(request, own=True)
 
-    def _review(self, request: Json, *, own: bool) -> Consent:
+    def _review(self, request: Json, *, own: bool) -> Allowed:
         if request["operation"] == "CREATE":
             raise Refusal(_ANSWER, 403)
         claim = Claim.from_json(request["object"])
@@ -153,4 +153,4 @@ class Fence:
             raise Refusal(conflict, 403)
         if not request.get("dryRun"):
             self.state.let_through(claim, version_of(request["oldObject"]["metadata"]), time.monotonic())
-        return Consent()
+        return Allowed()

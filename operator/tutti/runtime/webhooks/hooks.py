@@ -15,7 +15,7 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True)
-class Consent:
+class Allowed:
     """A review's answer that lets the request through."""
 
     patch: list[Json] = field(default_factory=list)
@@ -23,7 +23,7 @@ class Consent:
     warnings: list[str] = field(default_factory=list)
 
 
-Review = Callable[[Json], Awaitable[Consent]]
+Review = Callable[[Json], Awaitable[Allowed]]
 """Answers an AdmissionReview's `request`, or raises `Refusal`."""
 
 

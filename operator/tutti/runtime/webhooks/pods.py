@@ -9,7 +9,7 @@ from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, adapter_of_id
 from tutti.cluster.workloads.paths import Edit, annotations_of, labels_of
 from tutti.model import names, resources
 from tutti.model.raw import Json, needs_no_field_managers
-from tutti.runtime.webhooks.hooks import Consent, Refusal
+from tutti.runtime.webhooks.hooks import Allowed, Refusal
 
 REPLACE = "replace"
 ADOPT_MODES = ["true", REPLACE]
@@ -18,7 +18,7 @@ _ANNOTATIONS, _LABELS = ("metadata", "annotations"), ("metadata", "labels")
 _DECISIONS = (names.PLACEMENT, names.NODE, names.EVICT_AT)
 
 
-async def review_pod(request: Json) -> Consent:
+async def review_pod(request: Json) -> Allowed:
     edit = Edit(request["object"])
     labels = labels_of(edit.raw)
     name = labels[names.POD_GROUP]
@@ -31,21 +31,21 @@ async def review_pod(request: Json) -> Consent:
         if adapter.disowns(edit.raw):
             for key in (names.POD_GROUP, names.ROLE, names.WORKLOAD_ID):
                 edit.remove((*_LABELS, key))
-            return Consent(edit.patch)
+            return Allowed(edit.patch)
         for key, value in adapter.pod_labels(edit.raw).items():
             edit.set((*_LABELS, key), value)
     _gate(edit)
     _stop_field_tracking(edit)
-    return Consent(edit.patch)
+    return Allowed(edit.patch)
 
 
-async def review_adopted_pod(informers: Informers, request: Json) -> Consent:
+async def review_adopted_pod(informers: Informers, request: Json) -> Allowed:
     """Label a pod of another scheduler's group as it joins that group, and gate it as it is created."""
     pod = request["object"]
     edit = Edit(pod)
     adapter = next((a for a in GROUP_ADAPTERS if a.group_of(pod)), None)
     if adapter is None and not any(a.groups_later(pod) for a in GROUP_ADAPTERS):
-        return Consent()
+        return Allowed()
     if adapter and names.POD_GROUP not in labels_of(pod):
         edit.set((*_LABELS, names.POD_GROUP), label_safe(adapter.group_of(pod)))
         edit.set((*_LABELS, names.WORKLOAD_ID), adapter.id)
@@ -58,7 +58,7 @@ async def review_adopted_pod(informers: Informers, request: Json) -> Consent:
         _gate(edit)
         if await _adopt_mode(informers, request["namespace"]) == REPLACE:
             edit.set(("spec", "schedulerName"), names.DEFAULT_SCHEDULER)
-    return Consent(edit.patch)
+    return Allowed(edit.patch)
 
 
 async def _adopt_mode(informers: Informers, namespace: str) -> str:

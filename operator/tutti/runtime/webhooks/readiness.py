@@ -9,7 +9,7 @@ import asyncio
 from tutti.cluster.client import ApiError, Client
 from tutti.model.raw import Json
 from tutti.model.resources import CONFIG_MAPS
-from tutti.runtime.webhooks.hooks import Consent, Hook, Refusal, Review
+from tutti.runtime.webhooks.hooks import Allowed, Hook, Refusal, Review
 
 LABEL = "tutti.dev/webhook-check"
 ANSWER = "both of Tutti's webhook configurations were called"
@@ -28,14 +28,14 @@ _SETTINGS = {
 HOOKS = [Hook("check-mutating", True, _SETTINGS), Hook("check-validating", False, _SETTINGS)]
 
 
-async def _mark(_: Json) -> Consent:
-    return Consent([{"op": "add", "path": "/data", "value": {"mutated": "true"}}])
+async def _mark(_: Json) -> Allowed:
+    return Allowed([{"op": "add", "path": "/data", "value": {"mutated": "true"}}])
 
 
-async def _answer(request: Json) -> Consent:
+async def _answer(request: Json) -> Allowed:
     if request["object"].get("data"):
         raise Refusal(ANSWER)
-    return Consent()
+    return Allowed()
 
 
 REVIEWS: dict[str, Review] = {"check-mutating": _mark, "check-validating": _answer}

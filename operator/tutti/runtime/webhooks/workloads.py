@@ -19,12 +19,12 @@ from tutti.cluster.workloads.submission import (
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, settings_of
 from tutti.model.raw import Json, Resource, controller_of
-from tutti.runtime.webhooks.hooks import Consent, Refusal
+from tutti.runtime.webhooks.hooks import Allowed, Refusal
 
 CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
 
 
-async def review_workload(informers: Informers, request: Json) -> Consent:
+async def review_workload(informers: Informers, request: Json) -> Allowed:
     raw, old = request["object"], request.get("oldObject")
     raw["metadata"].setdefault("namespace", request["namespace"])
     adapter = adapter_for(raw["apiVersion"], raw["kind"])
@@ -33,30 +33,30 @@ async def review_workload(informers: Informers, request: Json) -> Consent:
         if adapter is None:
             _check_cron_job(raw, old)
             strip_gate(edit, ("spec", "jobTemplate", "spec", "template"))
-            return Consent(edit.patch)
+            return Allowed(edit.patch)
         with readable(adapter):
             if "deletionTimestamp" in raw["metadata"]:
-                return Consent()
+                return Allowed()
             if is_child(adapter, old or raw):
                 if own_id(adapter, raw):
                     # The child has not been checked, so it must not pass for a workload that has joined.
                     edit.remove(("metadata", "labels", names.WORKLOAD_ID))
-                return Consent(edit.patch)
+                return Allowed(edit.patch)
             if adapter.delegate:
                 raw[DELEGATE] = await _preview(informers, adapter, raw)
             warnings = revise(adapter, edit, old) if old else submit(adapter, edit)
-            return Consent(edit.patch, warnings + ([] if old else _names_taken(informers, adapter, raw)))
+            return Allowed(edit.patch, warnings + ([] if old else _names_taken(informers, adapter, raw)))
     except InvalidWorkload as error:
         raise Refusal(str(error)) from None
 
 
-async def review_delegate(informers: Informers, request: Json) -> Consent:
+async def review_delegate(informers: Informers, request: Json) -> Allowed:
     """Label the templates that a workload's controller has made for it, if that workload has joined."""
     raw = request["object"]
     owner = controller_of(raw["metadata"])
     adapter = owner and adapter_for(owner.api_version, owner.kind)
     if not owner or not adapter or not adapter.delegate or owner.name != raw["metadata"].get("name"):
-        return Consent()
+        return Allowed()
     try:
         parent = await owners.fetch(informers.client, request["namespace"], owner)
     except ApiError as error:
@@ -67,7 +67,7 @@ async def review_delegate(informers: Informers, request: Json) -> Consent:
     if workload_id and (not old or own_id(adapter, old) or adapter.delegate.may_relabel(old)):
         edit.set(("metadata", "labels", names.WORKLOAD_ID), workload_id)
         label_templates(adapter.delegate, edit, label_safe(owner.name), workload_id)
-    return Consent(edit.patch)
+    return Allowed(edit.patch)
 
 
 async def _preview(informers: Informers, adapter: Adapter, raw: Json) -> Json | None:

@@ -28,12 +28,7 @@ class WarnPods:
     """The deadline to annotate the pods with; None removes the annotation."""
 
 
-@dataclass(frozen=True)
-class Expire:
-    """Leave the outcome on the workload, and delete the PodGroup."""
-
-
-Effect = StopOwners | ResumeOwners | DeletePods | WarnPods | Expire
+Effect = StopOwners | ResumeOwners | DeletePods | WarnPods
 
 
 @dataclass(frozen=True)

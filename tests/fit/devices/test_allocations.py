@@ -8,14 +8,14 @@ def grant(*devices, **result):
     return parse(allocated("claim", "n0", *devices, **result)).allocation
 
 
-def ledger_of(raw=None):
+def allocations_of(raw=None):
     allocations = DeviceAllocations()
     allocations.update_slice(None, raw and parse(raw))
     return allocations
 
 
 def test_a_device_has_one_claim_even_before_its_slice_is_seen():
-    allocations, device = ledger_of(), DeviceId(make.DRIVER, "n0", "gpu-0")
+    allocations, device = allocations_of(), DeviceId(make.DRIVER, "n0", "gpu-0")
     allocations.set("a", grant("gpu-0", "gpu-1"))
     assert allocations.conflict("b", grant("gpu-0")) == f"device {device} is allocated to another claim"
     assert allocations.conflict("a", grant("gpu-0")) is None
@@ -25,7 +25,7 @@ def test_a_device_has_one_claim_even_before_its_slice_is_seen():
 
 
 def test_an_overlap_keeps_the_device_taken_until_both_let_go():
-    allocations = ledger_of()
+    allocations = allocations_of()
     for uid in "ab":
         allocations.set(uid, grant("gpu-0"))
     assert allocations.conflicting("c", grant("gpu-0")) == {"a", "b"}
@@ -37,7 +37,7 @@ def test_an_overlap_keeps_the_device_taken_until_both_let_go():
 
 
 def test_admin_access_conflicts_with_nothing():
-    allocations = ledger_of()
+    allocations = allocations_of()
     allocations.set("monitor", grant("gpu-0", adminAccess=True))
     assert allocations.conflict("a", grant("gpu-0")) is None
     allocations.set("a", grant("gpu-0"))
@@ -45,7 +45,7 @@ def test_admin_access_conflicts_with_nothing():
 
 
 def test_partitions_conflict_through_their_counters():
-    allocations = ledger_of(mig_slice("n0", cards=2))
+    allocations = allocations_of(mig_slice("n0", cards=2))
     allocations.set("a", grant("c0-1g-0"))
     allocations.set("b", grant("c0-1g-5"))
     assert "card-0/slot-0" in allocations.conflict("c", grant("c0-3g-0"))
@@ -58,7 +58,9 @@ def test_shares_conflict_only_beyond_the_capacity():
     def share(memory):
         return grant("gpu-0", shareID="id", consumedCapacity={"memory": memory})
 
-    allocations = ledger_of(make.resource_slice("n0", [make.device("gpu-0", allowMultipleAllocations=True)]))
+    allocations = allocations_of(
+        make.resource_slice("n0", [make.device("gpu-0", allowMultipleAllocations=True)])
+    )
     allocations.set("a", share("50Gi"))
     assert allocations.conflict("b", share("30Gi")) is None
     assert "too little memory" in allocations.conflict("b", share("31Gi"))

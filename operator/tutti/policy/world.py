@@ -37,7 +37,7 @@ class World:
         self.namespaces: dict[str, Namespace] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         self.disruption_budgets: dict[tuple[str, str], DisruptionBudget] = {}
-        self.rules_version = 0
+        self.config_version = 0
         """Rises whenever a Queue, Namespace, PriorityClass or PodDisruptionBudget changes."""
         self.claims: dict[tuple[str, str], Claim] = {}
         self.unbound_volumes: set[tuple[str, str]] = set()
@@ -204,10 +204,12 @@ class World:
                 _set(self._workloads, value.uid, value, present)
                 self._stale.update((value.namespace, plan.name) for plan in value.gangs)
             case Queue() | Namespace() | PriorityClass() | DisruptionBudget():
-                self._index_rule(value, present)
+                self._index_config(value, present)
 
-    def _index_rule(self, value: Queue | Namespace | PriorityClass | DisruptionBudget, present: bool) -> None:
-        self.rules_version += 1
+    def _index_config(
+        self, value: Queue | Namespace | PriorityClass | DisruptionBudget, present: bool
+    ) -> None:
+        self.config_version += 1
         match value:
             case Queue():
                 _set(self.queues, value.name, value, present)

@@ -40,6 +40,8 @@ from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
 
 _AFTER_ERROR_SECONDS = 5.0
+# How long a new leader puts off scheduling for the repairs that it finds.
+_FIRST_REPAIRS_SECONDS = 3.0
 _NO_VERDICT = Verdict()
 
 
@@ -74,7 +76,7 @@ class Planner:
         self.scheduler = Scheduler(salt)
         self._rebuilds = 0
         self._scheduler_is_new = True
-        self._schedule_from = -math.inf
+        self._schedule_from = self._repairs_until = -math.inf
         self._verdicts: dict[str, Verdict] = {}
         self._deleted: list[Gang] = []
         self._faulty: set[str] = set()
@@ -184,6 +186,8 @@ class Planner:
 
     def _repair(self, attempt: _Pass, changed: set[str]) -> None:
         world = self.world
+        if self._first_pass:
+            self._repairs_until = attempt.now + _FIRST_REPAIRS_SECONDS
         for gang in filter(None, map(world.gangs.get, sorted(changed - world.busy))):
             with attempt.confining_errors_to(gang.key):
                 if repair := repairs.repair_for(world, gang):
@@ -195,6 +199,10 @@ class Planner:
     def _schedule(self, attempt: _Pass, changed: set[str]) -> None:
         if attempt.now < self._schedule_from:
             attempt.wake_at = self._schedule_from
+            return
+        # A gang whose holds a new leader is undoing must not lose its place to the gangs behind it.
+        if self._scheduler_is_new and attempt.now < self._repairs_until and self._is_repairing():
+            attempt.wake_at = self._repairs_until
             return
         # A new scheduler learns from the status which room is kept for later stages.
         if self._scheduler_is_new and self._placements.reserving:
@@ -212,6 +220,9 @@ class Planner:
         attempt.verdicts = {uid: verdict for uid, verdict in plan.verdicts.items() if uid in world.gangs}
         attempt.wake_at = math.inf if plan.wake_at is None else plan.wake_at
         self._steps.due |= world.gangs.keys() if self._scheduler_is_new else attempt.verdicts.keys()
+
+    def _is_repairing(self) -> bool:
+        return bool(self.world.busy - self.world.in_flight.keys() - self._placements.backoff_until.keys())
 
     def _end_half_made_placements(self, admitted: set[str]) -> None:
         for placement in list(self.world.in_flight.values()):

@@ -44,8 +44,8 @@ class CycleThrottle:
         if self._reservation_outdated_at <= now:
             self._reservation_outdated_at = math.inf
             self.gangs_changed(now)
-        if world.rules_version != self._seen_config:
-            self._seen_config = world.rules_version
+        if world.config_version != self._seen_config:
+            self._seen_config = world.config_version
             if self._seen_budgets != world.disruption_budgets:
                 self._seen_budgets = dict(world.disruption_budgets)
                 self.gangs_changed(now)

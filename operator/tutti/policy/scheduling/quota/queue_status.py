@@ -45,7 +45,7 @@ class QueueReporter:
 
     def report(self, now: float, freed_version: object) -> dict[str, QueueStatus]:
         """The new status of each Queue whose stored one is out of date, by name."""
-        if self._seen != (seen := (freed_version, self._world.rules_version)):
+        if self._seen != (seen := (freed_version, self._world.config_version)):
             self._seen, self._dirty = seen, True
         due = self.next_due()
         if due is None or now < due:

@@ -57,9 +57,9 @@ class QueueConfigs:
 
     def refresh(self, world: World) -> set[str]:
         """Update the snapshot. Returns the UIDs of the gangs whose requests may have changed."""
-        if self._version == world.rules_version:
+        if self._version == world.config_version:
             return set()
-        self._version = world.rules_version
+        self._version = world.config_version
         stored = {names.DEFAULT_QUEUE: Queue.implied_default(), **world.queues}
         queues = {name: QueueConfig(name, queue.spec, queue.generation) for name, queue in stored.items()}
         old, self._namespaces = self._namespaces, dict(world.namespaces)

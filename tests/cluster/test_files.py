@@ -55,6 +55,8 @@ def test_every_way_of_saving_one_object_reads_the_same(read, content):
         json.dumps({"kind": "List", "items": [JOB, {"kind": "List", "items": [POD]}]}),
         json.dumps([JOB, POD]),
         f"{json.dumps(JOB)}\n---\n{json.dumps(POD)}\n",
+        f"{json.dumps(JOB)}\r\n{json.dumps(POD)}\r\n".encode("utf-8-sig"),
+        f"{json.dumps(JOB, indent=2)}\n\n{json.dumps(POD, indent=2)}\n",
     ],
 )
 def test_several_objects_come_in_order(read, content):
@@ -120,7 +122,7 @@ FAULTS = {
     "UTF-32": (YAML.encode("utf-32"), "save the file as UTF-8"),
     "joined": (f"{YAML}\ufeff---\nkind: Pod", "line 5: a byte order mark stands inside"),
     "joined before a key": ("a:\n b: 1\n\ufeffkind: Pod", "line 3: a byte order mark stands inside"),
-    "JSON lines": ('{"a": 1}\n{"a": 2}\n', "line 2: not valid YAML or JSON: put --- between objects"),
+    "one line": ('{"a": 1}\n{"a": 2} {"a": 3}', "line 2: not valid YAML or JSON: put --- between objects"),
     "surrogates": ('a: "\\ud83d\\ude00"', "line 1: write this character as it is"),
     "control": ("a: 1\nb: \x1b[31m\n", "line 2: this is not UTF-8 text, or not printable (control"),
     "items": ("kind: List\nitems: 3\n", "line 1: the items of a List must be a list"),

@@ -1,5 +1,6 @@
 """The one reader of users' YAML and JSON files. libyaml decodes and parses both; Tutti adds the limits."""
 
+import codecs
 import json
 import math
 import os
@@ -80,8 +81,10 @@ def _parse(content: bytes) -> list[tuple[int, object]]:
     if mark := re.search(rb"\n\xef\xbb\xbf(?!#)", content):
         cause = "a byte order mark stands inside the file, as after joining files; remove it"
         raise _Fault(cause, content.count(b"\n", 0, mark.end()) + 1)
-    # JSON may spell an emoji as two escapes, which libyaml does not join.
-    if content.lstrip().startswith((b"{", b"[")):
+    # The two things that JSON allows and YAML does not: objects in a row, as jq prints them, and an emoji
+    # spelled as two escapes.
+    if content.lstrip(codecs.BOM_UTF8 + b" \r\n").startswith((b"{", b"[")):
+        content = re.sub(rb"(?<=[}\]])\s*\n(?=[{\[])", rb"\g<0>--- ", content)
         content = _ESCAPES.sub(lambda m: json.loads(b'"%s"' % m[1]).encode() if m[1] else m[0], content)
     try:
         return list(yaml.load_all(content, _Loader))

@@ -18,7 +18,7 @@ RESTART_ON_FAILURE = '[{"event": "PodFailed", "action": "Restart"}]'
 
 
 async def test_admission(tapped, after):
-    writes = ["post podgroups", *HOLDING, *HOLDING, "commit", "release", "release", "running"]
+    writes = ["post podgroups", *HOLDING, *HOLDING, "commit", "ungate", "ungate", "running"]
     count = len(writes)
     await tapped.apply(*dra_nodes(count, 2))
     tapped.proxy.intercept = wire = Tripwire(writes, after=after)

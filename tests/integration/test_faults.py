@@ -73,7 +73,7 @@ async def test_writes_that_time_out_and_land_much_later_do_no_harm(tapped):
     await tapped.kubelet.stall(recorder.running()[0], Stage.CRASH_LOOP)
     await land_once_it_runs(attempt=2)
 
-    assert timed_out >= {"allocate", "nominate", "commit", "release", "releasing", "suspend", "resume"}
+    assert timed_out >= {"allocate", "nominate", "commit", "ungate", "releasing", "suspend", "resume"}
 
 
 async def test_webhooks_answer_and_the_lease_is_renewed_during_a_search(tapped, tmp_path):

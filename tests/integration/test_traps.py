@@ -180,7 +180,7 @@ async def test_the_backstop_restarts_an_attempt_whose_member_the_scheduler_refus
 async def test_a_commit_whose_answer_is_lost_is_found_and_carried_through(tapped):
     async def lose_answer(write):
         answer = await write.send()
-        return failure(504) if write.kind in ("commit", "release") else answer
+        return failure(504) if write.kind in ("commit", "ungate") else answer
 
     tapped.proxy.intercept = lose_answer
 

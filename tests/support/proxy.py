@@ -39,8 +39,17 @@ class Write:
         if self.resource == "jobs" and "suspend" in spec:
             return "suspend" if spec["suspend"] else "resume"
         if self.resource == "pods" and "schedulingGates" in spec:
-            return "release"
+            return "ungate"
         return f"{self.method.lower()} {self.resource}"
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """Tells apart those who watch one resource, as Kopf and an informer both do PodGroups."""
+
+    resource: str
+    user_agent: str | None
+    field_selector: str | None
 
 
 def _status_kind(status):
@@ -91,7 +100,7 @@ class Proxy:
         self.stalled = set()
         """Resources whose watch events are held back."""
         self.expired = set()
-        """Resources whose next watch is answered with 410 Gone."""
+        """The watchers whose next watch is answered with 410 Gone."""
 
     def reset(self):
         self.intercept = self.refuse_other = None
@@ -100,10 +109,10 @@ class Proxy:
 
     def drop_watches(self, *resources, expire=False):
         """Cut these watches, or all. What was held back is lost with them."""
-        for task, resource in list(self._watches.items()):
-            if not resources or resource in resources:
+        for task, watcher in list(self._watches.items()):
+            if not resources or watcher.resource in resources:
                 if expire:
-                    self.expired.add(resource)
+                    self.expired.add(watcher)
                 task.cancel()
 
     @asynccontextmanager
@@ -157,8 +166,9 @@ class Proxy:
         return await (self.intercept(write) if self.intercept else send())
 
     async def _watch(self, request, resource):
-        if resource in self.expired:
-            self.expired.discard(resource)
+        watcher = Watcher(resource, request.headers.get("User-Agent"), request.query.get("fieldSelector"))
+        if watcher in self.expired:
+            self.expired.discard(watcher)
             gone = {
                 "kind": "Status",
                 "status": "Failure",
@@ -183,7 +193,7 @@ class Proxy:
                     await response.write(chunk)
 
         task = asyncio.create_task(relay())
-        self._watches[task] = resource
+        self._watches[task] = watcher
         try:
             await asyncio.wait([task])
             with suppress(asyncio.CancelledError, aiohttp.ClientError, ConnectionError):

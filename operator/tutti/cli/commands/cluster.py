@@ -187,16 +187,16 @@ def report(
         where = scope(client, namespace, all_namespaces)
         return GpuTimeReport.of(await list_groups(client, where), time.time(), where, rate)
 
-    ledger = with_cluster(kubeconfig, context, read)
+    gpu_time = with_cluster(kubeconfig, context, read)
     match output:
         case None:
-            tables.show(ledger)
+            tables.show(gpu_time)
         case ReportFormat.CSV:
-            terminal.write(tables.as_csv(ledger))
+            terminal.write(tables.as_csv(gpu_time))
         case ReportFormat.HTML:
-            terminal.write(page.as_html(ledger))
+            terminal.write(page.as_html(gpu_time))
         case _:
-            terminal.emit(tables.as_data(ledger), Format(output))
+            terminal.emit(tables.as_data(gpu_time), Format(output))
 
 
 def cancel(

@@ -23,9 +23,9 @@ _WAITS = {
 }
 
 
-def as_html(ledger: GpuTimeReport) -> str:
+def as_html(report: GpuTimeReport) -> str:
     style = files(__package__).joinpath("page.css").read_text()
-    priced = f" One GPU-hour is priced at {ledger.rate:g}." if ledger.rate is not None else ""
+    priced = f" One GPU-hour is priced at {report.rate:g}." if report.rate is not None else ""
     page = f"""<!doctype html>
 <html lang="en">
 <head>
@@ -37,36 +37,36 @@ def as_html(ledger: GpuTimeReport) -> str:
 </head>
 <body>
 <h1>GPU time report</h1>
-<p id="period">{_text(coverage(ledger))}</p>
+<p id="period">{_text(coverage(report))}</p>
 <p>{LEFT_OUT}{priced}</p>
-{_sections(ledger) if ledger.total.accounts else ""}
+{_sections(report) if report.total.accounts else ""}
 </body>
 </html>
 """
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _sections(ledger: GpuTimeReport) -> str:
-    jobs = ledger.by_job()
+def _sections(report: GpuTimeReport) -> str:
+    jobs = report.by_job()
     more = f"<p>The {JOBS_SHOWN} largest of {len(jobs)} jobs. The CSV report lists them all.</p>"
     return "\n".join(
         (
-            _cards(ledger),
-            _breakdown("queue", ledger.by_queue(), ledger),
-            _breakdown("cost centre", ledger.by_cost_center(), ledger),
-            _waits(ledger.total),
-            _breakdown("job", jobs[:JOBS_SHOWN], ledger),
+            _cards(report),
+            _breakdown("queue", report.by_queue(), report),
+            _breakdown("cost centre", report.by_cost_center(), report),
+            _waits(report.total),
+            _breakdown("job", jobs[:JOBS_SHOWN], report),
             more if len(jobs) > JOBS_SHOWN else "",
         )
     )
 
 
-def _cards(ledger: GpuTimeReport) -> str:
-    total, cards = ledger.total, []
+def _cards(report: GpuTimeReport) -> str:
+    total, cards = report.total, []
     for kind, meaning in _MEANINGS.items():
         value = getattr(total, kind)
         share = f"{value / total.allocated:.0%} of all" if total.allocated else "None held"
-        cost = f", costing {value * ledger.rate:,.2f}" if ledger.rate is not None else ""
+        cost = f", costing {value * report.rate:,.2f}" if report.rate is not None else ""
         title = f'<span class="key {kind}"></span>{kind.title()} GPU-hours'
         cards.append(_card(kind, title, hours(value), f"{share}{cost}. {meaning}"))
     waits = f"Median wait {age(total.median_wait)}, longest {age(total.longest_wait)}."
@@ -78,15 +78,15 @@ def _card(key: str, title: str, value: str, remark: str) -> str:
     return f'<div class="card" id="{key}">{title}<strong>{_text(value)}</strong><p>{_text(remark)}</p></div>'
 
 
-def _breakdown(name: str, totals: list[Total], ledger: GpuTimeReport) -> str:
+def _breakdown(name: str, totals: list[Total], report: GpuTimeReport) -> str:
     largest, of_jobs = max(total.allocated for total in totals), name == "job"
     rows = []
     for total in totals:
         parts = [(kind, getattr(total, kind)) for kind in _MEANINGS]
         label = ", ".join(f"{hours(value)} {kind}" for kind, value in parts)
         bar = _bar(parts, largest, label)
-        rows.append(_row(total.name or NO_COST_CENTER, bar, cells(total, ledger, of_jobs=of_jobs)))
-    return _section(f"GPU-hours by {name}", name, titles(ledger, of_jobs=of_jobs), rows)
+        rows.append(_row(total.name or NO_COST_CENTER, bar, cells(total, report, of_jobs=of_jobs)))
+    return _section(f"GPU-hours by {name}", name, titles(report, of_jobs=of_jobs), rows)
 
 
 def _waits(total: Total) -> str:

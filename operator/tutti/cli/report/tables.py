@@ -14,28 +14,28 @@ LEFT_OUT = "Gangs whose PodGroup has been deleted are not included."
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
-def coverage(ledger: GpuTimeReport) -> str:
-    where = f"namespace {ledger.namespace}" if ledger.namespace else "all namespaces"
-    if not ledger.total.accounts:
-        return f"No gangs in {where} at {format_time(ledger.end)}."
-    period = f"{format_time(ledger.start)} to {format_time(ledger.end)} ({age(ledger.end - ledger.start)})"
-    return f"{plural(len(ledger.total.accounts), 'gang')} in {where}, from {period}."
+def coverage(report: GpuTimeReport) -> str:
+    where = f"namespace {report.namespace}" if report.namespace else "all namespaces"
+    if not report.total.accounts:
+        return f"No gangs in {where} at {format_time(report.end)}."
+    period = f"{format_time(report.start)} to {format_time(report.end)} ({age(report.end - report.start)})"
+    return f"{plural(len(report.total.accounts), 'gang')} in {where}, from {period}."
 
 
 def hours(value: float) -> str:
     return "<0.01" if 0 < value < 0.005 else f"{value:,.2f}"
 
 
-def titles(ledger: GpuTimeReport, *, of_jobs: bool) -> list[str]:
-    costs = ["Cost", "Wasted cost"] if ledger.rate is not None else []
+def titles(report: GpuTimeReport, *, of_jobs: bool) -> list[str]:
+    costs = ["Cost", "Wasted cost"] if report.rate is not None else []
     rest = (
         ["Waited", "Attempts", "Phase"] if of_jobs else ["Median wait", "Longest wait", "Jobs", "Completed"]
     )
     return ["Useful", "Stranded", "Lost", *costs, *rest]
 
 
-def cells(total: Total, ledger: GpuTimeReport, *, of_jobs: bool) -> list[str]:
-    rate = ledger.rate
+def cells(total: Total, report: GpuTimeReport, *, of_jobs: bool) -> list[str]:
+    rate = report.rate
     costs = [f"{total.allocated * rate:,.2f}", f"{total.wasted * rate:,.2f}"] if rate is not None else []
     if of_jobs:
         status = total.accounts[0].group.status
@@ -50,20 +50,20 @@ def cells(total: Total, ledger: GpuTimeReport, *, of_jobs: bool) -> list[str]:
     return [hours(total.useful), hours(total.stranded), hours(total.lost), *costs, *rest]
 
 
-def show(ledger: GpuTimeReport) -> None:
-    say(coverage(ledger))
+def show(report: GpuTimeReport) -> None:
+    say(coverage(report))
     say(LEFT_OUT)
-    if not ledger.total.accounts:
+    if not report.total.accounts:
         return
-    jobs = ledger.by_job()
+    jobs = report.by_job()
     for name, totals in (
-        ("queue", [*ledger.by_queue(), Total("(total)", ledger.total.accounts)]),
-        ("cost centre", ledger.by_cost_center()),
+        ("queue", [*report.by_queue(), Total("(total)", report.total.accounts)]),
+        ("cost centre", report.by_cost_center()),
         ("job", jobs[:JOBS_SHOWN]),
     ):
         heading(f"GPU-hours by {name}")
-        header = [title.upper().replace(" ", "-") for title in (name, *titles(ledger, of_jobs=name == "job"))]
-        rows = [[t.name or NO_COST_CENTER, *cells(t, ledger, of_jobs=name == "job")] for t in totals]
+        header = [title.upper().replace(" ", "-") for title in (name, *titles(report, of_jobs=name == "job"))]
+        rows = [[t.name or NO_COST_CENTER, *cells(t, report, of_jobs=name == "job")] for t in totals]
         table(header, rows, right=" ".join(title for title in header[1:] if title != "PHASE"))
     if len(jobs) > JOBS_SHOWN:
         say(f"... and {plural(len(jobs) - JOBS_SHOWN, 'smaller job')}; -o csv lists them all.")
@@ -76,10 +76,10 @@ def show(ledger: GpuTimeReport) -> None:
     )
 
 
-def as_data(ledger: GpuTimeReport) -> Json:
+def as_data(report: GpuTimeReport) -> Json:
     def summed(total: Total) -> Json:
         return {
-            **_amounts(total, ledger.rate),
+            **_amounts(total, report.rate),
             "jobs": len(total.accounts),
             "completedJobs": total.completed,
             "medianWaitSeconds": round(total.median_wait, 1),
@@ -87,29 +87,29 @@ def as_data(ledger: GpuTimeReport) -> Json:
         }
 
     return {
-        **_period(ledger),
-        "namespace": ledger.namespace,
-        "rate": ledger.rate,
+        **_period(report),
+        "namespace": report.namespace,
+        "rate": report.rate,
         "note": LEFT_OUT,
-        "total": summed(ledger.total),
-        "queues": [{"queue": total.name, **summed(total)} for total in ledger.by_queue()],
-        "costCenters": [{"costCenter": t.name or None, **summed(t)} for t in ledger.by_cost_center()],
-        "jobs": [_job(total, ledger.rate) for total in ledger.by_job()],
+        "total": summed(report.total),
+        "queues": [{"queue": total.name, **summed(total)} for total in report.by_queue()],
+        "costCenters": [{"costCenter": t.name or None, **summed(t)} for t in report.by_cost_center()],
+        "jobs": [_job(total, report.rate) for total in report.by_job()],
     }
 
 
-def as_csv(ledger: GpuTimeReport) -> str:
+def as_csv(report: GpuTimeReport) -> str:
     """One row for each job, so that a spreadsheet can add them up any way."""
-    amounts = _amounts(ledger.total, ledger.rate)
+    amounts = _amounts(report.total, report.rate)
     fields = ["namespace", "name", "queue", "costCenter", "phase", "attempts", "created", "finished"]
     out = io.StringIO()
     # Quoting all text keeps it in one cell in a spreadsheet that splits at semicolons.
     writer = csv.DictWriter(
-        out, [*fields, *amounts, "waitedSeconds", *_period(ledger)], quoting=csv.QUOTE_NONNUMERIC
+        out, [*fields, *amounts, "waitedSeconds", *_period(report)], quoting=csv.QUOTE_NONNUMERIC
     )
     writer.writeheader()
-    for total in ledger.by_job():
-        row = _job(total, ledger.rate) | _period(ledger)
+    for total in report.by_job():
+        row = _job(total, report.rate) | _period(report)
         writer.writerow(
             {key: _as_text(value) if isinstance(value, str) else value for key, value in row.items()}
         )
@@ -121,8 +121,8 @@ def _as_text(value: str) -> str:
     return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _period(ledger: GpuTimeReport) -> Json:
-    return {"periodStart": format_time(ledger.start), "periodEnd": format_time(ledger.end)}
+def _period(report: GpuTimeReport) -> Json:
+    return {"periodStart": format_time(report.start), "periodEnd": format_time(report.end)}
 
 
 def _amounts(total: Total, rate: float | None) -> Json:

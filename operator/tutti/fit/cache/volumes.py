@@ -74,7 +74,7 @@ class Mount:
     static_claim: StaticClaim | None = None
     single_pod: bool = False
     follows_pod: bool = False
-    """Its volume will be wherever the first pod goes, and serves only that node."""
+    """The claim's volume will be wherever the first pod goes, and serves only that node."""
 
 
 class VolumeCache:

@@ -46,7 +46,7 @@ def inventory(assume_cache: AssumeCache) -> list[Stock]:
 
 
 def describe(driver: str, device: Device) -> dict[str, str]:
-    """Its attributes as text, named without the driver's domain."""
+    """The device's attributes as text, named without the driver's domain."""
     return {
         name.removeprefix(f"{driver}/"): ", ".join(map(str, value))
         if isinstance(value, tuple)

@@ -132,6 +132,23 @@ def test_a_commit_waits_for_a_rival_pod_for_a_bounded_time(refused_after, starts
     assert job.starts[0] - job.submitted == pytest.approx(starts_after, abs=0.1)
 
 
+@pytest.mark.parametrize(("selector", "node", "tries"), [({"team": "b"}, "b0", 2), ({}, "a0", 1)])
+def test_the_recheck_follows_a_queue_selector_that_is_edited_during_a_placement(selector, node, tries):
+    def queue(node_selector):
+        spec = {"namespaceSelector": {}, "nodeSelector": node_selector}
+        return {"kind": "Queue", "metadata": {"name": "team"}, "spec": spec}
+
+    nodes = [each for team in "ab" for each in gpu_nodes(2, prefix=team, labels={"team": team})]
+    cluster = FaultyCluster(*nodes, queue({"team": "a"}))
+    cluster.admission_seconds = 5
+    job = cluster.submit("train", 2, gpus=1, queue="team")
+    cluster.apply(queue(selector))
+    cluster.advance(20)
+
+    assert cluster.nodes("train") == {node}
+    assert job.starts == [pytest.approx(job.submitted + 5 * tries, abs=0.5)]
+
+
 @pytest.mark.parametrize("seen", [True, False], ids=["before the restart", "while no leader runs"])
 @pytest.mark.parametrize("mark", [{"evicted": True}, {"deleting": True}], ids=["evicted", "deleted"])
 def test_an_interrupted_member_that_exits_with_zero_is_lost_for_a_new_leader_too(mark, seen):

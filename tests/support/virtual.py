@@ -233,7 +233,7 @@ class VirtualCluster:
         match action:
             case actions.Admit():
                 self._hold(action.admission)
-            case actions.CheckAnswered():
+            case actions.RecheckAnswered():
                 self._end_placement(self._admissions.pop(action.placement_id), action.result)
             case actions.UndoUncommitted():
                 self._undo_holds(action.gang.waiting)
@@ -271,7 +271,7 @@ class VirtualCluster:
 
     def _request_check(self, placement):
         if placement.id in self._admissions:
-            self.post(events.CheckRequested(placement, devices_held=True))
+            self.post(events.RecheckRequested(placement, devices_held=True))
 
     def _undo_holds(self, pods):
         for pod in filter(None, (self._stored.get(("Pod", pod.uid)) for pod in pods)):

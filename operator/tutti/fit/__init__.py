@@ -15,7 +15,7 @@ The simulator keeps three things besides the caches that `cache` and `filters` d
 
 - The last demand's classes, since choosing victims asks about the same pods many times. Any change to an
   object other than a pod drops them, and so does `assume`.
-- Refusals, by the gang's classes and goal, until anything changes.
+- Refusals, by the gang's classes and the rest of its demand, until anything changes.
 - Each queue pool's nodes and totals, until a node, a ResourceSlice or a DeviceClass changes.
 
 kube-scheduler filters and scores nodes for one pod at a time. Here a filter answers for a whole class, with a

@@ -137,8 +137,11 @@ class Simulator:
             except (Unanswerable, OutOfBudget):
                 return None
 
-    def verify(self, placement_id: str) -> str | None:
-        """Why the assumed assignments no longer fit; None if they do. Bound pods are not checked."""
+    def verify(self, placement_id: str, pool: Mapping[str, str] | None = None) -> str | None:
+        """Why the assumed assignments no longer fit; None if they do. Bound pods are not checked.
+
+        `pool` is the labels that their queue requires of a node now.
+        """
         assignments = self._assume_cache.placements.get(placement_id)
         if assignments is None:
             return "the placement is not assumed"
@@ -149,7 +152,7 @@ class Simulator:
             if key not in pods or not pods[key].node
         }
         with self._assume_cache.off_nodes(unbound):
-            return verify.verify(self._node_fit(_REPORT_BUDGET), unbound)
+            return verify.verify(self._node_fit(_REPORT_BUDGET), unbound, pool or {})
 
     def contends(self, placement_id: str, pods: Iterable[Pod]) -> list[Pod]:
         """Those pending pods that the scheduler may be placing where they would break the placement."""

@@ -6,7 +6,7 @@ I/O or reads the clock, and it imports no other part of Tutti.
 - Tutti's API: `gang_spec`, `gang_status`, `group` (PodGroup), `queue`, `phases`, `annotations` and `names`.
   `schema` is their base, `updates` makes changed copies, and `crds` generates the CRDs.
 - Kubernetes' objects: `pods`, `needs` (what a pod asks of a node), `nodes`, `namespaces`, `priorities`,
-  `volumes`, and for DRA `claims` and `devices`. `resources` says where each kind is served.
+  `volumes`, `csi`, and for DRA `claims` and `devices`. `resources` says where each kind is served.
 - Derived values: `workload` (any kind of job), `gang` (a PodGroup with its pods) and `placement`.
 - Shared parts: `raw`, `selectors`, `quantity`, `duration` and `interning`. `fleet` is the fleet file format.
 
@@ -20,7 +20,7 @@ To add a field to a PodGroup or a Queue:
 2. For a PodGroup's spec, add its `tutti.dev/` annotation to `annotations._READERS`, so that workloads can set
    it, and to the table of annotations in docs/workloads.md.
 3. For a PodGroup's status, set it with `StepContext.set` or `updates.updated`. If it records a decision, list
-   it in `policy.lifecycle.summary._DECISIONS`, or it is stored seconds late. If it belongs to one attempt,
+   it in `policy.lifecycle.summary._decisions`, or it is stored seconds late. If it belongs to one attempt,
    clear it in `policy.lifecycle.endings`.
 4. For a column of `kubectl get`, add one in `crds`.
 5. Run `make generate`, which rewrites crds/, the chart's copies, deploy/ and docs/api.md.

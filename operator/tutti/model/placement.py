@@ -1,7 +1,6 @@
 """Where each pod of a gang goes, down to the device."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tutti.model.claims import Allocation, Claim, DeviceId
 from tutti.model.pods import Pod
@@ -32,8 +31,6 @@ class Assignment:
     node: str
     claims: tuple[ClaimHold, ...] = ()
     counted: tuple[DeviceCount, ...] = ()
-    pool: Mapping[str, str] = field(default_factory=dict, compare=False)
-    """The labels that the queue required of the node, for the recheck."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,7 +134,7 @@ class Engine:
         match action:
             case actions.Admit():
                 self._tasks.start(self._admissions.admit(action.admission, action.generation))
-            case actions.CheckAnswered():
+            case actions.RecheckAnswered():
                 self._admissions.settler.deliver(action)
             case actions.UndoUncommitted() | actions.CarryThrough():
                 self._tasks.start(self._admissions.repair(action))

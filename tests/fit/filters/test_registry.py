@@ -50,6 +50,8 @@ def test_one_entry_is_enough(kind, monkeypatch):
 def test_the_recheck_notices_a_node_that_has_left_the_queues_pool():
     bench = plugin_fleet(1, labels={"team": "a"})
     bench.assume("1-a", bench.assignments(pods(1, gpus=1), pool={"team": "a"}))
-    assert bench.verify("1-a") is None
+    assert bench.verify("1-a", {"team": "a"}) is None
     bench.put(make.node("n0", gpus=1, labels={"team": "b"}))
-    assert bench.verify("1-a").startswith("node n0 is now ruled out by the queue's node selector team")
+    assert bench.verify("1-a", {"team": "a"}).startswith(
+        "node n0 is now ruled out by the queue's node selector team"
+    )

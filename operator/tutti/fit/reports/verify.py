@@ -1,7 +1,7 @@
 """The recheck of a placement before it is committed, and which pending pods could upset it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ from tutti.model.pods import Pod
 from tutti.model.selectors import untolerated
 
 
-def verify(fit: NodeFit, assignments: dict[str, Assignment]) -> str | None:
+def verify(fit: NodeFit, assignments: dict[str, Assignment], pool: Mapping[str, str]) -> str | None:
     """Why the assignments no longer fit; None if they do.
 
     The caller takes their pods off their nodes, and leaves their devices allocated.
@@ -35,7 +35,7 @@ def verify(fit: NodeFit, assignments: dict[str, Assignment]) -> str | None:
     if not ordered:
         return None
     try:
-        by_class = classify(fit.state, [each.pod for each in ordered], ordered[0].pool, recheck=True)
+        by_class = classify(fit.state, [each.pod for each in ordered], pool, recheck=True)
         if by_class.absent:
             return by_class.absent[0][1].message.rstrip(".")
         loads: dict[str, dict[PodClass, int]] = {each.node: {} for each in ordered}

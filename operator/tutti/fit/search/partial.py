@@ -99,9 +99,7 @@ class PartialPlacement:
                 if pod_class.extended
                 else ()
             )
-            assignments.append(
-                (member.order, Assignment(member.pod, name, tuple(holds), counts, problem.demand.pool))
-            )
+            assignments.append((member.order, Assignment(member.pod, name, tuple(holds), counts)))
         if not problem.constraints:
             assignments.sort(key=lambda entry: entry[0])
         return tuple(assignment for _, assignment in assignments)

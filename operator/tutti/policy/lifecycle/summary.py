@@ -6,19 +6,6 @@ from tutti.model.schema import Condition
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.quorum import full_quorum
 
-_DECISIONS = (
-    "attempt",
-    "retries",
-    "reserved",
-    "avoid_nodes",
-    "release",
-    "stopped",
-    "retry_at",
-    "notice",
-    "backfill",
-    "handled_request",
-    "handled_eviction",
-)
 _SOON_SECONDS = 0.001
 _PROGRESS_SECONDS = 1.0
 _MESSAGE_SECONDS = 5.0
@@ -66,13 +53,30 @@ def set_conditions(context: StepContext) -> None:
     context.set(conditions=tuple(condition(kind, holds) for kind, holds in values.items()))
 
 
+def _decisions(status: PodGroupStatus) -> tuple[object, ...]:
+    """The fields that a new leader could not derive again, and that are therefore stored at once."""
+    return (
+        status.attempt,
+        status.retries,
+        status.reserved,
+        status.avoid_nodes,
+        status.release,
+        status.stopped,
+        status.retry_at,
+        status.notice,
+        status.backfill,
+        status.handled_request,
+        status.handled_eviction,
+    )
+
+
 def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
     """Seconds that storing `new` may wait: none for a decision, a few for what only informs."""
 
     def shortfall(status: PodGroupStatus) -> object:
         return status.shortfall and (status.shortfall.since, status.shortfall.stranded)
 
-    if any(getattr(stored, field) != getattr(new, field) for field in _DECISIONS):
+    if _decisions(stored) != _decisions(new):
         return 0.0
     if (stored.phase, new.phase, new.shortfall) == (Phase.ADMITTED, Phase.RUNNING, None):
         # The pods show this too, so nothing is lost if it has to be found out again.

@@ -1,9 +1,9 @@
 """The planner: one pass turns events into actions, and either succeeds whole or leaves no trace.
 
-The runtime reports `events` (a change seen, a check asked for, a placement or step ended) and carries out
+The runtime reports `events` (a change seen, a recheck asked for, a placement or step ended) and carries out
 `actions`. Both are plain values, so a test in virtual time drives the very planner that the operator runs.
-A pass (`planner.py`) records the events, refreshes the `World`, answers the checks before commits
-(`checks.py`), finds interrupted admissions (`repairs.py`), asks the scheduler for placements, and asks the
+A pass (`planner.py`) records the events, refreshes the `World`, rechecks placements before their commit
+(`rechecks.py`), finds interrupted admissions (`repairs.py`), asks the scheduler for placements, and asks the
 lifecycle for the next step of each gang that is due (`steps.py`).
 
 A pass assumes placements in the live `World`. Only when all of it has succeeded are its actions recorded as
@@ -15,7 +15,7 @@ What is remembered between passes, and what ends it:
 
 - `WorldStore`: each object, until its next change; each placement, until it ends.
 - `Placements`: failures in a row, until a placement succeeds; devices of pinned pods, until those are bound.
-- `Checks`: the deadline for each rival pod, until it is no longer pending.
+- `Rechecks`: the deadline for each pending pod that a commit waits for, until it is no longer pending.
 - `Steps`: timers; a deferred status, until the PodGroup's version moves; effects done, for ten seconds.
 - The scheduler's verdicts, until it replaces them or is rebuilt.
 

@@ -22,8 +22,8 @@ class Admit:
 
 
 @dataclass(frozen=True)
-class CheckAnswered:
-    """The answer to `CheckRequested`."""
+class RecheckAnswered:
+    """The answer to `RecheckRequested`."""
 
     placement_id: str
     result: Gang | str
@@ -97,7 +97,7 @@ class CleanUpGang:
 
 Action = (
     Admit
-    | CheckAnswered
+    | RecheckAnswered
     | UndoUncommitted
     | CarryThrough
     | UndoOrphanHolds

@@ -28,8 +28,8 @@ class AllocationInFlight:
 
 
 @dataclass(frozen=True)
-class CheckRequested:
-    """The watch shows a placement's holds. The planner answers with `CheckAnswered`."""
+class RecheckRequested:
+    """The watch shows a placement's holds. The planner answers with `RecheckAnswered`."""
 
     placement: Placement
     devices_held: bool
@@ -92,7 +92,7 @@ class OrphanSweepDue:
 Event = (
     ObjectChanged
     | AllocationInFlight
-    | CheckRequested
+    | RecheckRequested
     | PlacementEnded
     | RepairEnded
     | StepEnded

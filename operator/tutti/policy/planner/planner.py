@@ -15,24 +15,24 @@ from tutti.policy.planner.actions import (
     Admit,
     CarryOutStep,
     CarryThrough,
-    CheckAnswered,
     DeferStatus,
     Outcome,
+    RecheckAnswered,
     UndoUncommitted,
     WriteQueueStatuses,
 )
-from tutti.policy.planner.checks import Checks
 from tutti.policy.planner.events import (
     AllocationInFlight,
-    CheckRequested,
     Event,
     ObjectChanged,
     OrphanSweepDue,
     PlacementEnded,
+    RecheckRequested,
     RepairEnded,
     StepEnded,
 )
 from tutti.policy.planner.placements import Placements
+from tutti.policy.planner.rechecks import Rechecks
 from tutti.policy.planner.steps import Steps
 from tutti.policy.planner.store import WorldStore
 from tutti.policy.scheduling.scheduler import Scheduler
@@ -72,7 +72,7 @@ class Planner:
         """`salt` differs between leaders, and makes the IDs of placements and notices unique."""
         self._salt, self._lifecycle = salt, lifecycle
         self._store = WorldStore()
-        self._placements, self._checks, self._steps = Placements(self._store), Checks(), Steps(lifecycle)
+        self._placements, self._rechecks, self._steps = Placements(self._store), Rechecks(), Steps(lifecycle)
         self.scheduler = Scheduler(salt)
         self._rebuilds = 0
         self._scheduler_is_new = True
@@ -125,10 +125,10 @@ class Planner:
                 self._store.update(old, new)
             case AllocationInFlight():
                 self._store.set_allocation(event.claim_uid, event.allocation)
-            case CheckRequested():
-                self._checks.add(event)
+            case RecheckRequested():
+                self._rechecks.add(event)
             case PlacementEnded():
-                self._checks.close(event.placement.id)
+                self._rechecks.close(event.placement.id)
                 self._placements.ended(event, now)
             case RepairEnded():
                 self._placements.repaired(event, now)
@@ -148,7 +148,7 @@ class Planner:
         self._steps.due |= changed
         self._placements.end_bindings(attempt.now)
         # 2. Answer the placements that wait for their commit.
-        self._answer_checks(attempt)
+        self._answer_rechecks(attempt)
         # 3. Finish what was left half done.
         self._clean_up(attempt)
         self._repair(attempt, changed)
@@ -162,14 +162,14 @@ class Planner:
         self._rebuilds += 1
         self.scheduler, self._scheduler_is_new = Scheduler(f"{self._salt}r{self._rebuilds}r"), True
 
-    def _answer_checks(self, attempt: _Pass) -> None:
-        for placement in self._checks.open:
+    def _answer_rechecks(self, attempt: _Pass) -> None:
+        for placement in self._rechecks.open:
             try:
-                answer = self._checks.answer(self.world, placement, attempt.now)
+                answer = self._rechecks.answer(self.world, placement, attempt.now)
             except Exception as error:
                 gang = self.world.gangs.get(placement.gang_uid)
                 attempt.confined_errors.append((gang.key if gang else placement.gang_uid, error))
-                answer = CheckAnswered(placement.id, f"Tutti failed to check it: {error!r:.300}")
+                answer = RecheckAnswered(placement.id, f"Tutti failed to check it: {error!r:.300}")
             if answer:
                 attempt.actions.append(answer)
 
@@ -264,8 +264,8 @@ class Planner:
             match action:
                 case Admit():
                     self._placements.started(action.admission)
-                case CheckAnswered():
-                    self._checks.close(action.placement_id)
+                case RecheckAnswered():
+                    self._rechecks.close(action.placement_id)
                 case UndoUncommitted() | CarryThrough():
                     self._store.pause(action.gang.uid)
                 case DeferStatus() | CarryOutStep():
@@ -282,5 +282,5 @@ class Planner:
             self._steps.forget(gang.uid)
         self._deleted.clear()
         self._first_pass = self._sweep_due = False
-        wake_at = min(attempt.wake_at, self._steps.wake_at, self._placements.wake_at, self._checks.wake_at)
+        wake_at = min(attempt.wake_at, self._steps.wake_at, self._placements.wake_at, self._rechecks.wake_at)
         outcome.actions, outcome.wake_at = attempt.actions, None if wake_at == math.inf else wake_at

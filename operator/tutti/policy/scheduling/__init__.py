@@ -19,7 +19,8 @@ Everything kept between calls is a cache, which a new leader rebuilds from the `
 anew. The subpackages describe theirs. Those of this level are:
 
 - `PendingGangs`: a `QueuedGang` for each request, replaced when the request's `signature` changes. It holds
-  the last attempt's answer, until the `Versions` change (capacity freed or taken, gangs changed) or a retry.
+  the last attempt's answer, until a retry is due or the `Versions` change. Those are three counters, which
+  rise when capacity is freed, when it is taken, and when gangs change.
 - `VerdictThrottle`: each gang's last published verdict, until the gang is deleted.
 
 The throttles decide when work is done, and `tuning` has their constants: `cycle_throttle` for cycles,

@@ -5,8 +5,8 @@ import asyncio
 from tutti.cluster.informers import Informers
 from tutti.model.gang import Gang
 from tutti.model.placement import Placement
-from tutti.policy.planner.actions import CheckAnswered
-from tutti.policy.planner.events import CheckRequested
+from tutti.policy.planner.actions import RecheckAnswered
+from tutti.policy.planner.events import RecheckRequested
 from tutti.runtime.mailbox import Mailbox
 
 WATCH_SECONDS = 30.0
@@ -30,11 +30,11 @@ class Settler:
         except TimeoutError:
             raise PlacementLost("the watch does not show its holds") from None
         self._answers[placement.id] = asyncio.get_running_loop().create_future()
-        self._mailbox.post(CheckRequested(placement, devices_held), urgent=True)
+        self._mailbox.post(RecheckRequested(placement, devices_held), urgent=True)
         if isinstance(result := await self._answers[placement.id], str):
             raise PlacementLost(result)
         return result
 
-    def deliver(self, answer: CheckAnswered) -> None:
+    def deliver(self, answer: RecheckAnswered) -> None:
         if (waiting := self._answers.pop(answer.placement_id, None)) and not waiting.done():
             waiting.set_result(answer.result)

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import time
+from typing import assert_never
 
 import structlog
 
@@ -141,6 +142,8 @@ class Effects:
                 await for_each(pods, self._delete, persist=True)
             case WarnPods(pods, deadline):
                 await for_each(pods, lambda pod: self._warn(pod, deadline), persist=True)
+            case _:
+                assert_never(effect)
 
     async def _stop(self, gang: Gang, owner: StoppedOwner, step: Step) -> None:
         """An owner that may not be stopped is treated like one that cannot: its pods are deleted instead."""

@@ -1,5 +1,6 @@
 """What the Queues and PriorityClasses say about a gang."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,12 +72,9 @@ class QueueConfigs:
 
     def queue_of(self, gang: Gang) -> QueueConfig:
         """The gang's queue. If there is no such Queue, a placeholder with `exists` false."""
-        name = gang.spec.queue
+        name = _queue_name(gang, self.queues)
         if name in self.queues:
             return self.queues[name]
-        owner = gang.group.owner
-        if owner and owner.kind in ("PodGroup", "Workload") and owner.api_version != POD_GROUPS.api_version:
-            return self.queues[names.DEFAULT_QUEUE]
         # Deleting a queue must not expose the gangs that it protected.
         return QueueConfig(name, QueueSpec(reclaimable=False), exists=False)
 
@@ -112,6 +110,22 @@ class QueueConfigs:
         if named := self._classes.get(gang.spec.priority_class_name or ""):
             return named.may_preempt
         return all(pod.may_preempt for pod in gang.live)
+
+
+def _queue_name(gang: Gang, existing: Container[str]) -> str:
+    """Another scheduler's PodGroup may name a queue that Tutti lacks, and then goes to the default one."""
+    if gang.spec.queue in existing:
+        return gang.spec.queue
+    owner = gang.group.owner
+    if owner and owner.kind in ("PodGroup", "Workload") and owner.api_version != POD_GROUPS.api_version:
+        return names.DEFAULT_QUEUE
+    return gang.spec.queue
+
+
+def current_pool(world: World, gang: Gang) -> Mapping[str, str]:
+    """The node selector of the gang's queue, which may be newer than the one in a `QueueConfigs`."""
+    queue = world.queues.get(_queue_name(gang, world.queues))
+    return (queue.spec.node_selector or {}) if queue else {}
 
 
 def is_unreclaimable(gang: Gang, queue: QueueConfig) -> bool:

@@ -1,4 +1,4 @@
-"""The check before a commit: does a held placement still fit, once its rivals are decided?
+"""The recheck before a commit: does a held placement still fit, once its rivals are decided?
 
 A rival is a pending pod that kube-scheduler may have assigned to the same nodes before it saw the holds.
 """
@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from tutti.model import names
 from tutti.model.placement import Placement, attempt_of
 from tutti.policy.lifecycle.lifecycle import may_commit
-from tutti.policy.planner.actions import CheckAnswered
-from tutti.policy.planner.events import CheckRequested
+from tutti.policy.planner.actions import RecheckAnswered
+from tutti.policy.planner.events import RecheckRequested
+from tutti.policy.scheduling.requests.queue_config import current_pool
 from tutti.policy.world import World
 
 # How long a rival is waited for. Another scheduler may not even be running.
@@ -19,15 +20,15 @@ OTHER_SCHEDULERS_RIVAL_SECONDS = 2.0
 
 
 @dataclass
-class _Check:
-    request: CheckRequested
+class _Recheck:
+    request: RecheckRequested
     rivals: list[str] | None = None
     """The UIDs of the rivals that are still undecided. None until they have been looked for."""
 
 
-class Checks:
+class Rechecks:
     def __init__(self) -> None:
-        self._open: dict[str, _Check] = {}
+        self._open: dict[str, _Recheck] = {}
         self._deadlines: dict[str, float] = {}
         """By pod UID: when to stop waiting for a rival, whichever gang asks."""
 
@@ -40,24 +41,24 @@ class Checks:
         rivals = (uid for check in self._open.values() for uid in check.rivals or ())
         return min((self._deadlines.get(uid, math.inf) for uid in rivals), default=math.inf)
 
-    def add(self, request: CheckRequested) -> None:
-        self._open[request.placement.id] = _Check(request)
+    def add(self, request: RecheckRequested) -> None:
+        self._open[request.placement.id] = _Recheck(request)
 
     def close(self, placement_id: str) -> None:
         self._open.pop(placement_id, None)
 
-    def answer(self, world: World, placement: Placement, now: float) -> CheckAnswered | None:
-        """None while a rival is undecided. The check stays open until `close`."""
+    def answer(self, world: World, placement: Placement, now: float) -> RecheckAnswered | None:
+        """None while a rival is undecided. The recheck stays open until `close`."""
         check = self._open[placement.id]
         if check.rivals is not None:
             check.rivals = [uid for uid in check.rivals if self._is_undecided(world, uid, now)]
             if check.rivals:
                 return None
         if problem := _problem(world, check.request):
-            return CheckAnswered(placement.id, problem)
+            return RecheckAnswered(placement.id, problem)
         if check.rivals is None:
             check.rivals = self._find_rivals(world, placement, now)
-        return None if check.rivals else CheckAnswered(placement.id, world.gangs[placement.gang_uid])
+        return None if check.rivals else RecheckAnswered(placement.id, world.gangs[placement.gang_uid])
 
     def _find_rivals(self, world: World, placement: Placement, now: float) -> list[str]:
         pending = world.pending_pods
@@ -76,7 +77,7 @@ class Checks:
         return pod is not None and pod.refusal is None and now < self._deadlines.get(uid, math.inf)
 
 
-def _problem(world: World, request: CheckRequested) -> str | None:
+def _problem(world: World, request: RecheckRequested) -> str | None:
     """Why the placement must not be committed. None if it may be."""
     placement = request.placement
     gang = world.gangs.get(placement.gang_uid)
@@ -91,4 +92,4 @@ def _problem(world: World, request: CheckRequested) -> str | None:
             stored = world.claims.get((claim.namespace, claim.name))
             if not stored or stored.deleting or all(user.uid != pod.uid for user in stored.reserved_for):
                 return f"claim {claim.name} is no longer held"
-    return world.simulator.verify(placement.id)
+    return world.simulator.verify(placement.id, current_pool(world, gang))

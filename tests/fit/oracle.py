@@ -224,21 +224,21 @@ def demand(case, members):
 
 def solvable(case):
     for nodes in itertools.product([*case.nodes, None], repeat=len(case.gang)):
-        seated = [(worker, node) for worker, node in zip(case.gang, nodes, strict=True) if node]
-        if pods_agree(case, seated) and _devices_exist(case, claims_of(case, seated), []):
+        placed = [(worker, node) for worker, node in zip(case.gang, nodes, strict=True) if node]
+        if pods_agree(case, placed) and _devices_exist(case, claims_of(case, placed), []):
             return True
     return False
 
 
-def pods_agree(case, seated):
-    apps = Counter(worker.app for worker, _ in seated)
-    if len(seated) < case.minimum or any(apps[role] < count for role, count in case.roles.items()):
+def pods_agree(case, placed):
+    apps = Counter(worker.app for worker, _ in placed)
+    if len(placed) < case.minimum or any(apps[role] < count for role, count in case.roles.items()):
         return False
-    if case.together and len({case.nodes[node][2] for _, node in seated}) > 1:
+    if case.together and len({case.nodes[node][2] for _, node in placed}) > 1:
         return False
-    for name in {node for _, node in seated}:
+    for name in {node for _, node in placed}:
         cpu, plugin, zone = case.nodes[name]
-        own = [worker for worker, node in seated if node == name]
+        own = [worker for worker, node in placed if node == name]
         here = own + [worker for worker, node in case.running if node == name]
         if (any(w.cpu for w in own) and sum(w.cpu for w in here) > cpu) or sum(
             w.plugin for w in here
@@ -246,7 +246,7 @@ def pods_agree(case, seated):
             return False
         if sum(w.port for w in here) > 1 or any(w.zone not in ("", zone) for w in own):
             return False
-    return _bindable(case, case.running, seated) and _never_stuck(case, case.running, seated)
+    return _bindable(case, case.running, placed) and _never_stuck(case, case.running, placed)
 
 
 def _domain(case, node, key):
@@ -296,9 +296,9 @@ def _never_stuck(case, there, waiting):
     return bool(steps) and all(_never_stuck(case, *step) for step in steps)
 
 
-def claims_of(case, seated):
-    claims = [(worker.wish, [node]) for worker, node in seated if worker.wish]
-    sharers = [node for worker, node in seated if worker.shared]
+def claims_of(case, placed):
+    claims = [(worker.wish, [node]) for worker, node in placed if worker.wish]
+    sharers = [node for worker, node in placed if worker.shared]
     return claims + ([(case.shared, sharers)] if sharers else [])
 
 

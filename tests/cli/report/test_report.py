@@ -74,8 +74,8 @@ def test_csv_has_the_figures():
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", "\uff1d1"])
 def test_csv_holds_no_formula(text):
-    ledger = GpuTimeReport.of([recorded_group("train", {}, costCenter=text)], 0, None, None)
-    (row,) = csv.DictReader(io.StringIO(as_csv(ledger)))
+    report = GpuTimeReport.of([recorded_group("train", {}, costCenter=text)], 0, None, None)
+    (row,) = csv.DictReader(io.StringIO(as_csv(report)))
     assert row["costCenter"].startswith("'") and row["costCenter"].endswith(text.strip())
 
 

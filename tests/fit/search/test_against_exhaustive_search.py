@@ -17,21 +17,21 @@ BUDGET = 2_000_000
 
 
 def assert_sound(case, assignments):
-    seated = [(case.gang[int(assignment.pod.name[1:])], assignment.node) for assignment in assignments]
+    placed = [(case.gang[int(assignment.pod.name[1:])], assignment.node) for assignment in assignments]
     assert len({assignment.pod.name for assignment in assignments}) == len(assignments)
-    assert oracle.pods_agree(case, seated)
+    assert oracle.pods_agree(case, placed)
     own = [
         assignment.claims[0].allocation
-        for assignment, (worker, _) in zip(assignments, seated, strict=True)
+        for assignment, (worker, _) in zip(assignments, placed, strict=True)
         if worker.wish
     ]
     shared = {
         assignment.claims[-1].allocation
-        for assignment, (worker, _) in zip(assignments, seated, strict=True)
+        for assignment, (worker, _) in zip(assignments, placed, strict=True)
         if worker.shared
     }
     gpus, everything = {(gpu.pool, gpu.name): gpu for gpu in case.gpus}, []
-    for (wish, nodes), allocation in zip(oracle.claims_of(case, seated), [*own, *shared], strict=True):
+    for (wish, nodes), allocation in zip(oracle.claims_of(case, placed), [*own, *shared], strict=True):
         taken = [
             (gpu, dict(grant.consumed)["memory"] // 1000 // 2**30 if grant.share_id else gpu.memory)
             for grant in allocation.grants

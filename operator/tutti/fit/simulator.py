@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
-from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
+from tutti.fit.budget import DEFAULT_BUDGET, Budget, Meter, OutOfBudget
 from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.cache.nodes import NodeCache
 from tutti.fit.cache.state import ClusterState
@@ -44,6 +44,7 @@ class Simulator:
     """Answers questions about fit from caches that `update` keeps current. Not thread-safe."""
 
     def __init__(self) -> None:
+        self.meter = Meter()
         self._cache = NodeCache()
         self._assume_cache = AssumeCache(self._cache)
         self._state = ClusterState(self._assume_cache)
@@ -119,7 +120,7 @@ class Simulator:
         with self._own_nominations_ignored(demand):
             try:
                 by_class = self._classify(demand)
-                return _absence(demand, by_class) or self._place(demand, by_class, Budget(budget))
+                return _absence(demand, by_class) or self._place(demand, by_class, Budget(budget, self.meter))
             except Unanswerable as error:
                 return error.answer
             except OutOfBudget:
@@ -152,7 +153,7 @@ class Simulator:
             if key not in pods or not pods[key].node
         }
         with self._assume_cache.off_nodes(unbound):
-            return verify.verify(self._node_fit(_REPORT_BUDGET), unbound, pool or {})
+            return verify.verify(self._unsliced_fit(), unbound, pool or {})
 
     def contends(self, placement_id: str, pods: Iterable[Pod]) -> list[Pod]:
         """Those pending pods that the scheduler may be placing where they would break the placement."""
@@ -193,7 +194,7 @@ class Simulator:
         resources, cache = self._pool(pool_labels)[1], self._cache
         key = (cache.changes.stamp, cache.multi_node_stamp, frozenset(pool_labels.items()))
         if self._free is None or self._free[0] != key:
-            self._free = key, accounting.free(self._node_fit(UNLIMITED), pool_labels, resources)
+            self._free = key, accounting.free(self._unsliced_fit(UNLIMITED), pool_labels, resources)
         return dict(self._free[1])
 
     def nodes_in(self, pool_labels: Mapping[str, str]) -> frozenset[str]:
@@ -207,9 +208,7 @@ class Simulator:
         """The pod's extended resources that a DRA class serves on this node."""
         with suppress(Unanswerable, OutOfBudget):
             if node in self.nodes and (extended := self._state.extended(pod.needs.requests)):
-                return counted(
-                    self._node_fit(_REPORT_BUDGET), self._cache.node_infos[node], self.nodes[node], extended
-                )
+                return counted(self._unsliced_fit(), self._cache.node_infos[node], self.nodes[node], extended)
         return ()
 
     def holders(self, demand: Demand) -> list[Pod]:
@@ -259,7 +258,13 @@ class Simulator:
         return True
 
     def _node_fit(self, budget: int = DEFAULT_BUDGET) -> NodeFit:
-        return NodeFit(self._state, self._results, Budget(budget))
+        return NodeFit(self._state, self._results, Budget(budget, self.meter))
+
+    def _unsliced_fit(self, budget: int = _REPORT_BUDGET) -> NodeFit:
+        """For questions that must not go short because others took long."""
+        return NodeFit(
+            self._state, self._results, Budget(budget, Meter(longest_call=self.meter.longest_call))
+        )
 
     def _pool(self, labels: Mapping[str, str]) -> tuple[frozenset[str], dict[str, int]]:
         self._cache.refresh()
@@ -267,11 +272,11 @@ class Simulator:
         if key not in self._pools:
             if len(self._pools) > _REMEMBERED_POOLS:
                 self._pools.clear()
-            fit = self._node_fit(UNLIMITED)
-            self._pools[key] = (
-                frozenset(accounting.pool_nodes(fit, labels)),
-                accounting.capacity(fit, labels),
-            )
+            fit = self._unsliced_fit(UNLIMITED)
+            found = frozenset(accounting.pool_nodes(fit, labels)), accounting.capacity(fit, labels)
+            if fit.budget.undecided:
+                return found
+            self._pools[key] = found
         return self._pools[key]
 
     def _own_nominations_ignored(self, demand: Demand) -> AbstractContextManager[None]:
@@ -303,7 +308,7 @@ class Simulator:
         search = Search(problem)
         partial = _first_choices(fit, demand, by_class) or search.best()
         if partial is not None:
-            partial.problem.budget.renew(max(steps, _REPORT_BUDGET) + 100 * len(partial.moves))
+            partial.problem.budget.finish(max(steps, _REPORT_BUDGET) + 100 * len(partial.moves))
             return Placed(partial.assignments())
         budget.renew(DEFAULT_BUDGET // 10)
         if budget.undecided and shortage(problem) is None:
@@ -361,7 +366,7 @@ def _first_choices(fit: NodeFit, demand: Demand, by_class: PodsByClass) -> Parti
     groups = {
         (pod_class.first_choice(), role): members for (pod_class, role), members in by_class.groups.items()
     }
-    limited = NodeFit(fit.state, fit.results, Budget(fit.budget.left // 3))
+    limited = NodeFit(fit.state, fit.results, Budget(fit.budget.left // 3, fit.budget.meter))
     narrowed = replace(demand, except_nodes=demand.except_nodes | demand.avoid_nodes)
     with suppress(OutOfBudget):
         return Search(Problem(limited, narrowed, PodsByClass(groups))).best()

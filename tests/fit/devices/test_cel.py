@@ -1,10 +1,12 @@
+import math
+
 import pytest
 
 from tests.fit.bench import dra_fleet, parse, pods
 from tests.fit.selector_cases import DEVICE, SELECTORS
 from tests.support import objects as make
 from tutti.fit.budget import Budget
-from tutti.fit.demand import Invalid, NoFit, Unknown
+from tutti.fit.demand import Demand, Invalid, NoFit, Unknown
 from tutti.fit.devices.cel import Selector
 
 (GPU,) = parse(make.resource_slice("n0", [DEVICE])).devices
@@ -49,13 +51,14 @@ def test_a_selector_that_would_run_for_long_is_stopped():
     bench.put(
         make.claim_template("slow", make.request(cel=f"{row}.all(a, {row}.all(b, {row}.all(c, true)))"))
     )
-    answer = bench.ask(pods(1, template="slow"))
+    bench.meter.longest_call = math.inf
+    answer = bench.place(Demand(tuple(pods(1, template="slow")), 1), 100_000)
     assert isinstance(answer, Invalid) and "budget" in answer.message
 
 
 def test_a_selector_for_each_of_many_devices_is_finished_over_several_tries():
     bench = dra_fleet(*[8] * 100)
-    cel = "['GPU-n7-3'].exists(id, id == device.attributes['gpu.nvidia.com'].uuid)"
+    cel = f"{['GPU-n7-3', *'abcdefghijklmnopqrstuvwxyz' * 12]}.exists(id, id == device.attributes['gpu.nvidia.com'].uuid)"
     bench.put(make.claim_template("one", make.request(cel=cel)))
     answers = [bench.ask(pods(2, template="one")) for _ in range(6)]
     assert isinstance(answers[0], Unknown) and isinstance(answers[-1], NoFit)
@@ -66,3 +69,30 @@ def test_bad_syntax_is_invalid():
     bench = dra_fleet(1)
     bench.put(make.claim_template("bad", make.request(cel="device.driver ==")))
     assert isinstance(bench.ask(pods(1, template="bad")), Invalid)
+
+
+TWENTY = str(list(range(20)))
+COSTLY = {
+    "nested loops": f"{TWENTY}.all(a, {TWENTY}.all(b, {TWENTY}.all(c, quantity('1').sign() > 0)))",
+    "doubled string": "cel.bind(s, 'ab', " + "cel.bind(s, s + s, " * 40 + "s.size() > 0" + ")" * 41,
+    "doubled list": "cel.bind(s, [1], " + "cel.bind(s, [s, s], " * 20 + "s == s" + ")" * 21,
+    "replacing": "'aaaaaaaaaa'" + ".replace('a', 'aaaaaaaaaa')" * 9 + ".size() > 0",
+    "split": f"cel.bind(l, '{'a' * 90}'.split(''), l.all(a, l.all(b, sets.contains(l, l))))",
+}
+
+
+@pytest.mark.parametrize("expression", COSTLY.values(), ids=COSTLY)
+def test_an_evaluation_that_may_take_long_is_not_begun(expression):
+    bench = dra_fleet(8)
+    bench.put(make.claim_template("costly", make.request(cel=expression)))
+    answer = bench.ask(pods(1, template="costly"))
+    assert isinstance(answer, Unknown) and answer.out_of_budget
+
+
+def test_a_costly_device_class_does_not_hold_up_the_totals():
+    bench, costly = dra_fleet(8), make.device_class()
+    costly["metadata"]["name"] = "costly"
+    costly["spec"] = {"selectors": [{"cel": {"expression": COSTLY["replacing"]}}]}
+    bench.put(costly)
+    assert bench.capacity({})["costly.deviceclass.resource.k8s.io/devices"] == 8000
+    assert bench.free({})[f"{make.DRIVER}.deviceclass.resource.k8s.io/devices"] == 8000

@@ -1,10 +1,13 @@
 """Device selectors: CEL, evaluated once for each kind of device where that is enough."""
 
 import re
-from functools import cache, lru_cache
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
 from tutti.fit.budget import Budget
+from tutti.fit.devices.cel_cost import evaluation_steps
 from tutti.model.devices import Attribute, Device, DeviceKind, Version, is_identifying, qualified
 
 _LITERAL = r"""\[\s*(?:'[^'\\]*'|"[^"\\]*")\s*\]"""
@@ -13,7 +16,16 @@ _OTHER_DOMAIN = re.compile(r"""(?:\b(?!in\b)\w+|[)\]])\s*\[\s*['"]([a-z0-9-]+(?:
 _NAMED_ATTRIBUTE = re.compile(rf"attributes\s*{_LITERAL}\s*(?:\.\??\s*\w+\b(?!\s*\()|{_LITERAL})")
 _LOOP = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter|sortBy)\s*\(")
 _COMPUTED = re.compile(r"""size\s*\(|[+{\\]|\w\s*\[\s*[^'"\s]|\]\s*\[\s*[^'"\s]""")
-_MAX_CACHED_KINDS = 4096
+_MAX_CACHED_VERDICTS = 100_000
+# A verdict on one device is kept only if it takes more steps than this.
+_CHEAP = 100
+_COMPILE_STEPS_PER_CHARACTER = 4
+SHORT_EXPRESSION = 2000
+"""Up to so many characters are compiled without a budget."""
+
+Verdicts = dict[tuple[str, DeviceKind, tuple[tuple[str, Attribute], ...]], bool | str]
+"""By expression, kind of device and, where it matters, identity. None can go stale."""
+_verdicts: Verdicts = {}
 
 
 class Selector:
@@ -25,7 +37,7 @@ class Selector:
         """Why the expression cannot be evaluated here, though Kubernetes might know how."""
         self.malformed = ""
         # In Kubernetes an unknown domain is an empty map, where plain CEL would fail.
-        source = _DOMAIN_LOOKUP.sub(lambda m: f"{m[1]}[?{m[2][1:]}.orValue({{}})", expression)
+        source = self._source = _DOMAIN_LOOKUP.sub(lambda m: f"{m[1]}[?{m[2][1:]}.orValue({{}})", expression)
         self._domains = _OTHER_DOMAIN.findall(source)
         loops = bool(_LOOP.search(expression))
         reads_any_attribute = "attributes" in _NAMED_ATTRIBUTE.sub("", expression)
@@ -33,20 +45,34 @@ class Selector:
             reads_any_attribute and (loops or bool(_COMPUTED.search(expression)))
         )
         """Whether the expression may tell apart two devices of one kind."""
-        # The runtime ends any evaluation after 10,000 iterations.
-        self._cost = (6 + len(expression) // 100) * (20 if loops else 1)
-        self._by_kind: dict[DeviceKind, bool | str] = {}
-        self._program = self._compile(source)
+        self._program: Any = None
+        self._compiled = False
+
+    @cached_property
+    def cost(self) -> int:
+        """At most how many steps one evaluation takes."""
+        return evaluation_steps(self.expression)
+
+    def compile(self) -> None:
+        """Set `malformed` and `unsupported`. Without this call, the first `test` reports them as errors."""
+        if not self._compiled:
+            self._program, self._compiled = self._compile(self._source), True
 
     def test(self, device: Device, budget: Budget) -> bool | str:
-        verdict = None if self.per_device else self._by_kind.get(device.kind)
+        key = (self.expression, device.kind, device.identity if self.per_device else ())
+        verdict = _verdicts.get(key)
         if verdict is None:
-            budget.prepare(self._cost)
+            compiling = 0 if self._compiled else len(self.expression) * _COMPILE_STEPS_PER_CHARACTER
+            budget.prepare_call(self.cost + compiling)
+            self.compile()
             verdict = self._evaluate(device)
-            if len(self._by_kind) >= _MAX_CACHED_KINDS:
-                self._by_kind.clear()
-            self._by_kind[device.kind] = verdict
+            if not self.per_device or self.cost + compiling > _CHEAP or not self._is_short:
+                add_verdicts({key: verdict})
         return verdict
+
+    @property
+    def _is_short(self) -> bool:
+        return len(self.expression) <= SHORT_EXPRESSION
 
     def _compile(self, source: str) -> Any:
         if re.search(r"lists\s*\.\s*range", source):
@@ -78,6 +104,19 @@ class Selector:
 @lru_cache(maxsize=1024)
 def selector(expression: str) -> Selector:
     return Selector(expression)
+
+
+def verdicts_of(expressions: Iterable[str]) -> Verdicts:
+    """What is known of these selectors, for a search in another process to start from or to hand back."""
+    wanted = set(expressions)
+    return {key: verdict for key, verdict in _verdicts.items() if key[0] in wanted} if wanted else {}
+
+
+def add_verdicts(verdicts: Mapping[Any, bool | str]) -> None:
+    _verdicts.update(verdicts)
+    if len(_verdicts) > _MAX_CACHED_VERDICTS:
+        for key in list(islice(_verdicts, len(_verdicts) - _MAX_CACHED_VERDICTS * 3 // 4)):
+            del _verdicts[key]
 
 
 @cache

@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tutti.fit.budget import Budget
+from tutti.fit.budget import DEFAULT_BUDGET, Budget
 from tutti.fit.demand import Invalid, Unknown
-from tutti.fit.devices.cel import Selector, selector
+from tutti.fit.devices.cel import SHORT_EXPRESSION, Selector, selector
 from tutti.fit.devices.node_devices import NodeDevices
 from tutti.model.claims import Allocation, ClaimSpec, Config, Constraint, DeviceId, Grant, Option
 from tutti.model.devices import IMPLICIT_RESOURCE_PREFIX, Capacity, Device, DeviceClass, DeviceKind, qualified
@@ -214,7 +214,11 @@ class Catalog:
             message = f"{source} asks for DeviceClass {option.device_class}, which does not exist."
             raise Unanswerable(Invalid(message, Reason.NO_MATCHING_DEVICES))
         request = ResolvedRequest(option, self.classes[option.device_class], spec.constraints)
+        length = sum(len(text) for options in spec.requests for each in options for text in each.selectors)
         for entry in request.selectors:
+            # The others are compiled when they are first tested, within that search's budget.
+            if max(length, len(entry.expression)) <= SHORT_EXPRESSION and entry.cost <= DEFAULT_BUDGET:
+                entry.compile()
             shown = quoted(entry.expression)
             if entry.malformed:
                 raise Unanswerable(Invalid(f"The selector {shown} fails: {entry.malformed}."))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
 from tutti.fit.cache.nodes import NodeInfo
 from tutti.fit.cache.state import ClusterState
 from tutti.fit.devices.claims import ResolvedRequest, Unanswerable
@@ -66,10 +67,7 @@ def capacity(fit: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
     total: Counter[str] = Counter()
     for allocatable, count in Counter(fit.cache.nodes[n].allocatable for n in pool_nodes(fit, pool)).items():
         total.update({name: amount * count for name, amount in allocatable.items()})
-    devices = {
-        name: _device_count(fit.as_idle(), _pool_filters(pool), request) for name, request in _classes(fit)
-    }
-    return _under_both_names(fit.state, total, Counter(devices))
+    return _under_both_names(fit.state, total, _devices_by_class(fit, _pool_filters(pool), idle=True))
 
 
 def free(fit: NodeFit, pool: Mapping[str, str], resources: Iterable[str]) -> dict[str, int]:
@@ -82,11 +80,26 @@ def free(fit: NodeFit, pool: Mapping[str, str], resources: Iterable[str]) -> dic
         return sum(fit.per_node(("unused", node_filters, name), node_filters, measure).values())
 
     total = Counter({name: unused(name) for name in resources if not name.endswith(DEVICE_CLASS_SUFFIX)})
-    devices = {
-        name: UNLIMITED * UNIT if is_divisible(fit, request) else _device_count(fit, node_filters, request)
-        for name, request in _classes(fit)
-    }
-    return _under_both_names(fit.state, total, Counter(devices))
+    return _under_both_names(fit.state, total, _devices_by_class(fit, node_filters, idle=False))
+
+
+def _devices_by_class(fit: NodeFit, node_filters: NodeFilters, *, idle: bool) -> Counter[str]:
+    """Each class has its own budget. Until that suffices, all count. `undecided`: ask again for more."""
+    counts: Counter[str] = Counter()
+    for name, request in _classes(fit):
+        own = NodeFit(fit.state, fit.results, Budget(DEFAULT_BUDGET), idle=idle)
+        try:
+            divisible = not idle and is_divisible(own, request)
+            counts[name] = UNLIMITED * UNIT if divisible else _device_count(own, node_filters, request)
+        except OutOfBudget:
+            everything = own.as_idle().per_node(
+                ("all devices", node_filters),
+                node_filters,
+                lambda info, _: len(fit.cache.node_devices(info).devices),
+            )
+            counts[name] = UNIT * (sum(everything.values()) if idle else UNLIMITED)
+            fit.budget.undecided |= own.budget.preparation < DEFAULT_BUDGET
+    return counts
 
 
 def _pool_filters(pool: Mapping[str, str]) -> NodeFilters:

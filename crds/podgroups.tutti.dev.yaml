@@ -213,6 +213,15 @@ spec:
                     description: A node label; members share one value of it where they fit.
                 type: object
                 description: Keeps the members close together.
+              deviceModels:
+                enum:
+                - PreferSame
+                - Same
+                - Any
+                type: string
+                default: PreferSame
+                description: 'Whether the pods of a role get GPUs of one model: PreferSame where that fits, always
+                  the Same, or Any.'
               preemptible:
                 default: false
                 description: The job can recover from eviction. Only such gangs are evicted, and only they borrow

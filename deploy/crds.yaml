@@ -70,6 +70,15 @@ spec:
                 description: Carried into audit records and reports.
                 maxLength: 253
                 type: string
+              deviceModels:
+                default: PreferSame
+                description: 'Whether the pods of a role get GPUs of one model: PreferSame where that fits, always
+                  the Same, or Any.'
+                enum:
+                - PreferSame
+                - Same
+                - Any
+                type: string
               expectedDuration:
                 description: How long the job runs. Lets it backfill, and tells others when its devices come free.
                 maxLength: 64

@@ -8,6 +8,7 @@ I/O or reads the clock, and it imports no other part of Tutti.
 - Kubernetes' objects: `pods`, `needs` (what a pod asks of a node), `nodes`, `namespaces`, `priorities`,
   `volumes`, `csi`, and for DRA `claims` and `devices`. `resources` says where each kind is served.
 - Derived values: `workload` (any kind of job), `gang` (a PodGroup with its pods) and `placement`.
+  `gpu_models` says which model a GPU is.
 - Shared parts: `raw`, `selectors`, `quantity`, `duration` and `interning`. `fleet` is the fleet file format.
 
 The only caches are those of parsers, such as `interning`, which gives pods of one template the same `Needs`

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from tutti.model import names
 from tutti.model.duration import parse_duration
 from tutti.model.gang_spec import (
+    DeviceModels,
     LifecyclePolicy,
     Membership,
     OnPartialStart,
@@ -212,6 +213,7 @@ _READERS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "ttl-seconds-after-finished": ("ttl_seconds_after_finished", _number, "a number of seconds"),
     "topology-required": ("required", _label_key, _NODE_LABEL),
     "topology-preferred": ("preferred", _label_key, _NODE_LABEL),
+    "device-models": ("device_models", _one_of(DeviceModels), "one of those"),
     "preemptible": ("preemptible", _boolean, "true or false"),
     "max-wait": ("max_wait", _duration, _DURATION),
     "cost-center": ("cost_center", str, "at most 253 characters"),

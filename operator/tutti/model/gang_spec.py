@@ -32,6 +32,12 @@ class OnPartialStart(StrEnum):
     ALERT = "Alert"
 
 
+class DeviceModels(StrEnum):
+    PREFER_SAME = "PreferSame"
+    SAME = "Same"
+    ANY = "Any"
+
+
 class PolicyEvent(StrEnum):
     POD_FAILED = "PodFailed"
     POD_EVICTED = "PodEvicted"
@@ -123,6 +129,9 @@ class PodGroupSpec(ApiType):
     """Deletes the PodGroup and its evidence this long after it finishes. Default: they are kept."""
     topology: Topology | None = None
     """Keeps the members close together."""
+    device_models: DeviceModels = DeviceModels.PREFER_SAME
+    """Whether the pods of a role get GPUs of one model: PreferSame where that fits, always the Same, or
+    Any."""
     preemptible: bool = False
     """The job can recover from eviction. Only such gangs are evicted, and only they borrow capacity."""
     max_wait: Duration | None = None

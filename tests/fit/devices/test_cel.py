@@ -58,7 +58,8 @@ def test_a_selector_that_would_run_for_long_is_stopped():
 
 def test_a_selector_for_each_of_many_devices_is_finished_over_several_tries():
     bench = dra_fleet(*[8] * 100)
-    cel = f"{['GPU-n7-3', *'abcdefghijklmnopqrstuvwxyz' * 12]}.exists(id, id == device.attributes['gpu.nvidia.com'].uuid)"
+    ids = ["GPU-n7-3", *"ab" * 30]
+    cel = f"{ids}.exists(id, id == device.attributes['gpu.nvidia.com'].uuid)"
     bench.put(make.claim_template("one", make.request(cel=cel)))
     answers = [bench.ask(pods(2, template="one")) for _ in range(6)]
     assert isinstance(answers[0], Unknown) and isinstance(answers[-1], NoFit)

@@ -10,6 +10,7 @@ from tutti.fit.devices.cel import SHORT_EXPRESSION, Selector, selector
 from tutti.fit.devices.node_devices import NodeDevices
 from tutti.model.claims import Allocation, ClaimSpec, Config, Constraint, DeviceId, Grant, Option
 from tutti.model.devices import IMPLICIT_RESOURCE_PREFIX, Capacity, Device, DeviceClass, DeviceKind, qualified
+from tutti.model.gpu_models import is_gpu, label_form, model_of_device
 from tutti.model.phases import Reason
 from tutti.model.selectors import NodeSelector, NodeTerm, untolerated
 
@@ -43,8 +44,14 @@ class ResolvedRequest:
     """A request, or one alternative of its `firstAvailable`, joined with its DeviceClass."""
 
     def __init__(
-        self, option: Option, device_class: DeviceClass, constraints: Sequence[Constraint] = ()
+        self,
+        option: Option,
+        device_class: DeviceClass,
+        constraints: Sequence[Constraint] = (),
+        model: str | None = None,
     ) -> None:
+        self.model = model
+        """If set, GPUs of other models are not usable."""
         self.option, self.device_class = option, device_class
         self.selectors: list[Selector] = [
             selector(text) for text in device_class.selectors + option.selectors
@@ -56,6 +63,7 @@ class ResolvedRequest:
             option.tolerations,
             option.capacity,
             tuple(rule.attribute for _, rule in self.constraints),
+            model,
         )
         """Requests with equal keys select the same devices."""
 
@@ -95,6 +103,12 @@ class ResolvedRequest:
                 if (self.option.capacity or kind.shareable) and self.share(kind) is None:
                     continue
                 found.selected |= bit
+                if (
+                    self.model is not None
+                    and is_gpu(kind)
+                    and label_form(model_of_device(kind)) != self.model
+                ):
+                    continue
                 values = [device.attribute(rule.attribute) for _, rule in self.constraints]
                 if kind.unknown or any(isinstance(value, tuple) for value in values):
                     found.unknown = kind.unknown or "a constraint on a list attribute"
@@ -121,6 +135,17 @@ class ResolvedClaim:
         if len(self.options) > len(requests):
             self.first_choice = ResolvedClaim(spec, [options[:1] for options in requests])
         self._configs: dict[tuple[ResolvedRequest, ...], tuple[Config, ...]] = {}
+        self._by_model: dict[str, ResolvedClaim] = {}
+
+    def of_model(self, model: str) -> "ResolvedClaim":
+        """The same claim, for GPUs of this model only."""
+        if model not in self._by_model:
+            requests = [
+                [ResolvedRequest(p.option, p.device_class, self.spec.constraints, model) for p in options]
+                for options in self.requests
+            ]
+            self._by_model[model] = ResolvedClaim(self.spec, requests)
+        return self._by_model[model]
 
     def allocation(self, choices: Sequence[Choice], node: str, owner: str) -> Allocation:
         """What the scheduler would write. `owner` is unique to the claim, and seeds its share IDs."""

@@ -15,7 +15,8 @@ from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters
 from tutti.fit.filters.queue_pool import QueuePool
 from tutti.model.claims import Allocation, Claim, ClaimSpec, Grant
-from tutti.model.devices import Device
+from tutti.model.devices import Device, DeviceKind
+from tutti.model.gpu_models import is_gpu
 from tutti.model.names import DEVICE_CLASS_SUFFIX
 from tutti.model.nodes import Node
 from tutti.model.placement import Assignment
@@ -25,7 +26,6 @@ from tutti.model.selectors import LabelSelector
 
 _MIG_PROFILE = re.compile(r"(?:^|/mig-)(?:\d+c\.)?(\d)g\.\d+gb")
 _WHOLE_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
-_NOT_GPUS = frozenset({"channel", "daemon", "nic"})
 
 
 def usage(state: ClusterState, assignments: Iterable[Assignment]) -> dict[str, int]:
@@ -163,7 +163,7 @@ def device_gpus(driver: str, device: Device | None) -> float:
     def attribute(name: str) -> str:
         return str((device and device.attribute(f"{driver}/{name}")) or "")
 
-    if "gpu" not in driver or attribute("type") in _NOT_GPUS:
+    if not is_gpu(device.kind if device else DeviceKind(driver)):
         return 0.0
     return _mig_share(attribute("profile"), attribute("productName")) or 1.0
 

@@ -6,16 +6,10 @@ from dataclasses import dataclass
 from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.reports.accounting import device_gpus, resource_gpus
 from tutti.model.devices import Device
+from tutti.model.gpu_models import model_of_device, model_of_node
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod
 from tutti.model.quantity import UNIT
-
-_MODEL_LABELS = (
-    "nvidia.com/gpu.product",
-    "amd.com/gpu.product-name",
-    "cloud.google.com/gke-accelerator",
-    "k8s.amazonaws.com/accelerator",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +59,7 @@ def _devices(assume_cache: AssumeCache) -> Iterator[Stock]:
             node, details = device.reach.node if device.reach else "", describe(driver, device)
             uids = dict.fromkeys(uid for uid, _ in users.get(device.name, ()))
             claims = (assume_cache.claims_by_uid[uid] for uid in uids if uid in assume_cache.claims_by_uid)
-            model = [details.get("productName") or details.get("model"), details.get("profile")]
+            model = [model_of_device(device.kind), details.get("profile")]
             troubles = [f"tainted {taint}" for taint in device.kind.taints]
             yield Stock(
                 node=node,
@@ -90,7 +84,7 @@ def _plugins(assume_cache: AssumeCache) -> Iterator[Stock]:
                     node=node.name,
                     source=name,
                     device="",
-                    model=next((node.labels[label] for label in _MODEL_LABELS if label in node.labels), ""),
+                    model=model_of_node(node),
                     count=amount // UNIT,
                     gpus=share * (amount // UNIT),
                     health=", ".join(_node_troubles(node)),

@@ -1,0 +1,37 @@
+"""Which model a GPU is: for a DRA device by its attributes, and for a device plugin's by its node's labels.
+
+Names are as published. An empty name means that nothing says.
+"""
+
+from tutti.model.devices import DeviceKind
+from tutti.model.nodes import Node
+
+_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "cloud.google.com/gke-accelerator",
+    "k8s.amazonaws.com/accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+    "karpenter.azure.com/sku-gpu-name",
+)
+_ATTRIBUTES = ("productName", "model")
+_NOT_GPUS = frozenset({"channel", "daemon", "nic"})
+
+
+def is_gpu(kind: DeviceKind) -> bool:
+    return "gpu" in kind.driver and kind.attributes.get(f"{kind.driver}/type") not in _NOT_GPUS
+
+
+def model_of_device(kind: DeviceKind) -> str:
+    values = (kind.attributes.get(f"{kind.driver}/{name}") for name in _ATTRIBUTES)
+    return next((str(value) for value in values if value), "")
+
+
+def model_of_node(node: Node) -> str:
+    return next((node.labels[label] for label in _LABELS if label in node.labels), "")
+
+
+def label_form(model: str) -> str:
+    """The name as GPU feature discovery writes it, so that one model has one name with DRA and without."""
+    return model.replace(" ", "-")

@@ -164,12 +164,13 @@ def _devices_within(fit: NodeFit, pod_class: PodClass, outer: ResolvedRequest) -
 
 def _within(request: ResolvedRequest, outer: ResolvedRequest) -> bool:
     """Whether every device that one request can take is one that the other can."""
-    (selectors, tolerations, capacity, attributes), wider = request.key, outer.key
+    (selectors, tolerations, capacity, attributes, model), wider = request.key, outer.key
     return (
         set(wider[0]) <= set(selectors)
         and set(tolerations) <= set(wider[1])
         and wider[2] in ((), capacity)
         and set(wider[3]) <= set(attributes)
+        and wider[4] in (None, model)
     )
 
 

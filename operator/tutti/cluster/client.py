@@ -24,14 +24,41 @@ REQUEST_SECONDS = 30
 PARALLEL_REQUESTS = 24
 # Exec plugins and projected tokens expire; their hooks are cheap but not free.
 TOKEN_REUSE_SECONDS = 20
+# A wrong Retry-After must not silence a client for good.
+LONGEST_RETRY_AFTER_SECONDS = 120
+
+
+class _Details(msgspec.Struct, frozen=True, rename="camel"):
+    retry_after_seconds: int = 0
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+    reason: str = ""
+    details: _Details = _Details()
 
 
 class ApiError(Exception):
     """The API server refused a request (`status` is the HTTP code) or gave no answer (`status` is 0)."""
 
-    def __init__(self, status: int, message: str, reason: str = "") -> None:
+    def __init__(self, status: int, message: str, reason: str = "", retry_after: float = 0) -> None:
         super().__init__(message)
         self.status, self.message, self.reason = status, message, reason
+        self.retry_after = min(retry_after, LONGEST_RETRY_AFTER_SECONDS)
+        """How many seconds the server asks to be left alone."""
+
+    @classmethod
+    def from_status(cls, status: int, body: bytes, headers: Mapping[str, str] | None = None) -> Self:
+        """From a refusal's body, or from the object of a watch's ERROR event, which has its own code."""
+        try:
+            answer = msgspec.json.decode(body, type=_Status)
+        except msgspec.DecodeError:
+            answer = _Status(message=body.decode(errors="replace").strip()[:500])
+        header = (headers or {}).get("Retry-After", "")
+        seconds = max(int(header) if header.isdecimal() else 0, answer.details.retry_after_seconds)
+        status = status or answer.code
+        return cls(status, answer.message or f"HTTP {status}", answer.reason, seconds)
 
     @property
     def transient(self) -> bool:
@@ -70,6 +97,8 @@ class Client:
             read_bufsize=2**18,
         )
         self._slots = asyncio.Semaphore(PARALLEL_REQUESTS)
+        self._not_before: dict[tuple[str, str], float] = {}
+        """By method and path: when a request that was answered with Retry-After may be sent again."""
         self._authorization: dict[str, str] = {}
         self._authorized_at = float("-inf")
 
@@ -135,10 +164,18 @@ class Client:
                 if response.status >= 300:
                     if response.status == 401:
                         self._authorized_at = float("-inf")
-                    raise _refusal(response.status, await response.read())
+                    refusal = ApiError.from_status(response.status, await response.read(), response.headers)
+                    self._note_retry_after(method, path, refusal.retry_after)
+                    raise refusal
                 yield response
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
             raise ApiError(0, f"no answer from {self.server}: {str(error) or 'timed out'}") from error
+
+    def _note_retry_after(self, method: str, path: str, seconds: float) -> None:
+        if seconds:
+            now = time.monotonic()
+            self._not_before = {request: at for request, at in self._not_before.items() if at > now}
+            self._not_before[method, path] = now + seconds
 
     async def call(
         self,
@@ -151,6 +188,9 @@ class Client:
         headers: Mapping[str, str] | None = None,
         seconds: float = REQUEST_SECONDS,
     ) -> Json:
+        """Send one request. If its like was answered with Retry-After, wait that out first."""
+        if (pause := self._not_before.get((method, path), 0) - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
         async with self._slots:
             if method != "GET" and not self.may_write():
                 raise ApiError(0, "this replica is not the leader", "NotLeader")
@@ -207,11 +247,3 @@ class Client:
         except ApiError as error:
             if error.status != 404 and not (uid and error.status == 409):
                 raise
-
-
-def _refusal(status: int, body: bytes) -> ApiError:
-    try:
-        answer = msgspec.json.decode(body)
-        return ApiError(status, answer["message"], answer.get("reason", ""))
-    except (msgspec.DecodeError, KeyError, TypeError):
-        return ApiError(status, body.decode(errors="replace").strip()[:500] or f"HTTP {status}")

@@ -1,25 +1,50 @@
 """The known objects of one kind, as typed values, kept current by one list-and-watch loop."""
 
 import asyncio
+import math
 import random
+import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 import structlog
 
+from tutti.cluster.backoff import Backoff
 from tutti.cluster.client import ApiError, Client
 from tutti.model.raw import Json, Resource, version_of
 
 log = structlog.get_logger()
 V = TypeVar("V")
 
-# A watch that is silently dead is replaced within this time.
-WATCH_SECONDS = 90
+# The server is asked to end each watch after one to one and a half times this. That it does shows it alive.
+WATCH_SECONDS = 14
+# A watch is stalled once its end, or a change that is known to have happened, is overdue by this much.
+STALL_SECONDS = 10.0
+# A watch that lasted this long has worked, however it ended.
+HEALTHY_SECONDS = 5.0
+CATCH_UP_SECONDS = 30.0
 REMEMBERED_DELETIONS = 4096
-LONGEST_RETRY_SECONDS = 2.0
+
+
+class _Event(msgspec.Struct):
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
+    object: Json
+
+
+class _Stalled(Exception):
+    """The watch is open, and does not deliver."""
+
+
+@dataclass(slots=True)
+class _Expectation:
+    """Something that the watch is known to owe."""
+
+    is_met: Callable[[], bool]
+    met: asyncio.Event
+    since: float
 
 
 @dataclass(slots=True)
@@ -37,17 +62,23 @@ class Informer(Generic[V]):
         self.resource = resource
         self.listeners: list[Callable[[V | None, V | None], None]] = []
         """Called with the old and the new value; one of them is None for an addition or a removal."""
+        self.resume_listeners: list[Callable[[float], None]] = []
+        """Called when a watch opens after an interruption, with the seconds since it was last heard."""
         self.synced = asyncio.Event()
         """Set once everything has been listed."""
         self.connected = False
         self.problem = ""
         """Why the informer is not connected; empty while it is."""
+        self.stalls = self.failures = 0
+        """How many watches were given up as stalled, and how many lists and watches failed otherwise."""
         self.version = 0
         """The resourceVersion that the watch has reached. `observe` does not move it."""
         self.parse, self._params = parse, params
         self._store: dict[tuple[str, str], _Stored[V]] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
-        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+        self._expectations: list[_Expectation] = []
+        self._heard_at = self._advanced_at = self._end_due = time.monotonic()
+        self._stall_timer: asyncio.Timeout | None = None
 
     def get(self, namespace: str, name: str) -> V | None:
         """The cached value, or None if there is none. The namespace is "" for a cluster-scoped kind."""
@@ -66,49 +97,96 @@ class Informer(Generic[V]):
         if version_of(raw["metadata"]) > self.version and raw["metadata"]["uid"] not in self._deleted:
             self._put(raw)
 
+    def expect(self, version: int) -> None:
+        """Note that an object has this version. If the watch does not get there, it is replaced."""
+        self._expect(lambda: self.version >= version)
+
     async def reached(self, version: int) -> None:
-        """Wait until the watch has shown everything up to this version."""
-        if self.version < version:
-            waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-            self._waiters.append((version, waiter))
-            await waiter
+        """Wait until the watch has shown everything up to this version. Raises ApiError if it does not."""
+        await self._wait_until(lambda: self.version >= version)
+
+    async def confirm(
+        self, client: Client, namespace: str | None = None, known: Iterable[str] = (), **selectors: str
+    ) -> None:
+        """Wait until the watch has shown all that a fresh list of the selected objects does.
+
+        `known` names the objects that the caller takes to be among them, so that a deletion shows too.
+        """
+        before = {name: self._store.get((namespace or "", name)) for name in known}
+        items = await client.items(self.resource, namespace, **self._params, **selectors)
+        newest = max((version_of(raw["metadata"]) for raw in items), default=0)
+        gone = before.keys() - {raw["metadata"]["name"] for raw in items}
+
+        def is_outdated(name: str) -> bool:
+            return before[name] is not None and self._store.get((namespace or "", name)) is before[name]
+
+        await self._wait_until(lambda: self.version >= newest and not any(map(is_outdated, gone)))
 
     async def load(self, client: Client) -> None:
         """List everything, and drop what is no longer there."""
-        listed, version = set(), 0
+        listed, version, began = set(), 0, time.monotonic()
         async for page in client.pages(self.resource.path(), **self._params):
             version = int(page.version)
             if version < self.version:
                 self._forget_versions()
             for raw in page.items:
-                listed.add(_key(raw))
-                self._put({"apiVersion": self.resource.api_version, "kind": self.resource.kind, **raw})
+                try:
+                    listed.add(_key(raw))
+                    self._put({"apiVersion": self.resource.api_version, "kind": self.resource.kind, **raw})
+                except (LookupError, TypeError, ValueError, AttributeError) as error:
+                    log.warning("listed object is malformed", kind=self.resource.kind, cause=repr(error))
         for key, stored in list(self._store.items()):
             if key not in listed and stored.version <= version:
                 self._drop(key)
-        self._advance(version)
+        self.version, self._advanced_at = version, time.monotonic()
+        self._settle_expectations(listed_at=began)
         self.synced.set()
 
     async def run(self, client: Client) -> None:
-        """Follow the kind for ever, through any outage."""
-        relist, delay = True, 0.05
+        """Follow the kind for ever, through any outage and whatever the server sends."""
+        # A list costs the server far more than a watch or a refusal does.
+        retries, relists = Backoff(0.05, 2), Backoff(0.1, 30)
+        relist = True
         while True:
+            retry_after, opened = 0.0, math.inf
             try:
                 if relist:
                     await self.load(client)
-                relist = not await self._watch(client)
-                delay = 0.05
-            except (ApiError, msgspec.DecodeError) as error:
-                status = error.status if isinstance(error, ApiError) else 0
-                if self.problem != str(error) and status != 410:
-                    log.warning("watch interrupted", kind=self.resource.kind, cause=str(error))
-                self.connected, self.problem = False, str(error)
-                # 504 means that the server has not reached our version, as after a restore from backup.
-                relist = relist or status in (404, 410, 504)
-                if status == 404:
-                    self.clear()
-                await asyncio.sleep(delay * random.uniform(0.5, 1))
-                delay = min(delay * 2, LONGEST_RETRY_SECONDS)
+                    relist = False
+                opened, version = time.monotonic(), self.version
+                await self._watch(client)
+                if self.version != version or time.monotonic() - opened >= min(
+                    HEALTHY_SECONDS, WATCH_SECONDS
+                ):
+                    retries.reset()
+                else:
+                    self.connected, self.problem = False, "the server ends the watch at once"
+            except Exception as error:
+                relist = self._note_failure(error) or relist
+                retry_after = error.retry_after if isinstance(error, ApiError) else 0
+            if time.monotonic() - opened >= HEALTHY_SECONDS:
+                retries.reset()
+                relists.reset()
+            pause = relists.next() if relist and opened < math.inf else 0
+            await asyncio.sleep(max(pause, retries.next(retry_after)))
+
+    def _note_failure(self, error: Exception) -> bool:
+        """Returns whether changes may have been lost, so that only a list can restore the store."""
+        status = error.status if isinstance(error, ApiError) else None
+        problem = (
+            str(error) if isinstance(error, ApiError | _Stalled) else f"malformed answer: {error!r:.200}"
+        )
+        if self.problem != problem and status != 410:
+            log.warning("watch interrupted", kind=self.resource.kind, cause=problem)
+        self.connected, self.problem = False, problem
+        if status == 404:
+            self.clear()
+        elif isinstance(error, _Stalled):
+            self.stalls += 1
+        else:
+            self.failures += 1
+        # 504 means that the server has not reached our version, as after a restore from backup.
+        return status in (None, 404, 410, 504)
 
     def clear(self) -> None:
         """Drop every object, because the API no longer serves the kind."""
@@ -116,27 +194,47 @@ class Informer(Generic[V]):
             self._drop(key)
         self.synced.set()
 
-    async def _watch(self, client: Client) -> bool:
-        """Follow one watch to its end. Returns whether another can resume from there."""
+    async def _watch(self, client: Client) -> None:
+        """Follow one watch until the server ends it."""
+        seconds = round(WATCH_SECONDS * random.uniform(1, 1.5))
+        self._end_due = time.monotonic() + seconds
         params = self._params | {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": str(self.version),
-            "timeoutSeconds": str(WATCH_SECONDS),
+            "timeoutSeconds": str(seconds),
         }
-        async with client.open(
-            "GET", self.resource.path(), params=params, seconds=WATCH_SECONDS + 10
-        ) as response:
-            self.connected, self.problem = True, ""
-            async for lines in _lines(response.content.iter_any()):
-                for line in lines:
-                    event = msgspec.json.decode(line)
-                    if event["type"] == "ERROR":
-                        self.connected = False
-                        return False
-                    self._handle(event["type"], event["object"])
-                self._advance(self.version)
-        return True
+        # The stall timer comes before the request's own timeout.
+        request = client.open("GET", self.resource.path(), params=params, seconds=seconds + 2 * STALL_SECONDS)
+        try:
+            async with asyncio.timeout(None) as self._stall_timer:
+                self._set_stall_timer()
+                async with request as response:
+                    self._note_opened()
+                    async for lines in _lines(response.content.iter_any()):
+                        self._read_events(lines)
+        except TimeoutError:
+            raise _Stalled("the watch has stalled") from None
+        finally:
+            self._stall_timer = None
+        self._heard_at = time.monotonic()
+
+    def _note_opened(self) -> None:
+        if self.problem:
+            for listener in self.resume_listeners:
+                listener(time.monotonic() - self._heard_at)
+        self.connected, self.problem, self._heard_at = True, "", time.monotonic()
+
+    def _read_events(self, lines: list[bytes]) -> None:
+        version = self.version
+        for line in lines:
+            event = _decode_event(line)
+            if event.type == "ERROR":
+                raise ApiError.from_status(0, msgspec.json.encode(event.object))
+            self._handle(event.type, event.object)
+        if self.version != version:
+            self._heard_at = self._advanced_at = time.monotonic()
+            self._settle_expectations()
 
     def _handle(self, change: str, raw: Json) -> None:
         if change == "DELETED":
@@ -195,13 +293,41 @@ class Informer(Generic[V]):
         for stored in self._store.values():
             stored.version = 0
 
-    def _advance(self, version: int) -> None:
-        self.version = version
-        if self._waiters:
-            for wanted, waiter in self._waiters:
-                if wanted <= version and not waiter.done():
-                    waiter.set_result(None)
-            self._waiters = [entry for entry in self._waiters if not entry[1].done()]
+    async def _wait_until(self, is_met: Callable[[], bool]) -> None:
+        try:
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                await self._expect(is_met).wait()
+        except TimeoutError:
+            raise ApiError(0, f"the watch of {self.resource.plural} is behind") from None
+
+    def _expect(self, is_met: Callable[[], bool]) -> asyncio.Event:
+        met = asyncio.Event()
+        if is_met():
+            met.set()
+        else:
+            self._expectations.append(_Expectation(is_met, met, time.monotonic()))
+            self._set_stall_timer()
+        return met
+
+    def _settle_expectations(self, listed_at: float = -math.inf) -> None:
+        """A list meets every expectation from before it began."""
+        if self._expectations:
+            for expectation in self._expectations:
+                if expectation.since < listed_at or expectation.is_met():
+                    expectation.met.set()
+            self._expectations = [each for each in self._expectations if not each.met.is_set()]
+            self._set_stall_timer()
+
+    def _set_stall_timer(self) -> None:
+        due = self._end_due
+        if self._expectations:
+            due = min(due, max(self._expectations[0].since, self._advanced_at))
+        if self._stall_timer and not self._stall_timer.expired():
+            delay = due + STALL_SECONDS - time.monotonic()
+            self._stall_timer.reschedule(asyncio.get_running_loop().time() + delay)
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
 
 
 def _key(raw: Json) -> tuple[str, str]:
@@ -213,4 +339,4 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
     rest = b""
     async for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")
-        yield [line for line in lines if line]
+        yield [line for line in lines if line.strip()]

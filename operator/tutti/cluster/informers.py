@@ -90,10 +90,15 @@ class Informers:
         return all(informer.synced.is_set() for informer in self.all)
 
     @property
+    def essential(self) -> list[Informer[Any]]:
+        """The informers without which nothing may be decided."""
+        devices: list[Informer[Any]] = [] if self.slices.empty else [self.slices, self.claims]
+        return [self.pods, self.groups, self.queues, self.nodes, *devices]
+
+    @property
     def current(self) -> bool:
-        """Whether pods, claims and PodGroups are being watched right now. If not, silence means nothing."""
-        claims_followed = self.claims.connected or self.slices.empty
-        return self.pods.connected and self.groups.connected and claims_followed
+        """Whether the essential kinds are being watched right now. If not, silence means nothing."""
+        return all(informer.connected for informer in self.essential)
 
     async def synced(self) -> None:
         while not self.complete:

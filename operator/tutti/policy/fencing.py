@@ -11,7 +11,7 @@ from tutti.model.devices import Slice
 from tutti.model.placement import Assignment, DeviceCount
 from tutti.model.pods import Pod
 
-# The API server gives up on a request after this long, so a write that has not landed by then never will.
+# The API server gives up on a request after this long, so a read then shows whether a write has landed.
 REQUEST_TIMEOUT_SECONDS = 60.0
 
 
@@ -24,6 +24,8 @@ class _ClaimState:
     """What Tutti is about to write."""
     passed: list[Allocation] = field(default_factory=list)
     """Writes that were let through against `passed_version`. At most one of them can land."""
+    passed_claim: Claim | None = None
+    """The claim as the last of those writes would store it."""
     passed_version: int = 0
     passed_until: float = 0.0
     registered: list[Allocation] = field(default_factory=list)
@@ -101,16 +103,23 @@ class FenceState:
             earlier = state.passed if state.passed_version == version else []
             state.passed = earlier if claim.allocation in earlier else [*earlier, claim.allocation]
             state.passed_version, state.passed_until = version, now + REQUEST_TIMEOUT_SECONDS
+            state.passed_claim = claim
             self._waiting.add(claim.uid)
             if claim.extended and claim.owner and claim.owner.uid in self._counted:
                 self._served[claim.owner.uid] = claim.uid
         self._reconcile(claim.uid)
 
-    def expire(self, now: float) -> None:
-        for uid in list(self._waiting):
-            if self._claims[uid].passed_until <= now:
-                self._claims[uid].passed = []
-                self._reconcile(uid)
+    def overdue(self, now: float) -> list[Claim]:
+        """The claims whose permitted writes can no longer land, and which the watch has not shown since."""
+        states = (self._claims[uid] for uid in self._waiting)
+        return [state.passed_claim for state in states if state.passed_claim and state.passed_until <= now]
+
+    def forget_unwritten(self, uid: str, read_at: float) -> None:
+        """A read that began at this time found the claim unallocated or gone."""
+        state = self._claims.get(uid)
+        if state and state.passed_until <= read_at:
+            state.passed = []
+            self._reconcile(uid)
 
     def overlaps_to_repair(self, claim: Claim, *, first_seen: bool) -> list[tuple[Claim, Claim]]:
         """For each overlap with this stored claim: the claim that Tutti undoes, and the one that stays."""

@@ -47,7 +47,7 @@ class Engine:
         self._informers, self._metrics = informers, metrics
         self._tasks, self._mailbox, self._throttle = Background(), Mailbox(), WriteThrottle()
         self._events = Events(informers.client, self._throttle)
-        self._fence = Fence(informers.client, metrics, settings, term, self._on_unseen_allocation)
+        self._fence = Fence(informers, metrics, settings, term, self._on_unseen_allocation)
         self._overlaps = Overlaps(informers, self._fence, metrics, settings.namespace, self._tasks)
         self._status_writer = StatusWriter(informers, self._events, metrics, self._throttle)
         self._effects = Effects(informers, self._status_writer, settings)

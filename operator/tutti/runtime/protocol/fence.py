@@ -12,6 +12,7 @@ from collections.abc import Callable
 import structlog
 
 from tutti.cluster.client import ApiError, Client
+from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.claims import Allocation, Claim
 from tutti.model.raw import Json, version_of
@@ -73,7 +74,7 @@ async def fence_problem(client: Client, namespace: str, manager: str = "tutti-pr
 class Fence:
     def __init__(
         self,
-        client: Client,
+        informers: Informers,
         metrics: Metrics,
         settings: Settings,
         term: str,
@@ -84,7 +85,8 @@ class Fence:
         self.reviews: dict[str, Review] = {"fence": self._review_others, "fence-own": self._review_own}
         self.warmed_up = asyncio.Event()
         """Set once writes that an earlier leader's fence missed have had time to land."""
-        self._client, self._metrics, self._settings = client, metrics, settings
+        self._client, self._claims = informers.client, informers.claims
+        self._metrics, self._settings = metrics, settings
         self._live: bool | None = None
         self._probed_at = float("-inf")
         self._probing = asyncio.Lock()
@@ -99,7 +101,21 @@ class Fence:
                 self.warmed_up.set()
             for _ in range(int(PROOF_SECONDS if self._live is False else IDLE_PROBE_SECONDS)):
                 await asyncio.sleep(1)
-                self.state.expire(time.monotonic())
+                await self._read_overdue_claims()
+
+    async def _read_overdue_claims(self) -> None:
+        """Forget a permitted write only if a read shows that it holds nothing. The watch may be stalled."""
+        now = time.monotonic()
+        for claim in self.state.overdue(now):
+            try:
+                raw = await self._client.get(CLAIMS.path(claim.namespace, claim.name))
+            except ApiError as error:
+                log.warning("claim cannot be read, and its devices count as taken", cause=error.message)
+                return
+            if raw and raw["metadata"]["uid"] == claim.uid and (raw.get("status") or {}).get("allocation"):
+                self._claims.expect(version_of(raw["metadata"]))
+            else:
+                self.state.forget_unwritten(claim.uid, now)
 
     async def is_live(self) -> bool:
         """Whether devices may be held now. Raises ApiError if the API server cannot say."""

@@ -22,7 +22,11 @@ log = structlog.get_logger()
 
 
 async def hold_devices(informers: Informers, placement: Placement, manager: str) -> None:
-    """Allocate each claim and reserve it for its pods. `manager` tells the fence who is writing."""
+    """Allocate each claim and reserve it for its pods. `manager` tells the fence who is writing.
+
+    The fence knows only from the watch what passed it by, or passed an earlier leader. So a claim is
+    allocated only once the watch shows the write before, and with it every earlier allocation.
+    """
     wanted: dict[str, tuple[Claim, Allocation, list[Pod]]] = {}
     for assignment in placement.assignments:
         for hold in assignment.claims:
@@ -41,10 +45,14 @@ async def hold_devices(informers: Informers, placement: Placement, manager: str)
             if claim.owner and claim.owner.uid == pods[0].uid:
                 metadata |= NO_FIELD_MANAGERS
             claim = await _patch_claim(informers, claim, metadata)
+            await informers.claims.reached(claim.version)
             status["allocation"] = allocation.to_json(time.time())
-        await _patch_claim(informers, claim, status=status, fieldManager=manager)
+        versions.append((await _patch_claim(informers, claim, status=status, fieldManager=manager)).version)
 
+    versions = [0]
     await for_each(wanted.values(), hold_one)
+    # The recheck must see an allocation that passed the fence by between the two writes.
+    await informers.claims.reached(max(versions))
 
 
 async def nominate(informers: Informers, placement: Placement) -> dict[str, Json]:

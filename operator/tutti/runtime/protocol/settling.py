@@ -9,8 +9,6 @@ from tutti.policy.planner.actions import RecheckAnswered
 from tutti.policy.planner.events import RecheckRequested
 from tutti.runtime.mailbox import Mailbox
 
-WATCH_SECONDS = 30.0
-
 
 class PlacementLost(Exception):
     """The placement no longer holds. Nothing has started, so it is undone and the gang planned afresh."""
@@ -23,12 +21,8 @@ class Settler:
 
     async def settle(self, placement: Placement, version: int, *, devices_held: bool) -> Gang:
         """Returns the gang as the planner checked it. `version` is that of the last write to its pods."""
-        try:
-            # Once the watch shows the holds, it has shown every pod that came before them.
-            async with asyncio.timeout(WATCH_SECONDS):
-                await self._informers.pods.reached(version)
-        except TimeoutError:
-            raise PlacementLost("the watch does not show its holds") from None
+        # Once the watch shows the holds, it has shown every pod that came before them.
+        await self._informers.pods.reached(version)
         self._answers[placement.id] = asyncio.get_running_loop().create_future()
         self._mailbox.post(RecheckRequested(placement, devices_held), urgent=True)
         if isinstance(result := await self._answers[placement.id], str):

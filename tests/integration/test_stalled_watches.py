@@ -1,0 +1,60 @@
+"""A silent watch proves nothing: no device is held on it, and it is replaced."""
+
+import pytest
+
+from tests.integration.test_fence import CONFIGURATION, allocate, remove_webhook
+from tests.support.invariants import allocation_of
+from tests.support.objects import dra_nodes, gang_job
+from tests.support.waiting import eventually
+from tutti.model.resources import QUEUES
+from tutti.runtime.protocol.fence import fence_problem
+
+# Python imports this at start.
+SHORT_TIMES = """
+from tutti.cluster import informer
+from tutti.policy import fencing
+
+fencing.REQUEST_TIMEOUT_SECONDS = 0.5
+informer.STALL_SECONDS = 2.0
+"""
+
+
+async def fence_is_live(cluster):
+    return not await fence_problem(cluster.client, cluster.namespace)
+
+
+async def submit_to_a_missing_queue(tapped, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SHORT_TIMES)
+    await tapped.apply(*dra_nodes(1, 1))
+    await tapped.operator.start(env={"PYTHONPATH": str(tmp_path)})
+    await tapped.apply(gang_job("train", 1, {"queue": "late"}, template="gpu"))
+    await tapped.until("train", reason="QueueNotFound")
+
+
+@pytest.mark.parametrize("fence_sees_it", [True, False])
+async def test_a_device_that_was_taken_during_a_stall_is_not_given_to_a_gang(tapped, tmp_path, fence_sees_it):
+    await submit_to_a_missing_queue(tapped, tmp_path)
+    tapped.proxy.stalled.add("resourceclaims")
+    if fence_sees_it:
+        await allocate(tapped, "plain", "node-0", "gpu-0")
+        # The fence reads the claim, finds the watch behind, and has it replaced.
+        await eventually(lambda: "the watch has stalled" in tapped.operator.log())
+    else:
+        webhooks = (await tapped.client.get(CONFIGURATION))["webhooks"]
+        await remove_webhook(tapped, "fence.tutti.dev")
+        await allocate(tapped, "plain", "node-0", "gpu-0")
+        await tapped.client.patch(CONFIGURATION, {"webhooks": webhooks})
+        await eventually(lambda: fence_is_live(tapped))
+
+    await tapped.apply(
+        {
+            "apiVersion": QUEUES.api_version,
+            "kind": "Queue",
+            "metadata": {"name": "late"},
+            "spec": {"namespaceSelector": {}},
+        }
+    )
+
+    await tapped.until("train", reason="InsufficientCapacity")
+    assert allocation_of(tapped.recorder, "train") == []
+    assert not tapped.recorder.overlaps

@@ -116,6 +116,11 @@ class InjectedError(Exception):
     pass
 
 
+def _is_injected(error):
+    """Cleaning up after a half-made change may fail in turn, and then that error is the one logged."""
+    return error is not None and (isinstance(error, InjectedError) or _is_injected(error.__context__))
+
+
 class Injector:
     """Raises at the start of the n-th call from a pass into the World, simulator, scheduler or lifecycle."""
 
@@ -166,6 +171,6 @@ def test_an_exception_in_a_pass_changes_no_decision(seed):
 
     for part in ("/fit/", "/scheduling/", "/lifecycle/", "/world.py"):
         assert any(part in place for place in injector.places), part
-    assert sum(isinstance(error, InjectedError) for error in logged) >= len(injector.places)
+    assert sum(map(_is_injected, logged)) >= len(injector.places)
     assert decisions(cluster) == undisturbed(seed)
     assert_nothing_is_assumed(cluster)

@@ -10,6 +10,7 @@ from tutti.policy.scheduling.checks.base import Proposal
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.quota.growth import guaranteed_growth
 from tutti.policy.scheduling.requests.held_capacity import still_held, still_reserved
 from tutti.policy.scheduling.requests.request import Purpose, Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_usage, reserved_capacity
@@ -36,6 +37,9 @@ class Admitter:
         # 1. Find nodes and devices. While others wait, a gang starts with its minimum and grows later.
         only_minimum = request.purpose is Purpose.START and not self.alone
         maximum = request.demand.minimum if only_minimum else request.demand.maximum
+        if request.purpose is Purpose.GROW and not self.alone:
+            # Only that much may come before the gangs that wait.
+            maximum = guaranteed_growth(context.world.simulator, context.quota, request) or maximum
         answer = context.assign(request, budget, maximum=maximum)
         if not isinstance(answer, GangAssignment):
             queued.fit_failure, queued.need = answer, queued.min_usage
@@ -113,14 +117,14 @@ class Admitter:
     def _audit_rule(self, proposal: Proposal, preempting: bool) -> str:
         """Why this gang is admitted now, for the audit record."""
         request, name = proposal.request, proposal.request.queue.name
+        if preempting:
+            return "room was freed for it by eviction"
         if request.purpose is not Purpose.START:
             return {
                 Purpose.REPLENISH: "members of an admitted gang go first",
                 Purpose.CONTINUE: "the next pods of an admitted gang",
                 Purpose.GROW: "elastic growth into spare room",
             }[request.purpose]
-        if preempting:
-            return "room was freed for it by eviction"
         if proposal.backfill.in_time:
             return "backfill, as it should end before the turn of a gang ahead of it"
         if self.reservations.all():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tutti.fit.demand import Unknown
 from tutti.policy.scheduling.attempt import Admitter
+from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.pending import PendingGangs
 from tutti.policy.scheduling.preemption.preemptor import Preemptor
 from tutti.policy.scheduling.queued_gang import QueuedGang
@@ -77,7 +78,7 @@ class Cycle:
             wait = replace(wait, message=queued.rejection.wait.message)
 
         # 5. Otherwise protect it from the gangs that come after it.
-        if wait is None and _deserves_reservation(queued):
+        if wait is None and _deserves_reservation(context, queued):
             self._reservations.add(queued)
 
         # 6. Say why it waits.
@@ -101,8 +102,11 @@ class Cycle:
         self._reporter.report(queued, wait, "", place, position)
 
 
-def _deserves_reservation(queued: QueuedGang) -> bool:
-    """False for elastic growth, for a gang that can never start, and for one that a lasting check rejects."""
-    if queued.infeasible or queued.request.purpose is Purpose.GROW:
+def _deserves_reservation(context: CycleContext, queued: QueuedGang) -> bool:
+    """False for growth beyond a guarantee, a gang that can never start, and one that a check rejects."""
+    request = queued.request
+    if queued.infeasible:
+        return False
+    if request.purpose is Purpose.GROW and not context.quota.is_guaranteed(request.queue, queued.need):
         return False
     return queued.rejection is None or queued.rejection.transient

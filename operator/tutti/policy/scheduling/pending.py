@@ -53,23 +53,40 @@ class PendingGangs:
         """The gangs in the order in which they are served. `preempting` gives the preemptors' sort keys.
 
         Replacement members go first, then preemptors, then the next pods of admitted gangs, then new gangs,
-        and elastic growth last. The order is lazy, so each admission counts towards its queue's share before
-        the next gang is chosen.
+        and elastic growth last. Growth within a guarantee goes before the first new gang that borrows, unless
+        a gang of its own queue waits. The order is lazy, so each admission counts towards its queue's share
+        before the next gang is chosen.
         """
         queues = {key: list(ordered) for key, ordered in self._queues.items()}
         yield from ((queued, None) for queued in queues.get((Purpose.REPLENISH, ""), ()))
         starting = {name: ordered for (purpose, name), ordered in queues.items() if purpose is Purpose.START}
-        first = [
-            e for uid in preempting if (e := self.by_uid.get(uid)) and e.request.purpose is Purpose.START
-        ]
+        preemptors = (self.by_uid[uid] for uid in preempting if uid in self.by_uid)
+        first = [each for each in preemptors if each.request.purpose is not Purpose.REPLENISH]
         for queued in sorted(first, key=lambda each: (preempting[each.uid], _sort_key(each))):
-            ordered = starting[queued.request.queue.name]
-            yield queued, bisect_left(ordered, _sort_key(queued), key=_sort_key) + 1
-        yield from ((queued, None) for queued in queues.get((Purpose.CONTINUE, ""), ()))
+            if queued.request.is_extra:
+                yield queued, None
+            else:
+                ordered = starting[queued.request.queue.name]
+                yield queued, bisect_left(ordered, _sort_key(queued), key=_sort_key) + 1
         served = set(first)
-        yield from (each for each in self._by_share(context, starting) if each[0] not in served)
+        yield from ((each, None) for each in queues.get((Purpose.CONTINUE, ""), ()) if each not in served)
         growing = {name: ordered for (purpose, name), ordered in queues.items() if purpose is Purpose.GROW}
-        yield from ((queued, None) for queued, _ in self._by_share(context, growing))
+        early = [
+            queued
+            for name, ordered in growing.items()
+            if ordered[0].request.queue.guaranteed and all(each.infeasible for each in starting.get(name, ()))
+            for queued in ordered
+        ]
+        for queued, position in self._by_share(context, starting):
+            if early and not _is_guaranteed(context, queued):
+                for grower in early:
+                    if grower not in served and _is_guaranteed(context, grower):
+                        served.add(grower)
+                        yield grower, None
+                early = []
+            if queued not in served:
+                yield queued, position
+        yield from ((each, None) for each, _ in self._by_share(context, growing) if each not in served)
 
     def _by_share(self, context: CycleContext, queues: dict[str, list[QueuedGang]]) -> Iterator[Positioned]:
         """Merge the queues: first a gang within its guarantee, then the lowest share, then the oldest."""
@@ -85,10 +102,7 @@ class PendingGangs:
                 share = context.quota.share(queue, _usage_before(context, queued))
             elif (share := shares.get(name, -1.0)) < 0:
                 share = shares[name] = context.quota.share(queue, context.queue_usage.used[name])
-            guaranteed = bool(queue.guaranteed) and context.quota.is_guaranteed(
-                queue, _need_of(context.world.simulator, queued)
-            )
-            return ((not guaranteed, share, queued.rank[1:]), name, index, is_head)
+            return ((not _is_guaranteed(context, queued), share, queued.rank[1:]), name, index, is_head)
 
         heap: list[tuple] = sorted(key(name, 0, True) for name in queues)  # type: ignore[type-arg]
         while heap:
@@ -117,6 +131,11 @@ def _need_of(simulator: Simulator, queued: QueuedGang) -> Amounts:
     if not queued.need:
         queued.need = least_usage(simulator, queued.request.demand)
     return queued.need
+
+
+def _is_guaranteed(context: CycleContext, queued: QueuedGang) -> bool:
+    queue, simulator = queued.request.queue, context.world.simulator
+    return bool(queue.guaranteed) and context.quota.is_guaranteed(queue, _need_of(simulator, queued))
 
 
 def _usage_before(context: CycleContext, queued: QueuedGang) -> Amounts:

@@ -27,7 +27,7 @@ from tutti.policy.scheduling.quota.queue_status import QueueReporter
 from tutti.policy.scheduling.quota.usage import QueueUsage, is_ending
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
-from tutti.policy.scheduling.requests.request import Purpose, Request, is_schedulable, rank_of, request_of
+from tutti.policy.scheduling.requests.request import Request, is_schedulable, rank_of, request_of
 from tutti.policy.scheduling.search_throttle import SearchThrottle
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.scheduling.wait_reasons import internal_error
@@ -218,8 +218,9 @@ class _SchedulerState:
                 queued.rank = rank
                 self._pending.add(queued)
         else:
-            if request.purpose in (Purpose.CONTINUE, Purpose.GROW):
-                self._notices.close(uid)
+            preemption = self._notices.preemptions.get(uid)
+            if request.is_extra and preemption and not (preemption.notices or preemption.evicting):
+                self._notices.close(uid)  # it was for pods that have started
             self._pending.add(QueuedGang(request))
             self._searches.record_activity(now)
             self._cycles.gangs_changed(now)

@@ -82,6 +82,9 @@ class Reservations:
         for reservation in self.all():
             if (evicting and reservation.preempting) or self._outranks(request, assignment, reservation):
                 continue
+            if request.gang.uid in reservation.gangs:
+                # That gang starts only after this one has ended, which these pods may be needed for.
+                break
             if reservation.is_undelayed_by(context, request, assignment, trial=evicting):
                 continue
             if duration and reservation.starts and context.now + duration <= reservation.starts:
@@ -108,7 +111,6 @@ class Reservations:
         return (
             other.purpose is Purpose.START
             and not reservation.preempting
-            and request.purpose is not Purpose.GROW
             and other.queue.name != request.queue.name
             and quota.is_guaranteed(request.queue, assignment.usage)
             and not quota.is_guaranteed(other.queue, reservation.queued.need)

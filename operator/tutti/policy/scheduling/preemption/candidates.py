@@ -79,7 +79,8 @@ class Eligibility:
             return None
         if same_queue:
             rule = f"In queue {queue.name}, priority {request.priority} preempts priority {holder.priority}."
-            return EvictionReason(Cause.PREEMPTED, rule) if holder.priority < request.priority else None
+            outranks = holder.priority < request.priority and not request.is_extra
+            return EvictionReason(Cause.PREEMPTED, rule) if outranks else None
         key = (queue.name, not has_devices(holder.usage))
         if key not in self._reclaims:
             self._reclaims[key] = self._reclaim(queue, deviceless=key[1])
@@ -91,7 +92,7 @@ class Eligibility:
     def may_have_victims(self) -> bool:
         """False if neither priorities nor shares let any gang be evicted. Looks only at queues."""
         request, lowest = self._queued.request, self._context.lowest_preemptible
-        if lowest.get(request.queue.name, request.priority) < request.priority:
+        if not request.is_extra and lowest.get(request.queue.name, request.priority) < request.priority:
             return True
         for name in lowest:
             other = self._context.configs.queues.get(name) if name != request.queue.name else None
@@ -150,6 +151,8 @@ class Eligibility:
         if overlap(own.pool, other.pool) is None:
             return None
         guaranteed = context.quota.is_guaranteed(own, need)
+        if self._queued.request.is_extra and not guaranteed:
+            return None
         after_preempting = not guaranteed and not self._shares and self._is_guaranteed_after_preempting
         if guaranteed or after_preempting:
             what = "guarantee"

@@ -1,7 +1,7 @@
 """Finding and proving the victims of one preemptor. The counterpart of kube-scheduler's `Evaluator`."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tutti.model.gang_status import Notice
@@ -15,8 +15,9 @@ from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import Eligibility, EvictionLimits, Victim, allows_eviction
 from tutti.policy.scheduling.preemption.victims import VictimSearch
 from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.quota.growth import guaranteed_growth
 from tutti.policy.scheduling.quota.usage import Holder, RemovalTrial
-from tutti.policy.scheduling.requests.staged_fit import GangAssignment
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_usage
 from tutti.policy.scheduling.subsets import pruned
 
 
@@ -43,6 +44,7 @@ class PreemptionEvaluator:
         )
         self._disruptions_left.subtract(self._eligibility.budget_use(under_notice))
         self._check_reservations = False
+        self._sizes = list(_sizes_to_reclaim(context, queued))
         self.need = queued.need
         self.shortage: Amounts = to_free(context.shortage(queued))
         self.spent = len(in_the_way) // 5
@@ -78,6 +80,34 @@ class PreemptionEvaluator:
         Checking the reservations in each trial is costly, so that is done only after a result has delayed
         one.
         """
+        return self._at_largest_size(lambda: self._search(candidates))
+
+    def confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
+        """The notified victims that may still be evicted and are still needed.
+
+        None if they are not enough.
+        """
+        return self._at_largest_size(lambda: self._confirm(notices))
+
+    def _at_largest_size(
+        self, find: Callable[[], tuple[list[Victim], GangAssignment] | None]
+    ) -> tuple[list[Victim], GangAssignment] | None:
+        """What `find` gives for the most pods of a growing gang. Any other gang has only one size."""
+        try:
+            for size in self._sizes:
+                self._ask_for(size)
+                if found := find():
+                    return found
+            return None
+        finally:
+            self._ask_for(self._sizes[-1])
+
+    def _ask_for(self, size: QueuedGang) -> None:
+        if size is not self._queued:
+            self._queued, self.need, self._check_reservations = size, size.need, False
+            self.shortage = to_free(self._context.shortage(size))
+
+    def _search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], GangAssignment] | None:
         with self._removal:
             for with_reservations in (False, True):
                 self._check_reservations = with_reservations
@@ -89,11 +119,7 @@ class PreemptionEvaluator:
                     return victims, assignment
         return None
 
-    def confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
-        """The notified victims that may still be evicted and are still needed.
-
-        None if they are not enough.
-        """
+    def _confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
         limits, victims = self._new_limits(), []
         for uid, notice in notices.items():
             holder = self._context.queue_usage.preemptible.get(uid)
@@ -142,6 +168,8 @@ class PreemptionEvaluator:
         assignment = context.assign_minimum(request)
         if assignment is None or not self._is_entitled(victims):
             return None
+        if request.is_extra and not context.quota.is_guaranteed(request.queue, assignment.usage):
+            return None
         reservations = self._reservations if self._check_reservations else None
         proposal = self._checks.evaluate(context, Proposal(request, assignment, reservations, evicting=True))
         return assignment if proposal.passed else None
@@ -160,3 +188,18 @@ class PreemptionEvaluator:
 
     def _new_limits(self) -> EvictionLimits:
         return EvictionLimits(self._used, self._disruptions_left)
+
+
+def _sizes_to_reclaim(context: CycleContext, queued: QueuedGang) -> Iterator[QueuedGang]:
+    """The gang as it would ask for all its guaranteed growth at once, then for half, and last as it is.
+
+    Reclaiming pod by pod would take one notice period for each, and could choose more victims.
+    """
+    request, simulator = queued.request, context.world.simulator
+    count = guaranteed_growth(simulator, context.quota, request)
+    while count > request.demand.minimum:
+        larger = QueuedGang(replace(request, demand=replace(request.demand, minimum=count)))
+        larger.need = larger.min_usage = least_usage(simulator, larger.request.demand)
+        yield larger
+        count //= 2
+    yield queued

@@ -57,6 +57,11 @@ class Request:
         return is_unreclaimable(self.gang, self.queue)
 
     @property
+    def is_extra(self) -> bool:
+        """True if the gang runs without these pods. Then they may evict only to reclaim a guarantee."""
+        return self.purpose in (Purpose.CONTINUE, Purpose.GROW)
+
+    @property
     def duration(self) -> float | None:
         """For how many seconds the gang expects to run. None if unknown, or if this is not its start."""
         return expected_duration(self.gang) if self.purpose is Purpose.START else None
@@ -122,7 +127,7 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
         demand=_demand(gang, queue, purpose, lacking, ready, planned.pods),
         later=tuple(stage for stage in later if stage.pods),
         priority=configs.priority(gang, queue),
-        may_preempt=purpose in (Purpose.START, Purpose.REPLENISH) and configs.may_preempt(gang),
+        may_preempt=configs.may_preempt(gang),
         min_resources={
             name: amount for name, amount in min_resources.items() if not name.startswith(_QUOTA_ONLY)
         },

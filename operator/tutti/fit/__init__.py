@@ -9,7 +9,7 @@
 4. If nothing fits, `reports.no_fit` finds the cause and words it.
 
 Each subpackage imports only those before it: demand and budget, `devices`, `cache` (what is in the cluster),
-`filters`, `search`, `reports`, simulator.
+`filters`, `search`, `reports`, `long_searches` (those that leave the caller's loop), simulator.
 
 The simulator keeps three things besides the caches that `cache` and `filters` describe:
 

@@ -1,7 +1,7 @@
 """The limit on a search, counted in steps so that an answer does not depend on the machine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -19,6 +19,13 @@ class OutOfBudget(Exception):
 
 
 @dataclass(slots=True)
+class Slice:
+    """Steps that several questions share."""
+
+    left: float
+
+
+@dataclass(slots=True)
 class Meter:
     """Adds up the steps of all the questions that one simulator is asked."""
 
@@ -27,18 +34,20 @@ class Meter:
     """From this count on, a question gets only what counting and a greedy try need."""
     longest_call: float = _LONGEST_CALL
     """The most steps that may pass in a call that nothing can interrupt."""
+    in_time: Callable[[], bool] | None = None
+    """If set, it limits such calls in place of their steps, which are a bound and often far too many."""
 
     def within_slice(self, steps: int) -> int:
         return int(min(steps, max(self.slice_ends - self.steps, _STEPS_AFTER_SLICE)))
 
     @contextmanager
-    def slice(self, steps: int) -> Iterator[None]:
-        """A context in which all questions together get about so many steps."""
-        self.slice_ends = self.steps + steps
+    def within(self, own: Slice) -> Iterator[None]:
+        """A context whose questions all draw on this slice, and not on that of an enclosing context."""
+        outer_left, self.slice_ends = self.slice_ends - self.steps, self.steps + own.left
         try:
             yield
         finally:
-            self.slice_ends = math.inf
+            own.left, self.slice_ends = self.slice_ends - self.steps, self.steps + outer_left
 
 
 class Budget:
@@ -75,6 +84,10 @@ class Budget:
 
     def prepare_call(self, steps: int) -> None:
         """Like `prepare`, for a call that nothing can interrupt and that takes at most so many steps."""
+        if self.meter.in_time is not None:
+            if not self.meter.in_time():
+                raise OutOfBudget
+            return
         charged = min(steps, _MOST_CHARGED_FOR_A_CALL)
         if steps > self.meter.longest_call or charged > self.preparation:
             raise OutOfBudget

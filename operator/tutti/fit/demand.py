@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tutti.model.gang_spec import DeviceModels
 from tutti.model.phases import Reason
 from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
@@ -28,6 +29,9 @@ class Demand:
     preferred_topology: str = ""
     beside: frozenset[str] = frozenset()
     """Nodes of the gang's members that are already placed. They fix its topology domain."""
+    device_models: DeviceModels = DeviceModels.ANY
+    running: tuple[Pod, ...] = ()
+    """The gang's members that are already placed. They fix the GPU model of their roles."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The one simulator that admission, preemption, backfill and the commands all ask."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
@@ -11,21 +13,25 @@ from tutti.fit.cache.nodes import NodeCache
 from tutti.fit.cache.state import ClusterState
 from tutti.fit.cache.volumes import StorageValue
 from tutti.fit.demand import Answer, Demand, Invalid, NoFit, Placed, Unknown
+from tutti.fit.devices import cel
 from tutti.fit.devices.claims import Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
 from tutti.fit.filters.classify import classify
 from tutti.fit.filters.node_fit import FitCache, NodeFit
 from tutti.fit.filters.pod_class import PodsByClass
+from tutti.fit.long_searches import Basis, Findings, LongSearch, LongSearches
 from tutti.fit.reports import accounting, verify
 from tutti.fit.reports.funnel import RoleFunnel, funnel, holders
 from tutti.fit.reports.inventory import Stock, describe, inventory
 from tutti.fit.reports.no_fit import explain
 from tutti.fit.search.bounds import shortage
+from tutti.fit.search.one_model import OneModel, models_in
 from tutti.fit.search.partial import PartialPlacement, counted
 from tutti.fit.search.problem import Goal, Problem
 from tutti.fit.search.strategy import Search
 from tutti.model.claims import Allocation, Claim, ClaimTemplate, DeviceId
 from tutti.model.devices import DeviceClass, Slice
+from tutti.model.gang_spec import DeviceModels
 from tutti.model.namespaces import Namespace
 from tutti.model.nodes import Node
 from tutti.model.phases import Reason
@@ -38,6 +44,7 @@ MAX_PODS = 20_000
 _REPORT_BUDGET = 20 * DEFAULT_BUDGET
 _REMEMBERED_REFUSALS = 4096
 _REMEMBERED_POOLS = 256
+_LONG_SEARCH = "long search"
 
 
 class Simulator:
@@ -45,6 +52,11 @@ class Simulator:
 
     def __init__(self) -> None:
         self.meter = Meter()
+        self.long_searches = LongSearches()
+        self._settings: dict[tuple[type, str, str], object] = {}
+        self._settings_version = 0
+        self._models: Counter[str] = Counter()
+        """How many nodes and ResourceSlices have each GPU model."""
         self._cache = NodeCache()
         self._assume_cache = AssumeCache(self._cache)
         self._state = ClusterState(self._assume_cache)
@@ -85,6 +97,7 @@ class Simulator:
             )
         elif old != new and self._update_setting(old, new):
             self._last = None
+            self._keep_setting(old, new)
             if isinstance(value, Node | Slice | DeviceClass):
                 self._pools, self._free = {}, None
             # Whatever goes may be an obstacle too: the newest slice of a pool, or an empty spread domain.
@@ -120,11 +133,46 @@ class Simulator:
         with self._own_nominations_ignored(demand):
             try:
                 by_class = self._classify(demand)
-                return _absence(demand, by_class) or self._place(demand, by_class, Budget(budget, self.meter))
+                answer = (
+                    _absence(demand, by_class)
+                    or self._found_beside(demand, by_class)
+                    or self._place(demand, by_class, Budget(budget, self.meter))
+                )
             except Unanswerable as error:
                 return error.answer
             except OutOfBudget:
-                return _undecided(budget)
+                answer = _undecided(budget)
+            if self.long_searches.offered and isinstance(answer, Unknown) and answer.out_of_budget:
+                self._begin_long_search(demand)
+            return answer
+
+    @classmethod
+    def answer(cls, search: LongSearch, in_time: Callable[[], bool] | None = None) -> Findings:
+        """Make a long search, on a new simulator. Selectors are evaluated for as long as it is `in_time`."""
+        simulator, contents = cls(), search.contents
+        simulator.meter = Meter(longest_call=math.inf, in_time=in_time)
+        cel.add_verdicts(search.verdicts)
+        for value in (*search.settings, *contents.claims, *contents.pods):
+            simulator.update(None, value)
+        for claim_uid, allocation in contents.foreign.items():
+            simulator.assume_allocation(claim_uid, allocation)
+        for placement_id, assignments in contents.placements.items():
+            simulator.assume(placement_id, assignments)
+        with simulator._assume_cache.hiding(contents.hidden):
+            answer = simulator.place(search.demand, search.budget)
+        return Findings(answer, cel.verdicts_of(simulator._expressions(search.demand)))
+
+    def end_long_search(self, search: LongSearch, findings: Findings) -> None:
+        """Keep what the search found. `room_version` rises, so that its gang is tried again."""
+        answer, known = findings.answer, cel.verdicts_of({key[0] for key in findings.verdicts})
+        cel.add_verdicts(findings.verdicts)
+        if len(known) < len(findings.verdicts):
+            self._pools, self._free = {}, None
+        used = {each.node for each in answer.assignments} if isinstance(answer, Placed) else ()
+        labels = {n.name: n.labels for n in search.settings if isinstance(n, Node) and n.name in used}
+        undecided = isinstance(answer, Unknown) and answer.out_of_budget
+        self.long_searches.end(search, None if undecided else answer, labels)
+        self._assume_cache.freed()
 
     def fits(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> bool | None:
         """Whether the minimum fits, without assignments or reasons. None if it is undecided or invalid."""
@@ -134,7 +182,11 @@ class Simulator:
                 if _absence(demand, by_class):
                     return False
                 problem = Problem(self._node_fit(budget), demand, by_class)
-                return Search(problem).possible() or (None if problem.budget.undecided else False)
+                if demand.device_models is DeviceModels.SAME and len(self._models) > 1:
+                    possible = OneModel(problem.fit, demand, by_class, self._models).possible(problem.fit)
+                else:
+                    possible = Search(problem).possible()
+                return possible or (None if problem.budget.undecided else False)
             except (Unanswerable, OutOfBudget):
                 return None
 
@@ -163,9 +215,9 @@ class Simulator:
         with self._assume_cache.off_nodes(pod.uid for pod in pods):
             with self.without_assumed(placement_id):
                 rivals, arrivals_by_node = verify.possible_arrivals(self._node_fit(), assignments, pods)
-            fit = self._node_fit()
+            fit, devices = self._node_fit(), any(each.claims or each.counted for each in assignments)
             for name, arrivals in arrivals_by_node.items():
-                if verify.overfills(fit, name, [pod_class for _, pod_class in arrivals]):
+                if verify.overfills(fit, name, [pod_class for _, pod_class in arrivals], devices=devices):
                     rivals.update(pod.uid for pod, _ in arrivals)
         return [pod for pod in pods if pod.uid in rivals]
 
@@ -231,6 +283,84 @@ class Simulator:
         """The device's attributes, such as `uuid` and `driverVersion`; empty if it is not published."""
         device = self._cache.device_allocations.device(device_id)
         return describe(device_id.driver, device) if device else {}
+
+    def _keep_setting(self, old: Any, new: Any) -> None:
+        value = old if new is None else new
+        key = (type(value), getattr(value, "namespace", ""), value.name)
+        self._models -= Counter(models_in(self._settings.pop(key, None)))
+        self._models.update(models_in(new))
+        self._settings_version += 1
+        if new is not None:
+            self._settings[key] = new
+
+    def _expressions(self, demand: Demand) -> set[str]:
+        """The selectors that a search for the demand may evaluate."""
+        specs = set()
+        for pod in demand.pods:
+            for ref, _, claim in self._state.claims_of(pod):
+                if source := claim or self._state.templates.get((pod.namespace, ref.template_name)):
+                    specs.add(source.spec)
+        options = (option for spec in specs for options in spec.requests for option in options)
+        classes = self._state.catalog.classes.values()
+        return {
+            text
+            for selectors in (*(o.selectors for o in options), *(c.selectors for c in classes))
+            for text in selectors
+        }
+
+    def _basis(self) -> Basis:
+        allocations = self._cache.device_allocations.allocations
+        return Basis(self._settings_version, frozenset(self._cache.occupants), frozenset(allocations))
+
+    def _begin_long_search(self, demand: Demand) -> None:
+        search = LongSearch(
+            replace(demand, maximum=demand.minimum),
+            self.long_searches.offered,
+            tuple(self._settings.values()),
+            self._assume_cache.contents(),
+            cel.verdicts_of(self._expressions(demand)),
+        )
+        self.long_searches.begin(search, self._basis())
+
+    def _found_beside(self, demand: Demand, by_class: PodsByClass) -> Answer | None:
+        """The answer of a long search for this demand, if there was one and it still holds."""
+        result = self.long_searches.result(demand)
+        if result is None:
+            return None
+        answer = result.answer
+        if not isinstance(answer, Placed):
+            now = self._basis()
+            # With affinity or spread, a pod that arrives can help.
+            holds = (
+                now == result.basis if by_class.constrained_pods else now.has_no_more_room_than(result.basis)
+            )
+            if holds:
+                return answer
+        elif all(
+            name in self.nodes and self.nodes[name].labels == was for name, was in result.labels.items()
+        ):
+            pods = {(pod.uid, pod.name): pod for pod in demand.pods}
+            assignments = [
+                replace(each, pod=pods[each.pod.uid, each.pod.name]) for each in answer.assignments
+            ]
+            if self._still_fit(assignments, demand.pool):
+                return Placed(tuple(map(self._with_current_claims, assignments)))
+        self.long_searches.discard(demand)
+        return None
+
+    def _still_fit(self, assignments: list[Assignment], pool: Mapping[str, str]) -> bool:
+        self.assume(_LONG_SEARCH, assignments)
+        try:
+            keyed = self._assume_cache.placements[_LONG_SEARCH]
+            with self._assume_cache.off_nodes(keyed):
+                return verify.verify(self._unsliced_fit(), keyed, pool, spread=True) is None
+        finally:
+            self.forget(_LONG_SEARCH)
+
+    def _with_current_claims(self, assignment: Assignment) -> Assignment:
+        current = self._assume_cache.claims_by_uid
+        holds = (replace(hold, claim=hold.claim and current[hold.claim.uid]) for hold in assignment.claims)
+        return replace(assignment, claims=tuple(holds))
 
     def _update_setting(self, old: Any, new: Any) -> bool:
         """Store a change to anything but a pod or a ResourceClaim. False if fit does not read that kind."""
@@ -300,6 +430,16 @@ class Simulator:
         return by_class
 
     def _place(self, demand: Demand, by_class: PodsByClass, budget: Budget) -> Answer:
+        steps, answer = budget.left, self._place_on_any_model(demand, by_class, budget)
+        if len(self._models) < 2 or demand.device_models is DeviceModels.ANY:
+            return answer
+        if isinstance(answer, Placed):
+            return OneModel(self._node_fit(steps), demand, by_class, self._models).improve(answer, _solve)
+        if isinstance(answer, NoFit) and demand.device_models is DeviceModels.SAME:
+            return OneModel(self._node_fit(steps), demand, by_class, self._models).qualify(answer)
+        return answer
+
+    def _place_on_any_model(self, demand: Demand, by_class: PodsByClass, budget: Budget) -> Answer:
         steps, fit = budget.left, NodeFit(self._state, self._results, budget)
         problem = Problem(fit, demand, by_class)
         key = self._refusal_key(problem, steps)
@@ -308,8 +448,7 @@ class Simulator:
         search = Search(problem)
         partial = _first_choices(fit, demand, by_class) or search.best()
         if partial is not None:
-            partial.problem.budget.finish(max(steps, _REPORT_BUDGET) + 100 * len(partial.moves))
-            return Placed(partial.assignments())
+            return Placed(_assignments(partial, steps))
         budget.renew(DEFAULT_BUDGET // 10)
         if budget.undecided and shortage(problem) is None:
             return _undecided(steps)
@@ -353,6 +492,17 @@ def _absence(demand: Demand, by_class: PodsByClass) -> NoFit | Invalid | None:
         message = f"Only {needed - goal.lacking(sizes)[role]} of {needed} pods of role {role} exist."
         return NoFit(Reason.WAITING_FOR_MEMBERS, message)
     return NoFit(Reason.WAITING_FOR_MEMBERS, f"Only {sum(sizes)} of {goal.minimum} pods exist.")
+
+
+def _solve(fit: NodeFit, demand: Demand, by_class: PodsByClass) -> tuple[Assignment, ...] | None:
+    steps = fit.budget.left
+    partial = _first_choices(fit, demand, by_class) or Search(Problem(fit, demand, by_class)).best()
+    return None if partial is None else _assignments(partial, steps)
+
+
+def _assignments(partial: PartialPlacement, steps: int) -> tuple[Assignment, ...]:
+    partial.problem.budget.finish(max(steps, _REPORT_BUDGET) + 100 * len(partial.moves))
+    return partial.assignments()
 
 
 def _first_choices(fit: NodeFit, demand: Demand, by_class: PodsByClass) -> PartialPlacement | None:

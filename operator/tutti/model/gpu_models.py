@@ -3,6 +3,9 @@
 Names are as published. An empty name means that nothing says.
 """
 
+import re
+from functools import lru_cache
+
 from tutti.model.devices import DeviceKind
 from tutti.model.nodes import Node
 
@@ -17,6 +20,13 @@ _LABELS = (
 )
 _ATTRIBUTES = ("productName", "model")
 _NOT_GPUS = frozenset({"channel", "daemon", "nic"})
+_RESOURCE = re.compile(r".+/(gpu(\.shared)?|mig-.+)|gpu\.intel\.com/(i915|xe)")
+
+
+@lru_cache(maxsize=1024)
+def is_gpu_resource(name: str) -> bool:
+    """Whether the extended resource is a GPU or a part of one."""
+    return bool(_RESOURCE.fullmatch(name))
 
 
 def is_gpu(kind: DeviceKind) -> bool:

@@ -58,7 +58,7 @@ def test_a_selector_that_would_run_for_long_is_stopped():
 
 def test_a_selector_for_each_of_many_devices_is_finished_over_several_tries():
     bench = dra_fleet(*[8] * 100)
-    ids = ["GPU-n7-3", *"ab" * 30]
+    ids = ["GPU-n7-3", *"ab" * 60]
     cel = f"{ids}.exists(id, id == device.attributes['gpu.nvidia.com'].uuid)"
     bench.put(make.claim_template("one", make.request(cel=cel)))
     answers = [bench.ask(pods(2, template="one")) for _ in range(6)]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TypeVar
 
 from tutti.fit.cache.nodes import ANY_POD, NodeCache, Occupant
@@ -14,6 +15,17 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _MOST_AWAITED = 200_000
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that an AssumeCache has been told, as plain values."""
+
+    pods: tuple[Pod, ...]
+    claims: tuple[Claim, ...]
+    placements: dict[str, tuple[Assignment, ...]]
+    foreign: dict[str, Allocation]
+    hidden: tuple[str, ...]
 
 
 class AssumeCache:
@@ -36,6 +48,11 @@ class AssumeCache:
         self._claims_of: dict[str, dict[str, Claim]] = {}
         self._hidden: Counter[str] = Counter()
         self._off_nodes: Counter[str] = Counter()
+
+    def contents(self) -> Contents:
+        placements = {name: tuple(keyed.values()) for name, keyed in self.placements.items()}
+        pods, claims = tuple(self.pods.values()), tuple(self.claims_by_uid.values())
+        return Contents(pods, claims, placements, dict(self._foreign), tuple(self._hidden))
 
     def freed(self) -> None:
         """Record that capacity may have been freed, so that refused gangs are tried again."""

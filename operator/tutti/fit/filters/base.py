@@ -48,6 +48,10 @@ class NodeFilter(Filter, frozen=True):
     def allows(self, node: Node) -> bool:
         raise NotImplementedError
 
+    def steps(self) -> int:
+        """What `allows` costs on one node, in a budget's steps. 0 for a filter of ordinary size."""
+        return 0
+
     def candidates(self, cache: NodeCache) -> list[str] | None:
         """A new list that has every allowed node, to spare a scan of all. None if it cannot say."""
         return None

@@ -6,7 +6,7 @@ from tutti.fit.cache.nodes import NodeCache
 from tutti.fit.filters.base import (
     NodeFilter,
 )
-from tutti.fit.filters.pod_class import ResolvedPod
+from tutti.fit.filters.pod_class import ResolvedPod, matching_steps
 from tutti.model.nodes import Node
 from tutti.model.selectors import NodeSelector
 
@@ -21,6 +21,9 @@ class NodeAffinity(NodeFilter, frozen=True):
 
     def allows(self, node: Node) -> bool:
         return all(selector.matches(node.name, node.labels) for selector in self.selectors)
+
+    def steps(self) -> int:
+        return matching_steps(self.selectors)
 
     def candidates(self, cache: NodeCache) -> list[str] | None:
         for selector in self.selectors:

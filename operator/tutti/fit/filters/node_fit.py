@@ -84,7 +84,9 @@ class NodeFit:
                 lambda info, node: self._alone(info, node, pod_class),
                 multi_node=multi_node,
             )
-        nodes = (node for name in only if (node := self.cache.nodes.get(name)))
+        nodes = [node for name in only if (node := self.cache.nodes.get(name))]
+        if steps := sum(each.steps() for each in pod_class.node_filters.filters):
+            self.budget.prepare_call(steps * len(nodes))
         found = (
             (n.name, self.pods_that_fit(self.cache.node_infos[n.name], n, pod_class))
             for n in nodes
@@ -121,8 +123,11 @@ class NodeFit:
         else:
             due = list(dict.fromkeys(per_node.due + changed)) if per_node.due else changed
         per_node.stamp, per_node.multi_node_stamp, per_node.due = log.stamp, cache.multi_node_stamp, []
+        steps = sum(each.steps() for each in node_filters.filters) if due else 0
         try:
             while due:
+                if steps:
+                    self.budget.prepare(steps)
                 name, undecided_nodes = due[-1], self._undecided_nodes
                 node = cache.nodes.get(name)
                 if (

@@ -1,6 +1,6 @@
 """A pod class: everything that decides how many such pods a node can take, without the pods' names."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +20,13 @@ from tutti.model.pods import Pod
 from tutti.model.selectors import LabelSelector, NodeSelector, Toleration, untolerated
 
 MAX_SHAPES = 2048
+
+
+def matching_steps(selectors: Iterable[NodeSelector]) -> int:
+    """What it costs to match one node against all of them. 0 for a few short ones."""
+    terms = [term for selector in selectors for term in selector.terms]
+    size = sum(1 + len(each.values) // 50 for term in terms for each in (*term.labels, *term.fields))
+    return (len(terms) + size) // 8
 
 
 class NodeFilters(Struct, frozen=True, cache_hash=True):

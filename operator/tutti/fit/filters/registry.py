@@ -5,6 +5,7 @@ from tutti.fit.filters.base import Filter
 from tutti.fit.filters.claim_affinity import ClaimAffinity
 from tutti.fit.filters.cordon import Cordon
 from tutti.fit.filters.dra_devices import DraDevices
+from tutti.fit.filters.gpu_model import GpuModel
 from tutti.fit.filters.host_ports import HostPorts
 from tutti.fit.filters.local_volumes import LocalVolumes
 from tutti.fit.filters.node_affinity import NodeAffinity
@@ -21,6 +22,7 @@ FILTERS: tuple[type[Filter], ...] = (
     NodeAffinity,
     VolumeAffinity,
     ClaimAffinity,
+    GpuModel,
     Cordon,
     Taints,
     Resources,

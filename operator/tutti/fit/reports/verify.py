@@ -13,7 +13,7 @@ from tutti.fit.cache.nodes import reaches
 from tutti.fit.demand import Demand
 from tutti.fit.devices.claims import Unanswerable
 from tutti.fit.filters.classify import classify
-from tutti.fit.filters.dra_devices import too_few_devices
+from tutti.fit.filters.dra_devices import DraDevices, too_few_devices
 from tutti.fit.filters.inter_pod import InterPodConstraints, selects
 from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import PodClass, PodsByClass
@@ -26,7 +26,9 @@ from tutti.model.pods import Pod
 from tutti.model.selectors import untolerated
 
 
-def verify(fit: NodeFit, assignments: dict[str, Assignment], pool: Mapping[str, str]) -> str | None:
+def verify(
+    fit: NodeFit, assignments: dict[str, Assignment], pool: Mapping[str, str], *, spread: bool = False
+) -> str | None:
     """Why the assignments no longer fit; None if they do.
 
     The caller takes their pods off their nodes, and leaves their devices allocated.
@@ -52,7 +54,7 @@ def verify(fit: NodeFit, assignments: dict[str, Assignment], pool: Mapping[str, 
                 if claim_key not in checked and (why := _claim_failure(fit, assignment, claim_key, hold)):
                     return why
                 checked.add(claim_key)
-        return _constraint_failure(fit, ordered, by_class)
+        return _constraint_failure(fit, ordered, by_class, spread)
     except Unanswerable as error:
         return error.answer.message.rstrip(".")
     except OutOfBudget:
@@ -128,12 +130,14 @@ def _device_failure(fit: NodeFit, node: Node, grant: Grant, spec: ClaimSpec | No
     return None
 
 
-def _constraint_failure(fit: NodeFit, assignments: list[Assignment], by_class: PodsByClass) -> str | None:
+def _constraint_failure(
+    fit: NodeFit, assignments: list[Assignment], by_class: PodsByClass, spread: bool
+) -> str | None:
     """The message of a constraint across nodes that no longer holds; None if all do.
 
-    Spread is left out: a pinned pod is never refused for it.
+    The recheck leaves out `spread`: a pinned pod is never refused for it.
     """
-    pod_sets = InterPodConstraints(fit, by_class, spread=False).pod_sets
+    pod_sets = InterPodConstraints(fit, by_class, spread=spread).pod_sets
     refs = {member.order: refs for _, _, pod_set, refs in pod_sets if refs for member in pod_set}
     waiting = sorted(refs)
     while waiting:
@@ -179,11 +183,11 @@ def _possible_nodes(fit: NodeFit, pod: Pod, by_class: PodsByClass, nodes: frozen
     return [name for name in nodes if name in fit.cache.nodes]
 
 
-def overfills(fit: NodeFit, name: str, pod_classes: Iterable[PodClass]) -> bool:
-    """Whether these pods would not all fit on the node."""
+def overfills(fit: NodeFit, name: str, pod_classes: Iterable[PodClass], *, devices: bool) -> bool:
+    """Whether these pods would not all fit on the node. Their claims count only with `devices`."""
     load: list[tuple[PodClass, int]] = []
     info, node = fit.cache.node_infos[name], fit.cache.nodes[name]
-    for pod_class, count in Counter(pod_classes).items():
+    for pod_class, count in Counter(c if devices else c.without([DraDevices]) for c in pod_classes).items():
         try:
             if fit.pods_that_fit(info, node, pod_class, load, count) < count:
                 return True

@@ -12,6 +12,8 @@ smallest first, with ever more costly methods:
 A result is a `partial.PartialPlacement`, which allocates the devices and becomes the assignments. Devices
 that several nodes share are allocated as pods are placed, by `multi_node_devices`.
 
+`one_model` repeats the search on narrowed pod classes, if a role got GPUs of several models.
+
 The exact methods spend a `Budget`. If it runs out, `Budget.undecided` is set, and the answer is Unknown and
 not NoFit. They try only one of several nodes to which every filter gives the same `signature`.
 

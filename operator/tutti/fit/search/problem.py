@@ -8,7 +8,7 @@ from tutti.fit.demand import Demand
 from tutti.fit.filters.base import Constraint, ConstraintRef
 from tutti.fit.filters.inter_pod import InterPodConstraints, PodAffinity, PodAntiAffinity
 from tutti.fit.filters.node_fit import NodeFit
-from tutti.fit.filters.pod_class import Member, PodClass, PodsByClass
+from tutti.fit.filters.pod_class import Member, PodClass, PodsByClass, matching_steps
 from tutti.model.nodes import Node
 
 Capacities = list[dict[str, int]]
@@ -122,6 +122,10 @@ class Problem:
                 fitting = {
                     k: n for k, n in fitting.items() if k not in barred and (only is None or k in only)
                 }
+            # Ranking and constraints are redone for each question, so very many terms are charged up front.
+            steps = matching_steps(term for _, term in shape.pod_class.preferred) // 4
+            if steps := steps + len(shape.fixed_refs) // 16:
+                self.budget.prepare_call(4 * steps * len(fitting))
             for constraint, owns, matches in shape.fixed_refs:
                 fitting = {
                     k: n for k, n in fitting.items() if constraint.allows(self.nodes[k], owns, matches)

@@ -287,6 +287,25 @@ spec:
                 items:
                   type: string
                 type: array
+              completions:
+                description: 'Set for a written or adopted PodGroup: the pods that its Jobs will not run again.'
+                properties:
+                  count:
+                    description: Pods of the gang's Jobs that have succeeded, in any attempt. Counting stops at
+                      the minimum.
+                    type: integer
+                  jobs:
+                    description: The ends of the Jobs' UIDs. The count is void once another Job's pods wait for
+                      the gang to start.
+                    items:
+                      type: string
+                    type: array
+                  pods:
+                    description: The ends of the UIDs of those that still exist.
+                    items:
+                      type: string
+                    type: array
+                type: object
               conditions:
                 description: Admitted, Whole and Stranded.
                 items:
@@ -374,6 +393,7 @@ spec:
                     - Reclaimed
                     - BackfillOverrun
                     - Yielded
+                    - Revised
                     - Suspended
                     - Requested
                     type: string
@@ -455,6 +475,7 @@ spec:
                     - Reclaimed
                     - BackfillOverrun
                     - Yielded
+                    - Revised
                     - Suspended
                     - Requested
                     type: string
@@ -508,6 +529,48 @@ spec:
                 description: The next attempt does not start before this.
                 format: date-time
                 type: string
+              service:
+                description: 'Set for a service, such as a Deployment: how its owner is changing it.'
+                properties:
+                  changingSince:
+                    description: Set from an edit until the gang is whole and has no pod of an earlier revision.
+                    format: date-time
+                    type: string
+                  minMember:
+                    description: The minimum that was admitted. It is below spec.minMember while the pods of a scale-up
+                      wait.
+                    type: integer
+                  revisedAt:
+                    description: When that was.
+                    format: date-time
+                    type: string
+                  revision:
+                    description: A hash of the pod templates, as of the last edit that Tutti has acted on.
+                    type: string
+                  roles:
+                    description: The same, for each role.
+                    items:
+                      properties:
+                        minMember:
+                          description: Pods of this role that must run.
+                          maximum: 20000
+                          minimum: 0
+                          type: integer
+                        name:
+                          description: The pod label tutti.dev/role, or one of the workload's own roles. Letter
+                            case is ignored.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      - minMember
+                      type: object
+                    type: array
+                  shape:
+                    description: A hash of the workload's size, minimum and membership.
+                    type: string
+                type: object
               shortfall:
                 description: Set while an admitted gang is below its minimum.
                 properties:

@@ -928,7 +928,23 @@ webhooks:
       ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member''
       in object.?spec.?template.?metadata.?annotations.orValue({}) || object.?spec.?tfReplicaSpecs.orValue({}).exists(key,
       ''tutti.dev/min-member'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
-      || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))'
+      || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
+      || ((object.?spec.?activeDeadlineSeconds.hasValue() || object.?spec.?jobTemplate.?spec.?activeDeadlineSeconds.hasValue()
+      || object.?spec.?replicatedJobs.orValue([]).exists(item, item.?template.?spec.?activeDeadlineSeconds.hasValue())
+      || object.?spec.?runPolicy.?activeDeadlineSeconds.hasValue()) && (''tutti.dev/pod-group'' in object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({})
+      || ''tutti.dev/pod-group'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}) || ''tutti.dev/pod-group''
+      in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}) || ''tutti.dev/pod-group''
+      in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}) || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key,
+      ''tutti.dev/pod-group'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+      || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+      || ''tutti.dev/pod-group'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({})
+      || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))
+      || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})
+      || ''tutti.dev/pod-group'' in item.?template.?spec.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group''
+      in object.?spec.?submitterPodTemplate.?metadata.?labels.orValue({}) || object.?spec.?tasks.orValue([]).exists(item,
+      ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group'' in object.?spec.?template.?metadata.?labels.orValue({})
+      || object.?spec.?tfReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+      || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))))'
     name: misplaced
   name: misplaced.tutti.dev
   namespaceSelector:
@@ -1060,6 +1076,117 @@ webhooks:
     - UPDATE
     resources:
     - deployments
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 2
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /self-healing
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: '''tutti.dev/stopped'' in oldObject.?metadata.?annotations.orValue({}) && object.?spec != oldObject.?spec'
+    name: changes-stopped
+  - expression: '!(object.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')
+      || (oldObject != null && oldObject.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'')
+      && k != ''tutti.dev/stopped'')) || (request.kind.kind == ''CronJob'' && object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).exists(k,
+      k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
+    name: not-opted-in
+  name: self-healing.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - deployments
+    - statefulsets
+    scope: Namespaced
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - jobs
+    scope: Namespaced
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - v1alpha1
+    operations:
+    - UPDATE
+    resources:
+    - jobs
+    scope: Namespaced
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - UPDATE
+    resources:
+    - jobsets
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pytorchjobs
+    - tfjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v2beta1
+    operations:
+    - UPDATE
+    resources:
+    - mpijobs
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - leaderworkersets
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - rayclusters
+    - rayjobs
+    scope: Namespaced
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - v1alpha1
+    operations:
+    - UPDATE
+    resources:
+    - trainjobs
     scope: Namespaced
   sideEffects: None
   timeoutSeconds: 2

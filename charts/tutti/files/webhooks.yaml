@@ -255,7 +255,23 @@ items:
         ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member''
         in object.?spec.?template.?metadata.?annotations.orValue({}) || object.?spec.?tfReplicaSpecs.orValue({}).exists(key,
         ''tutti.dev/min-member'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
-        || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))'
+        || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
+        || ((object.?spec.?activeDeadlineSeconds.hasValue() || object.?spec.?jobTemplate.?spec.?activeDeadlineSeconds.hasValue()
+        || object.?spec.?replicatedJobs.orValue([]).exists(item, item.?template.?spec.?activeDeadlineSeconds.hasValue())
+        || object.?spec.?runPolicy.?activeDeadlineSeconds.hasValue()) && (''tutti.dev/pod-group'' in object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({})
+        || ''tutti.dev/pod-group'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}) ||
+        ''tutti.dev/pod-group'' in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({})
+        || ''tutti.dev/pod-group'' in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({})
+        || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+        || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+        || ''tutti.dev/pod-group'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({})
+        || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))
+        || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})
+        || ''tutti.dev/pod-group'' in item.?template.?spec.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group''
+        in object.?spec.?submitterPodTemplate.?metadata.?labels.orValue({}) || object.?spec.?tasks.orValue([]).exists(item,
+        ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group'' in object.?spec.?template.?metadata.?labels.orValue({})
+        || object.?spec.?tfReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+        || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))))'
   - name: rollback.tutti.dev
     admissionReviewVersions:
     - v1
@@ -292,6 +308,116 @@ items:
     - name: rolls-mark-back
       expression: object.?metadata.?annotations.orValue({})[?'tutti.dev/stopped'] != oldObject.?metadata.?annotations.orValue({})[?'tutti.dev/stopped']
         && object.spec.template != oldObject.spec.template
+  - name: self-healing.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /self-healing
+    rules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      resources:
+      - deployments
+      - statefulsets
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      resources:
+      - jobs
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - batch.volcano.sh
+      apiVersions:
+      - v1alpha1
+      resources:
+      - jobs
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      resources:
+      - jobsets
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      resources:
+      - pytorchjobs
+      - tfjobs
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v2beta1
+      resources:
+      - mpijobs
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - v1
+      resources:
+      - leaderworkersets
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      resources:
+      - rayclusters
+      - rayjobs
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      resources:
+      - trainjobs
+      operations:
+      - UPDATE
+      scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+    - name: changes-stopped
+      expression: '''tutti.dev/stopped'' in oldObject.?metadata.?annotations.orValue({}) && object.?spec != oldObject.?spec'
+    - name: not-opted-in
+      expression: '!(object.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')
+        || (oldObject != null && oldObject.?metadata.?annotations.orValue({}).exists(k, k.startsWith(''tutti.dev/'')
+        && k != ''tutti.dev/stopped'')) || (request.kind.kind == ''CronJob'' && object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).exists(k,
+        k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
   - name: delegates.tutti.dev
     admissionReviewVersions:
     - v1

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from tutti.model.gang_spec import Role
 from tutti.model.phases import Cause, Phase, Stage
 from tutti.model.schema import ApiType, Conditions, Message, Time
 
@@ -142,6 +143,30 @@ class ReservedCapacity(ApiType):
     """How many of them."""
 
 
+class Service(ApiType):
+    revision: str = ""
+    """A hash of the pod templates, as of the last edit that Tutti has acted on."""
+    revised_at: Time | None = None
+    """When that was."""
+    shape: str = ""
+    """A hash of the workload's size, minimum and membership."""
+    changing_since: Time | None = None
+    """Set from an edit until the gang is whole and has no pod of an earlier revision."""
+    min_member: int | None = None
+    """The minimum that was admitted. It is below spec.minMember while the pods of a scale-up wait."""
+    roles: tuple[Role, ...] | None = None
+    """The same, for each role."""
+
+
+class Completions(ApiType):
+    count: int = 0
+    """Pods of the gang's Jobs that have succeeded, in any attempt. Counting stops at the minimum."""
+    pods: tuple[str, ...] = ()
+    """The ends of the UIDs of those that still exist."""
+    jobs: tuple[str, ...] = ()
+    """The ends of the Jobs' UIDs. The count is void once another Job's pods wait for the gang to start."""
+
+
 class PodGroupStatus(ApiType):
     """What Tutti has seen and decided. Only the operator writes it."""
 
@@ -155,6 +180,10 @@ class PodGroupStatus(ApiType):
     """Admitted, Whole and Stranded."""
     members: Members = Field(default_factory=Members)
     """Counts of the gang's pods."""
+    service: Service | None = None
+    """Set for a service, such as a Deployment: how its owner is changing it."""
+    completions: Completions | None = None
+    """Set for a written or adopted PodGroup: the pods that its Jobs will not run again."""
     attempt: int = 1
     """The current attempt, from 1."""
     first_attempt_of_run: int = 1

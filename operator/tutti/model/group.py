@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from tutti.model import names
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.raw import Json, Owner, controller_of, parse_time, version_of
@@ -22,6 +23,11 @@ class PodGroup:
     owner: Owner | None
     spec: PodGroupSpec
     status: PodGroupStatus
+
+    @property
+    def orphaned(self) -> bool:
+        """Whether it was derived from a workload, and has lost that owner, as by `--cascade=orphan`."""
+        return self.owner is None and names.WORKLOAD_ID in self.labels
 
     @property
     def key(self) -> str:

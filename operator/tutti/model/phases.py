@@ -76,6 +76,7 @@ class Cause(StrEnum):
     RECLAIMED = "Reclaimed"
     BACKFILL_OVERRUN = "BackfillOverrun"
     YIELDED = "Yielded"
+    REVISED = "Revised"
     SUSPENDED = "Suspended"
     REQUESTED = "Requested"
 

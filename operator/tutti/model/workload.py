@@ -1,6 +1,7 @@
 """A workload that opted in, whatever its kind: the gangs it makes and the state it is in."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.phases import Phase
@@ -42,6 +43,34 @@ class GangPlan:
     """Empty if the workload does not say what it creates, as with another scheduler's PodGroup."""
 
 
+class Strategy(Enum):
+    """How a controller replaces the pods of an earlier revision."""
+
+    POD_BY_POD = auto()  # a few at a time, as the others are ready
+    ALL_AT_ONCE = auto()  # all of a gang's, whether they are ready or not
+    ON_DELETE = auto()  # only those that somebody deletes
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    """The revision that a service's controller wants, and how far it has come."""
+
+    revision: str
+    """A hash of the pod templates and the strategy. Empty while the controller ignores edits of them."""
+    strategy: Strategy
+    observed: bool = True
+    """The controller has seen the latest edit."""
+    outdated: bool | None = None
+    """Pods of an earlier revision exist. None if the controller does not say."""
+    label: str = ""
+    """The controller's own name for the revision, as its pods carry it, if it says."""
+    keeps_pending_pods: bool = False
+    """The controller may leave a pending pod of an earlier revision waiting for ever."""
+
+    def is_newer_than(self, revision: str) -> bool:
+        return self.revision not in ("", revision)
+
+
 @dataclass(frozen=True, slots=True)
 class Workload:
     ref: Owner
@@ -70,6 +99,8 @@ class Workload:
     """Whether Tutti may stop the workload as a whole. If not, the gang's pods are deleted instead."""
     awaits_scheduler: bool = False
     """The workload's controller makes no pods until a scheduler says that they may come, as with Volcano."""
+    rollout: Rollout | None = None
+    """Set for a service: a kind whose pods run for ever, and whose templates can change while they do."""
 
     @property
     def uid(self) -> str:

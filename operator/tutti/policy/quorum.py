@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tutti.model.gang import Gang
+from tutti.model.gang_status import Completions
+from tutti.model.phases import ACTIVE
 from tutti.model.pods import Pod, PodPhase
 from tutti.model.workload import RolePlan
 
@@ -26,6 +28,10 @@ class Quorum:
         roles = {role: need - counts[role] for role, need in self.roles.items() if need > counts[role]}
         return Quorum(max(0, self.total - counts.total()), roles)
 
+    def met_by(self, pods: Iterable[Pod]) -> "Quorum":
+        """The part that these pods make up."""
+        return self.within(Counter(pod.role for pod in pods), absent=0)
+
     def within(self, counts: dict[str, int], absent: int) -> "Quorum":
         """The part that can be asked of `counts` pods by role, while `absent` others are not there."""
         roles = {role: min(need, counts.get(role, 0)) for role, need in self.roles.items()}
@@ -33,9 +39,24 @@ class Quorum:
         return Quorum(total, {role: need for role, need in roles.items() if need})
 
 
+def stated_minimum(gang: Gang) -> Quorum:
+    return Quorum(gang.spec.min_member, gang.role_minimums)
+
+
+def minimum_in_force(gang: Gang) -> Quorum:
+    """The spec's minimum; but a service keeps the one it was admitted with until it has room for more."""
+    stated, service = stated_minimum(gang), gang.status.service
+    if service is None or service.min_member is None or gang.status.phase not in ACTIVE:
+        return stated
+    if stated.less(gang.placed).size <= sum(capacity.count for capacity in gang.status.reserved):
+        return stated
+    roles = {role.name: min(role.min_member, stated.roles.get(role.name, 0)) for role in service.roles or ()}
+    return Quorum(min(stated.total, service.min_member), {role: n for role, n in roles.items() if n})
+
+
 def full_quorum(gang: Gang) -> Quorum:
-    """The spec's minimum, lowered to what the workload has left to run."""
-    quorum = Quorum(gang.spec.min_member, gang.role_minimums)
+    """The minimum in force, lowered to what the workload has left to run."""
+    quorum = minimum_in_force(gang)
     if not gang.roles:
         return quorum
     done = Counter(pod.role for pod in gang.succeeded)
@@ -76,21 +97,50 @@ def due_quorum(gang: Gang) -> Quorum:
         return quorum
     due, done = due_counts(gang), Counter(pod.role for pod in gang.succeeded)
     later = sum(role.count - due[role.name] for role in gang.roles)
+    # The pods of a scale-up that waits come last, and are no part of the minimum yet.
+    later = max(0, later - (gang.spec.min_member - minimum_in_force(gang).total))
     return quorum.within({name: max(count, done[name]) for name, count in due.items()}, absent=later)
 
 
 def missing_members(gang: Gang) -> Quorum:
     """The members that an admitted gang lacks."""
-    lacking = less_forgotten(due_quorum(gang).less((*gang.running, *gang.succeeded)), gang)
+    lacking = lacking_beside(gang, gang.running)
     # Members that have succeeded do not excuse a whole later wave that holds devices and never starts.
     return Quorum(1, {}) if not lacking.size and gang.placed and not gang.running else lacking
+
+
+def lacking_beside(gang: Gang, pods: Iterable[Pod]) -> Quorum:
+    """The members that are due, less these pods and all that have succeeded."""
+    return less_forgotten(due_quorum(gang).less((*pods, *gang.succeeded)), gang)
 
 
 def less_forgotten(lacking: Quorum, gang: Gang) -> Quorum:
     """A pod that succeeded stays a member, also once it is deleted."""
     forgotten = gang.status.members.succeeded - len(gang.succeeded)
+    if completions := completions_of(gang):
+        existing = {short_uid(pod.uid) for pod in gang.succeeded}.intersection(completions.pods)
+        forgotten = max(forgotten, completions.count - len(existing))
     if forgotten <= 0 or (gang.roles and all(role.counts_down for role in gang.roles)):
         return lacking
     # The roles of deleted pods are unknown, so they get the benefit of the doubt.
     roles = {role: need - forgotten for role, need in lacking.roles.items() if need > forgotten}
     return Quorum(max(0, lacking.total - forgotten), roles)
+
+
+def completions_of(gang: Gang) -> Completions | None:
+    """`status.completions`, unless a Job was created anew and so begins from nothing."""
+    completions = gang.status.completions
+    if completions is None or gang.status.phase in ACTIVE:
+        return completions
+    jobs = set(filter(None, map(job_of, gang.waiting)))
+    return completions if jobs.issubset(completions.jobs) else None
+
+
+def job_of(pod: Pod) -> str:
+    """The short UID of the pod's Job, or "". Other controllers redo a pod that succeeded and is gone."""
+    owner = pod.owner
+    return short_uid(owner.uid) if owner and (owner.api_version, owner.kind) == ("batch/v1", "Job") else ""
+
+
+def short_uid(uid: str) -> str:
+    return uid[-10:]

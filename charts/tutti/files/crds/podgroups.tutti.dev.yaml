@@ -319,6 +319,67 @@ spec:
                     type: integer
                 type: object
                 description: Counts of the gang's pods.
+              service:
+                properties:
+                  revision:
+                    description: A hash of the pod templates, as of the last edit that Tutti has acted on.
+                    type: string
+                  revisedAt:
+                    format: date-time
+                    type: string
+                    description: When that was.
+                  shape:
+                    description: A hash of the workload's size, minimum and membership.
+                    type: string
+                  changingSince:
+                    format: date-time
+                    type: string
+                    description: Set from an edit until the gang is whole and has no pod of an earlier revision.
+                  minMember:
+                    type: integer
+                    description: The minimum that was admitted. It is below spec.minMember while the pods of a scale-up
+                      wait.
+                  roles:
+                    items:
+                      properties:
+                        name:
+                          description: The pod label tutti.dev/role, or one of the workload's own roles. Letter
+                            case is ignored.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        minMember:
+                          description: Pods of this role that must run.
+                          maximum: 20000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      - minMember
+                      type: object
+                    type: array
+                    description: The same, for each role.
+                type: object
+                description: 'Set for a service, such as a Deployment: how its owner is changing it.'
+              completions:
+                properties:
+                  count:
+                    description: Pods of the gang's Jobs that have succeeded, in any attempt. Counting stops at
+                      the minimum.
+                    type: integer
+                  pods:
+                    description: The ends of the UIDs of those that still exist.
+                    items:
+                      type: string
+                    type: array
+                  jobs:
+                    description: The ends of the Jobs' UIDs. The count is void once another Job's pods wait for
+                      the gang to start.
+                    items:
+                      type: string
+                    type: array
+                type: object
+                description: 'Set for a written or adopted PodGroup: the pods that its Jobs will not run again.'
               attempt:
                 description: The current attempt, from 1.
                 type: integer
@@ -421,6 +482,7 @@ spec:
                     - Reclaimed
                     - BackfillOverrun
                     - Yielded
+                    - Revised
                     - Suspended
                     - Requested
                     type: string
@@ -497,6 +559,7 @@ spec:
                     - Reclaimed
                     - BackfillOverrun
                     - Yielded
+                    - Revised
                     - Suspended
                     - Requested
                     type: string

@@ -1,6 +1,7 @@
 """What an adapter tells Tutti about one workload kind, and the two usual ways to stop one."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,6 +11,7 @@ from tutti.model import names
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.phases import Phase
 from tutti.model.raw import Json, Resource
+from tutti.model.workload import Rollout
 
 MAX_LABEL_VALUE = 63
 DELEGATE = "tutti.dev/delegate"
@@ -47,6 +49,8 @@ class Adapter:
     """The prefix of this kind's workload-ids, which tells them from those that its children inherit."""
     template_patterns: ClassVar[tuple[Path, ...]] = (("spec", "template"),)
     suspend_path: ClassVar[Path] = ("spec", "suspend")
+    deadline_patterns: ClassVar[tuple[Path, ...]] = ()
+    """The fields that limit how long it may be active, by a clock that runs while its pods are gated."""
     endings: ClassVar[dict[str, Phase]] = {}
     """The condition types, or values at `phase_path`, that end a workload. Empty if the kind never ends."""
     phase_path: ClassVar[Path] = ()
@@ -91,6 +95,19 @@ class Adapter:
         """Whether a pod that was made from one of its templates is no part of the job."""
         return False
 
+    def adopts_pods(self, raw: Json) -> bool:
+        """Whether its controller takes over the pods that an earlier workload of its name left behind."""
+        return not self.endings
+
+    def rollout(self, raw: Json) -> Rollout | None:
+        """For a service, the revision that its controller wants. None for a kind that runs to an end."""
+        return None
+
+    def revision(self, raw: Json, *settings: object) -> str:
+        """A hash of its pod templates, and of these settings that decide which pods are made from them."""
+        templates = [dig(raw, *path) for path in self.template_paths(raw)]
+        return hashlib.sha256(json.dumps([templates, settings], sort_keys=True).encode()).hexdigest()[:10]
+
     def check(self, raw: Json, spec: PodGroupSpec) -> list[str]:
         """Raise InvalidWorkload if the workload cannot run as a gang with this spec. Returns warnings."""
         return []
@@ -114,6 +131,10 @@ class Adapter:
     def suspended(self, raw: Json) -> bool:
         return bool(dig(raw, *self.suspend_path))
 
+    def resumed_value(self, raw: Json) -> object:
+        """What `suspend_path` holds while the workload runs. For a flag, Ray needs false and not nothing."""
+        return False
+
     def may_relabel(self, raw: Json) -> bool:
         """Whether the labels of its templates can change, with no pod left that has the old ones."""
         return self.suspended(raw)
@@ -129,8 +150,8 @@ class Adapter:
             await self.write(client, raw, nest(self.suspend_path, True), mark="true")
 
     async def resume(self, client: Client, raw: Json) -> None:
-        """Resume a workload that has Tutti's mark. `suspend` is set to false, as Ray needs, not removed."""
-        await self.write(client, raw, nest(self.suspend_path, False), mark=None)
+        """Resume a workload that has Tutti's mark."""
+        await self.write(client, raw, nest(self.suspend_path, self.resumed_value(raw)), mark=None)
 
     async def give_up(self, client: Client, raw: Json) -> None:
         """End a cancelled gang's workload that has Tutti's mark. Most kinds just stay stopped."""
@@ -149,6 +170,8 @@ class Adapter:
 class ScalingAdapter(Adapter):
     """A kind without suspend. It is scaled to zero, and Tutti's mark remembers from what."""
 
+    suspend_path = ("spec", "replicas")
+
     def replicas(self, raw: Json) -> int:
         """The replicas that the user asked for, also while Tutti has the workload stopped."""
         mark = annotations_of(raw).get(names.STOPPED, "")
@@ -162,8 +185,18 @@ class ScalingAdapter(Adapter):
         if not self.suspended(raw):
             await self.write(client, raw, {"spec": {"replicas": 0}}, mark=str(self.replicas(raw)))
 
-    async def resume(self, client: Client, raw: Json) -> None:
-        await self.write(client, raw, {"spec": {"replicas": self.replicas(raw)}}, mark=None)
+    def resumed_value(self, raw: Json) -> object:
+        return self.replicas(raw)
+
+
+def is_observed(raw: Json) -> bool:
+    """Whether the workload's status tells of its latest spec."""
+    return bool(dig(raw, "status", "observedGeneration", default=0) >= raw["metadata"].get("generation", 0))
+
+
+def outdated_replicas(raw: Json) -> int:
+    """How many replicas are of an earlier revision, by the workload's status."""
+    return int(dig(raw, "status", "replicas", default=0) - dig(raw, "status", "updatedReplicas", default=0))
 
 
 def label_safe(name: str) -> str:

@@ -13,6 +13,7 @@ _SCHEDULING = ("spec", "runPolicy", "schedulingPolicy")
 
 class KubeflowAdapter(Adapter):
     suspend_path = ("spec", "runPolicy", "suspend")
+    deadline_patterns = (("spec", "runPolicy", "activeDeadlineSeconds"),)
     endings: ClassVar = {"Succeeded": Phase.SUCCEEDED, "Failed": Phase.FAILED}
     name_labels = ("training.kubeflow.org/job-name",)
     role_labels = ("training.kubeflow.org/replica-type",)
@@ -29,6 +30,10 @@ class KubeflowAdapter(Adapter):
             size = dig(raw, *path[:3], "replicas", default=self.default_workers if role == "worker" else 1)
             parts.append(replace(self.part(raw, path, size), essential=role not in ("worker", "evaluator")))
         return parts
+
+    def adopts_pods(self, raw: Json) -> bool:
+        # The Training Operator claims pods by their labels. The MPI Operator refuses those it does not own.
+        return self.resource.kind != "MPIJob"
 
     def own_minimum(self, raw: Json) -> int | None:
         minimum: int | None = dig(raw, *_SCHEDULING, "minAvailable")

@@ -64,6 +64,7 @@ def read_workload(adapter: Adapter, raw: Json) -> Workload | None:
         finishes=bool(adapter.endings),
         outcome=outcome,
         stoppable=adapter.single_gang and may_stop(adapter, raw),
+        rollout=adapter.rollout(raw) if gangs else None,
     )
 
 

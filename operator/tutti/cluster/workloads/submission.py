@@ -4,9 +4,9 @@ import copy
 import secrets
 from dataclasses import replace
 
-from tutti.cluster.workloads.adapter import Adapter, Part, label_safe
+from tutti.cluster.workloads.adapter import DELEGATE, Adapter, Part, label_safe
 from tutti.cluster.workloads.catalog import ADAPTERS, adapter_for, adapter_of_id
-from tutti.cluster.workloads.paths import Edit, Path, annotations_of, dig, dotted, labels_of
+from tutti.cluster.workloads.paths import Edit, Path, annotations_of, dig, dotted, expand, labels_of
 from tutti.cluster.workloads.planning import (
     gang_spec,
     managed_by_kueue,
@@ -120,8 +120,8 @@ def strip_gate(edit: Edit, template: Path) -> None:
         edit.remove(path)
 
 
-def submit(adapter: Adapter, edit: Edit) -> list[str]:
-    """Check and label a new workload. Returns warnings."""
+def submit(adapter: Adapter, edit: Edit, workload_id: str = "") -> list[str]:
+    """Check and label a new workload, with a new workload-id unless one is given. Returns warnings."""
     raw, warnings = edit.raw, []
     if names.STOPPED in annotations_of(raw) and adapter.suspended(raw):
         warnings.append(
@@ -131,14 +131,34 @@ def submit(adapter: Adapter, edit: Edit) -> list[str]:
         edit.remove((*_ANNOTATIONS, key))
     _refuse_misplaced(adapter, raw)
     if not settings_of(annotations_of(raw)):
-        return warnings
+        return warnings + (deadline_warnings(adapter, raw) if names_group(adapter, raw) else [])
     if not raw["metadata"].get("name"):
         if not raw["metadata"].get("generateName"):
             raise InvalidWorkload("it has no name; set metadata.name or metadata.generateName")
         # The labels need the name now, and the API server would choose it only after the webhooks.
         suffix = "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
         edit.set(("metadata", "name"), raw["metadata"]["generateName"][:58] + suffix)
-    return warnings + _join(adapter, edit)
+    return warnings + _join(adapter, edit, workload_id)
+
+
+def names_group(adapter: Adapter, raw: Json) -> bool:
+    return any(names.POD_GROUP in labels_of(dig(raw, *path)) for path in adapter.template_paths(raw))
+
+
+def deadline_warnings(adapter: Adapter, raw: Json) -> list[str]:
+    """Warn of a deadline that the gang could use up by waiting."""
+    if (
+        adapter.delegate
+        and raw.get(DELEGATE)
+        and (found := deadline_warnings(adapter.delegate, raw[DELEGATE]))
+    ):
+        return found
+    if not any(dig(raw, *path) for pattern in adapter.deadline_patterns for path in expand(raw, pattern)):
+        return []
+    return [
+        "activeDeadlineSeconds also runs while the pods wait for their gang, so the job can fail before it "
+        "starts; in the pod template it counts only from each pod's start"
+    ]
 
 
 def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
@@ -184,7 +204,7 @@ def _keep_marks(adapter: Adapter, edit: Edit, old: Json) -> None:
                 edit.remove((*_ANNOTATIONS, key))
 
 
-def _join(adapter: Adapter, edit: Edit) -> list[str]:
+def _join(adapter: Adapter, edit: Edit, workload_id: str = "") -> list[str]:
     raw = edit.raw
     owner = controller_of(raw["metadata"])
     if owner and adapter_for(owner.api_version, owner.kind):
@@ -204,8 +224,8 @@ def _join(adapter: Adapter, edit: Edit) -> list[str]:
                 f"{dotted(path)} has the label {names.POD_GROUP}, and the workload has {names.MIN_MEMBER}; "
                 "a pod joins one gang, so remove one of the two"
             )
-    _stamp(adapter, edit, f"{adapter.slug}-{secrets.token_hex(8)}")
-    return warnings
+    _stamp(adapter, edit, workload_id or f"{adapter.slug}-{secrets.token_hex(8)}")
+    return warnings + deadline_warnings(adapter, raw)
 
 
 def _leave(adapter: Adapter, edit: Edit, old: Json, workload_id: str) -> None:

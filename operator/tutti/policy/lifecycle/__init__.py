@@ -8,10 +8,12 @@ nothing. One step:
 
 1. adds the GPU time since the last step (`usage`);
 2. carries out `tutti cancel` or `tutti retry`, if one is open (`user_requests`), and otherwise
-3. acts by phase. `pending` says why the gang waits and ends its backoff. An Admitted or Running gang goes
+3. follows the edits to a service (`services`), and acts by phase.
+   `pending` says why the gang waits and ends its backoff. An Admitted or Running gang goes
    through `lifecycle.ACTIVE_CHECKS` in order, until one ends the attempt. `releasing` waits for the pods to
    go and their devices to come free. `finished` starts the gang again if new pods ask for that;
-4. derives member counts and conditions, and decides how soon the status is stored (`summary`).
+4. counts pods that will not run again (`completions`), derives member counts and conditions, and decides how
+   soon the status is stored (`summary`).
 
 A new check of active gangs is a function of a `StepContext` and `StepInputs`, added to `ACTIVE_CHECKS`. It
 ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`. The moves between

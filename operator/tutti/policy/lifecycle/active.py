@@ -6,10 +6,10 @@ from tutti.model.gang_status import Shortfall
 from tutti.model.phases import Cause, Phase, Trigger
 from tutti.model.pods import PodPhase
 from tutti.model.updates import updated
-from tutti.policy.lifecycle import endings, timeline, usage
+from tutti.policy.lifecycle import endings, services, timeline, usage
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.diagnosis import describe, diagnose, stuck_pods
-from tutti.policy.quorum import due_quorum
+from tutti.policy.quorum import due_quorum, lacking_beside
 from tutti.policy.verdicts import Wait
 
 # Long enough for a controller to replace the pods, or to say that the job has ended.
@@ -71,7 +71,8 @@ def enforce_grace_period(context: StepContext, inputs: StepInputs) -> None:
     shortfall = context.status.shortfall
     if shortfall is None or not context.missing.size:
         return
-    if not context.is_past(max(shortfall.since, context.state.grace_from) + context.grace):
+    since = max(shortfall.since, context.state.grace_from, services.last_advance(context))
+    if not context.is_past(since + context.grace):
         return
     gang = context.gang
     missing, minimum = diagnose(gang, inputs.world), due_quorum(gang).size
@@ -81,6 +82,9 @@ def enforce_grace_period(context: StepContext, inputs: StepInputs) -> None:
         f"Only {max(0, minimum - context.missing.size)} of {minimum} members were up after "
         f"{format_duration(context.grace)}: {describe(missing)}"
     )
+    if services.is_changing(context):
+        _alert(context, cause, f"{message}; its workload is being changed, so it is left as it is.")
+        return
     if context.spec.on_partial_start is not OnPartialStart.ALERT:
         failed = [pod for pod in gang.pods if pod.phase is PodPhase.FAILED and gang.of_this_attempt(pod)]
         # Where some pods never started, the others miss the rendezvous through no fault of their nodes.
@@ -96,12 +100,14 @@ def act_on_partial_start(context: StepContext, cause: Cause, message: str) -> No
         case OnPartialStart.CANCEL:
             endings.stop(context, cause, f"{message}; onPartialStart is Cancel.", Phase.CANCELLED)
         case OnPartialStart.ALERT:
-            # Nothing is stopped, but the evidence is saved and a stale view raises no alert.
-            context.step.disrupts = not (context.status.shortfall and context.status.shortfall.stranded)
-            usage.mark_stranded(context)
-            context.set_reason(
-                cause, f"{message}; onPartialStart is Alert, so it is left as it is.", warning=True
-            )
+            _alert(context, cause, f"{message}; onPartialStart is Alert, so it is left as it is.")
+
+
+def _alert(context: StepContext, cause: Cause, message: str) -> None:
+    # Nothing is stopped, but the evidence is saved and a stale view raises no alert.
+    context.step.disrupts = not (context.status.shortfall and context.status.shortfall.stranded)
+    usage.mark_stranded(context)
+    context.set_reason(cause, message, warning=True)
 
 
 def _is_scaled_to_nothing(context: StepContext) -> bool:
@@ -123,7 +129,7 @@ def _is_recovering(context: StepContext) -> bool:
         for pod in gang.running
         if pod.uid not in starts or context.is_past(starts[pod.uid] + _STEADY_SECONDS)
     ]
-    return len(steady) < len(gang.running) and bool(due_quorum(gang).less((*steady, *gang.succeeded)).size)
+    return len(steady) < len(gang.running) and bool(lacking_beside(gang, steady).size)
 
 
 def _has_been_empty(context: StepContext) -> bool:
@@ -136,6 +142,9 @@ def _has_been_empty(context: StepContext) -> bool:
     )
     if rejected and context.status.phase is Phase.ADMITTED:
         return False  # A free restart would repeat for ever; `refusals` spends a retry.
+    if services.is_changing(context):
+        # It keeps its room while the controller goes from the old pods to the new.
+        return context.is_past(max(shortfall.since, services.last_advance(context)) + context.grace)
     return context.is_past(shortfall.since + min(_EMPTY_SECONDS, context.grace))
 
 

@@ -6,7 +6,7 @@ from tutti.model.gang import Gang
 from tutti.model.gang_spec import Membership
 from tutti.model.gang_status import MAX_NAMED, MissingMembers
 from tutti.model.pods import Pod, PodPhase, Trouble
-from tutti.policy.quorum import due_quorum
+from tutti.policy.quorum import lacking_beside
 from tutti.policy.world import World
 
 _IMAGE_REASONS = frozenset(
@@ -38,7 +38,7 @@ def diagnose(gang: Gang, world: World) -> tuple[MissingMembers, ...]:
     for pod in stuck_pods(gang):
         stuck[_stage_of(pod, gang, world)].append(pod)
     found = [_entry(stage, len(pods), pods) for stage, pods in stuck.items()]
-    unplaced = due_quorum(gang).less((*gang.placed, *gang.succeeded))
+    unplaced = lacking_beside(gang, gang.placed)
     uncreated = unplaced.less(gang.waiting).size
     if unplaced.size > uncreated:
         found.append(_entry("Placement", unplaced.size - uncreated, list(gang.waiting)))

@@ -54,7 +54,7 @@ def begin_release(context: StepContext, cause: Cause, message: str, then: Phase)
     if cause not in _PARTIAL:
         context.set(shortfall=None)
     context.record_stage(Stage.CANCELLED, detail=f"{cause}: {message}")
-    intended = cause in (Cause.SUSPENDED, Cause.REQUESTED) or then is Phase.SUCCEEDED
+    intended = cause in (Cause.SUSPENDED, Cause.REQUESTED, Cause.REVISED) or then is Phase.SUCCEEDED
     context.set_reason(cause, message, warning=not intended)
 
 

@@ -6,7 +6,18 @@ from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.phases import ACTIVE, FINISHED, Phase, Stage
 from tutti.model.updates import updated
-from tutti.policy.lifecycle import active, endings, eviction, pending, refusals, summary, timeline, usage
+from tutti.policy.lifecycle import (
+    active,
+    endings,
+    eviction,
+    pending,
+    refusals,
+    services,
+    summary,
+    timeline,
+    usage,
+)
+from tutti.policy.lifecycle.completions import count_completions
 from tutti.policy.lifecycle.context import AttemptState, StepContext, StepInputs
 from tutti.policy.lifecycle.finished import step_finished
 from tutti.policy.lifecycle.policies import apply_policies
@@ -48,7 +59,9 @@ class Lifecycle:
         held = world.simulator.gpus([pod for pod in gang.pods if not pod.gated and not pod.finished])
         context.set(usage=updated(context.status.usage, gpus=held))
         if not handle_request(context):
+            services.follow_edits(context)
             self._advance(context, world, verdict)
+        count_completions(context)
         summary.count_members(context)
         summary.set_conditions(context)
         if context.status == counted:
@@ -86,6 +99,8 @@ class Lifecycle:
         status, workload = context.status, context.gang.workload
         if status.phase in FINISHED:
             step_finished(context)
+        elif status.release and status.phase is not context.gang.status.phase:
+            pass  # The stop was decided in this step, and is stored before anything is stopped.
         elif status.release:
             step_releasing(context, status.release, world, self._limiter)
         elif workload and workload.finished:
@@ -125,6 +140,7 @@ def may_commit(gang: Gang, attempt: int) -> bool:
 def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus | None = None) -> Step:
     """The step that commits a placement: once its status is stored, the pods may be ungated."""
     context = _begin(gang, usage.counted_up_to(draft or gang.status, now), AttemptState(now), now)
+    services.note_admission(context)
     pending.admit(context, admission)
     summary.count_members(context)
     summary.set_conditions(context)

@@ -10,7 +10,7 @@ from tutti.model.raw import format_time
 from tutti.policy.lifecycle import endings, usage
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.steps import ResumeOwners
-from tutti.policy.quorum import due_quorum
+from tutti.policy.quorum import due_quorum, lacking_beside
 from tutti.policy.verdicts import Admission, Wait
 
 _NORMAL_REASONS = BEING_CREATED | {Reason.BEHIND_OTHER_GANG, Reason.WAITING_FOR_PREEMPTION}
@@ -47,6 +47,8 @@ def step_pending(context: StepContext, wait: Wait | None) -> None:
         )
         context.set(queue_position=None, blocked_by=())
         context.state.expected_from = math.inf
+    elif _is_left_empty(context):
+        endings.finish(context, Phase.FAILED, "Its workload was deleted, and none of its pods is left.")
     elif _has_stopped_growing(context):
         have, need = len(context.gang.live), due_quorum(context.gang).size
         message = (
@@ -129,10 +131,22 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def _is_left_empty(context: StepContext) -> bool:
+    """Whether a derived PodGroup has outlived its workload, and no pod has come for a grace period."""
+    gang = context.gang
+    if not gang.group.orphaned:
+        return False
+    if gang.live:
+        context.state.expected_from = math.inf
+        return False
+    context.state.expected_from = min(context.state.expected_from, context.now)
+    return context.is_past(context.state.expected_from + context.grace)
+
+
 def _has_stopped_growing(context: StepContext) -> bool:
     """Whether the gang has only some of its pods, and none was created for a whole grace period."""
     gang = context.gang
-    if not gang.waiting or not due_quorum(gang).less((*gang.live, *gang.succeeded)).size:
+    if not gang.waiting or not lacking_beside(gang, gang.live).size:
         return False
     # Creation times are cut down to the second.
     grew = max(max(pod.created for pod in gang.live) + 1, gang.group.created)

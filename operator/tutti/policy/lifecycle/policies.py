@@ -4,7 +4,7 @@ from tutti.model.gang import Gang
 from tutti.model.gang_spec import LifecyclePolicy, PolicyAction, PolicyEvent
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod, PodPhase
-from tutti.policy.lifecycle import endings
+from tutti.policy.lifecycle import endings, services
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 
 
@@ -13,7 +13,7 @@ def apply_policies(context: StepContext, inputs: StepInputs) -> None:
     if context.suspended_by_user:
         return
     for policy in context.spec.policies or ():
-        event, pods = _match(policy, context.gang)
+        event, pods = _match(policy, context)
         if not event:
             continue
         match policy.action:
@@ -27,9 +27,9 @@ def apply_policies(context: StepContext, inputs: StepInputs) -> None:
         return
 
 
-def _match(policy: LifecyclePolicy, gang: Gang) -> tuple[str, list[Pod]]:
+def _match(policy: LifecyclePolicy, context: StepContext) -> tuple[str, list[Pod]]:
     """The policy's event in words, and the pods at fault. The words are empty if it has not happened."""
-    role = policy.role.lower() if policy.role else None
+    gang, role = context.gang, policy.role.lower() if policy.role else None
     pods = [
         pod for pod in (*gang.incidents, *gang.pods) if gang.of_this_attempt(pod) and role in (None, pod.role)
     ]
@@ -40,6 +40,8 @@ def _match(policy: LifecyclePolicy, gang: Gang) -> tuple[str, list[Pod]]:
         evicted = [pod for pod in pods if pod.was_evicted]
         return (f"{evicted[0].name} was evicted" if evicted else ""), evicted
     for pod in pods:
+        if services.came_with_change(context, pod):
+            continue  # A broken revision must not stop the pods that serve.
         codes = [
             code for code in pod.progress.exit_codes if not policy.exit_codes or code in policy.exit_codes
         ]

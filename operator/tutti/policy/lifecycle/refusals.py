@@ -9,7 +9,7 @@ from tutti.policy.lifecycle.active import act_on_partial_start
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.diagnosis import trouble_of
 from tutti.policy.lifecycle.steps import DeletePods
-from tutti.policy.quorum import due_quorum
+from tutti.policy.quorum import lacking_beside
 from tutti.policy.world import World
 
 
@@ -68,7 +68,7 @@ def _unreplaced_rejections(context: StepContext) -> list[Pod]:
     rejected = [
         pod for pod in (*gang.incidents, *gang.pods) if pod.progress.rejected and gang.of_this_attempt(pod)
     ]
-    return rejected if rejected and due_quorum(gang).less((*gang.placed, *gang.succeeded)).size else []
+    return rejected if rejected and lacking_beside(gang, gang.placed).size else []
 
 
 def _can_go_on_without(context: StepContext, refused: list[Pod]) -> bool:
@@ -77,4 +77,4 @@ def _can_go_on_without(context: StepContext, refused: list[Pod]) -> bool:
         return True
     gone = {pod.uid for pod in refused}
     others = [pod for pod in context.gang.placed if pod.uid not in gone]
-    return not due_quorum(context.gang).less((*others, *context.gang.succeeded)).size
+    return not lacking_beside(context.gang, others).size

@@ -13,7 +13,7 @@ from tutti.policy.world import World
 
 # A stopped owner's controller gets this long to delete its pods before Tutti does.
 CONTROLLER_SECONDS = 15.0
-_NO_BACKOFF = EVICTIONS | {Cause.SUSPENDED, Cause.REQUESTED}
+_NO_BACKOFF = EVICTIONS | {Cause.SUSPENDED, Cause.REQUESTED, Cause.REVISED}
 
 
 def step_releasing(context: StepContext, release: Release, world: World, limiter: RestartLimiter) -> None:
@@ -32,7 +32,10 @@ def step_releasing(context: StepContext, release: Release, world: World, limiter
         and context.gang.roles
         and not (workload.suspended or workload.finished)
     )
-    if unseen and not context.is_past(release.since + CONTROLLER_SECONDS):
+    # Resumed too soon, a controller would go on with the rollout, and make pods of the old revision again.
+    rollout = workload.rollout if workload and context.status.stopped else None
+    rolling = rollout is not None and (rollout.outdated or not rollout.observed)
+    if (unseen or rolling) and not context.is_past(release.since + CONTROLLER_SECONDS):
         return
     context.record_stage(Stage.RELEASED)
     if workload and workload.finished and release.then is Phase.PENDING:
@@ -50,10 +53,10 @@ def step_releasing(context: StepContext, release: Release, world: World, limiter
 def _remaining_pods(context: StepContext, release: Release) -> list[Pod]:
     """The pods that the release waits for.
 
-    Gated pods hold nothing and stay for the next attempt, unless there is none or the gang yields its pods.
+    Gated pods hold nothing and stay for the next attempt, unless there is none or they are the cause.
     """
     gang = context.gang
-    gated_too = release.cause is Cause.YIELDED or release.then is not Phase.PENDING
+    gated_too = release.cause in (Cause.YIELDED, Cause.REVISED) or release.then is not Phase.PENDING
     # A controller that Tutti cannot stop replaces each pod at once; only those from before are awaited.
     return [
         pod

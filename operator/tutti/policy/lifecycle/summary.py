@@ -76,7 +76,7 @@ def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
     def shortfall(status: PodGroupStatus) -> object:
         return status.shortfall and (status.shortfall.since, status.shortfall.stranded)
 
-    if _decisions(stored) != _decisions(new):
+    if _decisions(stored) != _decisions(new) or (stored.service and stored.service != new.service):
         return 0.0
     if (stored.phase, new.phase, new.shortfall) == (Phase.ADMITTED, Phase.RUNNING, None):
         # The pods show this too, so nothing is lost if it has to be found out again.
@@ -85,6 +85,8 @@ def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
         return 0.0
     if stored.reason != new.reason:
         return _PROGRESS_SECONDS if new.reason in BEING_CREATED or new.phase in ACTIVE else 0.0
+    if stored.completions != new.completions:
+        return _PROGRESS_SECONDS
     if (stored.members, stored.timeline, stored.usage.gpus) != (new.members, new.timeline, new.usage.gpus):
         return _PROGRESS_SECONDS
     only_position = stored.queue_position != new.queue_position and stored.message == new.message

@@ -200,7 +200,8 @@ class _Controller:
         if group.deleting:
             return
         owned = next(((w, plan) for w, plan in wanted if _belongs(group, w)), None)
-        if self._is_duplicate(owned[0]) if owned else await self._is_abandoned(group):
+        gives_way = bool(due) and self._is_left_over(group)
+        if self._is_duplicate(owned[0]) if owned else gives_way or await self._is_abandoned(group):
             # The version guards against an owner reference that has been removed since, to keep the group.
             guard = {"uid": group.uid, "resourceVersion": str(group.version)}
             await self._client.delete(POD_GROUPS.path(*name), preconditions=guard)
@@ -226,15 +227,30 @@ class _Controller:
             preemptible = group.spec.preemptible or plan.spec.preemptible
             plan = replace(plan, spec=updated(plan.spec, queue=group.spec.queue, preemptible=preemptible))
         labelled = group.labels.get(names.WORKLOAD_ID) == workload.id
-        if not workload.deleting and not (labelled and group.spec.to_json() == plan.spec.to_json()):
-            values = {
+        if group.owner is None:
+            # The watch may not show yet that this is the very workload that is being deleted.
+            fresh = await self._read(workload.namespace, workload.ref)
+            if fresh is None or fresh.deleting:
+                return
+        current = group.owner and labelled and group.spec.to_json() == plan.spec.to_json()
+        if not workload.deleting and not current:
+            values: Json = {
                 "/metadata/resourceVersion": str(group.version),
                 "/metadata/labels": group.labels | {names.WORKLOAD_ID: workload.id},
                 "/spec": plan.spec.to_json(),
             }
+            if group.owner is None:
+                values["/metadata/ownerReferences"] = [_reference(workload.ref)]
             patch = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
             path = POD_GROUPS.path(group.namespace, group.name)
             self._informers.groups.observe(await self._client.patch(path, patch, JSON_PATCH))
+
+    def _is_left_over(self, group: PodGroup) -> bool:
+        """Whether a derived group has lost its owner, and has no pod that runs or waits."""
+        workload_id = group.labels.get(names.WORKLOAD_ID)
+        idle = group.status.phase not in ACTIVE and group.status.release is None
+        waited_for = workload_id in self._gated.get((group.namespace, group.name), {}).values()
+        return group.orphaned and idle and not waited_for
 
     async def _is_abandoned(self, group: PodGroup) -> bool:
         """Whether Tutti derived the group from a workload that is gone or no longer has such a gang."""
@@ -294,6 +310,7 @@ def _reconciled_fields(group: PodGroup) -> object:
         group.labels,
         group.deleting,
         group.status.phase in ACTIVE,
+        group.orphaned and group.status.phase,
     )
 
 
@@ -306,12 +323,23 @@ def _has_gang(workload: Workload, name: str) -> bool:
 
 
 def _belongs(group: PodGroup, workload: Workload) -> bool:
-    return group.owner is not None and group.owner.uid == workload.uid
+    """Whether the workload owns the group, or is to take it back because it has the group's pods."""
+    if group.owner is None:
+        return group.labels.get(names.WORKLOAD_ID) == workload.id
+    return group.owner.uid == workload.uid
+
+
+def _reference(ref: Owner) -> Json:
+    return {
+        "apiVersion": ref.api_version,
+        "kind": ref.kind,
+        "name": ref.name,
+        "uid": ref.uid,
+        "controller": True,
+    }
 
 
 def _manifest(workload: Workload, plan: GangPlan) -> Json:
-    ref = workload.ref
-    owner = {"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": ref.uid}
     return {
         "apiVersion": POD_GROUPS.api_version,
         "kind": POD_GROUPS.kind,
@@ -319,7 +347,7 @@ def _manifest(workload: Workload, plan: GangPlan) -> Json:
             "namespace": workload.namespace,
             "name": plan.name,
             "labels": {names.WORKLOAD_ID: workload.id},
-            "ownerReferences": [{**owner, "controller": True}],
+            "ownerReferences": [_reference(workload.ref)],
         },
         "spec": plan.spec.to_json(),
     }

@@ -34,20 +34,30 @@ def _settings_within(first: str, second: str) -> str:
     return f"{one}.all(k, !k.startsWith('{names.PREFIX}') || (k in {other} && {other}[k] == {one}[k]))"
 
 
-def _misplaced_within(of: str, pattern: Path) -> str:
-    """CEL that is true if min-member is in a template at the pattern, or in one on the way to it."""
+def _in_template(of: str, pattern: Path, field: str, key: str) -> str:
+    """CEL that is true if the key is in a template at the pattern, or in one on the way to it."""
     if not pattern:
         return "false"
     if pattern[0] == EACH:
-        return f"{of}.orValue([]).exists(item, {_misplaced_within('item', pattern[1:])})"
+        return f"{of}.orValue([]).exists(item, {_in_template('item', pattern[1:], field, key)})"
     if pattern[0] == EACH_VALUE:
-        return f"{of}.orValue({{}}).exists(key, {_misplaced_within(f'{of}.value()[key]', pattern[1:])})"
+        value = f"{of}.value()[key]"
+        return f"{of}.orValue({{}}).exists(key, {_in_template(value, pattern[1:], field, key)})"
     inner = f"{of}.?{pattern[0]}"
-    deeper = _misplaced_within(inner, pattern[1:])
+    deeper = _in_template(inner, pattern[1:], field, key)
     if pattern[1:] and pattern[0] != "template":
         return deeper
-    here = f"'{names.MIN_MEMBER}' in {_map(inner, 'annotations')}"
+    here = f"'{key}' in {_map(inner, field)}"
     return here if deeper == "false" else f"{here} || {deeper}"
+
+
+def _is_set(of: str, pattern: Path) -> str:
+    """CEL that is true if a field at the pattern has a value."""
+    if not pattern:
+        return f"{of}.hasValue()"
+    if pattern[0] == EACH:
+        return f"{of}.orValue([]).exists(item, {_is_set('item', pattern[1:])})"
+    return _is_set(f"{of}.?{pattern[0]}", pattern[1:])
 
 
 _OPTED_IN = " || ".join(
@@ -65,17 +75,23 @@ _CHANGES_GANG = (
     f"{_map('object', 'labels')}[?'{names.WORKLOAD_ID}'] == "
     f"{_map('oldObject', 'labels')}[?'{names.WORKLOAD_ID}']))"
 )
+_TEMPLATES = sorted(
+    {pattern for adapter in ADAPTERS for pattern in adapter.template_patterns}
+    | {("spec", "jobTemplate", "spec", "template")}
+)
 _MISPLACED = " || ".join(
     [
         f"'{names.MIN_MEMBER}' in {_map('object', 'labels')}",
-        *(
-            _misplaced_within("object", pattern)
-            for pattern in sorted(
-                {pattern for adapter in ADAPTERS for pattern in adapter.template_patterns}
-                | {("spec", "jobTemplate", "spec", "template")}
-            )
-        ),
+        *(_in_template("object", pattern, "annotations", names.MIN_MEMBER) for pattern in _TEMPLATES),
     ]
+)
+_NAMES_GROUP = " || ".join(_in_template("object", each, "labels", names.POD_GROUP) for each in _TEMPLATES)
+_HAS_DEADLINE = " || ".join(
+    _is_set("object", pattern)
+    for pattern in sorted(
+        {pattern for adapter in ADAPTERS for pattern in adapter.deadline_patterns}
+        | {("spec", "jobTemplate", "spec", "activeDeadlineSeconds")}
+    )
 )
 _IN_FOREIGN_GROUP = " || ".join(adapter.pod_condition for adapter in GROUP_ADAPTERS) or "false"
 _DELEGATING = {adapter.resource.kind: adapter.delegate.resource for adapter in ADAPTERS if adapter.delegate}
@@ -87,6 +103,9 @@ _ROLLS_BACK_STOPPED = (
     f"{_map('object', 'annotations')}[?'{names.STOPPED}'] != "
     f"{_map('oldObject', 'annotations')}[?'{names.STOPPED}'] && "
     "object.spec.template != oldObject.spec.template"
+)
+_CHANGES_STOPPED = (
+    f"'{names.STOPPED}' in {_map('oldObject', 'annotations')} && object.?spec != oldObject.?spec"
 )
 _NEW_OR_UNGROUPED = (
     f"oldObject == null || (!('{names.POD_GROUP}' in {_map('oldObject', 'labels')}) && "
@@ -137,7 +156,10 @@ HOOKS: tuple[Hook, ...] = (
     _hook(
         "misplaced",
         _rules(_WORKLOADS, "CREATE"),
-        {"not-opted-in": f"!({_OPTED_IN})", "misplaced": _MISPLACED},
+        {
+            "not-opted-in": f"!({_OPTED_IN})",
+            "misplaced": f"{_MISPLACED} || (({_HAS_DEADLINE}) && ({_NAMES_GROUP}))",
+        },
         failurePolicy="Ignore",
         timeoutSeconds=2,
     ),
@@ -146,6 +168,14 @@ HOOKS: tuple[Hook, ...] = (
         "rollback",
         _rules([deployment.ADAPTER.resource], "UPDATE"),
         {"not-opted-in": f"!({_OPTED_IN})", "rolls-mark-back": _ROLLS_BACK_STOPPED},
+        failurePolicy="Ignore",
+        timeoutSeconds=2,
+    ),
+    # A GitOps tool that would resume the owner of a hand-written or adopted group's pods.
+    _hook(
+        "self-healing",
+        _rules((adapter.resource for adapter in ADAPTERS), "UPDATE"),
+        {"changes-stopped": _CHANGES_STOPPED, "not-opted-in": f"!({_OPTED_IN})"},
         failurePolicy="Ignore",
         timeoutSeconds=2,
     ),
@@ -178,6 +208,7 @@ def reviews(informers: Informers) -> dict[str, Review]:
         "workloads": partial(review_workload, informers),
         "misplaced": partial(review_workload, informers),
         "rollback": partial(review_workload, informers),
+        "self-healing": partial(review_workload, informers),
         "delegates": partial(review_delegate, informers),
         "pods": review_pod,
         "adoption": partial(review_adopted_pod, informers),

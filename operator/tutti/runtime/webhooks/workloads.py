@@ -3,15 +3,20 @@
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
 from tutti.cluster.informers import Informers
+from tutti.cluster.orphans import inherited_id
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, label_safe
 from tutti.cluster.workloads.catalog import adapter_for
+from tutti.cluster.workloads.kinds.job import ADAPTER as JOB
 from tutti.cluster.workloads.paths import Edit, annotations_of, dig
 from tutti.cluster.workloads.planning import own_id, readable
+from tutti.cluster.workloads.self_healing import keep_stopped
 from tutti.cluster.workloads.submission import (
+    deadline_warnings,
     describe,
     is_child,
     job_of_cron_job,
     label_templates,
+    names_group,
     revise,
     strip_gate,
     submit,
@@ -31,9 +36,9 @@ async def review_workload(informers: Informers, request: Json) -> Allowed:
     edit = Edit(raw)
     try:
         if adapter is None:
-            _check_cron_job(raw, old)
+            warnings = _check_cron_job(raw, old)
             strip_gate(edit, ("spec", "jobTemplate", "spec", "template"))
-            return Allowed(edit.patch)
+            return Allowed(edit.patch, warnings)
         with readable(adapter):
             if "deletionTimestamp" in raw["metadata"]:
                 return Allowed()
@@ -44,8 +49,15 @@ async def review_workload(informers: Informers, request: Json) -> Allowed:
                 return Allowed(edit.patch)
             if adapter.delegate:
                 raw[DELEGATE] = await _preview(informers, adapter, raw)
-            warnings = revise(adapter, edit, old) if old else submit(adapter, edit)
-            return Allowed(edit.patch, warnings + ([] if old else _names_taken(informers, adapter, raw)))
+            if old:
+                warnings = keep_stopped(
+                    adapter, edit, old, dig(request, "options", "fieldManager", default="")
+                )
+                warnings += revise(adapter, edit, old)
+            else:
+                warnings = submit(adapter, edit, await _inherited_id(informers, adapter, raw))
+                warnings += _names_taken(informers, adapter, raw)
+            return Allowed(edit.patch, warnings)
     except InvalidWorkload as error:
         raise Refusal(str(error)) from None
 
@@ -70,6 +82,13 @@ async def review_delegate(informers: Informers, request: Json) -> Allowed:
     return Allowed(edit.patch)
 
 
+async def _inherited_id(informers: Informers, adapter: Adapter, raw: Json) -> str:
+    try:
+        return await inherited_id(informers, adapter, raw)
+    except ApiError as error:
+        raise Refusal(f"cannot tell whether it takes over running pods: {error}", 503) from None
+
+
 async def _preview(informers: Informers, adapter: Adapter, raw: Json) -> Json | None:
     try:
         return await adapter.preview_delegate(informers.client, raw)
@@ -77,7 +96,7 @@ async def _preview(informers: Informers, adapter: Adapter, raw: Json) -> Json | 
         return None  # The preview serves only to refuse mistakes early.
 
 
-def _check_cron_job(raw: Json, old: Json | None) -> None:
+def _check_cron_job(raw: Json, old: Json | None) -> list[str]:
     """Validate a CronJob's Job template now: nobody would see the refusal of a Job that it creates."""
 
     def relevant(cron_job: Json) -> object:
@@ -87,6 +106,9 @@ def _check_cron_job(raw: Json, old: Json | None) -> None:
         job = job_of_cron_job(raw)
         if not old or settings_of(annotations_of(job)):
             describe(job)
+        if settings_of(annotations_of(job)) or names_group(JOB, job):
+            return deadline_warnings(JOB, job)
+    return []
 
 
 def _names_taken(informers: Informers, adapter: Adapter, raw: Json) -> list[str]:
@@ -95,6 +117,7 @@ def _names_taken(informers: Informers, adapter: Adapter, raw: Json) -> list[str]
         group = informers.groups.get(metadata["namespace"], name)
         owner = group and group.owner
         replaced = owner and (owner.kind, owner.name) == (adapter.resource.kind, metadata["name"])
-        if group and not replaced:
+        inherited = group and group.labels.get(names.WORKLOAD_ID) == own_id(adapter, raw)
+        if group and not replaced and not inherited:
             return [f"the name {name} is taken by another PodGroup; the pods wait until that one is deleted"]
     return []

@@ -28,6 +28,7 @@ class Job(Adapter):
     slug = "job"
     index_label = "batch.kubernetes.io/job-completion-index"
     owns_pods = True
+    deadline_patterns = (("spec", "activeDeadlineSeconds"),)
     name_labels = ("job-name", "batch.kubernetes.io/job-name")
     # The interim conditions come before the Job's pods are deleted, which would look like lost members.
     endings: ClassVar = {
@@ -43,8 +44,13 @@ class Job(Adapter):
         part = self.part(raw, ("spec", "template"), pods_at_once(raw["spec"]))
         return [replace(part, remaining=pods_at_once(raw["spec"], done))]
 
+    def adopts_pods(self, raw: Json) -> bool:
+        return bool(dig(raw, "spec", "manualSelector"))
+
     def may_relabel(self, raw: Json) -> bool:
-        return self.suspended(raw) and not dig(raw, "status", "startTime")
+        # From Kubernetes 1.36 a suspended Job loses its start time, though it may still have pods.
+        traces = ("startTime", "active", "terminating", "succeeded", "failed", "uncountedTerminatedPods")
+        return self.suspended(raw) and not any(dig(raw, "status", key) for key in traces)
 
     async def give_up(self, client: Client, raw: Json) -> None:
         """Fail a CronJob's Job. Suspended, it would count as active, and hold up later runs or pile up."""

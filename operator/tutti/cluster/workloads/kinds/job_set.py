@@ -21,6 +21,7 @@ class JobSet(Adapter):
     name_labels = ("jobset.sigs.k8s.io/jobset-name",)
     role_labels = ("jobset.sigs.k8s.io/replicatedjob-name",)
     template_patterns = (("spec", "replicatedJobs", EACH, "template", "spec", "template"),)
+    deadline_patterns = (("spec", "replicatedJobs", EACH, "template", "spec", "activeDeadlineSeconds"),)
     endings: ClassVar = {"Completed": Phase.SUCCEEDED, "Failed": Phase.FAILED}
 
     def role_at(self, raw: Json, path: Path) -> str:

@@ -2,11 +2,12 @@
 
 import re
 
-from tutti.cluster.workloads.adapter import Part, ScalingAdapter, label_safe
+from tutti.cluster.workloads.adapter import Part, ScalingAdapter, label_safe, outdated_replicas
 from tutti.cluster.workloads.paths import Path, annotations_of, dig, labels_of
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload
 from tutti.model.raw import Json, Resource
+from tutti.model.workload import Rollout, Strategy
 
 MAX_GROUPS = 2000
 _PREFIX = "leaderworkerset.sigs.k8s.io/"
@@ -38,6 +39,10 @@ class LeaderWorkerSet(ScalingAdapter):
                 after_running=("leader",) if staged else (),
             ),
         ]
+
+    def rollout(self, raw: Json) -> Rollout:
+        revision = self.revision(raw, dig(raw, *_GROUP, "size"))
+        return Rollout(revision, Strategy.ALL_AT_ONCE, outdated=outdated_replicas(raw) > 0)
 
     def gang_names(self, raw: Json) -> list[str]:
         # A rolling update adds groups beyond the spec for a while, and they show in the status.

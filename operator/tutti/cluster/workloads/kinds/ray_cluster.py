@@ -6,6 +6,7 @@ from typing import ClassVar
 from tutti.cluster.workloads.adapter import Adapter, Part
 from tutti.cluster.workloads.paths import EACH, Path, dig, labels_of
 from tutti.model.raw import Json, Resource
+from tutti.model.workload import Rollout, Strategy
 
 
 def cluster_templates(root: Path) -> tuple[Path, ...]:
@@ -23,6 +24,11 @@ class RayCluster(Adapter):
     def disowns(self, pod: Json) -> bool:
         # KubeRay makes it from the head's template once the cluster is deleted, and waits for it.
         return labels_of(pod).get("ray.io/node-type") == "redis-cleanup"
+
+    def rollout(self, raw: Json) -> Rollout | None:
+        return (
+            None if self.endings else Rollout(self.revision(raw), Strategy.ON_DELETE, keeps_pending_pods=True)
+        )
 
     def role_at(self, raw: Json, path: Path) -> str:
         return "head" if "headGroupSpec" in path else str(dig(raw, *path[:-1])["groupName"]).lower()

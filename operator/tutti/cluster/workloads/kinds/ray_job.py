@@ -21,6 +21,7 @@ class RayJob(RayCluster):
     template_patterns = (*cluster_templates(root), _SUBMITTER)
     # KubeRay submits the job only once every desired pod runs, with or without the autoscaler.
     starts_at_min_replicas = False
+    deadline_patterns = (("spec", "activeDeadlineSeconds"),)
     phase_path = ("status", "jobDeploymentStatus")
     endings: ClassVar = {
         "Complete": Phase.SUCCEEDED,

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from tutti.cluster.workloads.adapter import Part, ScalingAdapter
+from tutti.cluster.workloads.adapter import Part, ScalingAdapter, is_observed, outdated_replicas
 from tutti.cluster.workloads.paths import dig
 from tutti.model.raw import Json, Resource
+from tutti.model.workload import Rollout, Strategy
 
 
 class StatefulSet(ScalingAdapter):
@@ -19,6 +20,19 @@ class StatefulSet(ScalingAdapter):
         if dig(raw, "spec", "podManagementPolicy") == "Parallel":
             return [part]
         return [replace(part, upfront=1, one_by_one=True)]
+
+    def rollout(self, raw: Json) -> Rollout:
+        update, outdated = dig(raw, "spec", "updateStrategy", default={}), outdated_replicas(raw)
+        partition = dig(update, "rollingUpdate", "partition", default=0)
+        rolls = update.get("type") != "OnDelete" and outdated > partition
+        return Rollout(
+            revision=self.revision(raw, partition),
+            strategy=Strategy.POD_BY_POD if rolls else Strategy.ON_DELETE,
+            observed=is_observed(raw),
+            outdated=outdated > 0,
+            label=dig(raw, "status", "updateRevision", default=""),
+            keeps_pending_pods=True,
+        )
 
     def obstacle(self, raw: Json) -> str:
         policy = "persistentVolumeClaimRetentionPolicy"

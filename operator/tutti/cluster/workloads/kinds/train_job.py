@@ -21,6 +21,7 @@ class TrainJob(Adapter):
     slug = "trainjob"
     template_patterns = ()
     delegate = job_set.ADAPTER
+    deadline_patterns = (("spec", "activeDeadlineSeconds"),)
     endings: ClassVar = {"Complete": Phase.SUCCEEDED, "Failed": Phase.FAILED}
     extra_rules = (rule(_CLUSTER_RUNTIMES, "get"), rule(_RUNTIMES, "get"))
 

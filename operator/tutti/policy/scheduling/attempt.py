@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from tutti.fit.demand import NoFit
 from tutti.model.placement import Placement
 from tutti.policy.scheduling.backfill.passing import Reservations
 from tutti.policy.scheduling.checks.base import Proposal
@@ -13,7 +14,7 @@ from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.growth import guaranteed_growth
 from tutti.policy.scheduling.requests.held_capacity import still_held, still_reserved
 from tutti.policy.scheduling.requests.request import Purpose, Request
-from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_usage, reserved_capacity
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_need, reserved_capacity
 from tutti.policy.verdicts import Admission
 
 
@@ -31,7 +32,7 @@ class Admitter:
     def attempt(self, queued: QueuedGang, budget: int, *, preempting: bool) -> Admission | None:
         """Admit the gang, or return None and record in `queued` why not."""
         context, request = self.context, queued.request
-        queued.min_usage = least_usage(context.world.simulator, request.demand)
+        queued.min_usage = least_need(context.world.simulator, request)
         queued.attempted, queued.rejection = context.versions, None
 
         # 1. Find nodes and devices. While others wait, a gang starts with its minimum and grows later.
@@ -41,6 +42,11 @@ class Admitter:
             # Only that much may come before the gangs that wait.
             maximum = guaranteed_growth(context.world.simulator, context.quota, request) or maximum
         answer = context.assign(request, budget, maximum=maximum)
+        least = request.demand.minimum
+        is_elastic = (maximum or len(request.demand.pods)) > least
+        if isinstance(answer, NoFit) and is_elastic and self.checks.restricts_nodes(context, request):
+            # Nodes that are closed to all of these pods may be open to a few.
+            answer = context.assign(request, budget, maximum=least)
         if not isinstance(answer, GangAssignment):
             queued.fit_failure, queued.need = answer, queued.min_usage
             return None

@@ -10,7 +10,7 @@ from tutti.policy.scheduling.amounts import Amounts, add
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.requests.request import Purpose
-from tutti.policy.scheduling.requests.staged_fit import least_usage
+from tutti.policy.scheduling.requests.staged_fit import least_need
 
 Positioned = tuple[QueuedGang, int | None]
 """A gang and its position in its queue, from 1. The position is None if the gang is admitted already."""
@@ -129,7 +129,7 @@ def _sort_key(queued: QueuedGang) -> tuple[object, ...]:
 
 def _need_of(simulator: Simulator, queued: QueuedGang) -> Amounts:
     if not queued.need:
-        queued.need = least_usage(simulator, queued.request.demand)
+        queued.need = least_need(simulator, queued.request)
     return queued.need
 
 

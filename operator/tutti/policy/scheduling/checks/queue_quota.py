@@ -17,4 +17,6 @@ class QueueQuotaCheck(UsageLimit):
             roles = {pod.role for pod in request.demand.pods}
             charged = context.world.simulator.usage([each for each in held if each.pod.role in roles])
             usage = beyond(usage, charged)
+        if (holder := context.queue_usage.holders.get(request.gang.uid)) and holder.unused:
+            usage = beyond(usage, holder.unused)
         return context.quota.excess(request, usage)

@@ -12,6 +12,7 @@ from tutti.policy.scheduling.checks.base import (
     UsageLimit,
 )
 from tutti.policy.scheduling.checks.guaranteed_pools import GuaranteedPoolsCheck
+from tutti.policy.scheduling.checks.min_resources import MinResourcesCheck
 from tutti.policy.scheduling.checks.pending_pods import PendingPodsCheck
 from tutti.policy.scheduling.checks.queue_quota import QueueQuotaCheck
 from tutti.policy.scheduling.checks.undone_claims import UndoneClaimsCheck
@@ -23,6 +24,7 @@ from tutti.policy.world import World
 
 CHECKS: tuple[type[AdmissionCheck], ...] = (
     GuaranteedPoolsCheck,
+    MinResourcesCheck,
     QueueQuotaCheck,
     BackfillCheck,
     UndoneClaimsCheck,

@@ -1,19 +1,21 @@
 """What each gang and each queue uses, and the trials that pretend otherwise."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from tutti.model.gang import Gang
 from tutti.model.needs import Needs
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
-from tutti.policy.scheduling.amounts import Amounts, add, freed_by, total
+from tutti.policy.scheduling.amounts import Amounts, add, beyond, freed_by, total
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
+from tutti.policy.scheduling.requests.min_resources import keeps_min_resources, min_resources_of
 from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs, is_unreclaimable
 from tutti.policy.scheduling.requests.request import Request, rank_of
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment, assumed, peak_usage
@@ -32,6 +34,10 @@ class Holder:
     assumed: tuple[str, ...] = ()
     """The IDs under which the simulator assumes `assignments`, which no pod occupies yet."""
     assignments: tuple[Assignment, ...] = ()
+    min_resources: Amounts = field(default_factory=dict)
+    """What the whole gang keeps whether or not its pods use it. `usage` is at least this."""
+    unused: Amounts = field(default_factory=dict)
+    """The part of `min_resources` that no pod or assignment uses."""
 
     @cached_property
     def nodes(self) -> frozenset[str]:
@@ -55,6 +61,19 @@ class Holder:
         return rank_of(self.gang, self.priority)
 
 
+class Kept(NamedTuple):
+    """What one gang has yet to use of its minResources."""
+
+    gang: Gang
+    queue: QueueConfig
+    amounts: Amounts
+
+    @property
+    def order(self) -> tuple[float, float, str]:
+        """The sort key that puts the gang that was admitted first in front."""
+        return (self.gang.status.admitted_at or math.inf, self.gang.group.created, self.gang.key)
+
+
 class QueueUsage:
     """The usage of every gang and queue. Refreshed only before it is read, so a pod event costs little."""
 
@@ -64,6 +83,8 @@ class QueueUsage:
         self._gone_pods: set[str] = set()
         self._gone_assumed: set[str] = set()
         self._trials = 0
+        self._keeping: dict[str, Holder] = {}
+        self._kept_in_trials: list[Kept] = []
         self.holders: dict[str, Holder] = {}
         """By gang UID: its pods, its held capacity, and its placement in flight."""
         self.by_queue: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
@@ -99,11 +120,33 @@ class QueueUsage:
                 self._charge(old.queue, old.unreclaimable, old.usage, -1)
                 del self.by_queue[old.queue.name][uid]
                 self.preemptible.pop(uid, None)
+                self._keeping.pop(uid, None)
             if gang and holder and holder.queue:
                 self.holders[uid] = self.by_queue[holder.queue.name][uid] = holder
                 self._charge(holder.queue, holder.unreclaimable, holder.usage, 1)
                 if gang.spec.preemptible and gang.status.phase in ACTIVE:
                     self.preemptible[uid] = holder
+                if holder.min_resources:
+                    self._keeping[uid] = holder
+
+    @property
+    def any_kept(self) -> bool:
+        """False if `kept` is certain to be empty."""
+        if self._kept_in_trials or (self._keeping and self._gone_pods):
+            return True
+        return any(holder.unused for holder in self._keeping.values())
+
+    def kept(self) -> list[Kept]:
+        """The unused minResources in the trial that is open, in the order of admission."""
+        found = list(self._kept_in_trials)
+        for holder in self._keeping.values():
+            if holder.gang and holder.queue and self._gone_assumed.isdisjoint(holder.assumed):
+                unused = holder.unused
+                if gone := [pod for pod in holder.pods if pod.uid in self._gone_pods]:
+                    used = beyond(holder.usage, total([unused, self._world.simulator.held(gone)]))
+                    unused = beyond(holder.min_resources, used)
+                found.append(Kept(holder.gang, holder.queue, unused))
+        return sorted((each for each in found if each.amounts), key=lambda each: each.order)
 
     def part(self, pods: Sequence[Pod], whole: Holder | None = None) -> Holder:
         """A holder for some pods of the gang `whole`, or for pods that belong to no gang."""
@@ -168,10 +211,14 @@ class QueueUsage:
     def admitted(self, request: Request, assignment: GangAssignment) -> Iterator[None]:
         """A trial in which the request is admitted with this assignment."""
         self._trials += 1
-        with (
-            assumed(self._world.simulator, f"trial/{self._trials}", assignment.assignments),
-            self.charged(request, assignment.usage),
-        ):
+        simulator = self._world.simulator
+        with ExitStack() as stack:
+            stack.enter_context(assumed(simulator, f"trial/{self._trials}", assignment.assignments))
+            stack.enter_context(self.charged(request, assignment.usage))
+            if request.min_resources:
+                unused = beyond(request.min_resources, simulator.usage(assignment.assignments))
+                self._kept_in_trials.append(Kept(request.gang, request.queue, unused))
+                stack.callback(self._kept_in_trials.pop)
             yield
 
     def _usage_left(self, holder: Holder) -> Amounts:
@@ -193,15 +240,22 @@ class QueueUsage:
         flight, held = self._world.in_flight.get(gang.uid), self._held_capacity.of(gang.uid)
         assignments = (*(flight.assignments if flight else ()), *held)
         pods = tuple(pod for pod in gang.pods if pod.occupies)
-        if not pods and not assignments:
+        keeps = keeps_min_resources(gang) or flight is not None
+        min_resources = min_resources_of(self._world.simulator, gang) if keeps else {}
+        if not pods and not assignments and not min_resources:
             return None
         assigned_uids = {assignment.pod.uid for assignment in assignments}
         simulator, queue = self._world.simulator, self._configs.queue_of(gang)
         usage = peak_usage(
             simulator, gang, [pod for pod in pods if pod.uid not in assigned_uids], assignments
         )
-        names = (*([flight.id] if flight else ()), *([self._held_capacity.name(gang.uid)] if held else ()))
-        return Holder(pods, usage, gang, queue, self._configs.priority(gang, queue), names, assignments)
+        names = (
+            *([flight.id] if flight else ()),
+            *([self._held_capacity.name(gang.uid)] if held or min_resources else ()),
+        )
+        unused, priority = beyond(min_resources, usage), self._configs.priority(gang, queue)
+        usage = total([usage, unused]) if unused else usage
+        return Holder(pods, usage, gang, queue, priority, names, assignments, min_resources, unused)
 
 
 class RemovalTrial:

@@ -16,6 +16,7 @@ from tutti.model.phases import ACTIVE
 from tutti.model.placement import Assignment
 from tutti.policy.quorum import due_counts
 from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.requests.min_resources import keeps_min_resources
 from tutti.policy.scheduling.requests.queue_config import QueueConfig
 from tutti.policy.scheduling.requests.request import Request, demand_for
 from tutti.policy.scheduling.requests.staged_fit import assumed, later_demand, stage_view
@@ -40,6 +41,7 @@ class HeldCapacity:
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
         self._by_gang: dict[str, _HeldForGang] = {}
+        self._min_resources: dict[str, object] = {}
 
     @staticmethod
     def name(uid: str) -> str:
@@ -50,10 +52,19 @@ class HeldCapacity:
         return held.assignments if (held := self._by_gang.get(uid)) else ()
 
     def observe(self, gang: Gang, queue: QueueConfig) -> bool:
-        """Update a gang that is not busy. Returns whether the pods that it holds capacity for changed."""
+        """Update a gang that is not busy. Returns whether what it holds capacity for changed."""
+        return self._observe_min_resources(gang) | self._observe_pods(gang, queue)
+
+    def _observe_min_resources(self, gang: Gang) -> bool:
+        old = self._min_resources.pop(gang.uid, None)
+        if keeps_min_resources(gang):
+            self._min_resources[gang.uid] = (gang.spec.min_resources, gang.spec.queue)
+        return old is not None and old != self._min_resources.get(gang.uid)
+
+    def _observe_pods(self, gang: Gang, queue: QueueConfig) -> bool:
         counts, old = _counts_to_hold(gang), self._by_gang.get(gang.uid)
         if not counts:
-            return self.drop(gang.uid)
+            return self._by_gang.pop(gang.uid, None) is not None
         if old and old.counts == counts:
             old.gang, old.queue = gang, queue
             return False
@@ -62,7 +73,7 @@ class HeldCapacity:
 
     def drop(self, uid: str) -> bool:
         """Returns whether the gang held any capacity."""
-        return self._by_gang.pop(uid, None) is not None
+        return any([self._by_gang.pop(uid, None), self._min_resources.pop(uid, None)])
 
     def record_admission(
         self, gang: Gang, queue: QueueConfig, assignments: Sequence[Assignment], now: float
@@ -70,7 +81,7 @@ class HeldCapacity:
         """During a cycle: the gang was admitted, and holds these assignments from now on."""
         if self.of(gang.uid):
             self._simulator.forget(self.name(gang.uid))
-        self.drop(gang.uid)
+        self._by_gang.pop(gang.uid, None)
         if assignments:
             counts = dict(Counter(assignment.pod.role for assignment in assignments))
             self._by_gang[gang.uid] = _HeldForGang(gang, queue, counts, tuple(assignments), now)
@@ -82,7 +93,7 @@ class HeldCapacity:
 
         def restore() -> None:
             self._simulator.forget(self.name(uid))
-            self.drop(uid)
+            self._by_gang.pop(uid, None)
             if before:
                 self._by_gang[uid] = before
                 if before.assignments:

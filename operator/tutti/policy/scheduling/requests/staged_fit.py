@@ -29,7 +29,7 @@ class GangAssignment:
     assignments: tuple[Assignment, ...]
     """Of the pods that exist, and of stand-ins for later ones."""
     usage: Amounts
-    """The most that the pods use at one time."""
+    """The most that the pods use at one time, and at least the request's `min_resources`."""
 
     @property
     def existing(self) -> tuple[Assignment, ...]:
@@ -71,7 +71,8 @@ def assign(
         if not isinstance(answer, Placed):
             return replace(answer, message=f"For the later role {stage.pods[0].role}: {answer.message}")
         assignments += answer.assignments
-    return GangAssignment(assignments, peak_usage(simulator, request.gang, (), assignments))
+    usage = peak_usage(simulator, request.gang, (), assignments)
+    return GangAssignment(assignments, _with_min_resources(usage, request))
 
 
 def fits(simulator: Simulator, request: Request) -> bool:
@@ -135,6 +136,15 @@ def peak_usage(
 
 def _runs_in(pod: Pod, roles: tuple[str, ...], ended: frozenset[str]) -> bool:
     return pod.role in roles if pod.planned else pod.role not in ended
+
+
+def _with_min_resources(usage: Amounts, request: Request) -> Amounts:
+    return largest(usage, request.min_resources) if request.min_resources else usage
+
+
+def least_need(simulator: Simulator, request: Request) -> Amounts:
+    """What admitting the request takes, at least."""
+    return _with_min_resources(least_usage(simulator, request.demand), request)
 
 
 def least_usage(simulator: Simulator, demand: Demand) -> Amounts:

@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from tests.support import objects
+from tutti.fit.simulator import Simulator
 from tutti.model import names
 from tutti.model.claims import Claim, ClaimTemplate, Consumer
 from tutti.model.devices import DeviceClass, Slice
@@ -96,6 +97,7 @@ class VirtualCluster:
         self.after_each_pass = lambda: None
         self.on_error = _raise
         self.admission_seconds = 0.0
+        self.long_searches, self.long_search_seconds = [], 1.0
         self.is_undone = lambda admission: False
         self._termination, self._claim_lag = termination, claim_lag
         self._stored, self._agenda, self._numbers = {}, [], itertools.count(1)
@@ -248,11 +250,17 @@ class VirtualCluster:
                     step = replace(step, write_within=None, announcements=[])
                 self._take(action.gang, step)
                 self.post(events.StepEnded(action.gang.uid, events.StepResult.DONE, action.effects))
+            case actions.RunLongSearch(search):
+                self.long_searches.append(search)
+                self._later(self.long_search_seconds, self._end_long_search, search)
             case actions.WriteQueueStatuses():
                 for name, status in action.by_name.items():
                     self.put(("Queue", name), replace(self._stored["Queue", name], status=status))
             case _:
                 assert isinstance(action, actions.CleanUpGang | actions.ReserveCountedDevices), action
+
+    def _end_long_search(self, search):
+        self.post(events.LongSearchEnded(search, Simulator.answer(search, lambda: True)))
 
     def _hold(self, admission):
         placement, job = admission.placement, self.jobs[admission.placement.gang_uid]

@@ -25,6 +25,7 @@ from tutti.runtime.podgroups.controller import derive_groups
 from tutti.runtime.protocol.admit import Admissions
 from tutti.runtime.protocol.fence import Fence
 from tutti.runtime.protocol.overlaps import Overlaps
+from tutti.runtime.search_worker import SearchWorker
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import Background, retry_transient
 from tutti.runtime.webhooks.hooks import Review
@@ -53,6 +54,7 @@ class Engine:
         self._effects = Effects(informers, self._status_writer, settings)
         self._admissions = Admissions(informers, self._mailbox, self._fence, self._status_writer, metrics)
         self._queues = QueueStatuses(informers)
+        self._search_worker = SearchWorker()
         self._planner = Planner(
             secrets.token_hex(3), Lifecycle(settings.restarts_per_minute, settings.backstop_seconds)
         )
@@ -146,6 +148,8 @@ class Engine:
                 self._status_writer.defer(action.gang.group, action.step, action.seconds)
             case actions.CarryOutStep():
                 self._tasks.start(self._carry_out(action, decided_at))
+            case actions.RunLongSearch():
+                self._tasks.start(self._search_worker.run(action.search, self._mailbox.post))
             case actions.WriteQueueStatuses():
                 self._queues.update(action.by_name)
             case actions.CleanUpGang():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tutti.fit.long_searches import LongSearch
 from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
 from tutti.model.phases import Phase
@@ -83,6 +84,13 @@ class CarryOutStep:
 
 
 @dataclass(frozen=True)
+class RunLongSearch:
+    """Make the search beside the loop, in place of any that still runs, and report `LongSearchEnded`."""
+
+    search: LongSearch
+
+
+@dataclass(frozen=True)
 class WriteQueueStatuses:
     by_name: dict[str, QueueStatus]
 
@@ -104,6 +112,7 @@ Action = (
     | ReserveCountedDevices
     | DeferStatus
     | CarryOutStep
+    | RunLongSearch
     | WriteQueueStatuses
     | CleanUpGang
 )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from tutti.fit.long_searches import Findings, LongSearch
 from tutti.model.claims import Allocation
 from tutti.model.placement import Placement
 from tutti.policy.lifecycle.steps import Effect
@@ -85,6 +86,14 @@ class StepEnded:
 
 
 @dataclass(frozen=True)
+class LongSearchEnded:
+    """A `RunLongSearch` is over. One that failed has found Unknown."""
+
+    search: LongSearch
+    findings: Findings
+
+
+@dataclass(frozen=True)
 class OrphanSweepDue:
     """The timer for looking after held pods that have no PodGroup."""
 
@@ -96,5 +105,6 @@ Event = (
     | PlacementEnded
     | RepairEnded
     | StepEnded
+    | LongSearchEnded
     | OrphanSweepDue
 )

@@ -18,12 +18,14 @@ from tutti.policy.planner.actions import (
     DeferStatus,
     Outcome,
     RecheckAnswered,
+    RunLongSearch,
     UndoUncommitted,
     WriteQueueStatuses,
 )
 from tutti.policy.planner.events import (
     AllocationInFlight,
     Event,
+    LongSearchEnded,
     ObjectChanged,
     OrphanSweepDue,
     PlacementEnded,
@@ -134,6 +136,8 @@ class Planner:
                 self._placements.repaired(event, now)
             case StepEnded():
                 self._steps.ended(event, now)
+            case LongSearchEnded():
+                self.world.simulator.end_long_search(event.search, event.findings)
             case OrphanSweepDue():
                 self._sweep_due = True
             case _:
@@ -215,6 +219,8 @@ class Planner:
         for admission in plan.admissions:
             generation = world.gangs[admission.placement.gang_uid].group.generation
             attempt.actions.append(Admit(admission, generation))
+        if search := world.simulator.long_searches.to_send():
+            attempt.actions.append(RunLongSearch(search))
         if plan.queues:
             attempt.actions.append(WriteQueueStatuses(plan.queues))
         attempt.verdicts = {uid: verdict for uid, verdict in plan.verdicts.items() if uid in world.gangs}

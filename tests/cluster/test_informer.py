@@ -14,6 +14,8 @@ from kubernetes.aio.client import Configuration
 from tests.support.waiting import eventually
 from tutti.cluster import informer as informer_module
 from tutti.cluster.client import ApiError, Client
+from tutti.cluster.credential_sources import constant
+from tutti.cluster.credentials import Credentials
 from tutti.cluster.informer import Informer
 from tutti.model.resources import NODES
 
@@ -50,7 +52,7 @@ async def following(server):
     app.router.add_get("/{path:.*}", server.handle)
     async with (
         TestServer(app) as running,
-        Client(Configuration(host=str(running.make_url(""))), "") as client,
+        Client(Credentials(Configuration(host=str(running.make_url(""))), "", constant(""))) as client,
     ):
         informer = Informer(NODES, lambda raw: raw["metadata"]["name"])
         task = asyncio.create_task(informer.run(client))

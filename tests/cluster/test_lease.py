@@ -55,12 +55,17 @@ async def test_one_leads_until_it_releases(plane):
             await eventually(lambda: second.leading)
 
 
-async def test_a_leader_that_is_cut_off_stops_before_another_begins(plane):
+async def test_a_leader_that_is_cut_off_stops_before_another_begins(plane, tmp_path):
     host, port = plane.client.server.removeprefix("https://").split(":")
-    async with await Client.connect(str(plane.kubeconfig)) as distant, AsyncExitStack() as line:
+    async with AsyncExitStack() as line:
         own = await line.enter_async_context(Relay(host, 0, lambda: [(host, port)]))
-        distant.server = f"https://{host}:{own.port}"
-        async with standing(plane, "a", QUICK, distant) as first:
+        (config := tmp_path / "config").write_text(
+            plane.kubeconfig.read_text().replace(f':{port}"', f':{own.port}"')
+        )
+        async with (
+            await Client.connect(str(config)) as distant,
+            standing(plane, "a", QUICK, distant) as first,
+        ):
             await eventually(lambda: first.leading)
             await line.aclose()
             async with standing(plane, "b", QUICK) as second:

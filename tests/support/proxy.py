@@ -127,8 +127,7 @@ class Proxy:
         config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{runner.addresses[0][1]}"}
         config["users"][0]["user"] = {"token": "the proxy adds the real credentials"}
         path.write_text(json.dumps(config))
-        connector = aiohttp.TCPConnector(ssl=self._upstream.tls, limit=0)
-        async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as self._http:
+        async with self._upstream.credentials.session(timeout=aiohttp.ClientTimeout()) as self._http:
             try:
                 yield path
             finally:
@@ -136,7 +135,6 @@ class Proxy:
 
     async def _forward(self, request, body):
         headers = {key: request.headers[key] for key in ("Content-Type", "Accept") if key in request.headers}
-        headers |= await self._upstream.authorization()
         return await self._http.request(
             request.method, self._upstream.server + request.path_qs, data=body or None, headers=headers
         )

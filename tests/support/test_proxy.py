@@ -18,17 +18,15 @@ async def endless_watch(request):
     await asyncio.Event().wait()
 
 
-async def no_credentials():
-    return {}
-
-
 async def test_each_watcher_of_a_resource_gets_its_own_expiry(tmp_path):
     app, kubeconfig = web.Application(), tmp_path / "kubeconfig"
     app.router.add_get("/{path:.*}", endless_watch)
     kubeconfig.write_text(json.dumps({"clusters": [{}], "users": [{}]}))
     async with TestServer(app) as server, aiohttp.ClientSession() as http:
         address = str(server.make_url("")).rstrip("/")
-        proxy = Proxy(SimpleNamespace(server=address, tls=False, authorization=no_credentials))
+        proxy = Proxy(
+            SimpleNamespace(server=address, credentials=SimpleNamespace(session=aiohttp.ClientSession))
+        )
         async with proxy.serving(kubeconfig, kubeconfig):
             url = json.loads(kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
             responses = []

@@ -65,15 +65,12 @@ def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[["C
 
     import msgspec
 
-    from tutti.cli.kubeconfig import PLUGIN_FIX, complaints, diagnose
-    from tutti.cluster.client import ApiError, Client, CredentialsError
+    from tutti.cli.kubeconfig import diagnose
+    from tutti.cluster.client import ApiError, Client
+    from tutti.cluster.credential_sources import CredentialsError, PluginError
 
     async def connected() -> T:
-        with complaints() as heard:
-            client = await Client.connect(kubeconfig, context)
-        async with client:
-            if heard:
-                raise Problem(f"the kubeconfig's credential plugin failed: {heard[0]}", PLUGIN_FIX)
+        async with await Client.connect(kubeconfig, context) as client:
             try:
                 return await work(client)
             except msgspec.DecodeError as error:
@@ -83,6 +80,8 @@ def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[["C
     _silence_libraries()
     try:
         return asyncio.run(connected())
+    except PluginError as error:
+        raise Problem(str(error), "install it or log in again, until kubectl works") from error
     except CredentialsError as error:
         cause = diagnose(kubeconfig, context) or str(error)
         raise Problem(cause, "check --kubeconfig, --context and $KUBECONFIG") from error

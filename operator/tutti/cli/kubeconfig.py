@@ -1,14 +1,9 @@
-"""What is wrong with a kubeconfig, where the client library says it obscurely or not at all."""
+"""What is wrong with a kubeconfig, where the client library says it obscurely."""
 
-import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
-
-PLUGIN_FIX = "install it or log in again, until kubectl works"
 
 
 def diagnose(given: str | None, context: str | None) -> str | None:
@@ -29,20 +24,3 @@ def diagnose(given: str | None, context: str | None) -> str | None:
     if not context and not any(config.get("current-context") for config in configs):
         return f"the kubeconfig {listed} has no current context"
     return None
-
-
-@contextmanager
-def complaints() -> Iterator[list[str]]:
-    """Collect the errors of credential plugins, which the library only logs before going on anonymously."""
-    heard: list[str] = []
-
-    class Listener(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            heard.append(record.getMessage())
-
-    logger, listener = logging.getLogger("kubernetes.aio.config"), Listener(logging.ERROR)
-    logger.addHandler(listener)
-    try:
-        yield heard
-    finally:
-        logger.removeHandler(listener)

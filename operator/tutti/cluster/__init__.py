@@ -1,5 +1,8 @@
 """All I/O with Kubernetes. This package decides nothing, and imports only the model.
 
+**Connecting.** `credentials` reads the kubeconfig and signs every request, Kopf's too. It renews a credential
+from one of the `credential_sources`. The counterpart is client-go's transport.
+
 **Reading.** An `Informer` keeps one kind current: it lists, then watches from the list's resourceVersion,
 and parses each object into a frozen value. Listeners get the old and the new value, and only if the two
 differ, so a change to a field that Tutti does not read costs no more work. `Informers` holds one for each

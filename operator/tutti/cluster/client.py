@@ -1,17 +1,17 @@
-"""The API client: credentials and connections from `kubernetes.aio`, bodies as raw JSON."""
+"""The API client: requests and answers as raw JSON, and every failure as an `ApiError`."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
 import msgspec
-import yaml
 
+from tutti.cluster.credential_sources import CredentialsError
+from tutti.cluster.credentials import Credentials
 from tutti.model.raw import Json, Resource
 
 MERGE = "application/merge-patch+json"
@@ -22,8 +22,6 @@ APPLY = "application/apply-patch+yaml"
 PAGE_SIZE = 500
 REQUEST_SECONDS = 30
 PARALLEL_REQUESTS = 24
-# Exec plugins and projected tokens expire; their hooks are cheap but not free.
-TOKEN_REUSE_SECONDS = 20
 # A wrong Retry-After must not silence a client for good.
 LONGEST_RETRY_AFTER_SECONDS = 120
 
@@ -66,10 +64,6 @@ class ApiError(Exception):
         return self.status in (0, 429) or self.status >= 500
 
 
-class CredentialsError(Exception):
-    """No usable kubeconfig or service account."""
-
-
 @dataclass(frozen=True)
 class Listing:
     items: list[Json]
@@ -77,21 +71,15 @@ class Listing:
 
 
 class Client:
-    def __init__(self, configuration: Any, namespace: str) -> None:
-        from kubernetes.aio.client.rest import RESTClientObject
-
-        self.configuration = configuration
-        self.namespace = namespace
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self.namespace = credentials.namespace
         """The namespace of the kubeconfig's context, or of the service account."""
         self.may_write: Callable[[], bool] = lambda: True
         """Asked just before each write is sent, so that a deposed leader's queued writes go nowhere."""
-        self.server: str = configuration.host.rstrip("/")
-        self.tls = RESTClientObject(configuration).ssl_context
-        self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self.tls, limit=0),
-            proxy=configuration.proxy,
-            trust_env=any(name.lower() == "https_proxy" for name in os.environ),
-            cookie_jar=aiohttp.DummyCookieJar(),
+        self.server = credentials.server
+        self._http = credentials.session(
+            self._write_only_if_allowed,
             # Compression costs both sides more CPU than it saves inside a cluster.
             headers={"User-Agent": "tutti", "Accept-Encoding": "identity"},
             read_bufsize=2**18,
@@ -99,28 +87,10 @@ class Client:
         self._slots = asyncio.Semaphore(PARALLEL_REQUESTS)
         self._not_before: dict[tuple[str, str], float] = {}
         """By method and path: when a request that was answered with Retry-After may be sent again."""
-        self._authorization: dict[str, str] = {}
-        self._authorized_at = float("-inf")
 
     @classmethod
     async def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> Self:
-        """Use the given kubeconfig, else `$KUBECONFIG`, the pod's service account or ~/.kube/config."""
-        from kubernetes.aio import client, config
-
-        configuration = client.Configuration()
-        path = kubeconfig or os.environ.get("KUBECONFIG")
-        try:
-            if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
-                config.load_incluster_config(client_configuration=configuration)
-                with open("/var/run/secrets/kubernetes.io/serviceaccount/namespace") as file:
-                    return cls(configuration, file.read().strip())
-            loader = await config.load_kube_config(path, context, configuration, persist_config=False)
-            return cls(configuration, loader.current_context["context"].get("namespace") or "default")
-        except (config.ConfigException, yaml.YAMLError, OSError, LookupError, TypeError, ValueError) as error:
-            cause = " ".join(str(error).split())
-            raise CredentialsError(
-                f"cannot use the kubeconfig {path or '~/.kube/config'}: {cause}"
-            ) from error
+        return cls(await Credentials.load(kubeconfig, context))
 
     async def close(self) -> None:
         await self._http.close()
@@ -131,12 +101,13 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def authorization(self) -> dict[str, str]:
-        if time.monotonic() - self._authorized_at > TOKEN_REUSE_SECONDS:
-            settings = await self.configuration.auth_settings()
-            self._authorization = {s["key"]: s["value"] for s in settings.values() if s["value"]}
-            self._authorized_at = time.monotonic()
-        return self._authorization
+    async def _write_only_if_allowed(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """A middleware, because renewing a credential can take longer than the Lease lasts."""
+        if request.method != "GET" and not self.may_write():
+            raise ApiError(0, "this replica is not the leader", "NotLeader")
+        return await send(request)
 
     @asynccontextmanager
     async def open(
@@ -157,17 +128,16 @@ class Client:
                 self.server + path,
                 data=body if body is None or isinstance(body, bytes) else msgspec.json.encode(body),
                 params=params,
-                headers={"Content-Type": content_type, **await self.authorization(), **(headers or {})},
+                headers={"Content-Type": content_type, **(headers or {})},
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),
-                server_hostname=self.configuration.tls_server_name,
             ) as response:
                 if response.status >= 300:
-                    if response.status == 401:
-                        self._authorized_at = float("-inf")
                     refusal = ApiError.from_status(response.status, await response.read(), response.headers)
                     self._note_retry_after(method, path, refusal.retry_after)
                     raise refusal
                 yield response
+        except CredentialsError as error:
+            raise ApiError(0, str(error)) from error
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
             raise ApiError(0, f"no answer from {self.server}: {str(error) or 'timed out'}") from error
 
@@ -191,10 +161,9 @@ class Client:
         """Send one request. If its like was answered with Retry-After, wait that out first."""
         if (pause := self._not_before.get((method, path), 0) - time.monotonic()) > 0:
             await asyncio.sleep(pause)
-        async with self._slots:
-            if method != "GET" and not self.may_write():
-                raise ApiError(0, "this replica is not the leader", "NotLeader")
-            async with self.open(
+        async with (
+            self._slots,
+            self.open(
                 method,
                 path,
                 body=body,
@@ -202,9 +171,10 @@ class Client:
                 params=params,
                 headers=headers,
                 seconds=seconds,
-            ) as response:
-                answer: Json = msgspec.json.decode(await response.read())
-                return answer
+            ) as response,
+        ):
+            answer: Json = msgspec.json.decode(await response.read())
+            return answer
 
     async def get(self, path: str) -> Json | None:
         """The object at `path`, or None if there is none."""

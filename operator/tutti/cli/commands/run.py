@@ -77,7 +77,8 @@ def run(
     """
     import uvloop
 
-    from tutti.cluster.client import ApiError, Client, CredentialsError
+    from tutti.cluster.client import ApiError, Client
+    from tutti.cluster.credential_sources import CredentialsError
     from tutti.runtime import logs, startup
 
     setup = startup.Setup(
@@ -87,7 +88,7 @@ def run(
     async def operate() -> None:
         async with (
             await Client.connect(kubeconfig, context) as client,
-            await Client.connect(kubeconfig, context) as own_client,
+            Client(client.credentials) as own_client,
         ):
             from tutti.runtime.operator import Operator
 

@@ -74,8 +74,6 @@ class Host:
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         """The aiohttp middleware through which each of Kopf's requests goes."""
-        request.headers.update(await self.client.authorization())
-        request.server_hostname = self.client.configuration.tls_server_name
         if request.url.path.endswith(CRDS.path()):
             # Only the fact of a change matters, and training CRDs run to megabytes.
             shape = "PartialObjectMetadata" if "watch" in request.url.query else "PartialObjectMetadataList"
@@ -111,11 +109,7 @@ async def configure(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> Non
 @kopf.on.login(registry=registry)
 async def log_in(memo: Any, **_: Any) -> kopf.AiohttpSession:
     host = cast(Host, memo)
-    session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=host.client.tls),
-        proxy=host.client.configuration.proxy,
-        middlewares=[host.prepare],
-    )
+    session = host.client.credentials.session(host.prepare)
     host.sessions.append(session)
     return kopf.AiohttpSession(server=host.client.server, aiohttp_session=session)
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.test_fence import CONFIGURATION, allocate, remove_webhook
 from tests.support.invariants import allocation_of
-from tests.support.objects import dra_nodes, gang_job
+from tests.support.objects import dra_nodes, gang_job, node, queue, resource_slice
 from tests.support.waiting import eventually
 from tutti.model.resources import QUEUES
 from tutti.runtime.protocol.fence import fence_problem
@@ -58,3 +58,23 @@ async def test_a_device_that_was_taken_during_a_stall_is_not_given_to_a_gang(tap
     await tapped.until("train", reason="InsufficientCapacity")
     assert allocation_of(tapped.recorder, "train") == []
     assert not tapped.recorder.overlaps
+
+
+@pytest.mark.parametrize("resource", ["nodes", "resourceslices"])
+async def test_no_gang_starts_on_what_was_withdrawn_during_a_stall(tapped, tmp_path, resource):
+    await submit_to_a_missing_queue(tapped, tmp_path)
+    tapped.proxy.stalled.add(resource)
+    if resource == "nodes":
+        await tapped.patch(node("node-0"), {"spec": {"unschedulable": True}})
+    else:
+        await tapped.delete(resource_slice("node-0", 1))
+
+    await tapped.apply(queue("late"))
+
+    async def waits_for_room():
+        assert (await tapped.status("train"))["reason"] in ("NoMatchingNodes", "NoMatchingDevices")
+        return True
+
+    await eventually(waits_for_room)
+    assert tapped.recorder.gated("train") and (await tapped.status("train"))["attempt"] == 1
+    assert "admittedAt" not in await tapped.status("train")

@@ -5,7 +5,7 @@ import math
 import random
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -63,7 +63,7 @@ class Informer(Generic[V]):
         self.listeners: list[Callable[[V | None, V | None], None]] = []
         """Called with the old and the new value; one of them is None for an addition or a removal."""
         self.resume_listeners: list[Callable[[float], None]] = []
-        """Called when a watch opens after an interruption, with the seconds since it was last heard."""
+        """Called when a watch opens after an interruption, with the seconds that this lasted."""
         self.synced = asyncio.Event()
         """Set once everything has been listed."""
         self.connected = False
@@ -78,6 +78,7 @@ class Informer(Generic[V]):
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._expectations: list[_Expectation] = []
         self._heard_at = self._advanced_at = self._end_due = time.monotonic()
+        self._interrupted_at: float | None = None
         self._stall_timer: asyncio.Timeout | None = None
 
     def get(self, namespace: str, name: str) -> V | None:
@@ -88,6 +89,11 @@ class Informer(Generic[V]):
     @property
     def empty(self) -> bool:
         return not self._store
+
+    @property
+    def keys(self) -> Collection[tuple[str, str]]:
+        """The namespace and name of each known object."""
+        return self._store.keys()
 
     def values(self) -> list[V]:
         return [stored.value for stored in self._store.values() if stored.value is not None]
@@ -112,15 +118,28 @@ class Informer(Generic[V]):
 
         `known` names the objects that the caller takes to be among them, so that a deletion shows too.
         """
-        before = {name: self._store.get((namespace or "", name)) for name in known}
-        items = await client.items(self.resource, namespace, **self._params, **selectors)
-        newest = max((version_of(raw["metadata"]) for raw in items), default=0)
-        gone = before.keys() - {raw["metadata"]["name"] for raw in items}
+        await self._confirm(client, namespace, [(namespace or "", name) for name in known], selectors)
 
-        def is_outdated(name: str) -> bool:
-            return before[name] is not None and self._store.get((namespace or "", name)) is before[name]
+    async def confirm_one(self, client: Client, namespace: str, name: str) -> None:
+        await self.confirm(client, namespace or None, [name], fieldSelector=f"metadata.name={name}")
 
-        await self._wait_until(lambda: self.version >= newest and not any(map(is_outdated, gone)))
+    async def confirm_all(self, client: Client) -> None:
+        await self._confirm(client, None, list(self._store), {})
+
+    async def _confirm(
+        self, client: Client, namespace: str | None, known: list[tuple[str, str]], selectors: dict[str, str]
+    ) -> None:
+        gone, newest = {key: self._store[key].uid for key in known if key in self._store}, 0
+        async for page in client.pages(self.resource.path(namespace), **self._params, **selectors):
+            for raw in page.items:
+                newest = max(newest, version_of(raw["metadata"]))
+                gone.pop(_key(raw), None)
+
+        def is_shown() -> bool:
+            kept = (key in self._store and self._store[key].uid == uid for key, uid in gone.items())
+            return self.version >= newest and not any(kept)
+
+        await self._wait_until(is_shown)
 
     async def load(self, client: Client) -> None:
         """List everything, and drop what is no longer there."""
@@ -160,7 +179,7 @@ class Informer(Generic[V]):
                 ):
                     retries.reset()
                 else:
-                    self.connected, self.problem = False, "the server ends the watch at once"
+                    self._disconnect("the server ends the watch at once", time.monotonic())
             except Exception as error:
                 relist = self._note_failure(error) or relist
                 retry_after = error.retry_after if isinstance(error, ApiError) else 0
@@ -178,7 +197,7 @@ class Informer(Generic[V]):
         )
         if self.problem != problem and status != 410:
             log.warning("watch interrupted", kind=self.resource.kind, cause=problem)
-        self.connected, self.problem = False, problem
+        self._disconnect(problem, self._heard_at if isinstance(error, _Stalled) else time.monotonic())
         if status == 404:
             self.clear()
         elif isinstance(error, _Stalled):
@@ -187,6 +206,11 @@ class Informer(Generic[V]):
             self.failures += 1
         # 504 means that the server has not reached our version, as after a restore from backup.
         return status in (None, 404, 410, 504)
+
+    def _disconnect(self, problem: str, since: float) -> None:
+        if self.connected:
+            self._interrupted_at = since
+        self.connected, self.problem = False, problem
 
     def clear(self) -> None:
         """Drop every object, because the API no longer serves the kind."""
@@ -220,9 +244,10 @@ class Informer(Generic[V]):
         self._heard_at = time.monotonic()
 
     def _note_opened(self) -> None:
-        if self.problem:
+        if self._interrupted_at is not None:
             for listener in self.resume_listeners:
-                listener(time.monotonic() - self._heard_at)
+                listener(time.monotonic() - self._interrupted_at)
+            self._interrupted_at = None
         self.connected, self.problem, self._heard_at = True, "", time.monotonic()
 
     def _read_events(self, lines: list[bytes]) -> None:

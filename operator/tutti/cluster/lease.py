@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import structlog
 
 from tutti.cluster.client import ApiError, Client
+from tutti.cluster.outage_log import OutageLog
 from tutti.model.raw import Json, format_time
 from tutti.model.resources import LEASES
 
@@ -40,6 +41,8 @@ class Lease:
         """Who held the Lease when it was last seen."""
         self.problem = ""
         """Why the Lease could not be read or written since."""
+        self.outage_log = OutageLog()
+        """Read from the Lease when it is taken, and stored with each renewal."""
         self._client, self._namespace, self._timing = client, namespace, timing or Timing()
         self._path = LEASES.path(namespace, LEASE_NAME)
         self._seize = seize
@@ -119,6 +122,7 @@ class Lease:
             expired = started - self._changed_at >= self._timing.duration
             if not (expired or self._seize or self.holder in ("", self.identity)):
                 return False
+            self.outage_log.take_over(self._stored)
             transitions = self._stored.get("spec", {}).get("leaseTransitions", 0)
             await self._write(
                 holderIdentity=self.identity,
@@ -143,10 +147,12 @@ class Lease:
 
     async def _write(self, **changes: object) -> None:
         """Replace the Lease as it was last seen, or create it. The API refuses if it has changed since."""
+        metadata = self._stored.get("metadata") or {"name": LEASE_NAME, "namespace": self._namespace}
+        annotations = metadata.get("annotations", {}) | self.outage_log.annotations
         body = {
             "apiVersion": LEASES.api_version,
             "kind": LEASES.kind,
-            "metadata": self._stored.get("metadata") or {"name": LEASE_NAME, "namespace": self._namespace},
+            "metadata": metadata | {"annotations": annotations},
             "spec": {"holderIdentity": self.identity, "leaseTransitions": 0}
             | self._stored.get("spec", {})
             | {"renewTime": format_time(time.time(), precise=True), **changes},

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import structlog
 
 from tutti.cluster.client import ApiError
+from tutti.cluster.confirmation import Confirmations
 from tutti.cluster.informers import Informers
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
@@ -44,7 +45,8 @@ class Admissions:
     ) -> None:
         self._informers, self._mailbox, self._fence = informers, mailbox, fence
         self._status_writer, self._metrics = status_writer, metrics
-        self.settler = Settler(informers, mailbox)
+        self._confirmations = Confirmations(informers)
+        self.settler = Settler(informers, mailbox, self._confirmations)
 
     async def admit(self, admission: Admission, generation: int) -> None:
         """`generation` is that of the spec which the placement was made for."""
@@ -53,6 +55,7 @@ class Admissions:
         self._status_writer.suspend_deferred(placement.gang_uid)
         self._fence.state.assume(placement.assignments)
         try:
+            await self._confirmations.of_nodes(placement)
             devices_held = await self._hold_devices(placement)
             stored = await holds.nominate(self._informers, placement)
             version = max((version_of(pod["metadata"]) for pod in stored.values()), default=0)

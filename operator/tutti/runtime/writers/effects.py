@@ -1,6 +1,5 @@
 """Carries out one step of one gang: its effects first, then its status."""
 
-import asyncio
 import dataclasses
 import time
 from typing import assert_never
@@ -9,6 +8,7 @@ import structlog
 
 from tutti.cluster import owners
 from tutti.cluster.client import ApiError
+from tutti.cluster.confirmation import Confirmations
 from tutti.cluster.evidence.store import save_evidence
 from tutti.cluster.informers import Informers
 from tutti.model import names
@@ -16,7 +16,6 @@ from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod
-from tutti.model.raw import version_of
 from tutti.model.resources import PODS
 from tutti.model.updates import updated
 from tutti.policy.lifecycle.steps import (
@@ -37,7 +36,6 @@ from tutti.runtime.writers.podgroup_status import StatusWriter
 log = structlog.get_logger()
 
 _PROOF_SECONDS = 5.0
-_CATCH_UP_SECONDS = 20.0
 
 
 class _OwnerFailed(Exception):
@@ -46,6 +44,7 @@ class _OwnerFailed(Exception):
 
 class Effects:
     def __init__(self, informers: Informers, status_writer: StatusWriter, settings: Settings) -> None:
+        self._confirmations = Confirmations(informers)
         self._informers, self._client = informers, informers.client
         self._status_writer, self._settings = status_writer, settings
         self._proven: dict[str, float] = {}
@@ -78,7 +77,7 @@ class Effects:
             return StepResult.STALE
         if step.disrupts:
             if not self._is_proven(gang, decided_at):
-                await self._prove_current(gang)
+                await self._prove_current(gang, step)
                 return StepResult.STALE
             await self._save_evidence(gang, step)
         if step.stops_owners:
@@ -101,15 +100,11 @@ class Effects:
         """Whether the step was decided just after the view was proven current."""
         return 0 <= decided_at - self._proven.pop(gang.uid, float("-inf")) <= _PROOF_SECONDS
 
-    async def _prove_current(self, gang: Gang) -> None:
-        """No job is stopped on a stale view: wait until the watch has shown all that a fresh list does."""
-        selector = f"{names.POD_GROUP}={gang.group.name}"
-        pods = await self._client.items(PODS, gang.group.namespace, labelSelector=selector)
-        newest = max((version_of(pod["metadata"]) for pod in pods), default=0)
-        try:
-            await asyncio.wait_for(self._informers.pods.reached(newest), _CATCH_UP_SECONDS)
-        except TimeoutError:
-            raise ApiError(0, "the watch of pods is behind") from None
+    async def _prove_current(self, gang: Gang, step: Step) -> None:
+        """No job is stopped on a stale view: the step is decided again once the watches have caught up."""
+        if step.status.notice and step.status.handled_eviction != gang.status.handled_eviction:
+            await self._confirmations.of_preemptor(step.status.notice.for_gang)
+        await self._confirmations.of_gang(gang)
         self._proven[gang.uid] = time.monotonic()
 
     async def _save_evidence(self, gang: Gang, step: Step) -> None:

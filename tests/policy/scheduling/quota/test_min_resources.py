@@ -107,3 +107,15 @@ def test_executors_pass_a_gang_that_waits_for_their_driver_to_end():
     cluster.submit("large", 1, gpus=4)
     make_executors(cluster, "app", 3)
     assert sizes(cluster) == {"app": 4}
+
+
+@pytest.mark.parametrize(("gpus", "whole"), [(1, False), (2, True)])
+def test_only_executors_beyond_min_resources_are_surplus(gpus, whole):
+    queues = [objects.queue("a", guaranteed={GPU: "4"}), objects.queue("b", noticeSeconds=1)]
+    cluster = VirtualCluster(*gpu_nodes(4), *queues)
+    submit_driver(cluster, "app", 3, queue="b", preemptible=True)
+    make_executors(cluster, "app", 4)
+    cluster.submit("owner", 1, gpus=gpus, queue="a")
+    cluster.advance(600)
+    assert [record["whole"] for record in cluster.jobs["app"].evictions] == [whole]
+    assert len(cluster.running("owner")) == 1

@@ -14,7 +14,7 @@ from tutti.model.priorities import DisruptionBudget
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle.usage import last_checkpoint
-from tutti.policy.scheduling.amounts import Amounts, describe, has_devices, main_resources
+from tutti.policy.scheduling.amounts import Amounts, beyond, describe, has_devices, main_resources
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.limits import overlap
@@ -108,7 +108,14 @@ class Eligibility:
         """One victim for each pod that the holder's gang can run without."""
         assert holder.gang is not None
         parts = (self._context.queue_usage.part([pod], holder) for pod in surplus_of(holder.gang))
-        return [self._victim(part, reason, whole=False) for part in parts]
+        victims, spare = [], beyond(holder.usage, holder.min_resources)
+        for part in parts:
+            # Room within the gang's minResources would be kept for it all the same.
+            kept = {name: amount for name, amount in part.usage.items() if name in holder.min_resources}
+            if not beyond(kept, spare):
+                spare = beyond(spare, kept)
+                victims.append(self._victim(part, reason, whole=False))
+        return victims
 
     def budget_use(self, pods: Sequence[Pod]) -> Counter[BudgetKey]:
         """How many of the pods each PodDisruptionBudget covers."""

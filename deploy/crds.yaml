@@ -353,6 +353,28 @@ spec:
               handledRequest:
                 description: The last `tutti cancel` or `tutti retry` that was carried out.
                 type: string
+              injected:
+                description: What webhooks added to the pods of later stages in an earlier attempt. The next plans
+                  with it.
+                items:
+                  properties:
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      description: The further labels that each pod asked of its node.
+                      type: object
+                    requests:
+                      additionalProperties:
+                        type: string
+                      description: The further requests of each pod.
+                      type: object
+                    role:
+                      description: The role whose pods had more than their template.
+                      type: string
+                  required:
+                  - role
+                  type: object
+                type: array
               interruptedAt:
                 description: When a running gang was interrupted, until it computes again.
                 format: date-time
@@ -455,6 +477,42 @@ spec:
               queuePosition:
                 description: The gang's place among the waiting gangs of its queue, from 1.
                 type: integer
+              quotaYield:
+                description: Set from when the gang gives up its pods under a ResourceQuota until it is admitted.
+                properties:
+                  basis:
+                    description: A hash of its spec, templates and queue. An edit of those outdates this record.
+                    type: string
+                  cause:
+                    description: Why it could not.
+                    type: string
+                  count:
+                    description: How often it has given up all its pods for another gang.
+                    type: integer
+                  needs:
+                    additionalProperties:
+                      type: string
+                    description: What its minimum is charged, by QUOTA/RESOURCE.
+                    type: object
+                  neverStarts:
+                    description: It could not have started even if every other pod had ended.
+                    type: boolean
+                  priority:
+                    description: Its priority, which may have come from those pods.
+                    type: integer
+                  resumed:
+                    description: Its workload has been resumed since.
+                    type: boolean
+                  shownByTemplates:
+                    description: Its templates show that too, so they will show when it ceases.
+                    type: boolean
+                  since:
+                    description: When the gang gave up its pods.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
               reason:
                 description: Why the gang waits or was stopped, as one word.
                 type: string

@@ -167,6 +167,36 @@ class Completions(ApiType):
     """The ends of the Jobs' UIDs. The count is void once another Job's pods wait for the gang to start."""
 
 
+class Injected(ApiType):
+    role: str
+    """The role whose pods had more than their template."""
+    requests: dict[str, str] = Field(default_factory=dict)
+    """The further requests of each pod."""
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    """The further labels that each pod asked of its node."""
+
+
+class QuotaYield(ApiType):
+    since: Time
+    """When the gang gave up its pods."""
+    count: int = 0
+    """How often it has given up all its pods for another gang."""
+    needs: dict[str, str] = Field(default_factory=dict)
+    """What its minimum is charged, by QUOTA/RESOURCE."""
+    priority: int = 0
+    """Its priority, which may have come from those pods."""
+    basis: str = ""
+    """A hash of its spec, templates and queue. An edit of those outdates this record."""
+    never_starts: bool = False
+    """It could not have started even if every other pod had ended."""
+    shown_by_templates: bool = False
+    """Its templates show that too, so they will show when it ceases."""
+    cause: Message | None = None
+    """Why it could not."""
+    resumed: bool = False
+    """Its workload has been resumed since."""
+
+
 class PodGroupStatus(ApiType):
     """What Tutti has seen and decided. Only the operator writes it."""
 
@@ -196,6 +226,10 @@ class PodGroupStatus(ApiType):
     """Placements that were found held but not committed, as after a crash, and were undone."""
     reserved: tuple[ReservedCapacity, ...] = ()
     """Room that is kept from other gangs for this attempt's later stages."""
+    injected: tuple[Injected, ...] = ()
+    """What webhooks added to the pods of later stages in an earlier attempt. The next plans with it."""
+    quota_yield: QuotaYield | None = None
+    """Set from when the gang gives up its pods under a ResourceQuota until it is admitted."""
     queue_position: int | None = None
     """The gang's place among the waiting gangs of its queue, from 1."""
     blocked_by: tuple[str, ...] = ()

@@ -83,6 +83,9 @@ class Spread(Struct, frozen=True, cache_hash=True):
 class Needs(Struct, frozen=True, cache_hash=True):
     requests: Amounts = FrozenMap()
     """Effective requests in milli-units, none of them zero."""
+    limits: Amounts = FrozenMap()
+    """Effective limits, which matter only to a ResourceQuota, as does `has_deadline`."""
+    has_deadline: bool = False
     claims: tuple[ClaimRef, ...] = ()
     priority_class: str = ""
     node_selector: LabelSelector = LabelSelector()
@@ -113,7 +116,13 @@ class Needs(Struct, frozen=True, cache_hash=True):
         return bool(self.affinity) and all(term.selector.matches(other.labels) for term in self.affinity)
 
 
+def is_extended(resource: str) -> bool:
+    """Whether the resource is named by a device plugin or an administrator, and not by Kubernetes."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
 _COPIED = (
+    "activeDeadlineSeconds",
     "overhead",
     "resources",
     "resourceClaims",
@@ -205,9 +214,8 @@ def _source(raw: Json) -> Json:
 
 @interned
 def _needs(source: Json) -> Needs:
-    requests, problem = _requests(
-        {key: source.get(key) for key in ("containers", "init", "resized", "overhead", "resources")}
-    )
+    sizes = {key: source.get(key) for key in ("containers", "init", "resized", "overhead", "resources")}
+    requests, problem = _requests(sizes)
     inter_pod = source["inter_pod"] or {
         "affinity": (),
         "anti": (),
@@ -224,6 +232,8 @@ def _needs(source: Json) -> Needs:
     nodes = source["nodeAffinity"] or {}
     return Needs(
         requests=requests,
+        limits=_limits(sizes),
+        has_deadline=source.get("activeDeadlineSeconds") is not None,
         claims=tuple(
             ClaimRef(
                 ref.get("name", ""),
@@ -291,6 +301,23 @@ def _requests(source: Json) -> tuple[Amounts, str]:
     # The scheduler counts all but CPU in whole units.
     rounded = {name: n if name == "cpu" else -(-n // UNIT) * UNIT for name, n in sorted(total.items()) if n}
     return FrozenMap(rounded), problems[0] if problems else ""
+
+
+@interned
+def _limits(source: Json) -> Amounts:
+    """Limits add up as requests do, except that the overhead counts only where there is a limit."""
+
+    def only_limits(resources: Json | None) -> Json:
+        return {"requests": (resources or {}).get("limits")}
+
+    containers = {
+        key: [[name, only_limits(resources), *rest] for name, resources, *rest in source[key]]
+        for key in ("containers", "init")
+    }
+    bare = {**containers, "resized": None, "overhead": None, "resources": only_limits(source["resources"])}
+    limited = _requests(bare)[0]
+    total = _requests(bare | {"overhead": source["overhead"]})[0]
+    return FrozenMap({name: total[name] for name in limited})
 
 
 def _plus(left: dict[str, int], right: dict[str, int]) -> dict[str, int]:

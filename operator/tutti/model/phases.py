@@ -51,6 +51,7 @@ class Reason(StrEnum):
     INSUFFICIENT_CAPACITY = "InsufficientCapacity"
     FRAGMENTED = "Fragmented"
     QUOTA_EXCEEDED = "QuotaExceeded"
+    RESOURCE_QUOTA_EXCEEDED = "ResourceQuotaExceeded"
     QUEUE_CLOSED = "QueueClosed"
     QUEUE_NOT_FOUND = "QueueNotFound"
     QUEUE_FORBIDDEN = "QueueForbidden"

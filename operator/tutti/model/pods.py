@@ -96,6 +96,8 @@ class Pod:
     progress: Progress = _NO_PROGRESS
     planned: bool = False
     """The pod does not exist yet: this value stands for one that a template will make."""
+    written: Json | None = None
+    """The spec as it was written, if the pod has not been through admission."""
 
     @property
     def gang(self) -> str:
@@ -104,6 +106,11 @@ class Pod:
     @property
     def role(self) -> str:
         return self.labels.get(names.ROLE, "").lower()
+
+    @property
+    def runtime_class(self) -> str:
+        """The RuntimeClass that admission has yet to apply."""
+        return str((self.written or {}).get("runtimeClassName") or "")
 
     @property
     def gated(self) -> bool:

@@ -12,10 +12,12 @@ class PriorityClass:
     name: str
     value: int
     may_preempt: bool = True
+    global_default: bool = False
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
-        return cls(raw["metadata"]["name"], raw.get("value", 0), raw.get("preemptionPolicy") != "Never")
+        may_preempt = raw.get("preemptionPolicy") != "Never"
+        return cls(raw["metadata"]["name"], raw.get("value", 0), may_preempt, bool(raw.get("globalDefault")))
 
 
 @dataclass(frozen=True, slots=True)

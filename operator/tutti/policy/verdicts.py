@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tutti.model.gang_status import Backfill, Notice, ReservedCapacity
+from tutti.model.gang_status import Backfill, Notice, QuotaYield, ReservedCapacity
 from tutti.model.phases import Reason
 from tutti.model.placement import Placement
 from tutti.model.queue import QueueStatus
@@ -19,6 +19,18 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class QuotaVerdict:
+    """A ResourceQuota holds the gang back, or the gang holds quota that it is to give up."""
+
+    message: str
+    record: QuotaYield | None = None
+    """Set if the gang is to yield: what to store when it does."""
+    delay: float = 0.0
+    """For how many seconds it must have been asked to yield before it does."""
+    can_yield: bool = True
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The scheduler's decision on one gang, which holds until a later pass replaces it."""
 
@@ -30,6 +42,8 @@ class Verdict:
     """The notice has ended and the eviction is proven again: carry it out."""
     overrun: bool = False
     """The gang was backfilled, has run past its expected duration, and cannot be evicted."""
+    quota: QuotaVerdict | None = None
+    """While this is set, a stopped workload is not resumed."""
 
 
 @dataclass(frozen=True)

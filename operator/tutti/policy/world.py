@@ -12,11 +12,15 @@ from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
 from tutti.model.placement import Placement
+from tutti.model.pod_defaults import LimitRange, PodDefaults, RuntimeClass
 from tutti.model.pods import Pod, PodPhase
 from tutti.model.priorities import DisruptionBudget, PriorityClass
 from tutti.model.queue import Queue
+from tutti.model.resource_quotas import ResourceQuota
+from tutti.model.stand_ins import shows_extended_toleration
 from tutti.model.volumes import VolumeClaim
-from tutti.model.workload import Workload
+from tutti.model.workload import RolePlan, Workload
+from tutti.policy.quota_ledger import QuotaLedger
 
 GangName = tuple[str, str]
 K = TypeVar("K")
@@ -39,6 +43,7 @@ class World:
         self.disruption_budgets: dict[tuple[str, str], DisruptionBudget] = {}
         self.config_version = 0
         """Rises whenever a Queue, Namespace, PriorityClass or PodDisruptionBudget changes."""
+        self.pod_defaults, self.quota_ledger = PodDefaults(), QuotaLedger()
         self.claims: dict[tuple[str, str], Claim] = {}
         self.unbound_volumes: set[tuple[str, str]] = set()
         """The namespace and name of each PersistentVolumeClaim that has no volume yet."""
@@ -82,7 +87,11 @@ class World:
             self._index(old, present=False)
         if new is not None:
             self._index(new, present=True)
-        if not isinstance(new or old, PodGroup | Workload | Queue | PriorityClass | DisruptionBudget):
+        self.quota_ledger.update(old, new)
+        if isinstance(value := new or old, LimitRange | RuntimeClass | PriorityClass | ResourceQuota):
+            if old != new:
+                self._update_defaults(value, present=new is not None)
+        elif not isinstance(new or old, PodGroup | Workload | Queue | DisruptionBudget):
             self.simulator.update(old, new)
 
     def refresh(self, errors: list[tuple[str, Exception]] | None = None) -> set[str]:
@@ -109,6 +118,10 @@ class World:
             if gang and (stored is None or stored.uid != uid):
                 del self.gangs[uid]
         self._stale.clear()
+        if not self.pod_defaults.tolerates_extended and self._shows_extended_toleration(changed):
+            self.pod_defaults.tolerates_extended = True
+            self._stale.update(self._groups)
+            changed |= self.refresh(errors)
         return changed
 
     def begin(self, placement: Placement) -> None:
@@ -155,6 +168,23 @@ class World:
             for pod in self._pods.get(name, {}).values()
             if name not in self._groups or not _belongs(pod, self._groups[name])
         ]
+
+    def _update_defaults(
+        self, value: LimitRange | RuntimeClass | PriorityClass | ResourceQuota, *, present: bool
+    ) -> None:
+        if not isinstance(value, ResourceQuota):
+            self.pod_defaults.set(value, present=present)
+        namespace = value.namespace if isinstance(value, LimitRange | ResourceQuota) else None
+        self._stale.update(name for name in self._groups if namespace in (None, name[0]))
+
+    def _shows_extended_toleration(self, among: set[str]) -> bool:
+        return any(shows_extended_toleration(gang) for uid in among if (gang := self.gangs.get(uid)))
+
+    def _as_admitted(self, namespace: str, roles: tuple[RolePlan, ...]) -> tuple[RolePlan, ...]:
+        """The roles with admission's defaults in their templates, where anything is planned from those."""
+        if namespace not in self.quota_ledger.quotas and all(role.upfront >= role.count for role in roles):
+            return roles
+        return tuple(replace(role, template=self.pod_defaults.admitted(role.template)) for role in roles)
 
     def _touch(self, gang_uid: str) -> None:
         """Have the next `refresh` report the gang as changed."""
@@ -275,7 +305,9 @@ class World:
         ):
             # A resized workload's new pods may come before its PodGroup has been rewritten.
             group = replace(group, spec=plan.spec)
-        return Gang(group, tuple(pods), workload, plan.roles if plan else (), incidents)
+        return Gang(
+            group, tuple(pods), workload, self._as_admitted(name[0], plan.roles) if plan else (), incidents
+        )
 
 
 def _belongs(pod: Pod, group: PodGroup) -> bool:

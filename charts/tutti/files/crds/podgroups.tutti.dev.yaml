@@ -417,6 +417,64 @@ spec:
                   - count
                   type: object
                 type: array
+              injected:
+                description: What webhooks added to the pods of later stages in an earlier attempt. The next plans
+                  with it.
+                items:
+                  properties:
+                    role:
+                      description: The role whose pods had more than their template.
+                      type: string
+                    requests:
+                      additionalProperties:
+                        type: string
+                      description: The further requests of each pod.
+                      type: object
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      description: The further labels that each pod asked of its node.
+                      type: object
+                  required:
+                  - role
+                  type: object
+                type: array
+              quotaYield:
+                properties:
+                  since:
+                    description: When the gang gave up its pods.
+                    format: date-time
+                    type: string
+                  count:
+                    description: How often it has given up all its pods for another gang.
+                    type: integer
+                  needs:
+                    additionalProperties:
+                      type: string
+                    description: What its minimum is charged, by QUOTA/RESOURCE.
+                    type: object
+                  priority:
+                    description: Its priority, which may have come from those pods.
+                    type: integer
+                  basis:
+                    description: A hash of its spec, templates and queue. An edit of those outdates this record.
+                    type: string
+                  neverStarts:
+                    description: It could not have started even if every other pod had ended.
+                    type: boolean
+                  shownByTemplates:
+                    description: Its templates show that too, so they will show when it ceases.
+                    type: boolean
+                  cause:
+                    type: string
+                    description: Why it could not.
+                  resumed:
+                    description: Its workload has been resumed since.
+                    type: boolean
+                required:
+                - since
+                type: object
+                description: Set from when the gang gives up its pods under a ResourceQuota until it is admitted.
               queuePosition:
                 type: integer
                 description: The gang's place among the waiting gangs of its queue, from 1.

@@ -23,11 +23,13 @@ from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
 from tutti.model.placement import Assignment
+from tutti.model.pod_defaults import LimitRange, PodDefaults, RuntimeClass
 from tutti.model.pods import Pod
 from tutti.model.priorities import PriorityClass
 from tutti.model.quantity import UNIT
 from tutti.model.queue import Queue
 from tutti.model.raw import Json
+from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.volumes import VolumeClaim
 from tutti.model.workload import GangPlan
 from tutti.policy.explaining.analysis import Analysis
@@ -38,7 +40,7 @@ from tutti.policy.world import World
 MAX_GANGS = 500
 NODES_SHOWN = 16
 # Applying the file would change these. Claims, nodes and the like keep the state that they have.
-_REPLACED = (ClaimTemplate, DeviceClass, PriorityClass, Queue)
+_REPLACED = (ClaimTemplate, DeviceClass, LimitRange, PriorityClass, Queue, ResourceQuota, RuntimeClass)
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def in_fleet(fleet: str, question: Question) -> bool:
     templates = [value for value in values if isinstance(value, ClaimTemplate)]
     namespaces = {pod.namespace for pod in manifests.pods} - {"default"}
     values += [replace(each, namespace=namespace) for each in templates for namespace in namespaces]
-    values = _merged(values, manifests.others)
+    runtimes = [RuntimeClass(name, {}, {}) for name in {pod.runtime_class for pod in manifests.pods} - {""}]
+    values = _merged([*values, *runtimes], manifests.others)
     return _answer(values, manifests, question.output, imagined=True)
 
 
@@ -90,18 +93,20 @@ def _merged(stored: list[Any], from_file: list[Any]) -> list[Any]:
 
 def _answer(values: list[Any], manifests: Manifests, output: Format | None, imagined: bool = False) -> bool:
     now = time.time()
-    new = list(_submitted(values, manifests, now))
+    world = World.of(_with_namespaces(values, manifests))
+    new = list(_submitted(values, manifests, world.pod_defaults, now))
     if sum(isinstance(value, PodGroup) for value in new) > MAX_GANGS:
         raise Problem(f"{manifests.source} makes more than {MAX_GANGS} gangs", "split it")
     if imagined:
         new, assumed = _taken_for_granted(values, new)
         values += assumed
+        for value in assumed:
+            world.update(None, value)
     _require_priority_classes(values, manifests)
     if manifests.ignored:
         note(f"Left out, as Tutti does not place them: {some(manifests.ignored)}.")
     if gates := {gate for pod in manifests.pods for gate in pod.gates} - {names.GATE}:
         note(f"Judged as if these scheduling gates were lifted: {some(sorted(gates))}.")
-    world = World.of(_with_namespaces(values, manifests))
     analyses = judge_in_order(world, [value for value in values if isinstance(value, Slice)], new, now)
     starts = all(analysis.starts for analysis in analyses)
     if output:
@@ -122,11 +127,13 @@ def _with_namespaces(values: list[Any], manifests: Manifests) -> list[Any]:
     return [*spaces, *(value for value in values if not isinstance(value, Namespace))]
 
 
-def _submitted(values: list[Any], manifests: Manifests, now: float) -> Iterator[object]:
+def _submitted(
+    values: list[Any], manifests: Manifests, defaults: PodDefaults, now: float
+) -> Iterator[object]:
     stored = {(v.namespace, v.name): v for v in values if isinstance(v, PodGroup)}
     taken = {*stored, *((v.namespace, v.gang) for v in values if isinstance(v, Pod))}
     templates = {(v.namespace, v.name): v for v in values if isinstance(v, ClaimTemplate)}
-    submitter = Submitter(templates, {v.name: v for v in values if isinstance(v, PriorityClass)}, now)
+    submitter = Submitter(templates, defaults, now)
 
     def unused(namespace: str, name: str) -> str:
         if (namespace, name) in taken:

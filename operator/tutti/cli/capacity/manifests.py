@@ -154,7 +154,7 @@ def _add(found: Manifests, raw: Json) -> None:
             case Pod() if value.node:
                 raise ValueError("spec.nodeName bypasses the scheduler; use a nodeSelector")
             case Pod():
-                found.members[value.namespace, value.gang].append(value)
+                found.members[value.namespace, value.gang].append(replace(value, written=raw["spec"]))
             case PodGroup():
                 found.groups[value.namespace, value.name] = value.spec
             case _:

@@ -12,7 +12,7 @@ from tutti.cluster.client import Client
 from tutti.model.devices import Slice
 from tutti.model.gang_status import Notice
 from tutti.model.group import PodGroup
-from tutti.model.phases import ACTIVE, Phase, Reason
+from tutti.model.phases import ACTIVE, BEING_CREATED, Phase, Reason
 from tutti.model.raw import format_time
 from tutti.policy.explaining.analysis import Analysis, analyse
 from tutti.policy.explaining.spans import waiting_seconds
@@ -46,7 +46,7 @@ async def run(client: Client, name: str, namespace: str | None, output: Format |
 def _asks_for_room(group: PodGroup) -> bool:
     status = group.status
     if status.phase is Phase.PENDING:
-        return status.reason not in (Reason.BACKOFF, Reason.SUSPENDED)
+        return status.reason not in (Reason.BACKOFF, Reason.SUSPENDED) and not status.stopped
     return status.shortfall is not None and status.members.placed < min(
         status.members.created, status.members.minimum
     )
@@ -94,6 +94,9 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
         yield f"This is attempt {status.attempt}; {status.retries} of {spec.max_retries} retries are spent."
     if status.release:
         yield f"Once its pods are gone and its devices are free, it becomes {status.release.then}."
+    if status.reason == Reason.RESOURCE_QUOTA_EXCEEDED:
+        stopped = "Tutti has stopped its workload, and will resume it. " if status.stopped else ""
+        yield f"{stopped}`kubectl describe resourcequota -n {group.namespace}` shows what is used."
     if status.notice:
         yield f"It is to give way to {status.notice.for_gang}: {_eviction(status.notice, group.name)}."
         yield status.notice.rule
@@ -114,5 +117,7 @@ def _show_difference(group: PodGroup, analysis: Analysis) -> None:
     wait = analysis.forecast.wait
     if analysis.starts:
         say("As the cluster is now, it can start. If it goes on waiting, run `tutti doctor`.")
+    elif wait and wait.reason in BEING_CREATED and group.status.reason == Reason.RESOURCE_QUOTA_EXCEEDED:
+        say(wait.message)
     elif wait and wait.reason != group.status.reason:
         say(f"As the cluster is now, the reason is {wait.reason}. {wait.message}")

@@ -186,7 +186,7 @@ def _planned_pod(part: Part, raw: Json) -> Pod:
         "namespace": raw["metadata"]["namespace"],
         "labels": labels_of(part.template) | {names.ROLE: part.role},
     }
-    return replace(Pod.from_json({"metadata": metadata, "spec": spec}), planned=True)
+    return replace(Pod.from_json({"metadata": metadata, "spec": spec}), planned=True, written=spec)
 
 
 def _in_gang(role: RolePlan, gang_name: str) -> RolePlan:

@@ -13,8 +13,8 @@ from tutti.model.devices import Slice
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
 from tutti.model.phases import Phase
+from tutti.model.pod_defaults import PodDefaults
 from tutti.model.pods import Pod, PodPhase
-from tutti.model.priorities import PriorityClass
 from tutti.model.workload import GangPlan, Workload
 from tutti.policy.explaining.analysis import Analysis, analyse
 from tutti.policy.verdicts import Admission
@@ -29,7 +29,7 @@ class Submitter:
     """Makes the objects that Kubernetes and Tutti would create for a workload or a gang."""
 
     templates: Mapping[tuple[str, str], ClaimTemplate]
-    priority_classes: Mapping[str, PriorityClass]
+    defaults: PodDefaults
     now: float
     _order: Iterator[int] = field(default_factory=count)
 
@@ -68,13 +68,12 @@ class Submitter:
 
     def _pod(self, pod: Pod) -> Iterator[object]:
         """A gated pod and its claims. A claim whose template is missing is left out, so the gang waits."""
-        made = []
+        pod, made = self.defaults.admitted(pod), []
         for ref in pod.needs.claims:
             if template := self.templates.get((pod.namespace, ref.template_name)):
                 name = f"{pod.name}-{ref.name} (new)"
                 made.append((ref.name, name))
                 yield Claim(f"{pod.uid}/{ref.name}", pod.namespace, name, template.spec)
-        ranked = self.priority_classes.get(pod.needs.priority_class)
         # Ephemeral volumes get their claims only once the pod exists.
         volumes = tuple(volume._replace(planned=volume.ephemeral) for volume in pod.needs.volumes)
         yield replace(
@@ -84,8 +83,6 @@ class Submitter:
             created=self.now,
             gates=(names.GATE,),
             claim_names=tuple(made),
-            priority=ranked.value if ranked else 0,
-            may_preempt=ranked.may_preempt if ranked else True,
         )
 
 

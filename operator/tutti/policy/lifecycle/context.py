@@ -32,6 +32,10 @@ class AttemptState:
     """When the grace period began again, because Tutti's own absence kept members from starting."""
     expected_from: float = float("inf")
     """Since when the gang's pods have been expected to be created."""
+    quota_room_from: float = float("-inf")
+    """Since when the ResourceQuota has had room for the gang's pods, if it ever had none."""
+    asked_to_yield_at: float = float("inf")
+    """Since when the gang has been asked to give up its share of the ResourceQuota."""
     failed_owner: str = ""
     """An owner that was to be resumed, and has failed for good."""
 

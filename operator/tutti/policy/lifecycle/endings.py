@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from tutti.model.gang_status import MAX_NAMED, Release
 from tutti.model.phases import Cause, Phase, Stage, Trigger
 from tutti.model.pods import Pod
+from tutti.model.stand_ins import injected_into
 from tutti.model.updates import updated
 from tutti.policy.lifecycle import usage
 from tutti.policy.lifecycle.context import StepContext
@@ -24,6 +25,7 @@ def stop(context: StepContext, cause: Cause, message: str, then: Phase) -> float
         context.set(stranded_at=context.now)
     elif context.status.shortfall and then is not Phase.SUCCEEDED:
         usage.add(context, stranded_gpu_seconds=context.status.shortfall.gpu_seconds)
+    context.set(injected=() if cause is Cause.REQUESTED else injected_into(context.gang))
     context.step.disrupts = context.step.stops_owners = True
     begin_release(context, cause, message, then)
     return lost

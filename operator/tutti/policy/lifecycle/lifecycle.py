@@ -113,7 +113,7 @@ class Lifecycle:
             # The other owners stay suspended, and Tutti will not resume them.
             context.set(stopped=())
         elif status.phase is Phase.PENDING:
-            pending.step_pending(context, verdict.wait)
+            pending.step_pending(context, verdict.wait, verdict.quota)
         else:
             self._advance_active(context, world, verdict)
 

@@ -7,11 +7,11 @@ from tutti.model.gang_status import Shortfall, StoppedOwner
 from tutti.model.phases import BEING_CREATED, Cause, Phase, Reason, Stage, Trigger
 from tutti.model.placement import attempt_of
 from tutti.model.raw import format_time
-from tutti.policy.lifecycle import endings, usage
+from tutti.policy.lifecycle import endings, resource_quota, usage
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.steps import ResumeOwners
 from tutti.policy.quorum import due_quorum, lacking_beside
-from tutti.policy.verdicts import Admission, Wait
+from tutti.policy.verdicts import Admission, QuotaVerdict, Wait
 
 _NORMAL_REASONS = BEING_CREATED | {Reason.BEHIND_OTHER_GANG, Reason.WAITING_FOR_PREEMPTION}
 # While Tutti was away no member could be created, and controllers take a while to try again.
@@ -21,21 +21,27 @@ _MIN_CREATION_SECONDS = 60.0
 _OVERDUE = ", after more than its grace period."
 
 
-def step_pending(context: StepContext, wait: Wait | None) -> None:
+def step_pending(context: StepContext, wait: Wait | None, quota: QuotaVerdict | None) -> None:
     status, workload = context.status, context.gang.workload
     if context.gang.placed:
         _recognise_as_admitted(context)
         return
+    resource_quota.track(context, quota)
     if status.retry_at is not None and not context.is_past(status.retry_at) and not resumed_by_user(context):
+        message = f"Attempt {status.attempt} begins at {format_time(status.retry_at)}"
         context.set_reason(
-            Reason.BACKOFF, f"Attempt {status.attempt} begins at {format_time(status.retry_at)}."
+            Reason.BACKOFF, f"{message} at the earliest. {quota.message}" if quota else f"{message}."
         )
+        return
+    if quota and status.stopped and not resumed_by_user(context):
+        resource_quota.report(context, quota)
         return
     if status.stopped or status.retry_at is not None:
         context.add_effect(ResumeOwners(status.stopped))
+        resource_quota.note_resumed(context)
         context.set(stopped=(), retry_at=None)
         context.state.expected_from = context.now
-        wait = None
+        wait = quota = None
     elif workload and workload.stopped_by_tutti and not workload.outcome and workload.stoppable:
         # The PodGroup that stopped the workload was deleted, and this one was derived in its place.
         ref = workload.ref
@@ -57,10 +63,12 @@ def step_pending(context: StepContext, wait: Wait | None) -> None:
             "and the workload's Events."
         )
         endings.stop(context, Cause.YIELDED, message, Phase.PENDING)
+    elif quota and resource_quota.follow(context, quota, wait):
+        pass
     elif wait:
         _report_wait(context, wait)
         context.set(queue_position=wait.position, blocked_by=wait.blocked_by)
-    elif context.status.reason in (None, Reason.BACKOFF, Reason.SUSPENDED):
+    elif context.status.reason in (None, Reason.BACKOFF, Reason.SUSPENDED, Reason.RESOURCE_QUOTA_EXCEEDED):
         context.set(reason=Reason.WAITING_FOR_MEMBERS, message="Its pods are being created.")
 
 
@@ -102,7 +110,7 @@ def admit(context: StepContext, admission: Admission) -> None:
     message = f"Placed {_count(len(assignments), 'pod')} on {_count(nodes, 'node')}."
     context.transition(Trigger.ADMIT)
     context.set(reason=None, message=message, admitted_at=context.now, shortfall=Shortfall(since=context.now))
-    context.set(backfill=admission.backfill, retry_at=None)
+    context.set(backfill=admission.backfill, retry_at=None, quota_yield=None)
     usage.add(context, waited_seconds=waited)
     context.record_stage(Stage.ADMITTED)
     audit: dict[str, object] = {
@@ -151,4 +159,6 @@ def _has_stopped_growing(context: StepContext) -> bool:
     # Creation times are cut down to the second.
     grew = max(max(pod.created for pod in gang.live) + 1, gang.group.created)
     watched = context.state.first_step_at + min(context.grace, _CREATION_RETRY_SECONDS)
-    return context.is_past(max(grew + context.grace, watched))
+    # A controller that the quota has refused takes as long to try again.
+    had_room = context.state.quota_room_from + _CREATION_RETRY_SECONDS
+    return had_room < math.inf and context.is_past(max(grew + context.grace, watched, had_room))

@@ -51,4 +51,4 @@ def _retry(context: StepContext) -> None:
     elif context.status.phase in FINISHED:
         restart_with_full_retries(context)
     else:
-        context.set(retry_at=None)
+        context.set(retry_at=None, injected=(), quota_yield=None)

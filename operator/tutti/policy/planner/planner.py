@@ -37,6 +37,7 @@ from tutti.policy.planner.placements import Placements
 from tutti.policy.planner.rechecks import Rechecks
 from tutti.policy.planner.steps import Steps
 from tutti.policy.planner.store import WorldStore
+from tutti.policy.scheduling.resource_quota.reviewer import QuotaReviewer
 from tutti.policy.scheduling.scheduler import Scheduler
 from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
@@ -76,6 +77,7 @@ class Planner:
         self._store = WorldStore()
         self._placements, self._rechecks, self._steps = Placements(self._store), Rechecks(), Steps(lifecycle)
         self.scheduler = Scheduler(salt)
+        self._quotas = QuotaReviewer(self.world)
         self._rebuilds = 0
         self._scheduler_is_new = True
         self._schedule_from = self._repairs_until = -math.inf
@@ -156,13 +158,16 @@ class Planner:
         # 3. Finish what was left half done.
         self._clean_up(attempt)
         self._repair(attempt, changed)
-        # 4. Admit, and choose victims.
+        # 4. Admit, choose victims, and share out each namespace's ResourceQuota.
         self._schedule(attempt, changed)
+        self._steps.due |= self._quotas.review(changed, attempt.now, attempt.confined_errors)
+        attempt.wake_at = min(attempt.wake_at, self._quotas.wake_at)
         # 5. Step each gang that changed, has a new verdict, or whose timer is due.
         self._step(attempt)
 
     def _rebuild(self) -> None:
         self._store.rebuild()
+        self._quotas = QuotaReviewer(self.world)
         self._rebuilds += 1
         self.scheduler, self._scheduler_is_new = Scheduler(f"{self._salt}r{self._rebuilds}r"), True
 
@@ -258,6 +263,8 @@ class Planner:
         else:
             standing = _NO_VERDICT if self._scheduler_is_new else self._verdicts.get(uid, _NO_VERDICT)
             verdict = attempt.verdicts.get(uid, standing)
+        if quota := self._quotas.verdicts.get(uid):
+            verdict = replace(verdict, quota=quota)
         failing = self._placements.waits.get(uid)
         if failing and (uid in self._placements.backoff_until or verdict.wait is None):
             return replace(verdict, wait=failing)

@@ -15,6 +15,7 @@ from tutti.policy.scheduling.checks.guaranteed_pools import GuaranteedPoolsCheck
 from tutti.policy.scheduling.checks.min_resources import MinResourcesCheck
 from tutti.policy.scheduling.checks.pending_pods import PendingPodsCheck
 from tutti.policy.scheduling.checks.queue_quota import QueueQuotaCheck
+from tutti.policy.scheduling.checks.resource_quota import ResourceQuotaCheck
 from tutti.policy.scheduling.checks.undone_claims import UndoneClaimsCheck
 from tutti.policy.scheduling.context import CycleContext, Exclusion
 from tutti.policy.scheduling.queued_gang import Excess, Rejection
@@ -26,6 +27,7 @@ CHECKS: tuple[type[AdmissionCheck], ...] = (
     GuaranteedPoolsCheck,
     MinResourcesCheck,
     QueueQuotaCheck,
+    ResourceQuotaCheck,
     BackfillCheck,
     UndoneClaimsCheck,
     PendingPodsCheck,

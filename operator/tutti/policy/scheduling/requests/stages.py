@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.pods import Pod
+from tutti.model.stand_ins import stand_in
 from tutti.policy.quorum import Quorum, due_counts, due_quorum, full_quorum, less_forgotten
 
 
@@ -80,14 +81,14 @@ def counts_to_come(gang: Gang, now: Quorum) -> dict[str, int]:
 
 def plan_stages(gang: Gang, counts: Mapping[str, int]) -> list[PlannedStage]:
     """For each stage, stand-ins for the roles that begin in it. `counts` gives their number by role."""
-    templates, left = {role.name: role.template for role in gang.roles}, dict(counts)
+    roles, left = {role.name: role for role in gang.roles}, dict(counts)
     return [
         PlannedStage(
             tuple(
                 pod
                 for name in stage.roles
                 if name in left
-                for pod in _stand_ins(gang, name, templates[name], left.pop(name))
+                for pod in _stand_ins(gang, name, stand_in(gang, roles[name]), left.pop(name))
             ),
             stage.ended,
         )

@@ -122,6 +122,15 @@ def test_a_required_topology(last):
     assert answer["by"]["MoreNodes"]["within"].startswith(f"{RACK}=h100-rack-")
 
 
+@pytest.mark.parametrize("driver", ["dra", "plugin"])
+def test_one_gpu_model_is_required(last, driver):
+    pools = [pool(1, driver=driver), pool(1, name="l40s", model="L40S", driver=driver)]
+    gpu = {"template": "gpu"} if driver == "dra" else {"gpus": 1}
+    answer = last(gang_job("train", 6, {"device-models": "Same"}, **gpu), pools=pools)
+    assert answer["message"].startswith("Only 4 of 6 pods fit on GPUs of one model")
+    assert answer["by"]["MixedModels"]["starts"] and 'device-models: "PreferSame"' in answer["text"]
+
+
 def test_a_taint_and_a_selector(last):
     spot = pool(name="spot", taints=[{"key": "spot", "value": "true", "effect": "NoSchedule"}])
     tolerate = last(workers("train", 12), pools=[pool(), spot])["by"]["Tolerate"]

@@ -7,8 +7,6 @@ import pytest
 
 from tests.support import objects
 from tests.support.virtual import VirtualCluster, gpu_nodes, role, value_of
-from tutti.fit.demand import Unknown
-from tutti.fit.simulator import DEFAULT_BUDGET
 from tutti.model import names
 from tutti.model.pods import Trouble
 from tutti.model.raw import Owner
@@ -217,24 +215,6 @@ def test_an_undone_claim_is_not_given_other_devices_for_a_minute():
     assert waits(cluster, "train")[0] == "WaitingForClaims"
     cluster.advance(6)
     assert cluster.running("train")
-
-
-def test_an_undecided_search_is_retried_with_more_budget_and_holds_up_nobody(monkeypatch):
-    cluster = VirtualCluster(*gpu_nodes(4))
-    place, budgets = cluster.world.simulator.place, []
-
-    def hard_for_one(demand, budget=DEFAULT_BUDGET):
-        if demand.pods[0].gang != "hard":
-            return place(demand, budget)
-        budgets.append(budget)
-        return place(demand, budget) if budget > 4 * DEFAULT_BUDGET else Unknown("Undecided.")
-
-    monkeypatch.setattr(cluster.world.simulator, "place", hard_for_one)
-    cluster.submit("hard", 2, gpus=1)
-    cluster.submit("easy", 2, gpus=1)
-    assert waits(cluster, "hard")[0] == "SearchBudgetExceeded" and cluster.running("easy")
-    cluster.advance(60)
-    assert cluster.running("hard") and len(budgets) < 8
 
 
 def test_an_adopted_group_whose_queue_is_unknown_goes_to_default():

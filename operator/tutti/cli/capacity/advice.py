@@ -97,13 +97,35 @@ def _show_suggestions(analysis: Analysis, now: float) -> None:
         say("No single change was found that would start it.")
 
 
+# The suggestions that set one field: what is then so, the annotation, the field and its value.
+_EDITS = {
+    "LooserTopology": (
+        "Its topology is preferred, not required",
+        "topology-preferred",
+        "topology.preferred",
+        "{label}",
+    ),
+    "MixedModels": (
+        "Its pods may have GPUs of different models",
+        "device-models",
+        "deviceModels",
+        "PreferSame",
+    ),
+    "Preemptible": ("It is preemptible, so that it may borrow", "preemptible", "preemptible", "true"),
+    "OtherQueue": ("It is in queue {queue}", "queue", "queue", "{queue}"),
+}
+
+
+def _setting(gang: Gang, annotation: str, field: str, value: object) -> str:
+    derived = gang.workload and not gang.workload.adopted
+    return f'{names.PREFIX}{annotation}: "{value}"' if derived else f"spec.{field}: {value}"
+
+
 def _sentence(suggestion: Suggestion, gang: Gang, now: float) -> str:
     facts = suggestion.facts
-
-    def setting(annotation: str, field: str, value: object) -> str:
-        derived = gang.workload and not gang.workload.adopted
-        return f'{names.PREFIX}{annotation}: "{value}"' if derived else f"spec.{field}: {value}"
-
+    if suggestion.kind in _EDITS:
+        words, annotation, field, value = (text.format_map(facts) for text in _EDITS[suggestion.kind])
+        return f"{words} ({_setting(gang, annotation, field, value)})."
     match suggestion.kind:
         case "JobsEnd":
             when = _expectation(facts["expectedAt"], now)
@@ -114,7 +136,7 @@ def _sentence(suggestion: Suggestion, gang: Gang, now: float) -> str:
                 ",".join(f"{r}={n}" for r, n in facts["roleMinimums"].items()),
             )
             also = f", with the role minimums {roles}" if roles else ""
-            return f"Its minimum is {minimum} ({setting('min-member', 'minMember', minimum)}){also}."
+            return f"Its minimum is {minimum} ({_setting(gang, 'min-member', 'minMember', minimum)}){also}."
         case "MoreNodes":
             nodes = f"{plural(facts['nodes'], 'more node')} like {facts['like']}"
             nodes += f", with {facts['within']}" if facts["within"] else ""
@@ -131,15 +153,6 @@ def _sentence(suggestion: Suggestion, gang: Gang, now: float) -> str:
             return f"Its pods have no nodeSelector on {facts['label']}."
         case "Uncordon":
             return f"{some(facts['nodes'])} {'is' if len(facts['nodes']) == 1 else 'are'} uncordoned."
-        case "LooserTopology":
-            how = setting("topology-preferred", "topology.preferred", facts["label"])
-            return f"Its topology is preferred, not required ({how})."
-        case "Preemptible":
-            return (
-                f"It is preemptible, so that it may borrow ({setting('preemptible', 'preemptible', 'true')})."
-            )
-        case "OtherQueue":
-            return f"It is in queue {facts['queue']} ({setting('queue', 'queue', facts['queue'])})."
         case "OpenQueue":
             return f"Queue {facts['queue']} has the state Open."
     return f"The namespaceSelector of queue {facts['queue']} matches namespace {facts['namespace']}."

@@ -38,7 +38,8 @@ def analyse(
     world: World, slices: Sequence[Slice], uid: str, now: float, *, briefly: bool = False
 ) -> Analysis:
     """Explain the gang of this UID. With `briefly`, stop at the scheduler's verdict."""
-    gang, simulator, expected = world.gangs[uid], world.simulator, forecast(world, uid, now)
+    gang, simulator = world.gangs[uid], world.simulator
+    expected = forecast(world, uid, now, thoroughly=True)
     if briefly or expected.admission or not is_schedulable(gang):
         return Analysis(gang, expected)
     what_if, demands = WhatIf(world, gang, now), demands_of(world, gang)

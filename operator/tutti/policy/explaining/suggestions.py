@@ -9,7 +9,7 @@ from itertools import islice
 from tutti.fit.demand import Demand
 from tutti.model import names
 from tutti.model.devices import Slice
-from tutti.model.gang_spec import PodGroupSpec, Role
+from tutti.model.gang_spec import DeviceModels, PodGroupSpec, Role
 from tutti.model.phases import Phase
 from tutti.model.quantity import format_quantity
 from tutti.model.queue import NamespaceSelector, Queue, QueueSpec, QueueState
@@ -112,6 +112,10 @@ def _looser_spec(what_if: WhatIf) -> Iterator[Suggestion]:
         change = _with_spec(what_if, updated(spec, topology=updated(spec.topology, required=None)))
         if what_if.helps(change):
             yield Suggestion("LooserTopology", {"label": label}, change)
+    if spec.device_models is DeviceModels.SAME:
+        change = _with_spec(what_if, updated(spec, device_models=DeviceModels.PREFER_SAME))
+        if what_if.helps(change):
+            yield Suggestion("MixedModels", {}, change)
     if (
         what_if.has_room
         and not spec.preemptible

@@ -24,7 +24,8 @@ anew. The subpackages describe theirs. Those of this level are:
 - `VerdictThrottle`: each gang's last published verdict, until the gang is deleted.
 
 The throttles decide when work is done, and `tuning` has their constants: `cycle_throttle` for cycles,
-`search_throttle` for attempts, `preemption.throttle` for victims, and `verdict_throttle` for status writes.
+`search_throttle` and `costly_searches` for attempts, `preemption.throttle` for victims, and
+`verdict_throttle` for status writes.
 
 An exception while one gang is scheduled undoes that gang's admission, cancels its preemption and its
 reservation, and is reported in the plan. The gang is retried later, and the cycle goes on with the others.

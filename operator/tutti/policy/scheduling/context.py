@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+from tutti.fit.budget import Slice
 from tutti.fit.demand import NoFit
 from tutti.fit.simulator import DEFAULT_BUDGET
+from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, beyond
 from tutti.policy.scheduling.queued_gang import Excess, QueuedGang, Versions
 from tutti.policy.scheduling.quota.fair_share import FairShares
@@ -59,6 +61,8 @@ class CycleContext:
     versions: Versions
     now: float
     wake_at: float | None = field(default=None, init=False)
+    reservation_slice: Slice = field(default_factory=lambda: Slice(tuning.RESERVATION_STEPS), init=False)
+    """For finding and moving reservations, which happens during the attempts of other gangs."""
 
     @cached_property
     def lowest_preemptible(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tutti.fit.budget import DEFAULT_BUDGET
 from tutti.fit.demand import Unknown
 from tutti.policy.scheduling.attempt import Admitter
 from tutti.policy.scheduling.context import CycleContext
@@ -34,7 +35,7 @@ class Cycle:
     def run(self, plan: Plan) -> None:
         """Add the cycle's admissions and errors to the plan."""
         context, place = self._context, 1
-        self._throttle.begin_cycle()
+        self._throttle.begin_cycle(context, self._pending.by_uid)
 
         # 1. Reserve the capacity that was freed for preemptors which cannot ask for it in this cycle.
         preempting = self._preemptor.begin_cycle(context, self._pending.by_uid, self._reservations)
@@ -63,8 +64,10 @@ class Cycle:
         context, request, throttle = self._context, queued.request, self._throttle
 
         # 3. Try to admit the gang, unless its last answer still stands, as most do.
-        if budget := throttle.begin_search(context, queued, place, preempting=preempting):
-            if admission := self._admitter.attempt(queued, budget, preempting=preempting):
+        if throttle.begin_search(context, queued, place, preempting=preempting):
+            with throttle.costly.limiting(context, queued, preempting=preempting):
+                admission = self._admitter.attempt(queued, DEFAULT_BUDGET, preempting=preempting)
+            if admission:
                 return admission
             throttle.record_failure(queued, context.now)
             self._reporter.find_blockers(queued, place)
@@ -87,7 +90,7 @@ class Cycle:
 
     def _dequeue(self, queued: QueuedGang) -> None:
         """Stop tracking a gang that was admitted."""
-        self._throttle.record_activity(self._context.now)
+        self._throttle.record_admission()
         self._pending.remove(queued.uid)
         self._verdicts.cancel_deferred(queued.uid)
         self._preemptor.record_admission(queued.uid)

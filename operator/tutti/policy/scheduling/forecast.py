@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from tutti.fit.demand import Demand
+from tutti.fit.demand import Demand, Unknown
+from tutti.fit.long_searches import Findings
+from tutti.fit.simulator import Simulator
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs, expected_end
@@ -40,8 +42,11 @@ def demands_of(world: World, gang: Gang) -> list[Demand]:
     return [request.demand, *(later_demand(request.demand, stage, ()) for stage in request.later)]
 
 
-def forecast(world: World, uid: str, now: float) -> Forecast:
-    """What the operator would do next with this gang. The world is left as it was."""
+def forecast(world: World, uid: str, now: float, *, thoroughly: bool = False) -> Forecast:
+    """What the operator would do next with this gang. The world is left as it was.
+
+    With `thoroughly`, the gang gets its first long search, if it needs one.
+    """
     scheduler, verdicts, admissions = Scheduler("forecast"), dict[str, Verdict](), list[Admission]()
     at = now
     try:
@@ -49,6 +54,13 @@ def forecast(world: World, uid: str, now: float) -> Forecast:
             plan = scheduler.plan(world, set(), at)
             verdicts |= plan.verdicts
             admissions += plan.admissions
+            if search := world.simulator.long_searches.to_send():
+                pods = {pod.uid for pod in world.gangs[uid].pods}
+                is_own = search.demand.pods[0].uid in pods or search.demand.pods[0].uid.startswith(f"{uid}/")
+                findings = Simulator.answer(search) if thoroughly and is_own else Findings(Unknown(""))
+                world.simulator.end_long_search(search, findings)
+                thoroughly &= not is_own or world.simulator.long_searches.was_decided
+                plan.wake_at = at
             at = max(at, math.inf if plan.wake_at is None else plan.wake_at)
             if at > now + _HORIZON_SECONDS or any(each.placement.gang_uid == uid for each in admissions):
                 break

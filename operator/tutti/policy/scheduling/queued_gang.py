@@ -69,6 +69,8 @@ class QueuedGang:
         self.retry_at: float | None = None
         self.exhaustions = 0
         """How many searches in a row ran out of budget."""
+        self.cut_short = False
+        """The last attempt came during a pause for costly searches, and needed more than that allows."""
         self.reported: object = None
         """The inputs of the last `Wait` that was worded for the gang."""
 

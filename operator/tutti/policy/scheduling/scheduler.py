@@ -222,7 +222,6 @@ class _SchedulerState:
             if request.is_extra and preemption and not (preemption.notices or preemption.evicting):
                 self._notices.close(uid)  # it was for pods that have started
             self._pending.add(QueuedGang(request))
-            self._searches.record_activity(now)
             self._cycles.gangs_changed(now)
 
     def _dequeue(self, uid: str, wait: Wait | None, now: float) -> None:

@@ -1,19 +1,19 @@
-"""When the search for a pending gang's assignment is repeated, and with what budget.
+"""When the search for a pending gang's assignment is repeated.
 
 This does the work of kube-scheduler's backoff queue and queueing hints. A gang is searched for when it is
 new, and after that only when its last answer may have changed. A search that could admit the gang is
 "promising" and comes soon. One that could only reword its message is deferred, the longer the further the
-gang is from the front. Each cycle makes a limited number of each kind.
+gang is from the front. Each cycle makes a limited number of each kind. `costly_searches` limits their cost.
 """
 
 import math
+from collections.abc import Mapping
 
 from tutti.fit.demand import NoFit, Unknown
-from tutti.fit.simulator import DEFAULT_BUDGET
-from tutti.policy.backoff import doubled
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts
 from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.costly_searches import CostlySearches
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.requests.queue_config import Pool
 
@@ -22,18 +22,17 @@ class SearchThrottle:
     """Outlives the cycles. `place` is a gang's position among all pending gangs, from 1."""
 
     def __init__(self) -> None:
-        self._quiet_at = self._paused_until = 0.0
+        self.costly = CostlySearches()
         self._searches_left = dict(tuning.SEARCHES_PER_CYCLE)
         self._free: dict[Pool, Amounts] = {}
         """Each pool's free resources, until the next admission or cycle."""
 
-    def begin_cycle(self) -> None:
+    def begin_cycle(self, context: CycleContext, pending: Mapping[str, QueuedGang]) -> None:
+        self.costly.begin_cycle(context, pending)
         self._searches_left = dict(tuning.SEARCHES_PER_CYCLE)
         self._free.clear()
 
-    def record_activity(self, now: float) -> None:
-        """Note that a gang has arrived or been admitted, which defers long searches."""
-        self._quiet_at = now + tuning.QUIET_SECONDS
+    def record_admission(self) -> None:
         self._free.clear()
 
     def ends_cycle(self, context: CycleContext) -> bool:
@@ -45,28 +44,24 @@ class SearchThrottle:
 
     def begin_search(
         self, context: CycleContext, queued: QueuedGang, place: int, *, preempting: bool
-    ) -> int | None:
-        """The budget for a search now, or None if the last answer stands for this cycle."""
-        is_retry = queued.retry_at is not None and self._retry_at(queued) <= context.now
+    ) -> bool:
+        """Whether to search now. False if the last answer stands for this cycle."""
+        is_retry = queued.retry_at is not None and self._retry_at(queued, context.now) <= context.now
         if not self._is_due(context, queued, place, is_retry) and not (
             preempting and queued.attempted != context.versions
         ):
-            return None
+            return False
         queued.stale_since = None
         if is_retry or not isinstance(queued.fit_failure, Unknown):
             queued.retry_at = None
-        return DEFAULT_BUDGET * (_budget_factor(queued) if is_retry else 1)
+        return True
 
     def record_failure(self, queued: QueuedGang, now: float) -> None:
         """Schedule the retry of an attempt that did not admit the gang, if it needs one by the clock."""
         failure = queued.fit_failure
         if failure is None or isinstance(failure, NoFit):
-            queued.exhaustions = 0
             if queued.rejection and queued.rejection.retry_at is not None:
                 queued.retry_at = queued.rejection.retry_at
-        elif queued.retry_at is None and isinstance(failure, Unknown) and failure.out_of_budget:
-            queued.exhaustions += 1
-            queued.retry_at = now + doubled(1.0, queued.exhaustions, tuning.MAX_SEARCH_BACKOFF_SECONDS)
         elif queued.retry_at is None:
             queued.retry_at = now + tuning.INVALID_RETRY_SECONDS
 
@@ -76,15 +71,10 @@ class SearchThrottle:
         context.wake(queued.retry_at)
 
     def wake_for_retry(self, context: CycleContext, queued: QueuedGang) -> None:
-        context.wake(max(self._retry_at(queued), context.now + tuning.MIN_RETRY_SECONDS))
+        context.wake(max(self._retry_at(queued, context.now), context.now + tuning.MIN_RETRY_SECONDS))
 
-    def _retry_at(self, queued: QueuedGang) -> float:
-        due = queued.retry_at
-        if due is None:
-            return math.inf
-        if not queued.exhaustions:
-            return due
-        return max(due, self._paused_until, min(self._quiet_at, due + tuning.MAX_WAIT_FOR_QUIET_SECONDS))
+    def _retry_at(self, queued: QueuedGang, now: float) -> float:
+        return math.inf if queued.retry_at is None else self.costly.retry_at(queued, queued.retry_at, now)
 
     def _is_due(self, context: CycleContext, queued: QueuedGang, place: int, is_retry: bool) -> bool:
         """True if the gang is to be searched for now. The search then counts against the cycle's limits."""
@@ -92,7 +82,6 @@ class SearchThrottle:
         if last is None:
             return True
         if is_retry and queued.exhaustions:
-            self._paused_until = context.now + _budget_factor(queued) * tuning.PAUSE_PER_BUDGET_SECONDS
             return True
         if is_retry:
             return self._take("retry")
@@ -100,7 +89,7 @@ class SearchThrottle:
         if queued.fit_failure is not None:
             promising = (
                 last.freed != versions.freed
-                and queued.exhaustions < tuning.COSTLY_AFTER_EXHAUSTIONS
+                and not queued.exhaustions
                 and not self._is_short(context, queued)
             )
         elif queued.rejection is None or last != versions:
@@ -144,8 +133,3 @@ class SearchThrottle:
             if amount > free.get(name, 0):
                 return not context.held_capacity.of(queued.uid)
         return False
-
-
-def _budget_factor(queued: QueuedGang) -> int:
-    """How many ordinary budgets the gang's next retry may spend."""
-    return int(doubled(1, queued.exhaustions, tuning.MAX_BUDGET_FACTOR))

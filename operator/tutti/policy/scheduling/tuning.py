@@ -23,19 +23,25 @@ REWORDING_SECONDS_PER_PLACE = 1.0
 MIN_RETRY_SECONDS = 0.05
 MIN_PROMISING_SECONDS = 0.1
 MIN_REWORDING_SECONDS = 1.0
-# A search that ran out of budget is retried with twice the budget, after twice the time, up to these limits.
-MAX_BUDGET_FACTOR = 16
-MAX_SEARCH_BACKOFF_SECONDS = 300.0
-# After so many of those in a row, the search is too costly to repeat whenever capacity is freed.
-COSTLY_AFTER_EXHAUSTIONS = 2
-# Nothing interrupts a long search, so it waits until no gang has arrived or been admitted for a while.
-QUIET_SECONDS = 1.0
-MAX_WAIT_FOR_QUIET_SECONDS = 30.0
-# About ten times what an ordinary budget takes to spend.
-PAUSE_PER_BUDGET_SECONDS = 0.5
 # What makes a gang invalid can change without an event that frees capacity.
 INVALID_RETRY_SECONDS = 60.0
 ERROR_RETRY_SECONDS = 30.0
+
+# Costly searches (costly_searches), in the simulator's steps of about five microseconds
+
+ATTEMPT_STEPS = 60_000
+# A pause follows an attempt of so many steps that finds no assignment, or that finds one.
+COSTLY_FAILURE_STEPS = 2_000
+COSTLY_SUCCESS_STEPS = 10_000
+# Costly attempts take at most a fifth of the time for one namespace, and half of it for all.
+NAMESPACE_PAUSE_PER_STEP_SECONDS = 25e-6
+PAUSE_PER_STEP_SECONDS = 10e-6
+# After a quiet time, pauses add up to this before they begin.
+UNPAUSED_SECONDS = 0.7
+# A long search gets so many ordinary budgets. Each further one gets twice as many, after twice the time.
+FIRST_BUDGET_FACTOR = 16
+MAX_BUDGET_FACTOR = 128
+MAX_SEARCH_BACKOFF_SECONDS = 300.0
 
 # Searches for victims (preemption.throttle, preemption.victims)
 
@@ -51,6 +57,9 @@ MAX_VICTIM_BACKOFF_SECONDS = 60.0
 PROOF_LIFETIME_FACTOR = 4
 # The branch and bound's budget in steps: one for each branch, and what each trial adds.
 VICTIM_BUDGET = 50_000
+# The simulator's steps for all trials of one search. Later trials get only counting and a greedy try.
+VICTIM_TRIAL_STEPS = 50_000
+USUAL_TRIAL_STEPS = 100
 # Among more candidates than this no budget would find the optimum, so a smaller one is spent.
 MANY_CANDIDATES = 64
 VICTIM_BUDGET_AMONG_MANY = 5_000
@@ -66,6 +75,9 @@ NODE_EMPTYING_STEPS = 1500
 RESERVATION_SECONDS_PER_POD = 0.0005
 # A cached reservation or proof with less life left than this is found anew.
 MIN_REUSE_SECONDS = 0.1
+RESERVATION_SECONDS_PER_STEP = 50e-6
+# The simulator's steps for all reservations of one cycle, and for the final assignment of each.
+RESERVATION_STEPS = 50_000
 MAX_RESERVATION_SEARCHES = 16
 MAX_PRUNED_HOLDERS = 24
 # Pods outside any gang may take held capacity, so it is assigned anew this often.

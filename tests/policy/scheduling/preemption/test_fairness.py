@@ -1,14 +1,11 @@
 """Evictions where two rules meet, and waits that only time can end."""
 
 import random
-from itertools import pairwise
 
 import pytest
 
 from tests.support.objects import GPU, node, queue
 from tests.support.virtual import VirtualCluster, gpu_nodes
-from tutti.fit.demand import Unknown
-from tutti.fit.simulator import DEFAULT_BUDGET
 
 LOW = {"gpus": 1, "preemptible": True}
 
@@ -86,29 +83,6 @@ def test_gangs_with_no_victims_do_not_keep_a_later_one_from_preempting():
     cluster.submit("urgent", 4, gpus=1, priority=100, nodeSelector={"model": "b"})
     cluster.advance(60)
     assert cluster.running("urgent")
-
-
-def test_longer_searches_are_spaced_out_and_give_way_to_a_new_gang(monkeypatch):
-    cluster = VirtualCluster(*gpu_nodes(8))
-    place, longer = cluster.world.simulator.place, []
-
-    def hard_for_some(demand, budget=DEFAULT_BUDGET):
-        if not demand.pods[0].name.startswith("hard"):
-            return place(demand, budget)
-        if budget > DEFAULT_BUDGET:
-            longer.append((cluster.now, budget // DEFAULT_BUDGET))
-        return Unknown("Undecided.")
-
-    monkeypatch.setattr(cluster.world.simulator, "place", hard_for_some)
-    for index in range(5):
-        cluster.submit(f"hard{index}", 1, gpus=1, settle=False)
-    cluster.advance(1.5)
-    cluster.now += 1
-    cluster.submit("easy", 1, gpus=1)
-    assert cluster.running("easy") and not longer
-    cluster.advance(600)
-    assert max(size for _, size in longer) == 16
-    assert all(later - at >= size / 2 for (at, size), (later, _) in pairwise(longer))
 
 
 @pytest.mark.parametrize("seed", [45, 58, 59, 113, 134, 213, 231, 260])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
+from tutti.fit.budget import Slice
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod
 from tutti.policy.scheduling import tuning
@@ -77,6 +78,7 @@ class Reservation:
             after_preemptions(context, self.after),
             context.queue_usage.without(holders),
             context.queue_usage.admitted(request, assignment),
+            context.world.simulator.meter.within(context.reservation_slice),
         ):
             moved = None if context.shortage(self.queued) else context.assign_minimum(own)
         if moved and not trial:
@@ -100,6 +102,16 @@ def after_preemptions(context: CycleContext, preempting: Sequence[Reservation]) 
 
 def reserve(context: CycleContext, queued: QueuedGang) -> Reservation:
     """The gang's earliest reservation. Holders that give no duration are taken to end after all that do."""
+    meter = context.world.simulator.meter
+    before = meter.steps
+    with meter.within(context.reservation_slice):
+        reservation = _earliest(context, queued)
+    if meter.steps - before >= tuning.COSTLY_SUCCESS_STEPS:
+        reservation.valid_until += (meter.steps - before) * tuning.RESERVATION_SECONDS_PER_STEP
+    return reservation
+
+
+def _earliest(context: CycleContext, queued: QueuedGang) -> Reservation:
     holders = _quota_holders(context, queued) if queued.excess else _capacity_holders(context, queued)
     ends = {holder: _end_of(holder, context.now) for holder in holders}
     holders = [h for h in holders if ends[h] < math.inf or not _is_endless(h)]
@@ -118,7 +130,8 @@ def reserve(context: CycleContext, queued: QueuedGang) -> Reservation:
         awaited = list(dict.fromkeys([*awaited, *(holder for holder in holders if ends[holder] <= starts)]))
         if not queued.excess:
             removal.of(awaited)
-            reservation.assignment = context.assign_minimum(queued.request)
+            with context.world.simulator.meter.within(Slice(tuning.RESERVATION_STEPS)):
+                reservation.assignment = context.assign_minimum(queued.request)
     reservation.starts = starts if starts > context.now else None
     reservation.gangs = {holder.gang.uid for holder in awaited if holder.gang}
     reservation.others = [*lingering, *(holder for holder in awaited if not holder.gang)]

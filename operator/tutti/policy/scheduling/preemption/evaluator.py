@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
+from tutti.fit.budget import Slice
 from tutti.model.gang_status import Notice
 from tutti.model.pods import Pod
 from tutti.policy.scheduling import tuning
@@ -45,6 +47,7 @@ class PreemptionEvaluator:
         self._disruptions_left.subtract(self._eligibility.budget_use(under_notice))
         self._check_reservations = False
         self._sizes = list(_sizes_to_reclaim(context, queued))
+        self._meter, self._trial_slice = context.world.simulator.meter, Slice(tuning.VICTIM_TRIAL_STEPS)
         self.need = queued.need
         self.shortage: Amounts = to_free(context.shortage(queued))
         self.spent = len(in_the_way) // 5
@@ -71,7 +74,7 @@ class PreemptionEvaluator:
 
     def fits_without(self, holders: Sequence[Holder]) -> bool:
         """True if the preemptor fits, within its limits, once the holders have ended."""
-        with self._removal:
+        with self._removal, self._charged():
             return self._fits_without(holders)
 
     def search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], GangAssignment] | None:
@@ -94,10 +97,12 @@ class PreemptionEvaluator:
     ) -> tuple[list[Victim], GangAssignment] | None:
         """What `find` gives for the most pods of a growing gang. Any other gang has only one size."""
         try:
-            for size in self._sizes:
-                self._ask_for(size)
-                if found := find():
-                    return found
+            # The proof of the result has a slice of its own, as the trials may use up theirs.
+            with self._meter.within(Slice(tuning.ATTEMPT_STEPS)):
+                for size in self._sizes:
+                    self._ask_for(size)
+                    if found := find():
+                        return found
             return None
         finally:
             self._ask_for(self._sizes[-1])
@@ -143,9 +148,10 @@ class PreemptionEvaluator:
         return (victims, assignment) if assignment else None
 
     def works(self, victims: Sequence[Victim]) -> bool:
-        if self._check_reservations:
-            return self._prove(victims) is not None
-        return self._fits_without([victim.holder for victim in victims]) and self._is_entitled(victims)
+        with self._charged():
+            if self._check_reservations:
+                return self._prove(victims) is not None
+            return self._fits_without([victim.holder for victim in victims]) and self._is_entitled(victims)
 
     def holds_enough(self, victims: Sequence[Victim]) -> bool:
         return all(
@@ -153,8 +159,17 @@ class PreemptionEvaluator:
         )
 
     def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None:
-        assignment = self._prove(victims)
+        with self._charged():
+            assignment = self._prove(victims)
         return assignment.nodes if assignment else None
+
+    @contextmanager
+    def _charged(self) -> Iterator[None]:
+        """A context for one trial, which adds to `spent` what the simulator takes beyond the usual."""
+        before = self._meter.steps
+        with self._meter.within(self._trial_slice):
+            yield
+        self.spent += max(0, self._meter.steps - before - tuning.USUAL_TRIAL_STEPS)
 
     def _fits_without(self, holders: Sequence[Holder]) -> bool:
         self._begin_trial(holders)

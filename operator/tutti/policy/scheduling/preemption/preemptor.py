@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from tutti.fit.budget import Slice
 from tutti.model.gang import Gang
 from tutti.model.queue import EvictionMode
 from tutti.policy.scheduling import tuning
@@ -196,7 +197,8 @@ class Preemptor:
     ) -> Iterator[tuple[PreemptionEvaluator, list[Holder]]]:
         """A trial of the cluster as it will be once the evictions and terminations under way are over."""
         reservations.all()  # computed now, so that they do not see the trial
-        in_the_way = pods_in_the_way(context, queued.request)
+        with context.world.simulator.meter.within(Slice(tuning.ATTEMPT_STEPS)):
+            in_the_way = pods_in_the_way(context, queued.request)
         evicting = preemption.evicting if preemption else {}
         terminating = self._terminating.holders(context, queued.uid, evicting, in_the_way)
         context.wake(self._terminating.next_stuck_at)

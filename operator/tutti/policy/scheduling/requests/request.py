@@ -145,6 +145,8 @@ def demand_for(gang: Gang, queue: QueueConfig, pods: tuple[Pod, ...], minimum: i
         required_topology=(topology and topology.required) or "",
         preferred_topology=(topology and topology.preferred) or "",
         beside=frozenset(node for pod in gang.placed if (node := pod.node or pod.pinned)),
+        device_models=gang.spec.device_models,
+        running=tuple(gang.placed),
         **more,
     )
 

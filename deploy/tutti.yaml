@@ -182,6 +182,7 @@ rules:
   - resource.k8s.io
   resources:
   - deviceclasses
+  - devicetaintrules
   - resourceclaimtemplates
   - resourceslices
   verbs:
@@ -475,6 +476,7 @@ rules:
   - resource.k8s.io
   resources:
   - deviceclasses
+  - devicetaintrules
   - resourceclaims
   - resourceclaimtemplates
   - resourceslices

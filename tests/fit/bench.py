@@ -7,7 +7,7 @@ from tutti.fit.demand import Demand, NoFit, Placed
 from tutti.fit.simulator import Simulator
 from tutti.model.claims import Claim, ClaimTemplate
 from tutti.model.csi import CsiDriver, CsiNode, StorageCapacity
-from tutti.model.devices import DeviceClass, Slice
+from tutti.model.devices import DeviceClass, Slice, TaintRule
 from tutti.model.namespaces import Namespace
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod
@@ -19,6 +19,7 @@ PARSERS = {
     "Namespace": Namespace,
     "ResourceSlice": Slice,
     "DeviceClass": DeviceClass,
+    "DeviceTaintRule": TaintRule,
     "ResourceClaim": Claim,
     "ResourceClaimTemplate": ClaimTemplate,
     "StorageClass": StorageClass,

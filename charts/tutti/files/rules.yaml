@@ -161,6 +161,7 @@ cluster:
   - resource.k8s.io
   resources:
   - deviceclasses
+  - devicetaintrules
   - resourceclaimtemplates
   - resourceslices
   verbs:
@@ -439,6 +440,7 @@ explain:
   - resource.k8s.io
   resources:
   - deviceclasses
+  - devicetaintrules
   - resourceclaims
   - resourceclaimtemplates
   - resourceslices

@@ -6,10 +6,11 @@ from typing import Any
 
 from tutti.cluster.client import Client
 from tutti.cluster.informer import Informer
+from tutti.cluster.served import OptionalInformer, VersionPoller
 from tutti.model import resources
 from tutti.model.claims import Claim, ClaimTemplate
 from tutti.model.csi import CsiDriver, CsiNode, StorageCapacity
-from tutti.model.devices import DeviceClass, Slice
+from tutti.model.devices import DeviceClass, Slice, TaintRule
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
 from tutti.model.nodes import Node
@@ -29,6 +30,8 @@ class Informers:
         self.pods = Informer(resources.PODS, Pod.from_json)
         self.claims = Informer(resources.CLAIMS, Claim.from_json)
         self.slices = Informer(resources.SLICES, Slice.from_json)
+        self.taint_rules = OptionalInformer(resources.TAINT_RULE_VERSIONS, TaintRule.from_json)
+        self.server_version = VersionPoller(self._notify)
         self.groups = Informer(resources.POD_GROUPS, PodGroup.from_json)
         self.queues = Informer(resources.QUEUES, Queue.from_json)
         self.namespaces = Informer(resources.NAMESPACES, Namespace.from_json)
@@ -36,6 +39,7 @@ class Informers:
         self.all: list[Informer[Any]] = [
             self.namespaces,
             self.nodes,
+            self.taint_rules,
             self.slices,
             Informer(resources.DEVICE_CLASSES, DeviceClass.from_json),
             Informer(resources.CLAIM_TEMPLATES, ClaimTemplate.from_json),
@@ -53,12 +57,13 @@ class Informers:
             self.groups,
         ]
         self._listeners: list[Listener] = []
-        self._watches: dict[Informer[Any], asyncio.Task[None]] = {}
+        self._watches: dict[Informer[Any] | VersionPoller, asyncio.Task[None]] = {}
         for informer in self.all:
             informer.listeners.append(self._notify)
 
     def values(self) -> list[Any]:
-        return [value for informer in self.all for value in informer.values()]
+        version = [self.server_version.value] if self.server_version.value else []
+        return version + [value for informer in self.all for value in informer.values()]
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Call `listener(old, new)` for all that is known and for each change, until the result is called."""
@@ -68,7 +73,8 @@ class Informers:
         return lambda: self._listeners.remove(listener)
 
     def start(self) -> None:
-        for informer in self.all:
+        followers: list[Informer[Any] | VersionPoller] = [self.server_version, *self.all]
+        for informer in followers:
             if informer not in self._watches:
                 self._watches[informer] = asyncio.create_task(informer.run(self.client))
 
@@ -92,7 +98,9 @@ class Informers:
     @property
     def essential(self) -> list[Informer[Any]]:
         """The informers without which nothing may be decided."""
-        devices: list[Informer[Any]] = [] if self.slices.empty else [self.slices, self.claims]
+        devices: list[Informer[Any]] = (
+            [] if self.slices.empty else [self.slices, self.claims, self.taint_rules]
+        )
         return [self.pods, self.groups, self.queues, self.nodes, *devices]
 
     @property

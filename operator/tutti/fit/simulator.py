@@ -30,13 +30,14 @@ from tutti.fit.search.partial import PartialPlacement, counted
 from tutti.fit.search.problem import Goal, Problem
 from tutti.fit.search.strategy import Search
 from tutti.model.claims import Allocation, Claim, ClaimTemplate, DeviceId
-from tutti.model.devices import DeviceClass, Slice
+from tutti.model.devices import DeviceClass, Slice, TaintRule
 from tutti.model.gang_spec import DeviceModels
 from tutti.model.namespaces import Namespace
 from tutti.model.nodes import Node
 from tutti.model.phases import Reason
 from tutti.model.placement import Assignment, DeviceCount
 from tutti.model.pods import Pod
+from tutti.model.version import KubernetesVersion
 
 __all__ = ["DEFAULT_BUDGET", "MAX_PODS", "Simulator"]
 
@@ -98,7 +99,7 @@ class Simulator:
         elif old != new and self._update_setting(old, new):
             self._last = None
             self._keep_setting(old, new)
-            if isinstance(value, Node | Slice | DeviceClass):
+            if isinstance(value, Node | Slice | DeviceClass | TaintRule | KubernetesVersion):
                 self._pools, self._free = {}, None
             # Whatever goes may be an obstacle too: the newest slice of a pool, or an empty spread domain.
             self._assume_cache.freed()
@@ -286,7 +287,7 @@ class Simulator:
 
     def _keep_setting(self, old: Any, new: Any) -> None:
         value = old if new is None else new
-        key = (type(value), getattr(value, "namespace", ""), value.name)
+        key = (type(value), getattr(value, "namespace", ""), getattr(value, "name", ""))
         self._models -= Counter(models_in(self._settings.pop(key, None)))
         self._models.update(models_in(new))
         self._settings_version += 1
@@ -373,6 +374,11 @@ class Simulator:
             case DeviceClass():
                 self._state.catalog.update(old, new)
                 self._results.clear()
+                cache.invalidate_pools(cache.device_allocations.update_classes(self._state.catalog.classes))
+            case TaintRule():
+                cache.invalidate_pools(cache.device_allocations.update_rule(old, new))
+            case KubernetesVersion():
+                cache.invalidate_pools(cache.device_allocations.update_version(new))
             case ClaimTemplate():
                 self._state.templates[value.namespace, value.name] = value
                 if new is None:

@@ -102,6 +102,7 @@ class Grant(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
+    skipped_operations: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
@@ -114,6 +115,7 @@ class Grant(NamedTuple):
             tolerations_of(raw.get("tolerations")),
             tuple(raw.get("bindingConditions") or ()),
             tuple(raw.get("bindingFailureConditions") or ()),
+            tuple(raw.get("skipNodeOperations") or ()),
         )
 
     def to_json(self) -> Json:
@@ -124,6 +126,7 @@ class Grant(NamedTuple):
             "tolerations": [toleration.to_json() for toleration in self.tolerations],
             "bindingConditions": list(self.binding_conditions),
             "bindingFailureConditions": list(self.binding_failure_conditions),
+            "skipNodeOperations": list(self.skipped_operations),
         }
         return {"request": self.request, **self.device._asdict(), **{k: v for k, v in optional.items() if v}}
 

@@ -1,4 +1,4 @@
-"""What DRA drivers publish: slices of devices, and the classes that select among them."""
+"""What DRA drivers publish: slices of devices. And the classes and taint rules that select among them."""
 
 import re
 import sys
@@ -15,10 +15,13 @@ from tutti.model.raw import Json, parse_time
 from tutti.model.selectors import NodeSelector, Taint, taints_of
 
 IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
+OPTIONAL_NODE_OPERATIONS = "DRAOptionalNodeOperations"
+"""The feature that a node must declare to get a device with `skipNodeOperations`."""
 
 # Attributes that differ between devices of one model. Keeping them apart lets the rest be shared; a wrong
 # guess costs only memory and time.
 _IDENTIFYING = re.compile(r"uuid|guid|serial|busid|address$|^mac$", re.IGNORECASE)
+_BOOLEAN_FORMS = frozenset({"bool", "bools"})
 _KNOWN_FIELDS = frozenset(
     {
         *("name", "attributes", "capacity", "consumesCounters", "taints", "allowMultipleAllocations"),
@@ -68,13 +71,26 @@ class DeviceKind(Struct, frozen=True, cache_hash=True):
     capacity: FrozenMap[str, Capacity] = FrozenMap()
     """By the name as published, which may lack a domain."""
     counters: tuple[tuple[CounterKey, int], ...] = ()
+    groups: tuple[tuple[str, frozenset[str]], ...] = ()
+    """The compatibility groups that it names, by counter set."""
     taints: tuple[Taint, ...] = ()
     shareable: bool = False
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
+    skipped_operations: tuple[str, ...] = ()
+    booleans: frozenset[str] = frozenset()
+    """The attributes that hold booleans. In Python True equals 1, and such kinds must not be equal."""
     unknown: str = ""
     """A field that Tutti does not model."""
+
+    @property
+    def counter_sets(self) -> set[str]:
+        return {name for (name, _), _ in self.counters}
+
+    def groups_in(self, counter_set: str) -> frozenset[str]:
+        """Devices in use on one counter set must have one of these in common. Naming none is a group too."""
+        return dict(self.groups).get(counter_set) or frozenset([""])
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,19 +122,23 @@ class Slice:
     slice_count: int = 1
     devices: tuple[Device, ...] = ()
     counters: FrozenMap[CounterKey, int] = field(default_factory=FrozenMap)
+    reach: Reach | None = None
+    """None if each device has its own."""
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
         spec = raw["spec"]
         driver, pool, reach = sys.intern(spec["driver"]), spec["pool"], _reach(spec)
+        skipped = spec.get("skipNodeOperations") or []
         return cls(
             name=raw["metadata"]["name"],
             driver=driver,
             pool=sys.intern(pool["name"]),
             generation=pool.get("generation", 0),
             slice_count=pool.get("resourceSliceCount", 1),
-            devices=tuple(_device(device, driver, reach) for device in spec.get("devices") or ()),
+            devices=tuple(_device(device, driver, reach, skipped) for device in spec.get("devices") or ()),
             counters=_shared_counters(spec.get("sharedCounters") or ()),
+            reach=reach,
         )
 
 
@@ -141,6 +161,34 @@ class DeviceClass:
             extended_resource=spec.get("extendedResourceName") or "",
             created=parse_time(created) if created else 0.0,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class TaintRule:
+    """A DeviceTaintRule. It taints the devices that match all of its criteria that are not None."""
+
+    name: str
+    taints: tuple[Taint, ...] = ()
+    """Empty if the rule has no selector, or its taint has no effect."""
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    device_class: str | None = None
+    """Like `selectors`, only in Kubernetes 1.34."""
+    selectors: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, raw: Json) -> Self:
+        name, spec = raw["metadata"]["name"], raw.get("spec") or {}
+        where = spec.get("deviceSelector")
+        if where is None:
+            return cls(name)
+        driver, pool, device, device_class = map(where.get, ("driver", "pool", "device", "deviceClassName"))
+        taints = taints_of([spec.get("taint") or {}])
+        return cls(name, taints, driver, pool, device, device_class, expressions_of(where))
+
+    def covers(self, driver: str, pool: str) -> bool:
+        return bool(self.taints) and self.driver in (None, driver) and self.pool in (None, pool)
 
 
 def expressions_of(raw: Json) -> tuple[str, ...]:
@@ -169,14 +217,14 @@ def _reach(raw: Json) -> Reach | None:
     return None
 
 
-def _device(raw: Json, driver: str, reach: Reach | None) -> Device:
+def _device(raw: Json, driver: str, reach: Reach | None, skipped: list[str]) -> Device:
     common, identity = {}, []
     for name, value in (raw.get("attributes") or {}).items():
-        if is_identifying(name):
+        if is_identifying(name) and not value.keys() & _BOOLEAN_FORMS:
             identity.append((qualified(driver, name), _attribute(value)))
         else:
             common[name] = value
-    kind = _kind([driver, {**raw, "name": None, "nodeName": None, "attributes": common}])
+    kind = _kind([driver, skipped, {**raw, "name": None, "nodeName": None, "attributes": common}])
     return Device(sys.intern(raw["name"]), kind, reach or _reach(raw), tuple(identity))
 
 
@@ -190,18 +238,28 @@ def _attribute(raw: Json) -> Attribute:
 
 
 @interned
-def _kind(source: tuple[str, Json]) -> DeviceKind:
-    driver, raw = source
+def _kind(source: tuple[str, list[str], Json]) -> DeviceKind:
+    driver, skipped, raw = source
+    draws = raw.get("consumesCounters") or ()
     return DeviceKind(
         driver=driver,
         attributes=FrozenMap({qualified(driver, k): _attribute(v) for k, v in raw["attributes"].items()}),
         capacity=FrozenMap({name: _capacity(entry) for name, entry in (raw.get("capacity") or {}).items()}),
-        counters=tuple(_counters(raw.get("consumesCounters") or (), "counterSet").items()),
+        counters=tuple(_counters(draws, "counterSet").items()),
+        groups=tuple(
+            (draw["counterSet"], frozenset(named))
+            for draw in draws
+            if (named := draw.get("compatibilityGroups"))
+        ),
         taints=taints_of(raw.get("taints")),
         shareable=bool(raw.get("allowMultipleAllocations")),
         binds_to_node=bool(raw.get("bindsToNode")),
         binding_conditions=tuple(raw.get("bindingConditions") or ()),
         binding_failure_conditions=tuple(raw.get("bindingFailureConditions") or ()),
+        skipped_operations=tuple(skipped),
+        booleans=frozenset(
+            name for name, value in raw["attributes"].items() if value.keys() & _BOOLEAN_FORMS
+        ),
         unknown=min((key for key, value in raw.items() if value and key not in _KNOWN_FIELDS), default=""),
     )
 

@@ -24,6 +24,7 @@ class Node:
     ready: bool = True
     """The Ready condition, for reports only. The scheduler goes by the taints that follow from it."""
     soft_taints: tuple[Taint, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
@@ -35,6 +36,7 @@ class Node:
             allocatable=_allocatable(status.get("allocatable") or status.get("capacity")),
             taints=taints_of(spec.get("taints")),
             soft_taints=taints_of(spec.get("taints"), ("PreferNoSchedule",)),
+            declared_features=tuple(map(sys.intern, status.get("declaredFeatures") or ())),
             cordoned=bool(spec.get("unschedulable")),
             ready=not any(
                 condition.get("type") == "Ready" and condition.get("status") != "True"

@@ -34,6 +34,10 @@ CLAIMS = Resource(_DRA, "ResourceClaim", "resourceclaims")
 CLAIM_TEMPLATES = Resource(_DRA, "ResourceClaimTemplate", "resourceclaimtemplates")
 SLICES = Resource(_DRA, "ResourceSlice", "resourceslices", namespaced=False)
 DEVICE_CLASSES = Resource(_DRA, "DeviceClass", "deviceclasses", namespaced=False)
+TAINT_RULE_VERSIONS = tuple(
+    Resource(f"resource.k8s.io/{version}", "DeviceTaintRule", "devicetaintrules", namespaced=False)
+    for version in ("v1", "v1beta2", "v1alpha3")
+)
 
 POD_GROUPS = Resource("tutti.dev/v1alpha1", "PodGroup", "podgroups")
 QUEUES = Resource("tutti.dev/v1alpha1", "Queue", "queues", namespaced=False)

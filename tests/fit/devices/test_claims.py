@@ -22,6 +22,7 @@ from tutti.fit.demand import Demand, Invalid, Unknown
 from tutti.model import names
 from tutti.model.claims import Allocation, DeviceId
 from tutti.model.phases import Reason
+from tutti.model.version import KubernetesVersion
 
 ROOT = "resource.kubernetes.io/pcieRoot"
 
@@ -123,7 +124,24 @@ def test_all_needs_every_device_and_a_complete_pool():
     assert devices_of(bench.assignments(pods(1, template="all"))[0]) == ["gpu-0", "gpu-1", "gpu-2"]
     bench.put(make.resource_slice("n1", 3, pool={"name": "n1", "generation": 2, "resourceSliceCount": 2}))
     assert bench.refusal(pods(1, template="all")).fitting == 0
-    assert len(bench.assignments(pods(4, template="gpu"))) == 4
+
+
+@pytest.mark.parametrize(("minor", "fitting"), [("34", 3), ("35+", 0), ("37", 0), (None, 0)])
+def test_an_incomplete_pool_serves_a_count_only_on_the_version_that_allows_it(minor, fitting):
+    bench = dra_fleet(0)
+    bench.put(make.resource_slice("n0", 3, pool={"name": "n0", "generation": 1, "resourceSliceCount": 2}))
+    assert "incomplete" in bench.refusal(pods(4, template="gpu")).message
+    bench.update(None, KubernetesVersion.from_json({"minor": minor}))
+    assert bench.refusal(pods(4, template="gpu")).fitting == fitting
+
+
+def test_a_device_that_skips_node_operations_waits_for_its_node_to_declare_that():
+    bench, node = dra_fleet(0), make.node("n0")
+    bench.put(make.resource_slice("n0", 1, skipNodeOperations=["*"]))
+    assert "does not declare DRAOptionalNodeOperations" in bench.refusal(pods(1, template="gpu")).message
+    bench.put(node | {"status": node["status"] | {"declaredFeatures": ["DRAOptionalNodeOperations"]}})
+    (hold,) = bench.assignments(pods(1, template="gpu"))[0].claims
+    assert hold.allocation.to_json(0)["devices"]["results"][0]["skipNodeOperations"] == ["*"]
 
 
 def test_only_the_newest_generation_counts_and_a_repeated_name_spoils_a_pool():

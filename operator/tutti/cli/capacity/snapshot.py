@@ -20,6 +20,7 @@ DEVICE_KINDS = frozenset(
     {
         *(resources.NODES, resources.SLICES, resources.DEVICE_CLASSES, resources.CLAIMS),
         *(resources.PODS, resources.POD_GROUPS, resources.QUEUES),
+        *resources.TAINT_RULE_VERSIONS,
     }
 )
 """Enough to tell who holds which device."""
@@ -60,10 +61,12 @@ class View:
 async def load_view(client: Client, only: frozenset[Resource] | None = None) -> View:
     informers = Informers(client)
     essential = {informer.resource for informer in informers.all} - _VOLUME_KINDS
+    essential.update(resources.TAINT_RULE_VERSIONS)
     if only is None:
         await WorkloadDiscovery(informers).refresh()
     wanted = [informer for informer in informers.all if only is None or informer.resource in only]
     allowed = await asyncio.gather(*(_load(client, informer) for informer in wanted))
+    await informers.server_version.load(client)
     denied = {informer.resource for informer, loaded in zip(wanted, allowed, strict=True) if not loaded}
     if denied & essential:
         raise PartialView(denied & essential)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from tutti import __version__
 from tutti.cli.common import NOT_INSTALLED
 from tutti.cli.doctor.findings import Finding, Findings, Level
-from tutti.cli.doctor.surroundings import serves
 from tutti.cli.output import age, some
 from tutti.cluster.client import ApiError, Client
 from tutti.cluster.lease import LEASE_NAME
+from tutti.cluster.served import serves
 from tutti.cluster.workloads.paths import dig
 from tutti.model import resources
 from tutti.model.crds import custom_resource_definitions

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from tutti.cli.doctor.findings import Finding, Findings, Level
 from tutti.cli.output import plural, some
 from tutti.cluster.client import Client
+from tutti.cluster.served import serves
 from tutti.cluster.workloads.catalog import ADAPTERS
 from tutti.fit.devices.allocations import Pool
 from tutti.model import names, resources
@@ -15,6 +16,7 @@ from tutti.model.nodes import Node
 from tutti.model.priorities import PriorityClass
 from tutti.model.quantity import UNIT
 from tutti.model.raw import Resource
+from tutti.model.version import KubernetesVersion
 
 OLDEST_WITH_DRA = (1, 34)
 
@@ -45,16 +47,11 @@ async def kubernetes(client: Client) -> Findings:
     yield Finding(Level.OK, f"Workload kinds: {', '.join(sorted(kinds))}")
 
 
-async def serves(client: Client, resource: Resource) -> bool:
-    listed = (await client.get(resource.root) or {}).get("resources") or ()
-    return any(entry["name"] == resource.plural for entry in listed)
-
-
 async def devices(client: Client) -> Findings:
     found = []
     if await serves(client, resources.SLICES):
         slices = [Slice.from_json(raw) for raw in await client.items(resources.SLICES)]
-        found += _drivers(slices)
+        found += _drivers(slices, KubernetesVersion.from_json(await client.call("GET", "/version")))
         if slices and not await client.items(resources.DEVICE_CLASSES):
             fix = "Install the classes that come with the driver."
             found.append(Finding(Level.FAILED, "No DeviceClass exists, so no claim can be allocated", fix))
@@ -66,21 +63,23 @@ async def devices(client: Client) -> Findings:
         yield finding
 
 
-def _drivers(slices: list[Slice]) -> list[Finding]:
+def _drivers(slices: list[Slice], version: KubernetesVersion | None) -> list[Finding]:
     pools: defaultdict[str, defaultdict[str, list[Slice]]] = defaultdict(lambda: defaultdict(list))
     for each in slices:
         pools[each.driver][each.pool].append(each)
     found = []
     for driver, by_name in sorted(pools.items()):
-        newest = {name: Pool.of(parts) for name, parts in sorted(by_name.items())}
+        newest = {name: Pool.of(parts, version) for name, parts in sorted(by_name.items())}
         usable = {name: sum(map(len, pool.by_reach.values())) for name, pool in newest.items()}
         count, fix = sum(usable.values()), "Read the driver's log on those nodes."
         text = f"DRA driver {driver}: {plural(count, 'device')} in {plural(len(newest), 'pool')}"
         found.append(Finding(Level.OK, text) if count else Finding(Level.WARNING, text, fix))
-        if spoiled := [name for name, pool in newest.items() if pool.by_reach and not usable[name]]:
-            text = f"DRA driver {driver} names a device or counter set twice, which spoils {some(spoiled)}"
-            found.append(Finding(Level.WARNING, text, fix))
-        if partial := [name for name, pool in newest.items() if not pool.complete and name not in spoiled]:
+        for fault in sorted({pool.fault for pool in newest.values() if pool.fault}):
+            spoiled = [name for name, pool in newest.items() if pool.fault == fault]
+            found.append(
+                Finding(Level.WARNING, f"DRA driver {driver} {fault}, which spoils {some(spoiled)}", fix)
+            )
+        if partial := [name for name, pool in newest.items() if not pool.complete and not pool.fault]:
             text = f"DRA driver {driver} has published only part of its ResourceSlices for {some(partial)}"
             found.append(Finding(Level.WARNING, text, fix))
     return found

@@ -7,7 +7,7 @@ from typing import TypeVar
 from tutti.fit.devices.allocations import DeviceAllocations, Pool, PoolKey
 from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices
 from tutti.model.claims import Allocation, DeviceId
-from tutti.model.devices import Device, Reach, Slice
+from tutti.model.devices import OPTIONAL_NODE_OPERATIONS, Device, Reach, Slice
 from tutti.model.needs import PodTerm
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod
@@ -128,6 +128,8 @@ class NodeCache:
         if node is None or info.node is None or info.node.labels != node.labels:
             self._domains.clear()
             info.node_devices = info.device_usage = None
+        elif info.node.declared_features != node.declared_features:
+            info.node_devices = info.device_usage = None
         info.node = node
         (self.softly_tainted.add if node and node.soft_taints else self.softly_tainted.discard)(name)
         if node is None:
@@ -140,6 +142,10 @@ class NodeCache:
     def set_slice(self, old: Slice | None, new: Slice | None) -> None:
         self.device_allocations.update_slice(old, new)
         self._changed_pools.update((piece.driver, piece.pool) for piece in (old, new) if piece)
+
+    def invalidate_pools(self, keys: Iterable[PoolKey]) -> None:
+        """Have these pools read again: something other than their slices changed their devices."""
+        self._changed_pools.update(keys)
 
     def set_allocation(self, key: str, allocation: Allocation | None) -> None:
         for changed in (self.device_allocations.allocations.get(key), allocation):
@@ -214,7 +220,12 @@ class NodeCache:
             for reach in pool.multi_node_reaches:
                 if any(info.node and reaches(reach, info.node) for info in node_infos):
                     by_pool.setdefault(key, []).extend(pool.by_reach[reach])
-        return NodeDevices([(key, self._pools[key], by_pool[key]) for key in sorted(by_pool)])
+
+        def is_barred(device: Device) -> bool:
+            nodes = (info.node for info in node_infos if info.node and reaches(device.reach, info.node))
+            return any(OPTIONAL_NODE_OPERATIONS not in node.declared_features for node in nodes)
+
+        return NodeDevices([(key, self._pools[key], by_pool[key]) for key in sorted(by_pool)], is_barred)
 
     def multi_node_devices(self) -> NodeDevices:
         """All devices that concern more than one node."""

@@ -1,14 +1,16 @@
 """Which claim has which device, and whether another allocation can stand beside them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from tutti.fit.devices.taint_rules import with_taints
 from tutti.model.claims import Allocation, DeviceId, Grant
-from tutti.model.devices import CounterKey, Device, Reach, Slice
+from tutti.model.devices import CounterKey, Device, DeviceClass, Reach, Slice, TaintRule
 from tutti.model.interning import FrozenMap
+from tutti.model.version import KubernetesVersion
 
 PoolKey = tuple[str, str]
 
@@ -20,25 +22,26 @@ class Pool:
     devices: dict[str, Device] = field(default_factory=dict)
     counters: dict[CounterKey, int] = field(default_factory=dict)
     by_reach: dict[Reach, list[Device]] = field(default_factory=dict)
-    """Empty if the pool names a device or a pool-wide counter set twice, which makes all of it unusable."""
+    """The lists are empty if the scheduler would not use the pool."""
     complete: bool = True
     """Whether all of the pool's slices are there, and agree."""
-    uncertain_counters: frozenset[CounterKey] = frozenset()
-    """Counters on which devices of a missing slice may have drawn."""
+    fault: str = ""
+    """What the driver got wrong, which spoils the whole pool."""
+    grouped_sets: frozenset[str] = frozenset()
+    """The counter sets for which some device names compatibility groups."""
     multi_node_reaches: tuple[Reach, ...] = ()
     """The keys of `by_reach` that stand for more than one node."""
 
     @classmethod
-    def of(cls, slices: Iterable[Slice]) -> "Pool":
+    def of(cls, slices: Iterable[Slice], version: KubernetesVersion | None = None) -> "Pool":
+        """Without a version, the strictest rules hold."""
         ordered = sorted(slices, key=lambda each: (-each.generation, each.name))
         newest = [each for each in ordered if each.generation == ordered[0].generation]
         pool = cls(complete=not newest or len(newest) == newest[0].slice_count)
         sets = Counter(name for each in newest for name in {name for name, _ in each.counters})
         repeated = {name for name, count in sets.items() if count > 1}
         # In 1.34 a counter set serves only its slice. Later it is in a slice apart, and serves the pool.
-        pool_wide = [key for each in newest if not each.devices for key in each.counters]
-        if pool_wide and not pool.complete:
-            pool.uncertain_counters = frozenset(pool_wide)
+        pool_wide = {name for each in newest if not each.devices for name, _ in each.counters}
         if repeated:
             newest = [_with_own_counters(each, repeated, number) for number, each in enumerate(newest)]
         for each in newest:
@@ -47,9 +50,15 @@ class Pool:
                 pool.devices[device.name] = device
                 if device.reach is not None:
                     pool.by_reach.setdefault(device.reach, []).append(device)
-        ambiguous = any(name in repeated for name, _ in pool_wide)
-        if ambiguous or len(pool.devices) < sum(len(each.devices) for each in newest):
-            pool.by_reach, pool.complete = {reach: [] for reach in pool.by_reach}, False
+        kinds = {device.kind for device in pool.devices.values()}
+        pool.grouped_sets = frozenset(name for kind in kinds for name, _ in kind.groups)
+        if repeated & pool_wide or len(pool.devices) < sum(len(each.devices) for each in newest):
+            pool.fault = "names a device or counter set twice"
+        elif pool.complete and any(key not in pool.counters for kind in kinds for key, _ in kind.counters):
+            pool.fault = "has a device that draws on a missing counter"
+        if pool.fault or not (pool.complete or (version and version.uses_incomplete_pools and not pool_wide)):
+            reaches = [*pool.by_reach, *(each.reach for each in newest if each.reach is not None)]
+            pool.by_reach, pool.complete = {reach: [] for reach in reaches}, False
         pool.multi_node_reaches = tuple(reach for reach in pool.by_reach if not reach.node)
         return pool
 
@@ -84,6 +93,9 @@ class DeviceAllocations:
 
     def __init__(self) -> None:
         self.allocations: dict[str, Allocation] = {}
+        self._rules: dict[str, TaintRule] = {}
+        self._classes: dict[str, DeviceClass] = {}
+        self._version: KubernetesVersion | None = None
         self._slices: dict[PoolKey, dict[str, Slice]] = {}
         self._pools: dict[PoolKey, Pool] = {}
         self._users: dict[PoolKey, dict[str, _Users]] = {}
@@ -98,6 +110,25 @@ class DeviceAllocations:
         if new is not None:
             self._pools.pop((new.driver, new.pool), None)
             self._slices.setdefault((new.driver, new.pool), {})[new.name] = new
+
+    def update_rule(self, old: TaintRule | None, new: TaintRule | None) -> list[PoolKey]:
+        """Returns the pools that may have changed, as the next two methods do."""
+        if old is not None:
+            self._rules.pop(old.name, None)
+        if new is not None:
+            self._rules[new.name] = new
+        return self._outdate([rule for rule in (old, new) if rule])
+
+    def update_classes(self, classes: Mapping[str, DeviceClass]) -> list[PoolKey]:
+        self._classes = dict(classes)
+        return self._outdate([rule for rule in self._rules.values() if rule.device_class])
+
+    def update_version(self, version: KubernetesVersion | None) -> list[PoolKey]:
+        self._version = version
+        keys = [key for key in self._slices if not self.pool(key).complete]
+        for key in keys:
+            del self._pools[key]
+        return keys
 
     def set(self, claim_uid: str, allocation: Allocation) -> None:
         self.drop(claim_uid)
@@ -133,7 +164,11 @@ class DeviceAllocations:
         if pool is None:
             if key not in self._slices:
                 return _NO_POOL
-            pool = self._pools[key] = Pool.of(self._slices[key].values())
+            rules = sorted(
+                (rule for rule in self._rules.values() if rule.covers(*key)), key=lambda rule: rule.name
+            )
+            slices = (with_taints(each, rules, self._classes) for each in self._slices[key].values())
+            pool = self._pools[key] = Pool.of(slices, self._version)
         return pool
 
     def pool_keys(self) -> list[PoolKey]:
@@ -145,6 +180,12 @@ class DeviceAllocations:
     def users(self, key: PoolKey) -> dict[str, _Users]:
         """By device name, for the pool's devices in use: each claim's UID and its grant."""
         return self._users.get(key) or {}
+
+    def _outdate(self, rules: list[TaintRule]) -> list[PoolKey]:
+        keys = [key for key in self._slices if any(rule.covers(*key) for rule in rules)] if rules else []
+        for key in keys:
+            self._pools.pop(key, None)
+        return keys
 
     def _conflicts(self, claim_uid: str, allocation: Allocation) -> Iterator[tuple[str, list[str]]]:
         own: dict[DeviceId, list[Grant]] = {}
@@ -161,6 +202,25 @@ class DeviceAllocations:
                 with_counters.setdefault(key, []).append(device)
         for key, devices in with_counters.items():
             yield from self._counter_conflicts(claim_uid, key, devices)
+            yield from self._group_conflicts(claim_uid, key, devices)
+
+    def _group_conflicts(
+        self, claim_uid: str, key: PoolKey, devices: list[Device]
+    ) -> Iterator[tuple[str, list[str]]]:
+        pool = self.pool(key)
+        for name in sorted(pool.grouped_sets):
+            own = [device for device in devices if name in device.kind.counter_sets]
+            others = [
+                (uid, device)
+                for used, users in (self.users(key).items() if own else ())
+                if (device := pool.devices.get(used)) and name in device.kind.counter_sets
+                for uid, _ in users
+                if uid != claim_uid
+            ]
+            groups = [device.kind.groups_in(name) for device in (*own, *(other for _, other in others))]
+            if others and not frozenset.intersection(*groups):
+                why = f"counter set {name} of pool {'/'.join(key)} serves another compatibility group"
+                yield why, [uid for uid, _ in others]
 
     def _counter_conflicts(
         self, claim_uid: str, key: PoolKey, devices: list[Device]

@@ -9,7 +9,14 @@ from operator import or_
 from tutti.fit.budget import Budget
 from tutti.fit.devices.claims import Match, ResolvedClaim, ResolvedRequest
 from tutti.fit.devices.counting import at_most
-from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices, bits
+from tutti.fit.devices.node_devices import (
+    DeviceUsage,
+    NodeDevices,
+    PoolCounter,
+    PoolCounterSet,
+    bits,
+    mask_of,
+)
 from tutti.fit.devices.symmetry import Symmetry
 from tutti.model.claims import MAX_DEVICES
 
@@ -26,11 +33,24 @@ def allocate(
 
     Each claim comes with the mask of devices that its pods can reach. Raises OutOfBudget.
     """
+    if any(
+        not node_devices.layout.complete or request.match(node_devices, budget).failed & reach
+        for resolved, reach in claims
+        for request in resolved.for_all_devices
+    ):
+        return None
     if all(reach == node_devices.layout.everything for _, reach in claims):
         for resolved, times in Counter(resolved for resolved, _ in claims).items():
             if at_most(node_devices, usage, [resolved], budget)[0] < times:
                 return None
-    return _Allocator(node_devices, usage, claims, budget).run()
+    try:
+        return _Allocator(node_devices, usage, claims, budget).run()
+    except _SchedulerError:
+        return None
+
+
+class _SchedulerError(Exception):
+    """The scheduler's own search would end in an error here, and try nothing further."""
 
 
 @dataclass(slots=True)
@@ -41,8 +61,8 @@ class _Claim:
     reach: int
     chosen: ChosenDevices = field(default_factory=list)
     held: int = 0
-    values: dict[int, list[Hashable]] = field(default_factory=dict)
-    """By constraint: the attribute of each device so far."""
+    values: dict[int, list[frozenset[Hashable]]] = field(default_factory=dict)
+    """By constraint, after each device: the values that all have, or for a distinct one, that any has."""
 
 
 class _Allocator:
@@ -53,7 +73,7 @@ class _Allocator:
         claims: Sequence[tuple[ResolvedClaim, int]],
         budget: Budget,
     ) -> None:
-        self.layout, self.budget = node_devices.layout, budget
+        self.layout, self.usage, self.budget = node_devices.layout, usage, budget
         self.claims = [_Claim(resolved, reach) for resolved, reach in claims]
         resolved_claims = dict.fromkeys(resolved for resolved, _ in claims)
         self.matches: dict[ResolvedRequest, Match] = {
@@ -64,14 +84,19 @@ class _Allocator:
         self.consumed, self.counters = Counter(usage.consumed), dict(usage.counters)
         masks = list({mask for match in self.matches.values() for mask in (match.usable, match.selected)})
         candidates_mask = reduce(or_, masks, 0)
-        columns = [
-            self.layout.values(rule.attribute)
-            for resolved in resolved_claims
-            for rule in resolved.spec.constraints
-        ]
-        self.order = self._rank(candidates_mask, masks)
+        self.groups = {key: [common] for key, common in usage.groups.items()}
+        """By counter set, after each device: the compatibility groups that those in use have in common."""
+        attributes = {rule.attribute for resolved in resolved_claims for rule in resolved.spec.constraints}
+        self.values = {attribute: self.layout.value_sets(attribute) for attribute in sorted(attributes)}
+        self.may_fail = any(
+            match.failed or (request.option.count is None and request.constraints)
+            for request, match in self.matches.items()
+        )
+        """Whether the scheduler could meet an error. If so, the search keeps its order."""
+        self.order = list(bits(candidates_mask)) if self.may_fail else self._rank(candidates_mask, masks)
+        columns = [self.layout.values(attribute) for attribute in self.values]
         self.symmetry = Symmetry(
-            self.layout, candidates_mask, [*masks, *{reach for _, reach in claims}], columns
+            self.layout, 0 if self.may_fail else candidates_mask, [*masks, *self._distinctions()], columns
         )
         # A search that never backtracks is part of the greedy answer, and costs no budget.
         devices = sum(
@@ -82,13 +107,7 @@ class _Allocator:
         self.free_steps = 20 + devices * (4 + (candidates_mask & self.layout.countered).bit_count() // 4)
 
     def run(self) -> list[ChosenDevices] | None:
-        if any(
-            self.matches[request].failed & each.reach
-            for each in self.claims
-            for request in each.resolved.always_evaluated
-        ):
-            return None
-        queue = sorted(self.claims, key=self._freedom)
+        queue = self.claims if self.may_fail else sorted(self.claims, key=self._freedom)
         still_needed = self._needs(queue)
         if not self._counters_suffice():
             return None
@@ -97,13 +116,29 @@ class _Allocator:
         while len(stack) < len(queue):
             depth = len(stack)
             state = (depth, self.taken, frozenset((+self.shares).keys()), frozenset((+self.consumed).items()))
-            if state not in failed and self._enough(still_needed[depth]):
+            if state not in failed and ((self.may_fail and depth) or self._enough(still_needed[depth])):
                 stack.append((state, self._requests(queue[depth], 0)))
             while stack and next(stack[-1][1], False) is False:
                 failed.add(stack.pop()[0])
             if not stack:
                 return None
         return [claim.chosen for claim in self.claims]
+
+    def _distinctions(self) -> set[int]:
+        """Masks for all that tells devices apart, besides the requests' matches and single values."""
+        layout, masks = self.layout, {claim.reach for claim in self.claims}
+        if any(claim.resolved.has_admin for claim in self.claims):
+            masks |= {self.free, self.taken}
+        for attribute, values in self.values.items():
+            if layout.has_lists(attribute):
+                masks |= {mask_of(item in each for each in values) for item in frozenset().union(*values)}
+        for group in {name for p in bits(layout.grouped) for _, own in layout.groups[p] for name in own}:
+            in_use = self.usage.groups
+            masks.add(mask_of(any(group in own for _, own in each) for each in layout.groups))
+            masks.add(
+                mask_of(all(group in in_use.get(key, [group]) for key, _ in each) for each in layout.groups)
+            )
+        return masks
 
     def _rank(self, candidates_mask: int, masks: list[int]) -> list[int]:
         """The order in which devices are tried: those that few requests select, partly used, small."""
@@ -190,26 +225,53 @@ class _Allocator:
             return
         for request in claim.resolved.requests[number]:
             match, count = self.matches[request], request.option.count
-            if match.failed & claim.reach:
-                return
-            mask = match.usable & claim.reach & ~claim.held
+            available = claim.reach & ~claim.held & (-1 if request.option.admin else ~self.taken)
+            failed = match.failed & available
             if not request.option.admin:
-                mask &= self.free & ~self.taken
+                available &= self.free
             if count is None:
-                every = [p for p in bits(match.selected & claim.reach) if self._has_capacity(request, p)]
-                if not every or not self.layout.complete or not all(mask >> p & 1 for p in every):
-                    continue
-                candidates, count = every, len(every)
+                every = list(bits(match.selected & claim.reach))
+                count, ways = len(every), self._take_all(claim, request, every, available)
             else:
+                before_failure = (failed & -failed) - 1
+                mask = match.usable & available & before_failure
                 candidates = [position for position in self.order if mask >> position & 1]
-            if len(claim.chosen) + count <= MAX_DEVICES:
-                for _ in self._choose(claim, request, candidates, 0, count):
+                ways = self._choose(claim, request, candidates, 0, count, bool(failed))
+            if 0 < count <= MAX_DEVICES - len(claim.chosen):
+                for _ in ways:
                     yield from self._requests(claim, number + 1)
 
-    def _choose(
-        self, claim: _Claim, request: ResolvedRequest, candidates: list[int], start: int, count: int
+    def _take_all(
+        self, claim: _Claim, request: ResolvedRequest, positions: list[int], available: int
     ) -> Iterator[None]:
-        """Yields once for each way of taking `count` of the candidates from `start` on."""
+        """Yields once if each of these devices can be taken."""
+        if not positions:
+            yield
+            return
+        position, match = positions[0], self.matches[request]
+        self._step(1)
+        if (available & (match.usable | match.lacking)) >> position & 1 and self._has_room(
+            claim, request, position
+        ):
+            if match.lacking >> position & 1 or not self._meets_constraints(claim, request, position):
+                raise _SchedulerError
+            self._apply(claim, request, position, 1)
+            yield from self._take_all(claim, request, positions[1:], available)
+            self._apply(claim, request, position, -1)
+
+    def _choose(
+        self,
+        claim: _Claim,
+        request: ResolvedRequest,
+        candidates: list[int],
+        start: int,
+        count: int,
+        then_fails: bool,
+    ) -> Iterator[None]:
+        """Yields once for each way of taking `count` of the candidates from `start` on.
+
+        With `then_fails`, a selector fails on a device that comes after the candidates.
+        """
         if not count:
             yield
             return
@@ -221,28 +283,57 @@ class _Allocator:
                 continue
             tried.add(equivalence_key)
             self._step(1)
-            if self._permits(claim, request, position):
+            if self._meets_constraints(claim, request, position) and self._has_room(claim, request, position):
                 self._apply(claim, request, position, 1)
-                yield from self._choose(claim, request, candidates, index + 1, count - 1)
+                yield from self._choose(claim, request, candidates, index + 1, count - 1, then_fails)
                 self._apply(claim, request, position, -1)
+        if then_fails:
+            raise _SchedulerError
 
-    def _has_capacity(self, request: ResolvedRequest, position: int) -> bool:
-        kind = self.layout.slots[position].kind
-        if not kind.shareable or request.option.admin:
-            return True
-        share = request.share(kind) or ()
-        return all(self.consumed[position, name] + n <= kind.capacity[name].value for name, n in share)
-
-    def _permits(self, claim: _Claim, request: ResolvedRequest, position: int) -> bool:
-        """Whether the claim's constraints, the counters and the capacities allow taking this device."""
+    def _meets_constraints(self, claim: _Claim, request: ResolvedRequest, position: int) -> bool:
         for number, rule in request.constraints:
             earlier = claim.values.get(number)
-            if earlier and (self.layout.values(rule.attribute)[position] in earlier) == rule.distinct:
+            if earlier and earlier[-1].isdisjoint(self.values[rule.attribute][position]) != rule.distinct:
                 return False
+        return True
+
+    def _has_room(self, claim: _Claim, request: ResolvedRequest, position: int) -> bool:
+        """Whether the counters, compatibility groups and capacities allow taking this device."""
+        if claim.resolved.has_admin and not self._has_room_alone([*claim.chosen, (request, position)]):
+            return False
         if request.option.admin:
             return True
-        draws = () if self.shares[position] else self.layout.draws[position]
-        return all(n <= self.counters[key] for key, n in draws) and self._has_capacity(request, position)
+        if not self.shares[position]:
+            if any(n > self.counters[key] for key, n in self.layout.draws[position]):
+                return False
+            for counter_set, own in self.layout.groups[position]:
+                if (common := self.groups.get(counter_set)) and own.isdisjoint(common[-1]):
+                    return False
+        kind = self.layout.slots[position].kind
+        share = request.share(kind) or () if kind.shareable else ()
+        return all(self.consumed[position, name] + n <= kind.capacity[name].value for name, n in share)
+
+    def _has_room_alone(self, chosen: ChosenDevices) -> bool:
+        """Whether one claim's devices fit beside the stored allocations, counting admin access too.
+
+        Admin access takes nothing from later claims, but the scheduler grants it only where there is room.
+        """
+        layout, usage = self.layout, self.usage
+        consumed, groups = Counter(usage.consumed), dict[PoolCounterSet, frozenset[str]](usage.groups)
+        drawn: Counter[PoolCounter] = Counter()
+        for request, position in chosen:
+            kind = layout.slots[position].kind
+            for name, amount in request.share(kind) or () if kind.shareable else ():
+                consumed[position, name] += amount
+                if consumed[position, name] > kind.capacity[name].value:
+                    return False
+        for position in {position for _, position in chosen if not usage.shared >> position & 1}:
+            drawn.update(dict(layout.draws[position]))
+            if not layout.is_compatible(position, groups):
+                return False
+            groups |= {key: own & groups.get(key, own) for key, own in layout.groups[position]}
+        pools = {pool for pool, _ in drawn}
+        return all(drawn[key] <= left for key, left in usage.counters.items() if key[0] in pools)
 
     def _apply(self, claim: _Claim, request: ResolvedRequest, position: int, sign: int) -> None:
         """Take the device, or with a sign of -1 give it back."""
@@ -250,7 +341,10 @@ class _Allocator:
         if sign > 0:
             claim.chosen.append((request, position))
             for number, rule in request.constraints:
-                claim.values.setdefault(number, []).append(self.layout.values(rule.attribute)[position])
+                own, earlier = self.values[rule.attribute][position], claim.values.setdefault(number, [])
+                earlier.append(
+                    (earlier[-1] | own if rule.distinct else earlier[-1] & own) if earlier else own
+                )
         else:
             claim.chosen.pop()
             for number, _ in request.constraints:
@@ -269,3 +363,9 @@ class _Allocator:
             self.taken ^= bit
         for key, amount in self.layout.draws[position]:
             self.counters[key] -= sign * amount
+        for counter_set, own_groups in self.layout.groups[position]:
+            common = self.groups.setdefault(counter_set, [])
+            if sign > 0:
+                common.append(common[-1] & own_groups if common else own_groups)
+            else:
+                common.pop()

@@ -9,9 +9,10 @@ from tutti.fit.demand import Invalid, Unknown
 from tutti.fit.devices.cel import SHORT_EXPRESSION, Selector, selector
 from tutti.fit.devices.node_devices import NodeDevices
 from tutti.model.claims import Allocation, ClaimSpec, Config, Constraint, DeviceId, Grant, Option
-from tutti.model.devices import IMPLICIT_RESOURCE_PREFIX, Capacity, Device, DeviceClass, DeviceKind, qualified
+from tutti.model.devices import IMPLICIT_RESOURCE_PREFIX, Capacity, Device, DeviceClass, DeviceKind
 from tutti.model.gpu_models import is_gpu, label_form, model_of_device
 from tutti.model.phases import Reason
+from tutti.model.quantity import UNIT
 from tutti.model.selectors import NodeSelector, NodeTerm, untolerated
 
 Share = tuple[tuple[str, int], ...]
@@ -33,9 +34,15 @@ class Match:
 
     selected: int = 0
     usable: int = 0
-    """Selected devices whose taints are tolerated, and whose features Tutti models."""
+    """Selected devices whose taints are tolerated, and whose features Tutti models and the node declares."""
+    lacking: int = 0
+    """Devices that would be usable if they had the attributes that the request's constraints name."""
+    barred: int = 0
+    """Selected devices that need a feature which their node does not declare."""
+    incomplete: bool = False
+    """Whether the node has a pool that is incomplete or invalid."""
     failed: int = 0
-    """Devices on which a selector failed. The scheduler would stop there, so the node is not used."""
+    """Devices on which a selector fails. The scheduler stops if it comes to one."""
     error: str = ""
     unknown: str = ""
 
@@ -79,17 +86,17 @@ class ResolvedRequest:
 
     def share(self, kind: DeviceKind) -> Share | None:
         """What the request would consume of a device's capacities; None if the device can never serve it."""
-        asked = {qualified(kind.driver, name): amount for name, amount in self.option.capacity}
+        asked = dict(self.option.capacity)  # The scheduler compares names as they are spelled.
         share = []
         for name, capacity in sorted(kind.capacity.items()):
-            amount = _rounded(asked.pop(qualified(kind.driver, name), None), capacity)
+            amount = _rounded(asked.pop(name, None), capacity)
             if amount is None or amount > capacity.value:
                 return None
             share.append((name, amount))
         return None if asked else tuple(share)
 
     def _match(self, node_devices: NodeDevices, budget: Budget) -> Match:
-        found = Match()
+        found = Match(incomplete=not node_devices.layout.complete)
         for position, device in enumerate(node_devices.devices):
             kind, bit = device.kind, 1 << position
             for entry in self.selectors:
@@ -109,10 +116,15 @@ class ResolvedRequest:
                     and label_form(model_of_device(kind)) != self.model
                 ):
                     continue
-                values = [device.attribute(rule.attribute) for _, rule in self.constraints]
-                if kind.unknown or any(isinstance(value, tuple) for value in values):
-                    found.unknown = kind.unknown or "a constraint on a list attribute"
-                elif None not in values and not untolerated(kind.taints, self.option.tolerations):
+                if kind.unknown:
+                    found.unknown = kind.unknown
+                elif node_devices.layout.slots[position].barred:
+                    found.barred |= bit
+                elif untolerated(kind.taints, self.option.tolerations):
+                    continue
+                elif any(device.attribute(rule.attribute) in (None, ()) for _, rule in self.constraints):
+                    found.lacking |= bit
+                else:
                     found.usable |= bit
         return found
 
@@ -126,14 +138,14 @@ class ResolvedClaim:
     def __init__(self, spec: ClaimSpec, requests: list[list[ResolvedRequest]]) -> None:
         self.spec, self.requests = spec, requests
         self.options = [request for options in requests for request in options]
-        self.always_evaluated = [
-            p for options in requests for p in options if p is options[0] or not p.option.count
-        ]
-        """The options whose selectors the scheduler always runs. It runs the others only as a fallback."""
+        self.for_all_devices = [request for request in self.options if request.option.count is None]
+        """The scheduler runs these options' selectors on every device, even if they are only fallbacks."""
+        self.has_admin = any(request.option.admin for request in self.options)
         self.per_device = any(request.per_device for request in self.options)
         self.first_choice = self
         if len(self.options) > len(requests):
             self.first_choice = ResolvedClaim(spec, [options[:1] for options in requests])
+            self.first_choice.for_all_devices = self.for_all_devices
         self._configs: dict[tuple[ResolvedRequest, ...], tuple[Config, ...]] = {}
         self._by_model: dict[str, ResolvedClaim] = {}
 
@@ -163,6 +175,7 @@ class ResolvedClaim:
                     option.tolerations,
                     kind.binding_conditions,
                     kind.binding_failure_conditions,
+                    kind.skipped_operations,
                 )
             )
         chosen = tuple(dict.fromkeys([request for request, _, _ in choices]))
@@ -265,9 +278,12 @@ def _rounded(asked: int | None, capacity: Capacity) -> int | None:
     if asked < 0:
         return None
     if capacity.minimum is not None:
-        asked = max(asked, capacity.minimum)
-        if capacity.step:
-            asked += -(asked - capacity.minimum) % capacity.step
+        if asked < capacity.minimum:
+            asked = capacity.minimum
+        elif capacity.step:
+            # The scheduler steps in whole units, unless the gate DRAFractionalCapacityRange is on.
+            asked, least, step = (each + -each % UNIT for each in (asked, capacity.minimum, capacity.step))
+            asked += -(asked - least) % step
         return asked if capacity.maximum is None or asked <= capacity.maximum else None
     if capacity.valid_values:
         return min((value for value in capacity.valid_values if value >= asked), default=None)

@@ -19,12 +19,17 @@ def at_most(
     layout, free = node_devices.layout, usage.free
     most, exact, seen = UNLIMITED, True, 0
     for resolved in resolved_claims:
-        if any(request.match(node_devices, budget).failed for request in resolved.always_evaluated):
+        if any(
+            not layout.complete or each.match(node_devices, budget).failed
+            for each in resolved.for_all_devices
+        ):
             return 0, True
         exclusive: dict[ResolvedRequest, tuple[int, int]] = {}
         for options in resolved.requests:
             request, count = options[0], options[0].option.count
-            mask = request.match(node_devices, budget).usable & free
+            match = request.match(node_devices, budget)
+            mask = match.usable & free
+            exact = exact and not mask & layout.grouped and not match.failed & ~usage.taken
             if len(options) > 1 or count is None or request.option.admin:
                 exact = False
                 if not any(other.match(node_devices, budget).usable for other in options):
@@ -46,7 +51,9 @@ def at_most(
         for number, rule in enumerate(resolved.spec.constraints):
             bound = [entry for request, entry in exclusive.items() if (number, rule) in request.constraints]
             exact = exact and not rule.distinct and len(resolved.spec.constraints) == 1
-            if bound and not rule.distinct:
+            if layout.has_lists(rule.attribute):
+                exact = False
+            elif bound and not rule.distinct:
                 most = min(most, _matching_sets(layout.values(rule.attribute), bound))
     return most, exact or not most
 

@@ -17,6 +17,7 @@ from tutti.fit.filters.registry import FILTERS
 from tutti.fit.search.bounds import Supply, shortage
 from tutti.fit.search.problem import Problem, Shape
 from tutti.fit.search.strategy import Search
+from tutti.model.devices import OPTIONAL_NODE_OPERATIONS
 from tutti.model.nodes import Node
 from tutti.model.phases import Reason
 from tutti.model.quantity import format_quantity
@@ -168,9 +169,13 @@ def _no_devices(fit: NodeFit, node_filters: NodeFilters, request: ResolvedReques
     option, subject = request.option, f"device of class {request.device_class.name}"
     (of_class,) = fit.state.catalog.claim_for_class(request.device_class.name).options
     if not _matches(fit, node_filters, of_class, "selected"):
+        if _matches(fit, node_filters, of_class, "incomplete"):
+            return f"No {subject} is usable{whose}: a driver's ResourceSlices are incomplete or invalid."
         return f"No {subject} exists on a node that it may use{whose}."
     if _matches(fit, node_filters, request, "selected"):
         lacks = "".join(f" or lacks {constraint.attribute}" for _, constraint in request.constraints)
+        if _matches(fit, node_filters, request, "barred"):
+            lacks += f" or is on a node that does not declare {OPTIONAL_NODE_OPERATIONS}"
         return f"Every matching {subject} has a taint that it does not tolerate{lacks}."
     tests = [
         *map(quoted, option.selectors),

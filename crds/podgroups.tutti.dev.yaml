@@ -523,6 +523,10 @@ spec:
                     description: GPU time held during the shortfall, up to usage.countedAt, that is not yet counted
                       as stranded.
                     type: number
+                  lostGpuSeconds:
+                    description: The work of members that were evicted in this shortfall, which is counted as lost
+                      already.
+                    type: number
                 required:
                 - since
                 type: object
@@ -600,6 +604,53 @@ spec:
                 description: Nodes on which members failed. Later attempts use them only if there is no other choice.
                 items:
                   type: string
+                type: array
+              evictedMembers:
+                description: The latest members that kube-scheduler preempted, or that anything else but Tutti evicted.
+                items:
+                  properties:
+                    attempt:
+                      description: The attempt that the member belonged to.
+                      type: integer
+                    pod:
+                      description: Its name.
+                      type: string
+                    uid:
+                      description: Its UID.
+                      type: string
+                    node:
+                      description: The node that it was on.
+                      type: string
+                    at:
+                      description: When it was evicted.
+                      format: date-time
+                      type: string
+                    seenAt:
+                      description: When Tutti saw that.
+                      format: date-time
+                      type: string
+                    reason:
+                      description: The reason of its DisruptionTarget condition, such as PreemptionByScheduler.
+                      type: string
+                    message:
+                      description: That condition's message.
+                      type: string
+                    preemptor:
+                      type: string
+                      description: The namespace and name of the pod for which it was preempted. Empty if no Event
+                        names one.
+                    lostGpuSeconds:
+                      description: The GPU time that this member worked since the last checkpoint.
+                      type: number
+                  required:
+                  - attempt
+                  - pod
+                  - uid
+                  - node
+                  - at
+                  - seenAt
+                  type: object
+                maxItems: 16
                 type: array
               notice:
                 properties:

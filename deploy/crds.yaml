@@ -339,6 +339,53 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              evictedMembers:
+                description: The latest members that kube-scheduler preempted, or that anything else but Tutti evicted.
+                items:
+                  properties:
+                    at:
+                      description: When it was evicted.
+                      format: date-time
+                      type: string
+                    attempt:
+                      description: The attempt that the member belonged to.
+                      type: integer
+                    lostGpuSeconds:
+                      description: The GPU time that this member worked since the last checkpoint.
+                      type: number
+                    message:
+                      description: That condition's message.
+                      type: string
+                    node:
+                      description: The node that it was on.
+                      type: string
+                    pod:
+                      description: Its name.
+                      type: string
+                    preemptor:
+                      description: The namespace and name of the pod for which it was preempted. Empty if no Event
+                        names one.
+                      type: string
+                    reason:
+                      description: The reason of its DisruptionTarget condition, such as PreemptionByScheduler.
+                      type: string
+                    seenAt:
+                      description: When Tutti saw that.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - attempt
+                  - pod
+                  - uid
+                  - node
+                  - at
+                  - seenAt
+                  type: object
+                maxItems: 16
+                type: array
               finishedAt:
                 description: When the gang became Succeeded, Failed or Cancelled.
                 format: date-time
@@ -638,6 +685,10 @@ spec:
                     type: number
                   gpusBefore:
                     description: GPUs that the gang held just before the shortfall.
+                    type: number
+                  lostGpuSeconds:
+                    description: The work of members that were evicted in this shortfall, which is counted as lost
+                      already.
                     type: number
                   missing:
                     description: Which members are missing, once it is stranded.

@@ -61,6 +61,31 @@ class Shortfall(ApiType):
     """GPUs that the gang held just before the shortfall."""
     gpu_seconds: float = 0
     """GPU time held during the shortfall, up to usage.countedAt, that is not yet counted as stranded."""
+    lost_gpu_seconds: float = 0
+    """The work of members that were evicted in this shortfall, which is counted as lost already."""
+
+
+class EvictedMember(ApiType):
+    attempt: int
+    """The attempt that the member belonged to."""
+    pod: str
+    """Its name."""
+    uid: str
+    """Its UID."""
+    node: str
+    """The node that it was on."""
+    at: Time
+    """When it was evicted."""
+    seen_at: Time
+    """When Tutti saw that."""
+    reason: str = ""
+    """The reason of its DisruptionTarget condition, such as PreemptionByScheduler."""
+    message: Message = ""
+    """That condition's message."""
+    preemptor: str | None = None
+    """The namespace and name of the pod for which it was preempted. Empty if no Event names one."""
+    lost_gpu_seconds: float = 0
+    """The GPU time that this member worked since the last checkpoint."""
 
 
 class Release(ApiType):
@@ -244,6 +269,8 @@ class PodGroupStatus(ApiType):
     """The next attempt does not start before this."""
     avoid_nodes: tuple[str, ...] = ()
     """Nodes on which members failed. Later attempts use them only if there is no other choice."""
+    evicted_members: tuple[EvictedMember, ...] = Field((), max_length=MAX_NAMED)
+    """The latest members that kube-scheduler preempted, or that anything else but Tutti evicted."""
     notice: Notice | None = None
     """Set while the gang is to be evicted."""
     backfill: Backfill | None = None

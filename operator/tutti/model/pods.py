@@ -18,6 +18,8 @@ _KUBELET_REFUSALS = (
     "TopologyAffinityError",
     "SMTAlignmentError",
 )
+# The reason of the DisruptionTarget condition that kube-scheduler gives its victims.
+PREEMPTION = "PreemptionByScheduler"
 
 
 class PodPhase(StrEnum):
@@ -53,6 +55,9 @@ class Progress:
     exit_codes: tuple[int, ...] = ()
     """The non-zero exit codes of containers that are not running now."""
     evicted: bool = False
+    eviction: Trouble | None = None
+    """Who evicts the pod, and why."""
+    evicted_at: float | None = None
     rejected: Trouble | None = None
     """The kubelet's refusal to run the pod."""
     reported: str = ""
@@ -230,6 +235,9 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
         if started := _time((state.get("running") or state.get("terminated") or {}).get("startedAt")):
             starts.append(started)
     reason, sandbox = status.get("reason", ""), "PodReadyToStartContainers"
+    mark = conditions["DisruptionTarget"] if holds("DisruptionTarget") else {}
+    # A kubelet that evicts a pod for exceeding its own storage limit sets no condition.
+    evicted = reason == "Evicted" or (bool(mark) and not _succeeded_before(status, mark))
     return Progress(
         ready=holds("Ready"),
         bound_at=_time(conditions["PodScheduled"].get("lastTransitionTime"))
@@ -241,8 +249,9 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
         crashing=bool(exit_codes) and waiting is not None and waiting.reason == "CrashLoopBackOff",
         recovering=recovering,
         exit_codes=tuple(exit_codes),
-        evicted=reason == "Evicted"
-        or (holds("DisruptionTarget") and not _succeeded_before(status, conditions["DisruptionTarget"])),
+        evicted=evicted,
+        eviction=_trouble(mark or status) if evicted else None,
+        evicted_at=_time(mark.get("lastTransitionTime")) if evicted else None,
         rejected=_trouble(status) if reason.startswith(_KUBELET_REFUSALS) else None,
         reported=annotations.get(names.PROGRESS, "").strip().lower(),
         checkpointed_at=_time(annotations.get(names.CHECKPOINTED_AT, "").strip()),

@@ -11,6 +11,7 @@ from tutti.model.claims import Claim
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
+from tutti.model.outages import Outages
 from tutti.model.placement import Placement
 from tutti.model.pod_defaults import LimitRange, PodDefaults, RuntimeClass
 from tutti.model.pods import Pod, PodPhase
@@ -27,13 +28,14 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _REMEMBERED_INCIDENTS = 64
+_REMEMBERED_PREEMPTORS = 1024
 
 
 class World:
     """An index that is fed one change at a time, by the planner or by a command's listing."""
 
     def __init__(self, predecessor: "World | None" = None) -> None:
-        """`predecessor` is a World that this one replaces. Its record of pods that are gone is kept."""
+        """`predecessor` is a World that this one replaces. Its record of the past is kept."""
         self.simulator = Simulator()
         self.gangs: dict[str, Gang] = {}
         """By the PodGroup's UID. Current after `refresh`."""
@@ -56,6 +58,10 @@ class World:
         """By UID: unbound pods that no gate holds back and that Tutti did not place."""
         self.unfinished: set[str] = set()
         """The UIDs of all pods that have not ended."""
+        self.outages: Outages = predecessor.outages if predecessor else Outages()
+        """The times that count towards no deadline which stops members."""
+        self.preemptors: dict[str, str] = predecessor.preemptors if predecessor else {}
+        """By the UID of a member that kube-scheduler preempted: for which pod. Empty if that is unknown."""
         self._groups: dict[GangName, PodGroup] = {}
         self._pods: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
         self._workloads: dict[str, Workload] = {}
@@ -145,6 +151,12 @@ class World:
     def unpause(self, gang_uid: str) -> None:
         self.busy.discard(gang_uid)
         self._touch(gang_uid)
+
+    def note_preemptor(self, victim: Pod, preemptor: str) -> None:
+        self.preemptors[victim.uid] = preemptor
+        if len(self.preemptors) > _REMEMBERED_PREEMPTORS:
+            del self.preemptors[next(iter(self.preemptors))]
+        self._stale.add((victim.namespace, victim.gang))
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         """The pod's ResourceClaims that exist."""

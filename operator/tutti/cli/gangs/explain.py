@@ -16,6 +16,7 @@ from tutti.model.phases import ACTIVE, BEING_CREATED, Phase, Reason
 from tutti.model.raw import format_time
 from tutti.policy.explaining.analysis import Analysis, analyse
 from tutti.policy.explaining.spans import waiting_seconds
+from tutti.policy.lifecycle.evicted_members import describe
 from tutti.policy.world import World
 
 
@@ -92,6 +93,9 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
         yield f"It has been short for {age(now - shortfall.since)}, holds {held}, and is {state}."
     if status.attempt > 1 or status.retries:
         yield f"This is attempt {status.attempt}; {status.retries} of {spec.max_retries} retries are spent."
+    for entry in status.evicted_members[-3:]:
+        lost = f", which lost {plural(round(entry.lost_gpu_seconds), 'GPU-second')} of work"
+        yield f"{age(now - entry.at)} ago, {describe(entry)}{lost if entry.lost_gpu_seconds else ''}."
     if status.release:
         yield f"Once its pods are gone and its devices are free, it becomes {status.release.then}."
     if status.reason == Reason.RESOURCE_QUOTA_EXCEEDED:

@@ -10,6 +10,7 @@ from tutti.model.group import PodGroup
 from tutti.model.phases import Phase, Stage
 from tutti.model.raw import Json, format_time
 from tutti.policy.explaining.spans import START_UP, Attempt, Span, attempts_of
+from tutti.policy.lifecycle.evicted_members import describe
 
 WIDTH = 24
 _UNDER_WAY = {
@@ -24,9 +25,8 @@ async def run(client: Client, name: str, namespace: str | None, output: Format |
     group = await find_group(client, name, namespace)
     attempts = attempts_of(group, time.time())
     if output:
-        emit(
-            {"namespace": group.namespace, "name": group.name, "attempts": list(map(_data, attempts))}, output
-        )
+        data = [_data(attempt) for attempt in attempts]
+        emit({"namespace": group.namespace, "name": group.name, "attempts": data}, output)
     else:
         show(group, attempts)
 
@@ -49,6 +49,9 @@ def show(group: PodGroup, attempts: list[Attempt]) -> None:
         heading(f"Attempt {attempt.number}, from {format_time(attempt.spans[0].start)}")
         rows = [_row(span, attempt, status.phase, scale) for span in attempt.spans]
         table(("STAGE", "AT", "TOOK", "", ""), rows, right="AT TOOK", indent=2)
+        for entry in attempt.evicted_members:
+            at = _took(max(0.0, entry.at - attempt.spans[0].start))
+            say(("  Evicted", "red"), f" at +{at}: {describe(entry)}.")
     for missing in status.shortfall.missing if status.shortfall else ():
         say(("  Stuck", "red"), f" at {missing.stage}: {some(missing.pods)}. {missing.detail or ''}".rstrip())
     if status.recovery_seconds is not None:
@@ -112,6 +115,7 @@ def _data(attempt: Attempt) -> Json:
     return {
         "attempt": attempt.number,
         "slowestStage": slowest.stage if slowest else None,
+        "evictedMembers": [entry.to_json() for entry in attempt.evicted_members],
         "stages": [
             {
                 "stage": span.stage,

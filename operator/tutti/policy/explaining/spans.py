@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby
 
-from tutti.model.gang_status import TimelineEntry
+from tutti.model.gang_status import EvictedMember, TimelineEntry
 from tutti.model.group import PodGroup
 from tutti.model.phases import FINISHED, Phase, Stage
 
@@ -32,6 +32,7 @@ class Span:
 class Attempt:
     number: int
     spans: tuple[Span, ...]
+    evicted_members: tuple[EvictedMember, ...] = ()
 
     @property
     def slowest_stage(self) -> Span | None:
@@ -47,7 +48,8 @@ def attempts_of(group: PodGroup, now: float) -> list[Attempt]:
             spans.append(_span(entry, spans[-1].end if spans else entry.at))
         if number == status.attempt and status.phase not in FINISHED:
             spans.append(Span(None, spans[-1].end, max(now, spans[-1].end), detail=status.message))
-        attempts.append(Attempt(number, tuple(spans)))
+        evicted = tuple(entry for entry in status.evicted_members if entry.attempt == number)
+        attempts.append(Attempt(number, tuple(spans), evicted))
     return attempts
 
 

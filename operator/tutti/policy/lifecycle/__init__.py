@@ -6,7 +6,8 @@ store, the effects to carry out before storing it, the Events to post after, and
 Whatever must follow a stored decision is asked for by the next step, so a crash between two writes loses
 nothing. One step:
 
-1. adds the GPU time since the last step (`usage`);
+1. adds the GPU time since the last step (`usage`), and records what Kubernetes has evicted
+   (`evicted_members`);
 2. carries out `tutti cancel` or `tutti retry`, if one is open (`user_requests`), and otherwise
 3. follows the edits to a service (`services`), and acts by phase.
    `pending` says why the gang waits and ends its backoff. An Admitted or Running gang goes
@@ -16,7 +17,8 @@ nothing. One step:
    soon the status is stored (`summary`).
 
 A new check of active gangs is a function of a `StepContext` and `StepInputs`, added to `ACTIVE_CHECKS`. It
-ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`. The moves between
+ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`, or with `has_lasted`
+if the deadline stops members, so that Tutti's own outages do not count (`model.outages`). The moves between
 phases are `model.phases.TRANSITIONS`. Admission is no step: the protocol calls `lifecycle.commit`.
 
 All that must survive a restart is in the status. Two things are kept in memory only:

@@ -6,7 +6,7 @@ from tutti.model.gang_status import Shortfall
 from tutti.model.phases import Cause, Phase, Trigger
 from tutti.model.pods import PodPhase
 from tutti.model.updates import updated
-from tutti.policy.lifecycle import endings, services, timeline, usage
+from tutti.policy.lifecycle import endings, evicted_members, services, timeline, usage
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.diagnosis import describe, diagnose, stuck_pods
 from tutti.policy.quorum import due_quorum, lacking_beside
@@ -50,7 +50,8 @@ def track_membership(context: StepContext, inputs: StepInputs) -> None:
             context.set(shortfall=Shortfall(since=context.now, gpus_before=context.gpus_before))
         if not (status.shortfall and status.shortfall.stranded):
             sentence = f"{max(0, minimum - context.missing.size)} of {minimum} members are up"
-            context.set_reason(wait.reason if wait else None, _with_wait(sentence, wait))
+            message = evicted_members.with_latest(context, _with_wait(sentence, wait))
+            context.set_reason(wait.reason if wait else None, message)
         return
     if status.phase is Phase.ADMITTED:
         context.transition(Trigger.ASSEMBLE)
@@ -71,8 +72,8 @@ def enforce_grace_period(context: StepContext, inputs: StepInputs) -> None:
     shortfall = context.status.shortfall
     if shortfall is None or not context.missing.size:
         return
-    since = max(shortfall.since, context.state.grace_from, services.last_advance(context))
-    if not context.is_past(since + context.grace):
+    since = max(shortfall.since, services.last_advance(context))
+    if not context.has_lasted(since, context.grace, awaits_pods=True):
         return
     gang = context.gang
     missing, minimum = diagnose(gang, inputs.world), due_quorum(gang).size
@@ -107,7 +108,7 @@ def _alert(context: StepContext, cause: Cause, message: str) -> None:
     # Nothing is stopped, but the evidence is saved and a stale view raises no alert.
     context.step.disrupts = not (context.status.shortfall and context.status.shortfall.stranded)
     usage.mark_stranded(context)
-    context.set_reason(cause, message, warning=True)
+    context.set_reason(cause, evicted_members.with_latest(context, message), warning=True)
 
 
 def _is_scaled_to_nothing(context: StepContext) -> bool:
@@ -144,8 +145,10 @@ def _has_been_empty(context: StepContext) -> bool:
         return False  # A free restart would repeat for ever; `refusals` spends a retry.
     if services.is_changing(context):
         # It keeps its room while the controller goes from the old pods to the new.
-        return context.is_past(max(shortfall.since, services.last_advance(context)) + context.grace)
-    return context.is_past(shortfall.since + min(_EMPTY_SECONDS, context.grace))
+        return context.has_lasted(
+            max(shortfall.since, services.last_advance(context)), context.grace, awaits_pods=True
+        )
+    return context.has_lasted(shortfall.since, min(_EMPTY_SECONDS, context.grace), awaits_pods=True)
 
 
 def _all_upfront(context: StepContext) -> bool:

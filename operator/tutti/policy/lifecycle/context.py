@@ -1,5 +1,6 @@
 """What one step of one gang works with, and the `Step` that it builds."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 from tutti.model.duration import parse_duration
 from tutti.model.gang import Gang
 from tutti.model.gang_status import MAX_TIMELINE, PodGroupStatus, TimelineEntry
+from tutti.model.outages import Outages
 from tutti.model.phases import TRANSITIONS, Stage, Trigger
 from tutti.model.schema import MAX_MESSAGE
 from tutti.model.updates import takes_fields_of, updated
 from tutti.policy.lifecycle.steps import Announcement, Effect, Step
-from tutti.policy.quorum import Quorum, missing_members
+from tutti.policy.quorum import Quorum, lacking_beside, missing_members
 from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
 
@@ -20,7 +22,6 @@ from tutti.policy.world import World
 class AttemptState:
     """What is kept in memory between the steps of one attempt. Losing it only makes Tutti wait longer."""
 
-    first_step_at: float
     attempt: int = 0
     reached: dict[Stage, dict[str, float]] = field(default_factory=dict)
     """For each stage that the gang has not reached yet, when each pod did."""
@@ -28,8 +29,6 @@ class AttemptState:
     """Since when a member has been refused on its node, with no further member being bound."""
     bound_pods: int = 0
     """How many members were bound at the last step."""
-    grace_from: float = 0.0
-    """When the grace period began again, because Tutti's own absence kept members from starting."""
     expected_from: float = float("inf")
     """Since when the gang's pods have been expected to be created."""
     quota_room_from: float = float("-inf")
@@ -53,7 +52,10 @@ class StepInputs:
 class StepContext:
     """Builds one gang's `Step`. `gang.status` is the stored status, and `status` is the new one so far."""
 
-    def __init__(self, gang: Gang, status: PodGroupStatus, state: AttemptState, now: float) -> None:
+    def __init__(
+        self, gang: Gang, status: PodGroupStatus, state: AttemptState, now: float, outages: Outages
+    ) -> None:
+        self.outages = outages
         self.gang, self.spec, self.state, self.now = gang, gang.spec, state, now
         self.step = Step(status)
         self.gpus_before = status.usage.gpus
@@ -108,6 +110,23 @@ class StepContext:
             return True
         self.step.wake_at = min(moment, self.step.wake_at or moment)
         return False
+
+    def has_lasted(self, since: float, seconds: float, *, awaits_pods: bool = False) -> bool:
+        """`is_past` for a deadline that stops members, towards which Tutti's outages do not count.
+
+        With `awaits_pods`, neither does the time after one until the gang's controller has made its pods.
+        """
+        if not self.is_past(since + seconds):
+            return False
+        return self.is_past(self.outages.deadline(since, seconds, self._creating() if awaits_pods else None))
+
+    def _creating(self) -> tuple[float, float]:
+        """From when until when the gang's controller had pods to create."""
+        gang = self.gang
+        lacking = lacking_beside(gang, gang.live).size
+        newest = max((pod.created for pod in gang.live), default=math.inf)
+        # Creation times are cut down to the second.
+        return gang.group.created + 1, math.inf if lacking else newest + 1
 
     def reached_at(self, stage: Stage) -> float | None:
         """When the current attempt reached this stage; None if it has not."""

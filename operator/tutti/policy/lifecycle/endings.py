@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from tutti.model.gang_status import MAX_NAMED, Release
 from tutti.model.phases import Cause, Phase, Stage, Trigger
 from tutti.model.pods import Pod
+from tutti.model.schema import MAX_MESSAGE
 from tutti.model.stand_ins import injected_into
 from tutti.model.updates import updated
-from tutti.policy.lifecycle import usage
+from tutti.policy.lifecycle import evicted_members, usage
 from tutti.policy.lifecycle.context import StepContext
 
 _PARTIAL = frozenset({Cause.PARTIAL_START, Cause.MEMBER_LOST, Cause.MEMBER_REFUSED})
@@ -20,6 +21,8 @@ def stop(context: StepContext, cause: Cause, message: str, then: Phase) -> float
     # Members that have already gone worked until then, too.
     gpus = context.status.shortfall.gpus_before if context.status.shortfall else context.gpus_before
     lost = usage.count_lost_work(context, gpus) if was_running and then is not Phase.SUCCEEDED else 0.0
+    if lost and context.status.shortfall:
+        usage.add(context, lost_gpu_seconds=-min(lost, context.status.shortfall.lost_gpu_seconds))
     if cause in _PARTIAL:
         usage.mark_stranded(context)
         context.set(stranded_at=context.now)
@@ -50,6 +53,8 @@ def begin_release(context: StepContext, cause: Cause, message: str, then: Phase)
     status = context.status
     if status.phase is Phase.RUNNING and then is Phase.PENDING and status.interrupted_at is None:
         context.set(interrupted_at=status.shortfall.since if status.shortfall else context.now)
+    if cause in _PARTIAL or cause is Cause.POLICY:
+        message = evicted_members.with_latest(context, message)[: MAX_MESSAGE - len(cause) - 2]
     release = Release(cause=cause, message=message, since=context.now, then=then)
     context.transition(Trigger.STOP)
     context.set(release=release, placements=(), reserved=(), backfill=None, retry_at=None)

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
+from tutti.model.outages import Outages
 from tutti.model.phases import ACTIVE, FINISHED, Phase, Stage
 from tutti.model.updates import updated
 from tutti.policy.lifecycle import (
     active,
     endings,
+    evicted_members,
     eviction,
     pending,
     refusals,
@@ -55,12 +57,14 @@ class Lifecycle:
         if gang.being_removed:
             return Step(before)
         counted = usage.counted_up_to(before, now)
-        context = _begin(gang, counted, self._state_of(gang, now), now)
+        context = _begin(gang, counted, self._state_of(gang), now, world.outages)
         held = world.simulator.gpus([pod for pod in gang.pods if not pod.gated and not pod.finished])
         context.set(usage=updated(context.status.usage, gpus=held))
+        lost = evicted_members.record(context, world)
         if not handle_request(context):
             services.follow_edits(context)
             self._advance(context, world, verdict)
+        evicted_members.count_loss(context, lost)
         count_completions(context)
         summary.count_members(context)
         summary.set_conditions(context)
@@ -72,27 +76,23 @@ class Lifecycle:
             context.step.write_within = 0.0 if urgent else summary.write_within(gang.status, context.status)
         return context.step
 
-    def restart_grace_period(self, gang: Gang, now: float) -> None:
-        """Count the grace period from now, because Tutti's own absence kept members waiting."""
-        self._state_of(gang, now).grace_from = now
-
-    def note_failed_owner(self, gang: Gang, owner: str, now: float) -> None:
+    def note_failed_owner(self, gang: Gang, owner: str) -> None:
         """Record that an owner which was to be resumed has failed for good, so that the next step ends the
         gang.
 
         Only a derived gang's workload is watched; other owners are read when they are resumed.
         """
-        self._state_of(gang, now).failed_owner = owner
+        self._state_of(gang).failed_owner = owner
 
     def forget(self, uid: str) -> None:
         self._states.pop(uid, None)
 
-    def _state_of(self, gang: Gang, now: float) -> AttemptState:
+    def _state_of(self, gang: Gang) -> AttemptState:
         state = self._states.get(gang.uid)
         if state is None:
             self._limiter.restore(gang)
         if state is None or state.attempt != gang.status.attempt:
-            state = self._states[gang.uid] = AttemptState(now, gang.status.attempt)
+            state = self._states[gang.uid] = AttemptState(gang.status.attempt)
         return state
 
     def _advance(self, context: StepContext, world: World, verdict: Verdict) -> None:
@@ -139,7 +139,7 @@ def may_commit(gang: Gang, attempt: int) -> bool:
 
 def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus | None = None) -> Step:
     """The step that commits a placement: once its status is stored, the pods may be ungated."""
-    context = _begin(gang, usage.counted_up_to(draft or gang.status, now), AttemptState(now), now)
+    context = _begin(gang, usage.counted_up_to(draft or gang.status, now), AttemptState(), now, Outages())
     services.note_admission(context)
     pending.admit(context, admission)
     summary.count_members(context)
@@ -148,8 +148,10 @@ def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus |
     return context.step
 
 
-def _begin(gang: Gang, status: PodGroupStatus, state: AttemptState, now: float) -> StepContext:
-    context = StepContext(gang, status, state, now)
+def _begin(
+    gang: Gang, status: PodGroupStatus, state: AttemptState, now: float, outages: Outages
+) -> StepContext:
+    context = StepContext(gang, status, state, now, outages)
     if not status.timeline:
         # Creation times are cut down to the second; within it, this orders the gangs.
         context.record_stage(Stage.SUBMITTED, min(now, gang.group.created + 0.999))

@@ -14,7 +14,6 @@ from tutti.policy.quorum import due_quorum, lacking_beside
 from tutti.policy.verdicts import Admission, QuotaVerdict, Wait
 
 _NORMAL_REASONS = BEING_CREATED | {Reason.BEHIND_OTHER_GANG, Reason.WAITING_FOR_PREEMPTION}
-# While Tutti was away no member could be created, and controllers take a while to try again.
 _CREATION_RETRY_SECONDS = 60.0
 _STOP_NOTICED_SECONDS = 5.0
 _MIN_CREATION_SECONDS = 60.0
@@ -148,7 +147,7 @@ def _is_left_empty(context: StepContext) -> bool:
         context.state.expected_from = math.inf
         return False
     context.state.expected_from = min(context.state.expected_from, context.now)
-    return context.is_past(context.state.expected_from + context.grace)
+    return context.has_lasted(context.state.expected_from, context.grace, awaits_pods=True)
 
 
 def _has_stopped_growing(context: StepContext) -> bool:
@@ -158,7 +157,10 @@ def _has_stopped_growing(context: StepContext) -> bool:
         return False
     # Creation times are cut down to the second.
     grew = max(max(pod.created for pod in gang.live) + 1, gang.group.created)
-    watched = context.state.first_step_at + min(context.grace, _CREATION_RETRY_SECONDS)
     # A controller that the quota has refused takes as long to try again.
     had_room = context.state.quota_room_from + _CREATION_RETRY_SECONDS
-    return had_room < math.inf and context.is_past(max(grew + context.grace, watched, had_room))
+    return (
+        had_room < math.inf
+        and context.is_past(had_room)
+        and context.has_lasted(grew, context.grace, awaits_pods=True)
+    )

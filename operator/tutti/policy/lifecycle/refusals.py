@@ -26,7 +26,7 @@ def handle_refusals(context: StepContext, inputs: StepInputs) -> None:
     elif state.refused_since is None or bound > state.bound_pods:
         state.refused_since = context.now
     state.bound_pods = bound
-    if state.refused_since is None or not context.is_past(state.refused_since + inputs.backstop_seconds):
+    if state.refused_since is None or not context.has_lasted(state.refused_since, inputs.backstop_seconds):
         return
     first = (*refused, *rejected)[0]
     message = f"{first.name} was refused on node {first.node or first.pinned}: {trouble_of(first)}"

@@ -35,7 +35,7 @@ def step_releasing(context: StepContext, release: Release, world: World, limiter
     # Resumed too soon, a controller would go on with the rollout, and make pods of the old revision again.
     rollout = workload.rollout if workload and context.status.stopped else None
     rolling = rollout is not None and (rollout.outdated or not rollout.observed)
-    if (unseen or rolling) and not context.is_past(release.since + CONTROLLER_SECONDS):
+    if (unseen or rolling) and not context.has_lasted(release.since, CONTROLLER_SECONDS):
         return
     context.record_stage(Stage.RELEASED)
     if workload and workload.finished and release.then is Phase.PENDING:
@@ -72,7 +72,7 @@ def _remove(context: StepContext, release: Release, pods: list[Pod]) -> None:
         context.add_effect(StopOwners(stopped))
     if not pods or (release.cause is Cause.SUSPENDED and context.suspended_by_user):
         return
-    if stopped and not context.is_past(release.since + CONTROLLER_SECONDS):
+    if stopped and not context.has_lasted(release.since, CONTROLLER_SECONDS):
         pods = [pod for pod in pods if pod.owner is None]
     if pods:
         context.add_effect(DeletePods(tuple(pods)))

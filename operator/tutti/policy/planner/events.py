@@ -5,7 +5,9 @@ from enum import Enum, auto
 
 from tutti.fit.long_searches import Findings, LongSearch
 from tutti.model.claims import Allocation
+from tutti.model.outages import Outages
 from tutti.model.placement import Placement
+from tutti.model.pods import Pod
 from tutti.policy.lifecycle.steps import Effect
 
 
@@ -98,6 +100,22 @@ class OrphanSweepDue:
     """The timer for looking after held pods that have no PodGroup."""
 
 
+@dataclass(frozen=True)
+class OutagesChanged:
+    """Tutti has had an outage, or is having one. A leader's first pass always has this event."""
+
+    outages: Outages
+
+
+@dataclass(frozen=True)
+class PreemptorFound:
+    """The search for the pod for which kube-scheduler preempted a member is over."""
+
+    victim: Pod
+    preemptor: str
+    """Its namespace and name. Empty if it was not found."""
+
+
 Event = (
     ObjectChanged
     | AllocationInFlight
@@ -107,4 +125,6 @@ Event = (
     | StepEnded
     | LongSearchEnded
     | OrphanSweepDue
+    | OutagesChanged
+    | PreemptorFound
 )

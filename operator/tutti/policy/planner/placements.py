@@ -5,6 +5,7 @@ from collections import Counter
 
 from tutti.model.phases import Reason
 from tutti.model.placement import Placement
+from tutti.model.pods import Pod
 from tutti.policy.backoff import doubled
 from tutti.policy.planner.events import Failure, PlacementEnded, RepairEnded
 from tutti.policy.planner.store import WorldStore
@@ -14,7 +15,6 @@ _BACKOFF_SECONDS = 0.02
 _LONGEST_BACKOFF_SECONDS = 15.0
 # Losing a race now and then is normal. More failures in a row are put into the gang's status.
 _QUIET_FAILURES = 3
-_BINDING_SECONDS = 60.0
 
 
 class Placements:
@@ -27,13 +27,12 @@ class Placements:
         self.reserving: set[str] = set()
         """The IDs of placements in flight whose room for later stages is not in a stored status yet."""
         self._failures: Counter[str] = Counter()
-        self._binding: dict[str, tuple[Placement, float]] = {}
-        """Placements whose devices count as used until their pods are bound, each with a deadline."""
+        self._binding: dict[str, Placement] = {}
+        """Placements whose devices count as used until their pods' claims show them."""
 
     @property
     def wake_at(self) -> float:
-        deadlines = (*self.backoff_until.values(), *(until for _, until in self._binding.values()))
-        return min(deadlines, default=math.inf)
+        return min(self.backoff_until.values(), default=math.inf)
 
     def started(self, admission: Admission) -> None:
         self._store.keep(admission.placement)
@@ -45,7 +44,7 @@ class Placements:
         self.reserving.discard(placement.id)
         if event.devices_unallocated:
             key = f"{placement.id}/binding"
-            self._binding[key] = placement, now + _BINDING_SECONDS
+            self._binding[key] = placement
             self._store.assume(key, placement.assignments)
         self._store.end(placement)
         self._note_result(placement.gang_uid, event.failure, now)
@@ -62,12 +61,16 @@ class Placements:
             if uid not in self._store.world.gangs:
                 self.forget(uid)
 
-    def end_bindings(self, now: float) -> None:
-        """Stop counting the devices of pods that are bound, since their claims now show them."""
-        for key, (placement, until) in list(self._binding.items()):
-            gang = self._store.world.gangs.get(placement.gang_uid)
-            pods = gang.live if gang and now < until else ()
-            if not any(pod.placement == placement.id and not pod.node for pod in pods):
+    def end_bindings(self) -> None:
+        """Stop counting the devices of pods that are gone, or bound with claims that show the devices."""
+        world = self._store.world
+
+        def is_shown(pod: Pod) -> bool:
+            return bool(pod.node) and all(claim.allocation for claim in world.claims_of(pod))
+
+        for key, placement in list(self._binding.items()):
+            gang = world.gangs.get(placement.gang_uid)
+            if gang is None or all(is_shown(pod) for pod in gang.live if pod.placement == placement.id):
                 del self._binding[key]
                 self._store.forget(key)
 

@@ -28,7 +28,9 @@ from tutti.policy.planner.events import (
     LongSearchEnded,
     ObjectChanged,
     OrphanSweepDue,
+    OutagesChanged,
     PlacementEnded,
+    PreemptorFound,
     RecheckRequested,
     RepairEnded,
     StepEnded,
@@ -73,7 +75,7 @@ class Planner:
 
     def __init__(self, salt: str, lifecycle: Lifecycle) -> None:
         """`salt` differs between leaders, and makes the IDs of placements and notices unique."""
-        self._salt, self._lifecycle = salt, lifecycle
+        self._salt = salt
         self._store = WorldStore()
         self._placements, self._rechecks, self._steps = Placements(self._store), Rechecks(), Steps(lifecycle)
         self.scheduler = Scheduler(salt)
@@ -140,6 +142,10 @@ class Planner:
                 self._steps.ended(event, now)
             case LongSearchEnded():
                 self.world.simulator.end_long_search(event.search, event.findings)
+            case OutagesChanged():
+                self.world.outages = event.outages
+            case PreemptorFound():
+                self.world.note_preemptor(event.victim, event.preemptor)
             case OrphanSweepDue():
                 self._sweep_due = True
             case _:
@@ -152,7 +158,7 @@ class Planner:
             self._rebuild()
         changed = self.world.refresh(attempt.confined_errors)
         self._steps.due |= changed
-        self._placements.end_bindings(attempt.now)
+        self._placements.end_bindings()
         # 2. Answer the placements that wait for their commit.
         self._answer_rechecks(attempt)
         # 3. Finish what was left half done.
@@ -202,8 +208,6 @@ class Planner:
                 if repair := repairs.repair_for(world, gang):
                     attempt.actions.append(repair)
                     world.pause(gang.uid)
-                    if self._first_pass and isinstance(repair, CarryThrough):
-                        self._lifecycle.restart_grace_period(gang, attempt.now)
 
     def _schedule(self, attempt: _Pass, changed: set[str]) -> None:
         if attempt.now < self._schedule_from:

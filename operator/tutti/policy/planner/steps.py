@@ -97,7 +97,7 @@ class Steps:
         elif action.effects:
             self.set_timer(uid, now + REPEAT_SECONDS)
         if event.failed_owner:
-            self._lifecycle.note_failed_owner(action.gang, event.failed_owner, now)
+            self._lifecycle.note_failed_owner(action.gang, event.failed_owner)
 
     def forget(self, uid: str) -> None:
         for index in (self._running, self._timer_of, self._deferred, self._repeat_at):

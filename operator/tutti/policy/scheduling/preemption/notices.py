@@ -238,7 +238,9 @@ def _has_expired(context: CycleContext, gang: Gang, notice: Notice) -> bool:
     running = [pod for pod in gang.placed if pod.phase is PodPhase.RUNNING]
     # Checkpoint times may be cut down to the second.
     saved = bool(running) and all((pod.progress.checkpointed_at or 0) >= int(notified_at) for pod in running)
-    ends = max(notified_at + LEAST_NOTICE_SECONDS, 0 if saved else notice.evict_at or 0)
+    # In an outage, the pods may not have been warned.
+    deadline = context.world.outages.deadline(notified_at, (notice.evict_at or notified_at) - notified_at)
+    ends = max(notified_at + LEAST_NOTICE_SECONDS, 0 if saved else deadline)
     if context.now < ends:
         context.wake(ends)
     return context.now >= ends

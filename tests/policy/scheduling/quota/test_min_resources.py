@@ -119,3 +119,21 @@ def test_only_executors_beyond_min_resources_are_surplus(gpus, whole):
     cluster.advance(600)
     assert [record["whole"] for record in cluster.jobs["app"].evictions] == [whole]
     assert len(cluster.running("owner")) == 1
+
+
+@pytest.mark.parametrize("waiting", ["driver", "workers"])
+def test_a_waiting_gang_is_not_passed_by_way_of_min_resources(waiting):
+    cluster = VirtualCluster(*gpu_nodes(0, 4))
+    on_cpus = role("driver", 1, nodeSelector={"kubernetes.io/hostname": "n0"})
+    cluster.submit("running", 1, gpus=2)
+    if waiting == "driver":
+        cluster.submit("large", roles=[on_cpus], min_resources={GPU: "4"})
+        cluster.submit("small", 1, gpus=2)
+    else:
+        cluster.submit("large", 1, gpus=4)
+        cluster.submit("small", roles=[on_cpus], min_resources={GPU: "2"})
+    assert sizes(cluster) == {"running": 1}
+
+    cluster.finish("running")
+    cluster.advance(2)
+    assert sizes(cluster) == {"large": 1}

@@ -72,7 +72,9 @@ class Reservation:
             ):
                 if context.excess(own, self.queued.need):
                     return False
-        if self.assignment is None or assignment.is_apart_from(self.assignment):
+        # minResources are kept on no node in particular, so other nodes do not rule out a delay.
+        by_amount = request.min_resources or own.min_resources or context.queue_usage.any_kept
+        if self.assignment is None or (not by_amount and assignment.is_apart_from(self.assignment)):
             return True
         with (
             after_preemptions(context, self.after),
@@ -211,6 +213,10 @@ def pods_in_the_way(context: CycleContext, request: Request) -> list[Pod]:
     found = simulator.holders(first)
     for stage in request.later:
         found = [*found, *simulator.holders(later_demand(first, stage, ()))]
+    if request.min_resources:
+        pool = simulator.nodes_in(first.pool)
+        users = (h for h in context.queue_usage.holders.values() if h.usage.keys() & request.min_resources)
+        found = [*found, *(pod for holder in users for pod in holder.pods if pod.occupies in pool)]
     return found
 
 

@@ -18,6 +18,15 @@ def rollout_of(gang: Gang) -> Rollout | None:
     return None
 
 
+def is_recreated(gang: Gang) -> bool:
+    """Whether an edit has the controller make all pods anew, so that the service starts from nothing."""
+    service = gang.status.service
+    if service is None or service.changing_since is None or gang.placed:
+        return False
+    rollout = rollout_of(gang)
+    return rollout is not None and rollout.strategy is Strategy.ALL_AT_ONCE
+
+
 def revision_of(pod: Pod) -> str:
     """The name that the pod's controller gave its revision; empty if it gave none."""
     return next((pod.labels[key] for key in _REVISION_LABELS if key in pod.labels), "")

@@ -8,6 +8,7 @@ from tutti.model.gang import Gang
 from tutti.model.gang_status import Completions
 from tutti.model.phases import ACTIVE
 from tutti.model.pods import Pod, PodPhase
+from tutti.model.revisions import is_recreated
 from tutti.model.workload import RolePlan
 
 
@@ -48,7 +49,8 @@ def minimum_in_force(gang: Gang) -> Quorum:
     stated, service = stated_minimum(gang), gang.status.service
     if service is None or service.min_member is None or gang.status.phase not in ACTIVE:
         return stated
-    if stated.less(gang.placed).size <= sum(capacity.count for capacity in gang.status.reserved):
+    reserved = sum(capacity.count for capacity in gang.status.reserved)
+    if stated.less(gang.placed).size <= reserved or is_recreated(gang):
         return stated
     roles = {role.name: min(role.min_member, stated.roles.get(role.name, 0)) for role in service.roles or ()}
     return Quorum(min(stated.total, service.min_member), {role: n for role, n in roles.items() if n})

@@ -11,8 +11,10 @@ from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase, Reason, Stage
 from tutti.model.pods import Pod
+from tutti.model.revisions import is_recreated
 from tutti.policy.quorum import Quorum
 from tutti.policy.scheduling.amounts import amounts_of
+from tutti.policy.scheduling.requests import services
 from tutti.policy.scheduling.requests.queue_config import (
     QueueConfig,
     QueueConfigs,
@@ -32,7 +34,7 @@ class Purpose(IntEnum):
 
     REPLENISH = 0  # replacements, and stages that have fallen due
     CONTINUE = 1  # the next pods of a job with more completions than parallelism
-    START = 2
+    START = 2  # also the new pods of a service that is scaled up
     GROW = 3
 
 
@@ -64,7 +66,7 @@ class Request:
     @property
     def duration(self) -> float | None:
         """For how many seconds the gang expects to run. None if unknown, or if this is not its start."""
-        return expected_duration(self.gang) if self.purpose is Purpose.START else None
+        return expected_duration(self.gang) if self.gang.status.phase is Phase.PENDING else None
 
     def signature(self) -> object:
         """A value that is equal for requests that must get the same answer."""
@@ -88,12 +90,9 @@ def rank_of(gang: Gang, priority: int) -> tuple[int, float, float, str]:
 def is_schedulable(gang: Gang) -> bool:
     """Whether pods of the gang may be placed at all. If not, the lifecycle says why."""
     status, workload = gang.status, gang.workload
-    if gang.group.deleting or (status.phase is not Phase.PENDING and status.phase not in ACTIVE):
+    if gang.being_removed or (status.phase is not Phase.PENDING and status.phase not in ACTIVE):
         return False
-    if workload is None:
-        if names.WORKLOAD_ID in gang.group.labels:
-            return False
-    elif workload.suspended or workload.finished or workload.deleting:
+    if workload and (workload.suspended or workload.finished):
         return False
     # The lifecycle clears both when the backoff ends.
     return not status.stopped and status.retry_at is None
@@ -104,8 +103,15 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
     starting = gang.status.phase is Phase.PENDING
     if not starting and not gang.waiting:
         return None
+    if services.awaits_revision(gang):
+        return Wait(Reason.WAITING_FOR_MEMBERS, "Its pods are being replaced by those of a new revision.")
     queue, lacking = configs.queue_of(gang), lacking_now(gang)
     purpose = Purpose.START if starting else _purpose_while_running(gang, lacking)
+    planned_as = gang if starting or is_recreated(gang) else None
+    if not lacking.size and (larger := services.scaled_up(gang)):
+        purpose, lacking, planned_as = Purpose.START, lacking_now(larger), larger
+    elif lacking.size and services.replaces_singly(gang):
+        lacking = Quorum(1, {})
     if purpose >= Purpose.START and (wait := configs.rejection(gang, queue)):
         return wait
     if not lacking.size:
@@ -118,7 +124,7 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
     ready = tuple(pod for pod in ungated if not _missing_claim(world, pod))
     if lacking.less(ready).size:
         return _too_few_claims(world, ungated, len(ready))
-    planned, *later = plan_stages(gang, counts_to_come(gang, lacking) if starting else {})
+    planned, *later = plan_stages(gang, counts_to_come(planned_as, lacking) if planned_as else {})
     min_resources = amounts_of(gang.spec.min_resources) if starting else {}
     return Request(
         gang=gang,

@@ -652,6 +652,33 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              refusingNodes:
+                description: Nodes whose kubelet has refused a member, each with its backoff.
+                items:
+                  properties:
+                    node:
+                      description: The node's name.
+                      type: string
+                    message:
+                      description: What its kubelet said last.
+                      type: string
+                    refusedAt:
+                      description: When that pod came to the node.
+                      format: date-time
+                      type: string
+                    backoffs:
+                      description: How many backoffs in a row the node has had.
+                      type: integer
+                    retryAt:
+                      format: date-time
+                      type: string
+                      description: No pod of the gang is placed there before this. Absent once the backoff has ended.
+                  required:
+                  - node
+                  - message
+                  - refusedAt
+                  type: object
+                type: array
               notice:
                 properties:
                   id:

@@ -566,6 +566,33 @@ spec:
               recoverySeconds:
                 description: The time from the last interruption to computing again.
                 type: number
+              refusingNodes:
+                description: Nodes whose kubelet has refused a member, each with its backoff.
+                items:
+                  properties:
+                    backoffs:
+                      description: How many backoffs in a row the node has had.
+                      type: integer
+                    message:
+                      description: What its kubelet said last.
+                      type: string
+                    node:
+                      description: The node's name.
+                      type: string
+                    refusedAt:
+                      description: When that pod came to the node.
+                      format: date-time
+                      type: string
+                    retryAt:
+                      description: No pod of the gang is placed there before this. Absent once the backoff has ended.
+                      format: date-time
+                      type: string
+                  required:
+                  - node
+                  - message
+                  - refusedAt
+                  type: object
+                type: array
               release:
                 description: Set while the gang is Releasing.
                 properties:

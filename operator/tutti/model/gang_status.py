@@ -8,6 +8,7 @@ from tutti.model.schema import ApiType, Conditions, Message, Time
 
 MAX_TIMELINE = 80
 MAX_NAMED = 16
+MAX_REFUSING_NODES = 64
 
 
 class Members(ApiType):
@@ -222,6 +223,19 @@ class QuotaYield(ApiType):
     """Its workload has been resumed since."""
 
 
+class RefusingNode(ApiType):
+    node: str
+    """The node's name."""
+    message: Message
+    """What its kubelet said last."""
+    refused_at: Time
+    """When that pod came to the node."""
+    backoffs: int = 0
+    """How many backoffs in a row the node has had."""
+    retry_at: Time | None = None
+    """No pod of the gang is placed there before this. Absent once the backoff has ended."""
+
+
 class PodGroupStatus(ApiType):
     """What Tutti has seen and decided. Only the operator writes it."""
 
@@ -271,6 +285,8 @@ class PodGroupStatus(ApiType):
     """Nodes on which members failed. Later attempts use them only if there is no other choice."""
     evicted_members: tuple[EvictedMember, ...] = Field((), max_length=MAX_NAMED)
     """The latest members that kube-scheduler preempted, or that anything else but Tutti evicted."""
+    refusing_nodes: tuple[RefusingNode, ...] = ()
+    """Nodes whose kubelet has refused a member, each with its backoff."""
     notice: Notice | None = None
     """Set while the gang is to be evicted."""
     backfill: Backfill | None = None

@@ -13,8 +13,8 @@ nothing. One step:
    `pending` says why the gang waits and ends its backoff. An Admitted or Running gang goes
    through `lifecycle.ACTIVE_CHECKS` in order, until one ends the attempt. `releasing` waits for the pods to
    go and their devices to come free. `finished` starts the gang again if new pods ask for that;
-4. counts pods that will not run again (`completions`), derives member counts and conditions, and decides how
-   soon the status is stored (`summary`).
+4. counts pods that will not run again (`completions`) and the backoffs of `refusing_nodes`, derives member
+   counts and conditions, and decides how soon the status is stored (`summary`).
 
 A new check of active gangs is a function of a `StepContext` and `StepInputs`, added to `ACTIVE_CHECKS`. It
 ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`, or with `has_lasted`
@@ -25,6 +25,6 @@ All that must survive a restart is in the status. Two things are kept in memory 
 
 - An `AttemptState` for each gang, mostly timers. It is replaced when the attempt changes, and dropped by
   `Lifecycle.forget`. Losing it only makes Tutti wait longer.
-- The `RestartLimiter`'s time windows. Past ones are dropped; after a restart they are refilled from each
-  gang's `status.retryAt`.
+- The `RestartLimiter`'s time windows. They follow each gang's `status.retryAt`, so a restart refills them
+  and a retry that will not happen gives up its slot.
 """

@@ -23,8 +23,9 @@ from tutti.policy.lifecycle.completions import count_completions
 from tutti.policy.lifecycle.context import AttemptState, StepContext, StepInputs
 from tutti.policy.lifecycle.finished import step_finished
 from tutti.policy.lifecycle.policies import apply_policies
+from tutti.policy.lifecycle.refusing_nodes import track_refusing_nodes
 from tutti.policy.lifecycle.releasing import step_releasing
-from tutti.policy.lifecycle.retries import RestartLimiter
+from tutti.policy.lifecycle.retries import RestartLimiter, move_up
 from tutti.policy.lifecycle.steps import Step
 from tutti.policy.lifecycle.user_requests import handle_request, open_request
 from tutti.policy.verdicts import Admission, Verdict
@@ -54,6 +55,7 @@ class Lifecycle:
     ) -> Step:
         """What happens next to the gang. `draft` is an earlier step's status that is not stored yet."""
         before = draft or gang.status
+        self._limiter.observe(gang, now)
         if gang.being_removed:
             return Step(before)
         counted = usage.counted_up_to(before, now)
@@ -66,6 +68,7 @@ class Lifecycle:
             self._advance(context, world, verdict)
         evicted_members.count_loss(context, lost)
         count_completions(context)
+        track_refusing_nodes(context)
         summary.count_members(context)
         summary.set_conditions(context)
         if context.status == counted:
@@ -86,11 +89,10 @@ class Lifecycle:
 
     def forget(self, uid: str) -> None:
         self._states.pop(uid, None)
+        self._limiter.release(uid)
 
     def _state_of(self, gang: Gang) -> AttemptState:
         state = self._states.get(gang.uid)
-        if state is None:
-            self._limiter.restore(gang)
         if state is None or state.attempt != gang.status.attempt:
             state = self._states[gang.uid] = AttemptState(gang.status.attempt)
         return state
@@ -113,6 +115,7 @@ class Lifecycle:
             # The other owners stay suspended, and Tutti will not resume them.
             context.set(stopped=())
         elif status.phase is Phase.PENDING:
+            move_up(context, self._limiter)
             pending.step_pending(context, verdict.wait, verdict.quota)
         else:
             self._advance_active(context, world, verdict)

@@ -60,6 +60,7 @@ def _decisions(status: PodGroupStatus) -> tuple[object, ...]:
         status.retries,
         status.reserved,
         status.avoid_nodes,
+        status.refusing_nodes,
         status.release,
         status.stopped,
         status.retry_at,

@@ -44,6 +44,7 @@ def _cancel(context: StepContext) -> None:
 
 
 def _retry(context: StepContext) -> None:
+    context.set(refusing_nodes=tuple(updated(each, retry_at=None) for each in context.status.refusing_nodes))
     if release := context.status.release:
         context.set(release=updated(release, cause=Cause.REQUESTED, then=Phase.PENDING), retries=0)
     elif context.status.phase in ACTIVE:

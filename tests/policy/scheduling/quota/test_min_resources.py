@@ -137,3 +137,15 @@ def test_a_waiting_gang_is_not_passed_by_way_of_min_resources(waiting):
     cluster.finish("running")
     cluster.advance(2)
     assert sizes(cluster) == {"large": 1}
+
+
+def test_a_queue_is_charged_once_for_what_is_kept():
+    cluster = VirtualCluster(*gpu_nodes(16), objects.queue("dev", limit={GPU: "4"}))
+    for name in ("first", "second"):
+        submit_driver(cluster, name, 4, queue="dev")
+    cluster.advance(2)
+    assert (cluster.status("second").reason, cluster.queue_status("dev").used[GPU]) == ("QuotaExceeded", "4")
+
+    cluster.apply(objects.queue("dev", limit={GPU: "4"}, state="Closed"))
+    make_executors(cluster, "first", 5)
+    assert sizes(cluster) == {"first": 5}

@@ -78,6 +78,8 @@ class Reservations:
     ) -> BackfillResult:
         """Find whom the assignment would delay. With `evicting`, the preemptors are placed already."""
         context, result = self._context, BackfillResult()
+        if request.is_covered:
+            return result
         duration = None if evicting else request.duration
         for reservation in self.all():
             if (evicting and reservation.preempting) or self._outranks(request, assignment, reservation):

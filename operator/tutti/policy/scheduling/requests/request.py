@@ -13,8 +13,8 @@ from tutti.model.phases import ACTIVE, Phase, Reason, Stage
 from tutti.model.pods import Pod
 from tutti.model.revisions import is_recreated
 from tutti.policy.quorum import Quorum
-from tutti.policy.scheduling.amounts import amounts_of
 from tutti.policy.scheduling.requests import services
+from tutti.policy.scheduling.requests.min_resources import covered_pods, min_resources_of
 from tutti.policy.scheduling.requests.queue_config import (
     QueueConfig,
     QueueConfigs,
@@ -25,15 +25,12 @@ from tutti.policy.scheduling.requests.stages import PlannedStage, counts_to_come
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
-# Volcano copies these from ResourceQuota's vocabulary into minResources. No node offers them.
-_QUOTA_ONLY = ("count/", "requests.", "limits.")
-
 
 class Purpose(IntEnum):
     """Why a gang asks for capacity, in the order in which requests are served."""
 
     REPLENISH = 0  # replacements, and stages that have fallen due
-    CONTINUE = 1  # the next pods of a job with more completions than parallelism
+    CONTINUE = 1  # the next pods of a job with more completions than parallelism, or within minResources
     START = 2  # also the new pods of a service that is scaled up
     GROW = 3
 
@@ -52,6 +49,8 @@ class Request:
     may_preempt: bool = False
     min_resources: dict[str, int] = field(default_factory=dict)
     """The gang's minResources, if this is its start."""
+    is_covered: bool = False
+    """True if the pods take only what the gang keeps already, as its minResources."""
 
     @property
     def unreclaimable(self) -> bool:
@@ -72,7 +71,7 @@ class Request:
         """A value that is equal for requests that must get the same answer."""
         demand = self.demand
         return (
-            (self.gang.spec, self.queue, self.purpose, self.priority, self.may_preempt),
+            (self.gang.spec, self.queue, self.purpose, self.priority, self.may_preempt, self.is_covered),
             (demand.minimum, demand.maximum, demand.role_minimums, demand.avoid_nodes, demand.beside),
             [(pod.uid, pod.needs) for pod in demand.pods],
             [(pod.uid, pod.needs) for stage in self.later for pod in stage.pods],
@@ -112,6 +111,9 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
         purpose, lacking, planned_as = Purpose.START, lacking_now(larger), larger
     elif lacking.size and services.replaces_singly(gang):
         lacking = Quorum(1, {})
+    is_whole = not starting and purpose is not Purpose.REPLENISH
+    if is_whole and (covered := _covered(world, configs, gang, queue)):
+        return covered
     if purpose >= Purpose.START and (wait := configs.rejection(gang, queue)):
         return wait
     if not lacking.size:
@@ -125,7 +127,6 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
     if lacking.less(ready).size:
         return _too_few_claims(world, ungated, len(ready))
     planned, *later = plan_stages(gang, counts_to_come(planned_as, lacking) if planned_as else {})
-    min_resources = amounts_of(gang.spec.min_resources) if starting else {}
     return Request(
         gang=gang,
         queue=queue,
@@ -134,9 +135,20 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
         later=tuple(stage for stage in later if stage.pods),
         priority=configs.priority(gang, queue),
         may_preempt=configs.may_preempt(gang),
-        min_resources={
-            name: amount for name, amount in min_resources.items() if not name.startswith(_QUOTA_ONLY)
-        },
+        min_resources=min_resources_of(world.simulator, gang) if starting else {},
+    )
+
+
+def _covered(world: World, configs: QueueConfigs, gang: Gang, queue: QueueConfig) -> Request | None:
+    """The request for the waiting pods that the gang's minResources cover. None if there are none."""
+    if not gang.spec.min_resources:
+        return None
+    ready = [pod for pod in gang.waiting if len(pod.gates) == 1 and not _missing_claim(world, pod)]
+    if not (pods := covered_pods(world.simulator, gang, ready)):
+        return None
+    demand = demand_for(gang, queue, pods, 1)
+    return Request(
+        gang, queue, Purpose.CONTINUE, demand, priority=configs.priority(gang, queue), is_covered=True
     )
 
 

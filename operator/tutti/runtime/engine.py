@@ -12,12 +12,20 @@ import structlog
 from tutti.cluster import owners
 from tutti.cluster.events import Events
 from tutti.cluster.informers import Informers
+from tutti.cluster.preemptors import find_preemptor, is_preempted
 from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model.claims import Allocation
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle.lifecycle import Lifecycle
 from tutti.policy.planner import actions
-from tutti.policy.planner.events import AllocationInFlight, Event, ObjectChanged, OrphanSweepDue
+from tutti.policy.planner.events import (
+    AllocationInFlight,
+    Event,
+    ObjectChanged,
+    OrphanSweepDue,
+    OutagesChanged,
+    PreemptorFound,
+)
 from tutti.policy.planner.planner import Planner
 from tutti.runtime.mailbox import Mailbox
 from tutti.runtime.metrics.registry import Metrics
@@ -29,6 +37,7 @@ from tutti.runtime.search_worker import SearchWorker
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import Background, retry_transient
 from tutti.runtime.webhooks.hooks import Review
+from tutti.runtime.webhooks.outages import OutageWatch
 from tutti.runtime.writers.effects import Effects
 from tutti.runtime.writers.podgroup_status import StatusWriter
 from tutti.runtime.writers.queue_status import QueueStatuses
@@ -44,14 +53,16 @@ ORPHAN_SWEEP_SECONDS = 60.0
 
 
 class Engine:
-    def __init__(self, informers: Informers, metrics: Metrics, settings: Settings, term: str) -> None:
-        self._informers, self._metrics = informers, metrics
+    def __init__(
+        self, informers: Informers, metrics: Metrics, settings: Settings, term: str, outages: OutageWatch
+    ) -> None:
+        self._informers, self._metrics, self._outages = informers, metrics, outages
         self._tasks, self._mailbox, self._throttle = Background(), Mailbox(), WriteThrottle()
         self._events = Events(informers.client, self._throttle)
         self._fence = Fence(informers, metrics, settings, term, self._on_unseen_allocation)
         self._overlaps = Overlaps(informers, self._fence, metrics, settings.namespace, self._tasks)
         self._status_writer = StatusWriter(informers, self._events, metrics, self._throttle)
-        self._effects = Effects(informers, self._status_writer, settings)
+        self._effects = Effects(informers, self._status_writer, settings, outages.check_webhooks)
         self._admissions = Admissions(informers, self._mailbox, self._fence, self._status_writer, metrics)
         self._queues = QueueStatuses(informers)
         self._search_worker = SearchWorker()
@@ -78,6 +89,7 @@ class Engine:
         await self._informers.synced()
         unsubscribe = self._informers.subscribe(self._on_change)
         unfollow = self._metrics.follow(self._informers.groups, self._informers.queues)
+        unwatch = self._outages.follow(lambda outages: self._mailbox.post(OutagesChanged(outages)))
         self.reviews.update(self._fence.reviews)
         thread = ThreadPoolExecutor(1, "planner")
         try:
@@ -92,6 +104,7 @@ class Engine:
             self.reviews.clear()
             unsubscribe()
             unfollow()
+            unwatch()
             thread.shutdown(wait=False)
             await self._tasks.close()
 
@@ -104,6 +117,11 @@ class Engine:
             self._throttle.note()
         self._fence.state.update(old, new)
         self._overlaps.check(old, new)
+        if isinstance(new, Pod) and is_preempted(new) and not (isinstance(old, Pod) and is_preempted(old)):
+            self._tasks.start(self._find_preemptor(new))
+
+    async def _find_preemptor(self, victim: Pod) -> None:
+        self._mailbox.post(PreemptorFound(victim, await find_preemptor(self._informers.client, victim)))
 
     def _on_unseen_allocation(self, claim_uid: str, allocation: Allocation | None) -> None:
         self._mailbox.post(AllocationInFlight(claim_uid, allocation))

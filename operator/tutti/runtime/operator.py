@@ -25,6 +25,7 @@ from tutti.runtime.protocol import fence
 from tutti.runtime.settings import Settings
 from tutti.runtime.webhooks import gating, readiness, registration, server, tls
 from tutti.runtime.webhooks.certificates import Certificates
+from tutti.runtime.webhooks.outages import OutageWatch
 
 log = structlog.get_logger()
 
@@ -58,6 +59,7 @@ class Operator:
         self._lease = Lease(own_client, settings.namespace, identity, seize=setup.local)
         client.may_write = self._lease.held
         self._informers, self._metrics, self._tls = Informers(client), Metrics(), tls.Tls()
+        self._outages = OutageWatch(self._lease.outage_log, self._informers, own_client, settings.namespace)
         self._forwarder = server.Forwarder(self._tls, registration.service_host(settings.namespace))
         self._drain, self._crds_changed = server.Drain(), asyncio.Event()
         self._leading = asyncio.Event()
@@ -118,10 +120,11 @@ class Operator:
         await _race(self._lease.run(self._lead), self._check_webhooks())
 
     async def _lead(self, term: str) -> None:
+        self._outages.begin_term()
         if self._setup.local:
             await self._register_webhooks()
         await _wait_for(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
-        self._engine = Engine(self._informers, self._metrics, self._settings, term)
+        self._engine = Engine(self._informers, self._metrics, self._settings, term, self._outages)
         self._metrics.set_leader(True)
         self._leading.set()
         try:
@@ -179,6 +182,7 @@ class Operator:
             if problem and problem != self._webhook_problem:
                 log.warning("the API server does not reach the webhooks", cause=problem)
             self._webhook_problem = problem
+            self._outages.note_webhook_check(problem)
             if not problem:
                 self._webhooks_called.set()
                 await asyncio.sleep(WEBHOOK_CHECK_SECONDS)

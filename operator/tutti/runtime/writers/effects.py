@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Awaitable, Callable
 from typing import assert_never
 
 import structlog
@@ -43,7 +44,15 @@ class _OwnerFailed(Exception):
 
 
 class Effects:
-    def __init__(self, informers: Informers, status_writer: StatusWriter, settings: Settings) -> None:
+    def __init__(
+        self,
+        informers: Informers,
+        status_writer: StatusWriter,
+        settings: Settings,
+        check_webhooks: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`check_webhooks` records an outage if the API server cannot call the webhooks."""
+        self._check_webhooks = check_webhooks
         self._confirmations = Confirmations(informers)
         self._informers, self._client = informers, informers.client
         self._status_writer, self._settings = status_writer, settings
@@ -105,6 +114,7 @@ class Effects:
         if step.status.notice and step.status.handled_eviction != gang.status.handled_eviction:
             await self._confirmations.of_preemptor(step.status.notice.for_gang)
         await self._confirmations.of_gang(gang)
+        await self._check_webhooks()
         self._proven[gang.uid] = time.monotonic()
 
     async def _save_evidence(self, gang: Gang, step: Step) -> None:

@@ -8,7 +8,7 @@ To add a condition, write one file with a subclass of one or more of the classes
 `CHECKS`. The check gives its own reason and sentence. Choose the class by what the check looks at:
 
 1. `NodeRestriction` keeps a gang off some nodes. The search is repeated without them (`guaranteed_pools`,
-   `min_resources`).
+   `min_resources`, `refusing_nodes`).
 2. `UsageLimit` looks only at how much a gang uses. It is asked in every cycle, even for a gang that does not
    fit, and a gang that exceeds it gets no nodes reserved (`queue_quota`).
 3. `AssignmentCheck` judges the nodes and devices that were found (`backfill`). A `transient` one asks only

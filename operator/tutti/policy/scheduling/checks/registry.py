@@ -15,6 +15,7 @@ from tutti.policy.scheduling.checks.guaranteed_pools import GuaranteedPoolsCheck
 from tutti.policy.scheduling.checks.min_resources import MinResourcesCheck
 from tutti.policy.scheduling.checks.pending_pods import PendingPodsCheck
 from tutti.policy.scheduling.checks.queue_quota import QueueQuotaCheck
+from tutti.policy.scheduling.checks.refusing_nodes import RefusingNodesCheck
 from tutti.policy.scheduling.checks.resource_quota import ResourceQuotaCheck
 from tutti.policy.scheduling.checks.undone_claims import UndoneClaimsCheck
 from tutti.policy.scheduling.context import CycleContext, Exclusion
@@ -24,6 +25,7 @@ from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.world import World
 
 CHECKS: tuple[type[AdmissionCheck], ...] = (
+    RefusingNodesCheck,
     GuaranteedPoolsCheck,
     MinResourcesCheck,
     QueueQuotaCheck,

@@ -4,14 +4,17 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 from tutti.fit.demand import Demand
 from tutti.model import names
 from tutti.model.gang import Gang
+from tutti.model.gang_status import RefusingNode
 from tutti.model.phases import ACTIVE, Phase, Reason, Stage
 from tutti.model.pods import Pod
 from tutti.model.revisions import is_recreated
+from tutti.policy.lifecycle.refusing_nodes import nodes_in_backoff
 from tutti.policy.quorum import Quorum
 from tutti.policy.scheduling.requests import services
 from tutti.policy.scheduling.requests.min_resources import covered_pods, min_resources_of
@@ -52,6 +55,11 @@ class Request:
     is_covered: bool = False
     """True if the pods take only what the gang keeps already, as its minResources."""
 
+    @cached_property
+    def refusing_nodes(self) -> tuple[RefusingNode, ...]:
+        """The nodes that the gang keeps off for now, because their kubelet refused a member."""
+        return nodes_in_backoff(self.gang)
+
     @property
     def unreclaimable(self) -> bool:
         """True if no other queue could take back what the request is given."""
@@ -73,6 +81,7 @@ class Request:
         return (
             (self.gang.spec, self.queue, self.purpose, self.priority, self.may_preempt, self.is_covered),
             (demand.minimum, demand.maximum, demand.role_minimums, demand.avoid_nodes, demand.beside),
+            self.refusing_nodes,
             [(pod.uid, pod.needs) for pod in demand.pods],
             [(pod.uid, pod.needs) for stage in self.later for pod in stage.pods],
         )

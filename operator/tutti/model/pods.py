@@ -238,11 +238,14 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
     mark = conditions["DisruptionTarget"] if holds("DisruptionTarget") else {}
     # A kubelet that evicts a pod for exceeding its own storage limit sets no condition.
     evicted = reason == "Evicted" or (bool(mark) and not _succeeded_before(status, mark))
+    rejected = _trouble(status) if reason.startswith(_KUBELET_REFUSALS) else None
+    # A kubelet that refuses a pod drops its conditions, and leaves only a start time.
+    refused_at = _time(status.get("startTime")) if rejected else None
     return Progress(
         ready=holds("Ready"),
         bound_at=_time(conditions["PodScheduled"].get("lastTransitionTime"))
         if holds("PodScheduled")
-        else None,
+        else refused_at,
         started_at=max(starts, default=None),
         sandbox_ready=holds(sandbox) if sandbox in conditions else None,
         waiting=waiting,
@@ -252,7 +255,7 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
         evicted=evicted,
         eviction=_trouble(mark or status) if evicted else None,
         evicted_at=_time(mark.get("lastTransitionTime")) if evicted else None,
-        rejected=_trouble(status) if reason.startswith(_KUBELET_REFUSALS) else None,
+        rejected=rejected,
         reported=annotations.get(names.PROGRESS, "").strip().lower(),
         checkpointed_at=_time(annotations.get(names.CHECKPOINTED_AT, "").strip()),
         evict_at=annotations.get(names.EVICT_AT, ""),

@@ -47,8 +47,8 @@ class World:
         """Rises whenever a Queue, Namespace, PriorityClass or PodDisruptionBudget changes."""
         self.pod_defaults, self.quota_ledger = PodDefaults(), QuotaLedger()
         self.claims: dict[tuple[str, str], Claim] = {}
-        self.unbound_volumes: set[tuple[str, str]] = set()
-        """The namespace and name of each PersistentVolumeClaim that has no volume yet."""
+        self.provisioning_volumes: set[tuple[str, str]] = set()
+        """The namespace and name of each PersistentVolumeClaim whose volume is being made or bound."""
         self.in_flight: dict[str, Placement] = {}
         """By gang UID: the placement that the admission protocol is working on."""
         self.busy: set[str] = set()
@@ -234,8 +234,8 @@ class World:
                 self._index_pod(value, present)
             case Claim():
                 self._index_claim(value, present)
-            case VolumeClaim() if not value.bound:
-                (self.unbound_volumes.add if present else self.unbound_volumes.discard)(
+            case VolumeClaim() if not value.bound and (value.selected_node or value.volume):
+                (self.provisioning_volumes.add if present else self.provisioning_volumes.discard)(
                     (value.namespace, value.name)
                 )
             case PodGroup():

@@ -27,6 +27,8 @@ class AttemptState:
     """For each stage that the gang has not reached yet, when each pod did."""
     refused_since: float | None = None
     """Since when a member has been refused on its node, with no further member being bound."""
+    provisioning_since: dict[str, float] = field(default_factory=dict)
+    """By UID: since when a refused member has been excused, as its volume or device is being prepared."""
     bound_pods: int = 0
     """How many members were bound at the last step."""
     expected_from: float = float("inf")

@@ -12,12 +12,18 @@ from tutti.policy.lifecycle.steps import DeletePods
 from tutti.policy.quorum import lacking_beside
 from tutti.policy.world import World
 
+# kube-scheduler gives up binding a pod after this long, for volumes and for devices alike.
+_PROVISIONING_SECONDS = 600.0
+
 
 def handle_refusals(context: StepContext, inputs: StepInputs) -> None:
     """After `--backstop-seconds`, delete refused members, or apply `onPartialStart` if they are needed."""
     gang, state = context.gang, context.state
-    unbound = (pod for pod in gang.placed if pod.refusal and pod.pinned and not pod.node)
-    refused = [pod for pod in unbound if not _binds_slowly(pod, inputs.world)]
+    unbound = [pod for pod in gang.placed if pod.refusal and pod.pinned and not pod.node]
+    state.provisioning_since = {
+        pod.uid: since for pod in unbound if (since := state.provisioning_since.get(pod.uid))
+    }
+    refused = [pod for pod in unbound if not _is_excused(context, inputs, pod)]
     rejected = _unreplaced_rejections(context)
     # Brief refusals are normal, and a scheduler that still binds members may just not be back to this one.
     bound = sum(bool(pod.node) for pod in gang.placed)
@@ -50,13 +56,24 @@ def avoid_rejecting_nodes(context: StepContext) -> None:
         endings.avoid(context, nodes.difference(context.status.avoid_nodes))
 
 
-def _binds_slowly(pod: Pod, world: World) -> bool:
+def _is_excused(context: StepContext, inputs: StepInputs, pod: Pod) -> bool:
     """Whether the scheduler may be waiting for a volume or device, which leaves an old refusal on the pod."""
+    if not _is_provisioning(pod, inputs.world):
+        return False
+    since = context.state.provisioning_since.setdefault(pod.uid, context.now)
+    if context.is_past(since + _PROVISIONING_SECONDS):
+        return False
+    # A provisioner that gives up changes only the claim, which does not step the gang.
+    context.is_past(context.now + max(1.0, inputs.backstop_seconds))
+    return True
+
+
+def _is_provisioning(pod: Pod, world: World) -> bool:
     volumes = (ref.claim_name(pod.name) for ref in pod.needs.volumes)
     grants = (
         grant for claim in world.claims_of(pod) if claim.allocation for grant in claim.allocation.grants
     )
-    return any((pod.namespace, name) in world.unbound_volumes for name in volumes) or any(
+    return any((pod.namespace, name) in world.provisioning_volumes for name in volumes) or any(
         grant.binding_conditions for grant in grants
     )
 

@@ -39,10 +39,12 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - limitranges
   - namespaces
   - nodes
   - persistentvolumeclaims
   - persistentvolumes
+  - resourcequotas
   verbs:
   - get
   - list
@@ -159,6 +161,14 @@ rules:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - get
+  - list
   - watch
 - apiGroups:
   - policy
@@ -397,11 +407,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - limitranges
   - namespaces
   - nodes
   - persistentvolumeclaims
   - persistentvolumes
   - pods
+  - resourcequotas
   verbs:
   - get
   - list
@@ -454,6 +466,13 @@ rules:
   - leaderworkerset.x-k8s.io
   resources:
   - leaderworkersets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
   verbs:
   - get
   - list

@@ -18,10 +18,12 @@ cluster:
 - apiGroups:
   - ''
   resources:
+  - limitranges
   - namespaces
   - nodes
   - persistentvolumeclaims
   - persistentvolumes
+  - resourcequotas
   verbs:
   - get
   - list
@@ -138,6 +140,14 @@ cluster:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - get
+  - list
   - watch
 - apiGroups:
   - policy
@@ -361,11 +371,13 @@ explain:
 - apiGroups:
   - ''
   resources:
+  - limitranges
   - namespaces
   - nodes
   - persistentvolumeclaims
   - persistentvolumes
   - pods
+  - resourcequotas
   verbs:
   - get
   - list
@@ -418,6 +430,13 @@ explain:
   - leaderworkerset.x-k8s.io
   resources:
   - leaderworkersets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
   verbs:
   - get
   - list

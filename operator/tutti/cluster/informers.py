@@ -14,9 +14,11 @@ from tutti.model.devices import DeviceClass, Slice, TaintRule
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
 from tutti.model.nodes import Node
+from tutti.model.pod_defaults import LimitRange, RuntimeClass
 from tutti.model.pods import Pod
 from tutti.model.priorities import DisruptionBudget, PriorityClass
 from tutti.model.queue import Queue
+from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.volumes import StorageClass, Volume, VolumeClaim
 
 Listener = Callable[[Any, Any], None]
@@ -36,6 +38,7 @@ class Informers:
         self.queues = Informer(resources.QUEUES, Queue.from_json)
         self.namespaces = Informer(resources.NAMESPACES, Namespace.from_json)
         self.nodes = Informer(resources.NODES, Node.from_json)
+        self.resource_quotas = Informer(resources.RESOURCE_QUOTAS, ResourceQuota.from_json)
         self.all: list[Informer[Any]] = [
             self.namespaces,
             self.nodes,
@@ -52,6 +55,9 @@ class Informers:
             Informer(resources.STORAGE_CAPACITIES, StorageCapacity.from_json),
             Informer(resources.PRIORITY_CLASSES, PriorityClass.from_json),
             Informer(resources.DISRUPTION_BUDGETS, DisruptionBudget.from_json),
+            Informer(resources.LIMIT_RANGES, LimitRange.from_json),
+            Informer(resources.RUNTIME_CLASSES, RuntimeClass.from_json),
+            self.resource_quotas,
             self.pods,
             self.queues,
             self.groups,

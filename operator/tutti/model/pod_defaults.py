@@ -100,6 +100,8 @@ class PodDefaults:
                 problem = f"its nodeSelector and RuntimeClass {runtime.name} disagree on {clashes[0]}"
             spec |= {"overhead": runtime.overhead, "nodeSelector": own | runtime.node_selector}
             tolerations += runtime.tolerations
+        elif pod.runtime_class:
+            problem = f"there is no RuntimeClass {pod.runtime_class}"
         if ranked := self._priority_class(pod.needs.priority_class):
             spec["priorityClassName"] = ranked.name
             pod = replace(pod, priority=ranked.value, may_preempt=ranked.may_preempt)

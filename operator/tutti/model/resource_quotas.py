@@ -1,15 +1,18 @@
 """A ResourceQuota, and what Kubernetes charges to it for pods and their claims."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tutti.model.claims import MAX_DEVICES, ClaimSpec
 from tutti.model.needs import Needs
 from tutti.model.quantity import UNIT, Amounts, capped_amounts
-from tutti.model.raw import Json
+from tutti.model.raw import Json, Owner, parse_time
 from tutti.model.selectors import Requirement
 
+_REFUSED = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: ")
 _WITH_BARE_NAMES = ("cpu", "memory", "ephemeral-storage", "hugepages-")
 
 
@@ -100,3 +103,40 @@ def _devices(claim: ClaimSpec) -> Counter[str]:
             most[name] = max(most[name], (option.count or MAX_DEVICES) * UNIT)
         total += most
     return total
+
+
+class Refusal(NamedTuple):
+    """A pod or claim that a ResourceQuota refused, as its controller's Event tells."""
+
+    at: float
+    subject: Owner
+    quota: str
+    requested: Amounts
+    """Of the resources that had too little left."""
+    used: Amounts
+
+
+@dataclass(frozen=True, slots=True)
+class QuotaRefusals:
+    """The latest refusal for each controller or pod of one namespace."""
+
+    namespace: str
+    refusals: tuple[Refusal, ...]
+
+    @classmethod
+    def from_events(cls, namespace: str, events: Iterable[Json]) -> Self:
+        found = sorted(filter(None, map(_refusal, events)), key=lambda refusal: refusal.at)
+        return cls(namespace, tuple({refusal.subject: refusal for refusal in found}.values()))
+
+
+def _refusal(event: Json) -> Refusal | None:
+    match, at = _REFUSED.search(event.get("message") or ""), event.get("lastTimestamp")
+    if not match or not at:
+        return None
+    about = event.get("involvedObject") or {}
+    subject = Owner(*(about.get(key, "") for key in ("apiVersion", "kind", "name", "uid")))
+    requested, used = (
+        capped_amounts(dict(pair.partition("=")[::2] for pair in text.split(",")))
+        for text in match.group(2, 3)
+    )
+    return Refusal(parse_time(at), subject, match[1], requested, used)

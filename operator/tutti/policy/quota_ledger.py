@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tutti.model.claims import Claim, ClaimTemplate
 from tutti.model.pods import Pod
-from tutti.model.resource_quotas import Charged, FinishedPod, ResourceQuota, Storage
+from tutti.model.resource_quotas import Charged, FinishedPod, QuotaRefusals, Refusal, ResourceQuota, Storage
 from tutti.model.volumes import StorageClass, VolumeClaim
 
 _FINISHED = FinishedPod()
@@ -34,6 +34,8 @@ class QuotaLedger:
         """Rises when the charges for the same pod may have changed."""
         self.storage: dict[tuple[str, str], Storage] = {}
         """Each PersistentVolumeClaim, by namespace and name."""
+        self.refusals: dict[str, tuple[Refusal, ...]] = {}
+        """By namespace."""
         self._changed: set[str] = set()
         self._objects: defaultdict[str, Counter[Charged]] = defaultdict(Counter)
         self._used: dict[str, Charges] = {}
@@ -51,6 +53,10 @@ class QuotaLedger:
                     self.storage.pop((value.namespace, value.name), None)
         elif isinstance(value, ResourceQuota | ClaimTemplate | StorageClass) and old != new:
             self._configure(value, present=new is not None)
+        elif isinstance(value, QuotaRefusals):
+            self.refusals.pop(value.namespace, None)
+            self.refusals |= {value.namespace: value.refusals} if new else {}
+            self._changed.add(value.namespace)
 
     def hard(self, namespace: str) -> Charges:
         quotas = self.quotas.get(namespace, {}).values()

@@ -7,8 +7,10 @@ import pytest
 
 from tests.support import objects
 from tests.support.quotas import CLAIMS, DEVICES, GPUS, AdmittingCluster
-from tests.support.virtual import gpu_nodes, role
+from tests.support.virtual import NAMESPACE, gpu_nodes, role
 from tutti.model.interning import FrozenMap
+from tutti.model.raw import format_time
+from tutti.model.resource_quotas import QuotaRefusals
 
 HOUR = 3600
 
@@ -166,3 +168,37 @@ def test_a_gang_whose_pods_never_come_does_not_keep_another_stopped():
 
     cluster.advance(110)
     assert len(cluster.running("next")) == 4
+
+
+def refuse(cluster, kind, name, uid, used):
+    """Post the Event of a controller whose pod the quota has refused."""
+    message = (
+        f'Error creating: pods "p" is forbidden: exceeded quota: team, requested: pods=1, used: pods={used}, '
+    )
+    event = {
+        "message": f"{message}limited: pods=4",
+        "lastTimestamp": format_time(cluster.now),
+        "involvedObject": {"kind": kind, "name": name, "uid": uid},
+    }
+    cluster.put(("QuotaRefusals", NAMESPACE), QuotaRefusals.from_events(NAMESPACE, [event]))
+
+
+@pytest.mark.parametrize(
+    ("refused", "yields"),
+    [
+        (("ReplicaSet", "web-5d4", "web", 4), 1),
+        (("ReplicaSet", "web-5d4", "web", 3), 0),  # it was refused at another usage, and may have its pod
+        (("Job", "waiting", "job/waiting", 4), 0),
+    ],
+)
+def test_a_gang_that_waits_for_nodes_gives_way_to_a_refused_ordinary_pod(refused, yields):
+    cluster = limited({"pods": 4}, *gpu_nodes(4))
+    cluster.submit("running", 1, gpus=4, runs=600)
+    waiting = cluster.submit("waiting", 3, gpus=1, backoff="1s")
+    cluster.advance(60)
+    refuse(cluster, *refused)
+    cluster.advance(60)
+    assert (cluster.yields("waiting"), bool(waiting.pods)) == (yields, not yields)
+
+    cluster.advance(500)
+    assert (len(cluster.running("waiting")), cluster.yields("waiting")) == (3, yields)

@@ -10,7 +10,7 @@ import msgspec
 
 from tutti.cli.capacity.advice import analysis_data, show_analysis
 from tutti.cli.capacity.manifests import GangName, Manifests, interpret, read_manifests, value_of
-from tutti.cli.capacity.snapshot import PartialView, load_view
+from tutti.cli.capacity.snapshot import ADMISSION_KINDS, PartialView, load_view
 from tutti.cli.commands.sandbox import load_fleet
 from tutti.cli.common import Format, Problem
 from tutti.cli.output import emit, heading, note, plural, say, some, table
@@ -57,6 +57,8 @@ async def in_cluster(client: Client, question: Question) -> bool:
         view.require_complete(manifests.pods)
     except PartialView as partial:
         raise Problem(partial.cause, "ask for that right, or describe the nodes with --fleet") from partial
+    if unseen := sorted(kind.plural for kind in view.denied & ADMISSION_KINDS):
+        note(f"Left out, as you may not list them cluster-wide: {some(unseen)}.")
     return _answer(_merged(view.values, manifests.others), manifests, question.output)
 
 

@@ -14,6 +14,7 @@ from tutti.model import resources
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
 from tutti.model.raw import Resource
+from tutti.model.workload import Workload
 from tutti.runtime.discovery import WorkloadDiscovery
 
 DEVICE_KINDS = frozenset(
@@ -24,6 +25,8 @@ DEVICE_KINDS = frozenset(
     }
 )
 """Enough to tell who holds which device."""
+ADMISSION_KINDS = frozenset({resources.LIMIT_RANGES, resources.RESOURCE_QUOTAS, resources.RUNTIME_CLASSES})
+"""A user who may not list these still gets an answer."""
 _VOLUME_KINDS = frozenset(
     {
         *(resources.VOLUMES, resources.VOLUME_CLAIMS, resources.STORAGE_CLASSES),
@@ -52,6 +55,10 @@ class View:
     def require_complete(self, more_pods: Iterable[Pod] = ()) -> None:
         """Raises PartialView if a kind that is missing could change what happens to a waiting pod."""
         waiting = [*more_pods, *(v for v in self.values if isinstance(v, Pod) and v.gated)]
+        plans = (plan for v in self.values if isinstance(v, Workload) for plan in v.gangs)
+        later = (role.template for plan in plans for role in plan.roles if role.upfront < role.count)
+        if resources.RUNTIME_CLASSES in self.denied and any(pod.runtime_class for pod in (*waiting, *later)):
+            raise PartialView([resources.RUNTIME_CLASSES])
         owners = {v.owner.kind for v in self.values if isinstance(v, PodGroup) and v.owner}
         volumes = _VOLUME_KINDS if any(pod.needs.volumes for pod in waiting) else ()
         if missing := [kind for kind in self.denied if kind in volumes or kind.kind in owners]:
@@ -60,7 +67,7 @@ class View:
 
 async def load_view(client: Client, only: frozenset[Resource] | None = None) -> View:
     informers = Informers(client)
-    essential = {informer.resource for informer in informers.all} - _VOLUME_KINDS
+    essential = {informer.resource for informer in informers.all} - _VOLUME_KINDS - ADMISSION_KINDS
     essential.update(resources.TAINT_RULE_VERSIONS)
     if only is None:
         await WorkloadDiscovery(informers).refresh()

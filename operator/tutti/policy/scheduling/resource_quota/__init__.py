@@ -13,6 +13,11 @@ allots it again, to each gang whole or not at all (`charges` says how much that 
 3. to a gang that could start now, from gangs of no higher priority that have waited long for nodes. Each
    gives way like this only a few times, as it loses its reservation.
 
+A gang that has waited long for nodes gives way in the same manner to a pod outside any gang that the quota
+has refused (`ordinary_pods`). A gang that cannot be stopped, such as one of bare pods, comes before those
+that can, and loses its pods only if it has just some of them and has blocked another for its whole grace
+period.
+
 A gang without an allotment yields if a gang with one needs what it holds, if it has only some of its pods, or
 if it can never start and holds a share that matters. A gang that has yielded is resumed only when it has an
 allotment and that quota is really free, so nothing goes back and forth.

@@ -1,5 +1,6 @@
 """One review of one namespace: who is allotted the quota, who yields, and who is resumed."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from tutti.policy.quota_ledger import Charges, Limit
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import rank_of
 from tutti.policy.scheduling.resource_quota.charges import GangCharges, basis_of
+from tutti.policy.scheduling.resource_quota.ordinary_pods import OrdinaryPods
 from tutti.policy.scheduling.resource_quota.outlook import Outlook, outlook_without_pods
 from tutti.policy.verdicts import QuotaVerdict
 from tutti.policy.world import World
@@ -47,14 +49,19 @@ class Claimant:
         return not self.starting and bool(self.gang.status.stopped or self.gang.status.release)
 
     @cached_property
-    def can_yield(self) -> bool:
-        """False if its pods would not come back, or would come back at once."""
+    def stoppable(self) -> bool:
+        """False if its pods, once deleted, would not come back, or would come back at once."""
         gang, record = self.gang, self.gang.status.quota_yield
-        if self.starting or self.yielded or gang.status.reason == Reason.WAITING_FOR_PREEMPTION:
-            return False
         if gang.workload and gang.roles:
             return gang.workload.stoppable
         return all(pod.owner for pod in gang.waiting) and (record is None or record.resumed)
+
+    @cached_property
+    def can_yield(self) -> bool:
+        """A gang that cannot be stopped yields only to end a deadlock: if it is incomplete, and late."""
+        if self.starting or self.yielded or self.gang.status.reason == Reason.WAITING_FOR_PREEMPTION:
+            return False
+        return self.stoppable or bool(self.charges.held and self.charges.lacking)
 
     @cached_property
     def releasable(self) -> Charges:
@@ -85,7 +92,7 @@ class Allotment:
         self._hard, self._free = world.quota_ledger.hard(namespace), world.quota_ledger.free(namespace)
         self._left = world.quota_ledger.left(namespace)
 
-    def decide(self, claimants: Iterable[Claimant]) -> dict[str, QuotaVerdict]:
+    def decide(self, claimants: Iterable[Claimant], ordinary: OrdinaryPods) -> dict[str, QuotaVerdict]:
         """By UID, the verdicts on the gangs that the quota holds back or that must yield."""
         line = sorted(claimants, key=self._order)
         contended = not _total(each.to_create for each in line) <= self._free
@@ -93,19 +100,22 @@ class Allotment:
         asking = [each for each in line if each not in hopeless and not self._is_backing_off(each)]
         allotted = self._allot(line, asking) if contended else asking
         verdicts = self._ask_to_yield(line, allotted, hopeless)
+        verdicts |= self._make_room_for(ordinary, line, verdicts)
         free = self._free - _total(each.to_create for each in allotted if not each.yielded)
         chosen = set(allotted)
         for each in line:
             uid, lacking = each.gang.uid, each.to_create
             if uid in verdicts or each.starting:
                 continue
-            if each.yielded and each in chosen and lacking <= free:
+            room = free - ordinary.recent if self._priority(each) <= 0 else free
+            if each.yielded and each in chosen and lacking <= room:
                 free -= lacking
             elif each.yielded:
-                verdicts[uid] = QuotaVerdict(self._why_stopped(each, each in hopeless, free))
+                verdicts[uid] = QuotaVerdict(self._why_stopped(each, each in hopeless, room))
             elif each.gang.status.phase is Phase.PENDING and not lacking <= self._free:
-                partial = each not in chosen and each.can_yield and each.charges.held
-                verdict = QuotaVerdict(self._why_short(each, self._free), can_yield=each.can_yield)
+                willing = each.can_yield and each.stoppable
+                partial = willing and each not in chosen and each.charges.held
+                verdict = QuotaVerdict(self._why_short(each, self._free), can_yield=willing)
                 verdicts[uid] = (
                     self._yielding(each, verdict.message, _PARTIAL_SECONDS) if partial else verdict
                 )
@@ -113,7 +123,7 @@ class Allotment:
 
     def _order(self, each: Claimant) -> tuple[object, ...]:
         first = each.starting or each.gang.status.reason == Reason.WAITING_FOR_PREEMPTION
-        return each.stalled, not first, rank_of(each.gang, self._priority(each))
+        return each.stalled, not first, each.stoppable, rank_of(each.gang, self._priority(each))
 
     def _priority(self, each: Claimant) -> int:
         gang, queue = each.gang, self._configs.queue_of(each.gang)
@@ -153,7 +163,7 @@ class Allotment:
         record = each.gang.status.quota_yield
         if record and record.count >= _MOST_TIMES_PASSED:
             return False
-        waits = each.yielded or (each.can_yield and self._has_waited(each))
+        waits = each.yielded or (each.can_yield and each.stoppable and self._has_waited(each))
         return waits and self._outlook(each.gang) is not Outlook.NOW
 
     def _has_waited(self, each: Claimant) -> bool:
@@ -197,13 +207,34 @@ class Allotment:
                 other = next(other.gang.group.name for other in allotted if other.to_create[limit])
                 message = f"Gang {other} needs the {_named(limit)} that this gang's waiting pods hold."
                 deficit -= held
-            elif never and self._holds_much(each) and self._has_waited(each):
+            elif never and each.stoppable and self._holds_much(each) and self._has_waited(each):
                 limit = min(held, key=lambda limit: self._free[limit] / held[limit])
                 message = f"Its waiting pods hold {format_quantity(held[limit])} {_named(limit)}."
             else:
                 continue
             verdicts[each.gang.uid] = self._yielding(each, message, _NEEDED_SECONDS, never=never)
         return verdicts
+
+    def _make_room_for(
+        self, ordinary: OrdinaryPods, line: list[Claimant], asked: dict[str, QuotaVerdict]
+    ) -> dict[str, QuotaVerdict]:
+        """A refused pod's priority is unknown, and is taken to be 0."""
+        leaving = _total(each.charges.held for each in line if each.yielded or each.gang.uid in asked)
+        lacking, verdicts = ordinary.unmet - self._free - leaving, {}
+        for each in reversed(line):
+            needed = each.releasable & lacking if each.can_yield else None
+            if (
+                needed
+                and each.gang.uid not in asked
+                and self._priority(each) <= 0
+                and self._may_be_passed(each)
+            ):
+                message = (
+                    f"{ordinary.subject} needs the {_named(min(needed))} that this gang's waiting pods hold."
+                )
+                verdicts[each.gang.uid] = self._yielding(each, message, _NEEDED_SECONDS)
+                lacking -= needed
+        return {} if lacking else verdicts
 
     def _yielding(self, each: Claimant, message: str, delay: float, *, never: bool = False) -> QuotaVerdict:
         gang, earlier = each.gang, each.gang.status.quota_yield
@@ -221,7 +252,7 @@ class Allotment:
             shown_by_templates=never
             and outlook_without_pods(self._world, self._configs, gang) is Outlook.NEVER,
         )
-        return QuotaVerdict(message, record, delay)
+        return QuotaVerdict(message, record, delay if each.stoppable else math.inf, each.stoppable)
 
     def _why_stopped(self, each: Claimant, hopeless: bool, free: Charges) -> str:
         record = each.gang.status.quota_yield

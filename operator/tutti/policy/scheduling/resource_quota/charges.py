@@ -45,7 +45,13 @@ def charges_of(world: World, gang: Gang) -> GangCharges:
         pods = [pod for pod in (*pods, *stage.pods) if pod.role not in stage.ended]
         need |= total(pods) - total(pod for pod in gang.placed if pod.role in stage.ended)
     record = gang.status.quota_yield
-    if record and not gang.waiting and (not gang.roles or record.basis == basis_of(world, gang)):
+    comes_back = record and (record.resumed or gang.status.stopped)
+    if (
+        record
+        and comes_back
+        and not gang.waiting
+        and (not gang.roles or record.basis == basis_of(world, gang))
+    ):
         # The pods that it had are a better guide than templates, which lack what webhooks add.
         hard = ledger.hard(namespace)
         stored = {

@@ -9,6 +9,7 @@ from tutti.model.phases import ACTIVE, BEING_CREATED, Phase
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.resource_quota.allotment import Allotment, Claimant
 from tutti.policy.scheduling.resource_quota.charges import GangCharges, charges_of
+from tutti.policy.scheduling.resource_quota.ordinary_pods import refused_in
 from tutti.policy.scheduling.resource_quota.outlook import Outlook, outlook_of
 from tutti.policy.verdicts import QuotaVerdict
 from tutti.policy.world import World
@@ -108,7 +109,7 @@ class QuotaReviewer:
         allotment = Allotment(
             self._world, self._configs, namespace, lambda gang: self._outlook(known[gang.uid], now), now
         )
-        return allotment.decide(claimants)
+        return allotment.decide(claimants, refused_in(self._world, namespace, gangs, now))
 
     def _refreshed(self, known: _Known | None, gang: Gang) -> _Known:
         settings = self._world.quota_ledger.settings_version

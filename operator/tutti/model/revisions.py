@@ -13,9 +13,14 @@ def rollout_of(gang: Gang) -> Rollout | None:
     """None unless the gang is a service. Where no workload is followed, the pods tell."""
     if gang.roles:
         return gang.workload.rollout if gang.workload else None
-    if gang.live and all(map(revision_of, gang.live)):
-        return Rollout("", Strategy.POD_BY_POD, outdated=has_mixed_revisions(gang))
-    return None
+    if not gang.live or not all(map(revision_of, gang.live)):
+        return None
+    mixed = has_mixed_revisions(gang)
+    # The pods do not say which revision is wanted, so each new mixture counts as an edit. With several
+    # workloads, the mixture would also change as their pods are made again.
+    edited = mixed and len(set(map(_workload_name, gang.live))) == 1
+    revision = "+".join(sorted({revision_of(pod)[-10:] for pod in gang.live})) if edited else ""
+    return Rollout(revision, Strategy.POD_BY_POD, outdated=mixed)
 
 
 def is_recreated(gang: Gang) -> bool:

@@ -43,11 +43,13 @@ async def runs(c, *images):
 
 
 @pytest.mark.parametrize("written", [False, True])
-async def test_a_stuck_rollout_leaves_the_old_pods_serving_and_can_be_undone(cluster, written):
+async def test_a_deployment_is_corrected_and_serves_on_through_a_stuck_rollout(cluster, written):
     c = cluster
     strategy = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
-    body = service("Deployment", 2, written=written, strategy=strategy)
+    body = service("Deployment", 2, gpus=16, written=written, strategy=strategy)
     await c.apply(node("n", gpus=2), *([pod_group("serve", 2)] if written else []), body)
+    await c.until("serve", phase="Pending", reason="InsufficientCapacity")
+    await c.patch(body, revision("trainer"))
     await c.until("serve", phase="Running")
     c.kubelet.behaviour = lambda pod: (
         Behaviour(stall=Stage.IMAGE_PULL) if pod["spec"]["containers"][0]["image"] == "typo" else None

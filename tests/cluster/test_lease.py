@@ -4,10 +4,13 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import pytest
+
 from tests.support.relay import Relay
 from tests.support.waiting import consistently, eventually
 from tutti.cluster.client import Client
 from tutti.cluster.lease import LEASE_NAME, Lease, Timing
+from tutti.model.raw import parse_time
 from tutti.model.resources import LEASES
 
 QUICK = Timing(duration=3, deadline=2, renew=0.1, poll=0.05)
@@ -88,3 +91,19 @@ async def test_work_that_fails_starts_afresh(plane):
     async with standing(plane, "a", NEVER_EXPIRES) as only:
         only.fail.set()
         await eventually(lambda: len(only.terms) == 2 and only.leading)
+
+
+async def test_outages_pass_from_leader_to_leader(plane):
+    async with standing(plane, "a", QUICK) as first:
+        await eventually(lambda: first.leading)
+    before = first.lease.outage_log.outages.latest
+    stored = await plane.client.get(LEASES.path(plane.namespace, LEASE_NAME))
+
+    async with standing(plane, "a", QUICK) as second:
+        await eventually(lambda: second.leading)
+
+    after = second.lease.outage_log.outages
+    assert before[0].start == after.latest[0].start == 0
+    assert after.deadline(parse_time(stored["spec"]["renewTime"]), 1) == pytest.approx(
+        after.watched_since + 1, abs=0.01
+    )

@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.test_fence import CONFIGURATION, allocate, remove_webhook
 from tests.support.invariants import allocation_of
-from tests.support.objects import dra_nodes, gang_job, node, queue, resource_slice
+from tests.support.objects import dra_nodes, gang_job, node, pod_group, queue, resource_slice
 from tests.support.waiting import eventually
 from tutti.model.resources import QUEUES
 from tutti.runtime.protocol.fence import fence_problem
@@ -78,3 +78,25 @@ async def test_no_gang_starts_on_what_was_withdrawn_during_a_stall(tapped, tmp_p
     await eventually(waits_for_room)
     assert tapped.recorder.gated("train") and (await tapped.status("train"))["attempt"] == 1
     assert "admittedAt" not in await tapped.status("train")
+
+
+async def test_no_job_is_stopped_for_a_size_that_it_no_longer_has(tapped, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SHORT_TIMES)
+    await tapped.apply(node("n", gpus=2))
+    await tapped.operator.start(env={"PYTHONPATH": str(tmp_path)})
+    train = gang_job("train", 2, {"grace-period": "5m", "on-partial-start": "Cancel"}, gpus=1)
+    await tapped.apply(train)
+    await tapped.until("train", phase="Running")
+    await tapped.patch(train, {"metadata": {"annotations": {"tutti.dev/grace-period": "1s"}}})
+
+    async def has_short_grace():
+        return (await tapped.get(pod_group("train", 2)))["spec"]["gracePeriod"] == "1s"
+
+    await eventually(has_short_grace)
+    tapped.proxy.stalled.add("jobs")
+
+    await tapped.patch(train, {"spec": {"parallelism": 1, "completions": 1}})
+
+    await eventually(lambda: "the watch has stalled" in tapped.operator.log())
+    await tapped.until("train", phase="Running", attempt=1, shortfall=None)
+    assert not (await tapped.get(train))["spec"]["suspend"]

@@ -69,8 +69,8 @@ class Informer(Generic[V]):
         self.connected = False
         self.problem = ""
         """Why the informer is not connected; empty while it is."""
-        self.stalls = self.failures = 0
-        """How many watches were given up as stalled, and how many lists and watches failed otherwise."""
+        self.stalls = 0
+        """How many watches were given up as stalled."""
         self.version = 0
         """The resourceVersion that the watch has reached. `observe` does not move it."""
         self.parse, self._params = parse, params
@@ -202,8 +202,6 @@ class Informer(Generic[V]):
             self.clear()
         elif isinstance(error, _Stalled):
             self.stalls += 1
-        else:
-            self.failures += 1
         # 504 means that the server has not reached our version, as after a restore from backup.
         return status in (None, 404, 410, 504)
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 REMEMBERED = 16
-# Outages with less than this between them are one.
+# Outages with less than this between them are one, unless the length of the first is unknown.
 _JOINED_SECONDS = 3.0
 # A controller whose pods are refused doubles its delay each time, so it tries again within as long as the
 # outage lasted. client-go's default rate limiter stops doubling here.
@@ -41,7 +41,7 @@ class Outages:
     def plus(self, start: float, end: float) -> "Outages":
         """These outages and another, which is the latest."""
         kept = list(self.latest)
-        while kept and kept[-1].end + _JOINED_SECONDS >= start:
+        while kept and kept[-1].start and kept[-1].end + _JOINED_SECONDS >= start:
             earlier = kept.pop()
             start, end = min(start, earlier.start), max(end, earlier.end)
         return Outages((*kept, Outage(start, end))[-REMEMBERED:])

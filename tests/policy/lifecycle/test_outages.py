@@ -1,5 +1,7 @@
 """Tutti's own outages count towards no deadline that stops members."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.faulty import IMAGE_PULL, FaultyCluster
@@ -91,3 +93,19 @@ def test_only_the_part_of_an_outage_within_a_deadline_moves_it():
     outages = Outages().plus(100, 150).plus(151, 200)
     assert outages.watched_since == 200
     assert [outages.deadline(since, 30) for since in (60, 90, 120, 210)] == [90, 220, 230, 240]
+
+
+def test_bare_pods_have_no_controller_whose_backoff_is_waited_for():
+    cluster, _ = short_of_a_member()
+    for pod in cluster.running("train"):
+        cluster.change("train", pod, owner=None)
+    cluster.put(("PodGroup", "train"), replace(cluster.world.gangs["train"].group, owner=None))
+    outage(cluster, 300)
+
+    cluster.advance(17)
+
+    assert cluster.status("train").stranded_at
+
+
+def test_a_restart_soon_after_the_first_start_is_an_outage_of_known_length():
+    assert Outages().plus(0, 100).plus(101, 103).latest[-1].retried_by == 105

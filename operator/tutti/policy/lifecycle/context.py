@@ -122,9 +122,11 @@ class StepContext:
             return False
         return self.is_past(self.outages.deadline(since, seconds, self._creating() if awaits_pods else None))
 
-    def _creating(self) -> tuple[float, float]:
-        """From when until when the gang's controller had pods to create."""
+    def _creating(self) -> tuple[float, float] | None:
+        """From when until when the gang's controller had pods to create. None if its pods are all bare."""
         gang = self.gang
+        if gang.pods and not gang.workload and not any(pod.owner for pod in gang.pods):
+            return None
         lacking = lacking_beside(gang, gang.live).size
         newest = max((pod.created for pod in gang.live), default=math.inf)
         # Creation times are cut down to the second.

@@ -158,3 +158,14 @@ def test_a_pause_is_only_for_the_namespace_that_caused_it():
         cluster.submit(f"t{n}", 1, template=f"t{n}", settle=False)
     cluster.submit("moderate", 1, template="moderate", namespace="other")
     assert cluster.nodes("moderate") == {"n7"}
+
+
+def test_pending_pods_with_costly_selectors_do_not_slow_a_recheck():
+    cluster = fleet()
+    for n in range(20):
+        claim = make.claim(f"c{n}") | {"spec": costly(f"c{n}", "none")["spec"]["spec"]}
+        pod = make.pod(f"p{n}", resourceClaims=[{"name": "gpu", "resourceClaimName": f"c{n}"}])
+        cluster.apply(claim, pod)
+    cluster.submit("easy", 1, template="gpu1")
+    cluster.advance(20)
+    assert cluster.running("easy") and cluster.longest_pass() < STEPS_IN_A_SECOND / 10

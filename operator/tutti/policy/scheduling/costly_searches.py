@@ -82,7 +82,7 @@ class CostlySearches:
             or (not queued.exhaustions and self._pause_ends(queued) <= now)
         )
         self._answered.discard(queued)
-        own, before = Slice(tuning.ATTEMPT_STEPS if is_whole else 0), simulator.meter.steps
+        own = Slice(steps := tuning.ATTEMPT_STEPS if is_whole else 0)
         if is_chosen := queued is self._chosen:
             self._chosen, self._served_at[_namespace(queued)] = None, now
             factor = doubled(tuning.FIRST_BUDGET_FACTOR, queued.exhaustions - 1, tuning.MAX_BUDGET_FACTOR)
@@ -94,7 +94,7 @@ class CostlySearches:
             simulator.long_searches.offered = 0
             if is_chosen and simulator.long_searches.running:
                 self._searching = queued
-        self._pause_after(queued, simulator.meter.steps - before, now)
+        self._pause_after(queued, steps - own.left, now)
         failure, queued.cut_short = queued.fit_failure, False
         if not (isinstance(failure, Unknown) and failure.out_of_budget):
             queued.exhaustions = 0
@@ -110,7 +110,7 @@ class CostlySearches:
     def _pause_ends(self, queued: QueuedGang) -> float:
         return max(self._all_paused_until, self._paused_until.get(_namespace(queued), 0))
 
-    def _pause_after(self, queued: QueuedGang, steps: int, now: float) -> None:
+    def _pause_after(self, queued: QueuedGang, steps: float, now: float) -> None:
         if steps >= (tuning.COSTLY_FAILURE_STEPS if queued.fit_failure else tuning.COSTLY_SUCCESS_STEPS):
             namespace, since = _namespace(queued), now - tuning.UNPAUSED_SECONDS
             own = max(self._paused_until.get(namespace, 0), since)

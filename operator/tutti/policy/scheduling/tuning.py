@@ -82,6 +82,8 @@ MAX_RESERVATION_SEARCHES = 16
 MAX_PRUNED_HOLDERS = 24
 # Pods outside any gang may take held capacity, so it is assigned anew this often.
 REASSIGN_SECONDS = 10.0
+# The simulator's steps for that, in one cycle.
+HELD_CAPACITY_STEPS = 100_000
 
 # Status writes (verdict_throttle, wait_reasons, quota.queue_status)
 

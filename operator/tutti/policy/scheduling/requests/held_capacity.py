@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from tutti.fit.budget import Slice
 from tutti.fit.demand import Placed
 from tutti.fit.simulator import Simulator
 from tutti.model.gang import Gang
@@ -115,10 +116,12 @@ class HeldCapacity:
             for uid, held in self._by_gang.items():
                 if held.assignments:
                     self._simulator.assume(self.name(uid), held.assignments)
+            shared = Slice(tuning.HELD_CAPACITY_STEPS)
             # Assignments that were promised at admission go before those that are wanted for lost members.
             for held in sorted(stale, key=lambda held: (not held.gang.status.reserved, held.gang.key)):
                 held.placed_at, held.freed_version = now, freed_version
-                held.assignments = self._find_assignments(held)
+                with self._simulator.meter.within(shared):
+                    held.assignments = self._find_assignments(held)
                 if held.assignments:
                     self._simulator.assume(self.name(held.gang.uid), held.assignments)
             yield [held.gang.uid for held in stale]

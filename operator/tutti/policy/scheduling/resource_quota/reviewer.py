@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from tutti.fit.budget import Slice
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, BEING_CREATED, Phase
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
@@ -19,6 +20,7 @@ _IDLE_SECONDS = 5.0
 # The Job controller tries a refused pod again within a minute.
 _STALLED_SECONDS = 90.0
 _SEARCHES_PER_REVIEW = 20
+_STEPS_PER_PASS = 30_000
 
 
 @dataclass
@@ -49,7 +51,7 @@ class QuotaReviewer:
     def __init__(self, world: World) -> None:
         self._world, self._configs = world, QueueConfigs(world)
         self._schedules: dict[str, _Schedule] = {}
-        self._searches_left = 0
+        self._searches_left, self._slice = 0, Slice(0)
         self.verdicts: dict[str, QuotaVerdict] = {}
         """By gang UID. A gang without one is not held back by a ResourceQuota."""
 
@@ -72,6 +74,7 @@ class QuotaReviewer:
         if not due:
             return set()
         self._configs.refresh(world)
+        self._slice = Slice(_STEPS_PER_PASS)
         gangs = defaultdict(list)
         for gang in world.gangs.values():
             if gang.group.namespace in due and gang.group.namespace in quotas and _is_open(gang):
@@ -148,7 +151,8 @@ class QuotaReviewer:
         if self._searches_left <= 0 and now < known.outlook_at + _STALLED_SECONDS:
             return known.outlook
         self._searches_left -= 1
-        known.outlook = outlook_of(world, self._configs, known.gang)
+        with simulator.meter.within(self._slice):
+            known.outlook = outlook_of(world, self._configs, known.gang)
         known.outlook_at, known.outlook_inputs = now, inputs
         return known.outlook
 

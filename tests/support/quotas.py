@@ -6,9 +6,12 @@ It counts quota by itself, for the few resources that the tests limit, so that i
 from collections import Counter
 from dataclasses import replace
 
+import msgspec
+
 from tests.support import objects
 from tests.support.virtual import NAMESPACE, VirtualCluster, role
 from tutti.model.claims import Claim
+from tutti.model.interning import FrozenMap
 from tutti.model.pods import Pod
 from tutti.model.resource_quotas import ResourceQuota
 
@@ -21,6 +24,11 @@ def written_role(name, count, *, upfront=None, after_running=(), **pod_spec):
     """A role whose template has yet to pass admission."""
     plan = role(name, count, upfront=upfront, after_running=after_running, **pod_spec)
     return replace(plan, template=replace(plan.template, written=objects.pod(name, **pod_spec)["spec"]))
+
+
+def with_sidecar(pod):
+    requests = FrozenMap({**pod.needs.requests, "cpu": pod.needs.requests.get("cpu", 0) + 1000})
+    return replace(pod, needs=msgspec.structs.replace(pod.needs, requests=requests))
 
 
 class AdmittingCluster(VirtualCluster):

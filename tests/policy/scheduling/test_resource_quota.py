@@ -1,14 +1,11 @@
 """Gangs under a namespace's ResourceQuota, in virtual time."""
 
-from dataclasses import replace
 
-import msgspec
 import pytest
 
 from tests.support import objects
-from tests.support.quotas import CLAIMS, DEVICES, GPUS, AdmittingCluster
+from tests.support.quotas import CLAIMS, DEVICES, GPUS, AdmittingCluster, with_sidecar
 from tests.support.virtual import NAMESPACE, gpu_nodes, role
-from tutti.model.interning import FrozenMap
 from tutti.model.raw import format_time
 from tutti.model.resource_quotas import QuotaRefusals
 
@@ -19,11 +16,6 @@ def limited(hard, *manifests):
     cluster = AdmittingCluster(*manifests)
     cluster.limit(hard)
     return cluster
-
-
-def with_sidecar(pod):
-    requests = FrozenMap({**pod.needs.requests, "cpu": pod.needs.requests.get("cpu", 0) + 1000})
-    return replace(pod, needs=msgspec.structs.replace(pod.needs, requests=requests))
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ THE_REST = (
     kinds.CSI_NODES,
     kinds.CSI_DRIVERS,
     kinds.PRIORITY_CLASSES,
+    kinds.RUNTIME_CLASSES,
+    kinds.RESOURCE_QUOTAS,
 )
 
 

@@ -9,6 +9,8 @@ I/O or reads the clock, and it imports no other part of Tutti.
   `volumes`, `csi`, and for DRA `claims` and `devices`. `resources` says where each kind is served.
 - Derived values: `workload` (any kind of job), `gang` (a PodGroup with its pods) and `placement`.
   `gpu_models` says which model a GPU is.
+- Admission: `pod_defaults` (what the API server adds to a pod), `resource_quotas` (what it charges), and
+  `stand_ins` (pods that do not exist yet).
 - Shared parts: `raw`, `selectors`, `quantity`, `duration` and `interning`. `fleet` is the fleet file format.
 
 The only caches are those of parsers, such as `interning`, which gives pods of one template the same `Needs`

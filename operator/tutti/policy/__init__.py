@@ -11,6 +11,7 @@ empty memory decides the same, at worst a little later.
 - `fencing` decides which device allocations the fence webhook lets through.
 - `explaining` answers the commands' questions from the same `World`.
 - `expiry` says when a finished PodGroup may be deleted.
+- `quota_ledger` counts what each namespace uses of its ResourceQuotas.
 - `quorum` counts the members that a gang needs and lacks; `backoff` doubles a delay.
 
 `World.gangs` is a cache. A change to a PodGroup or to its pods, claims or workload marks the gang stale, and

@@ -35,4 +35,4 @@ def test_fit_judges_pods_as_they_would_be_admitted(tmp_path, others, says):
 
     result = invoke("fit", "-f", "-", "--fleet", tmp_path / "fleet.yaml", stdin=text, code=int(says != "Yes"))
 
-    assert says.lower() in " ".join(result.output.split()).lower()
+    assert says.lower() in " ".join(result.out.split()).lower()

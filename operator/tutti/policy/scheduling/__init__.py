@@ -10,6 +10,7 @@ Kueue's scheduler, that takes the pending gangs in turn, and for each one:
 4. says why the gang waits (`wait_reasons`).
 
 The result is a `Plan`. Nothing here writes to the cluster. Commands ask the same scheduler (`forecast`).
+Beside the cycle, `resource_quota` decides which gangs may hold a namespace's ResourceQuota while they wait.
 A new condition for admission is one file in `checks` and one line in `checks.registry.CHECKS`.
 
 A *trial* is a `with` block in which the simulator and the queues' usage pretend that some pods have ended or

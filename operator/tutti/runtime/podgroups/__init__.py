@@ -9,6 +9,7 @@ abandoned, or creates one that was just deleted, it reads the workload from the 
 `adopted` adds what the PodGroups of other schedulers need: a queue and preemptibility for the derived
 PodGroup, the status that their controller waits for, and ungating of pods that never get a group.
 `unmanaged` finds workloads that no gang would look at, and resumes them or posts a warning.
+`quota_refusals` finds the pods that a ResourceQuota refused while gangs held it.
 
 The caches are indexes over the informers: workloads by UID, the gangs wanted under each name, and the gated
 pods of each name. Each informer event updates them, and each term rebuilds them. The warnings already posted

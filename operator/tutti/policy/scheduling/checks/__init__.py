@@ -10,7 +10,7 @@ To add a condition, write one file with a subclass of one or more of the classes
 1. `NodeRestriction` keeps a gang off some nodes. The search is repeated without them (`guaranteed_pools`,
    `min_resources`, `refusing_nodes`).
 2. `UsageLimit` looks only at how much a gang uses. It is asked in every cycle, even for a gang that does not
-   fit, and a gang that exceeds it gets no nodes reserved (`queue_quota`).
+   fit, and a gang that exceeds it gets no nodes reserved (`queue_quota`, `resource_quota`).
 3. `AssignmentCheck` judges the nodes and devices that were found (`backfill`). A `transient` one asks only
    for a short delay (`undone_claims`, `pending_pods`).
 

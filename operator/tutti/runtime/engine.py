@@ -30,6 +30,7 @@ from tutti.policy.planner.planner import Planner
 from tutti.runtime.mailbox import Mailbox
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.podgroups.controller import derive_groups
+from tutti.runtime.podgroups.quota_refusals import follow_quota_refusals
 from tutti.runtime.protocol.admit import Admissions
 from tutti.runtime.protocol.fence import Fence
 from tutti.runtime.protocol.overlaps import Overlaps
@@ -97,6 +98,7 @@ class Engine:
                 loops.create_task(self._plan(thread))
                 loops.create_task(derive_groups(self._informers, self._events))
                 loops.create_task(self._fence.run(self._devices_exist))
+                loops.create_task(follow_quota_refusals(self._informers, self._on_change))
                 loops.create_task(self._time_orphan_sweeps())
                 for writer in (self._status_writer, self._events, self._queues):
                     loops.create_task(writer.run())

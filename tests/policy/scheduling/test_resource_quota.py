@@ -1,6 +1,5 @@
 """Gangs under a namespace's ResourceQuota, in virtual time."""
 
-
 import pytest
 
 from tests.support import objects

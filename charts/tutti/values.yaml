@@ -16,6 +16,8 @@ restartsPerMinute: 10
 # How long the scheduler may refuse a released member before Tutti steps in.
 backstopSeconds: 6
 logLevel: info
+# The pods' port that the API server calls. A private GKE cluster's firewall admits only 443 and 10250.
+webhookPort: 9443
 
 # Each replica keeps every pod, node and device in memory. A CPU limit would delay the webhooks.
 resources:

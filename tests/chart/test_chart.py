@@ -45,7 +45,8 @@ def test_with_cert_manager_the_operator_can_change_neither_its_secret_nor_its_we
     assert objects["Certificate", "tutti"]["spec"]["dnsNames"] == ["tutti.123.svc"]
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
         assert objects[kind, "tutti"]["metadata"]["annotations"] == {
-            "cert-manager.io/inject-ca-from": "123/tutti"
+            "admissions.enforcer/disabled": "true",
+            "cert-manager.io/inject-ca-from": "123/tutti",
         }
     (container,) = objects["Deployment", "tutti"]["spec"]["template"]["spec"]["containers"]
     assert "--external-certificate" in container["args"]
@@ -54,6 +55,18 @@ def test_with_cert_manager_the_operator_can_change_neither_its_secret_nor_its_we
         rule for rule in rules if {"secrets", "mutatingwebhookconfigurations"} & set(rule["resources"])
     ]
     assert [rule["verbs"] for rule in guarded] == [["get"], ["get"]]
+
+
+def test_rendering_leaves_out_the_uninstall_hook(render):
+    assert not [name for _, name in render({}) if "uninstall" in name]
+
+
+@pytest.mark.parametrize(("value", "port"), [(10250, 10250), (None, 9443)])
+def test_the_webhook_port_is_a_value(render, value, port):
+    objects = render({"webhookPort": value})
+    (container,) = objects["Deployment", "tutti"]["spec"]["template"]["spec"]["containers"]
+    assert f"--webhook-port={port}" in container["args"]
+    assert {"name": "webhooks", "containerPort": port} in container["ports"]
 
 
 async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_profile(render, plane):
@@ -70,7 +83,7 @@ async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_pr
         del each["metadata"]["namespace"]
     flags = ("--dry-run=server", "--warnings-as-errors", "-f", "-")
     created = await plane.kubectl("create", *flags, stdin=yaml.safe_dump_all(items))
-    assert len(created.splitlines()) == 4
+    assert len(created.splitlines()) == 3
 
 
 @pytest.mark.parametrize(
@@ -78,6 +91,7 @@ async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_pr
     [
         ({"replica": 3}, "replica"),
         ({"replicas": 0}, "replicas"),
+        ({"webhookPort": 8080}, "webhookPort"),
         ({"holdDevices": "no"}, "holdDevices"),
         ({"networkPolicy": {"enabled": True}}, "networkPolicy.webhooksFrom"),
     ],

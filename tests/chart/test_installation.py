@@ -5,15 +5,16 @@ from contextlib import asynccontextmanager
 import pytest
 import yaml
 
-from tests.support.cluster import Stage
+from tests.support.cluster import ROOT, Stage
 from tests.support.installation import Installation, helm
 from tests.support.objects import claim, dra_nodes, gang_job, job, pod, queue
 from tests.support.operator import HOME
 from tests.support.waiting import eventually
-from tutti.cluster.client import ApiError
+from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.lease import LEASE_NAME
 from tutti.model import names
 from tutti.model.resources import CLAIMS, CRDS, LEASES, PODS, SECRETS
+from tutti.runtime.install.permissions import DEPLOYMENTS
 from tutti.runtime.protocol.fence import fence_problem
 from tutti.runtime.webhooks import registration
 from tutti.sandbox.core import Sandbox
@@ -116,19 +117,23 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     await eventually(lambda: not cluster.recorder.devices_held())
 
     await hold_as_a_killed_leader_would(cluster)
-    hook = await uninstall_hooks_identity(cluster)
+    hook, arguments = await uninstall_hook(cluster)
     guarded = f"{cluster.namespace}/shared/{(await cluster.get(claim('shared')))['metadata']['uid']}"
     placeholder = claim("placeholder")
     placeholder["metadata"] |= {"namespace": HOME, "annotations": {names.PLACEHOLDER_FOR: guarded}}
     await cluster.apply(placeholder)
-    result = await cluster.tutti("uninstall", "--yes", kubeconfig=hook)
+    result = await cluster.tutti(*arguments, kubeconfig=hook)
     assert result.returncode == 2 and f"{cluster.namespace}/shared uses" in result.stderr
     await cluster.patch(
         placeholder, {"metadata": {"annotations": {names.PLACEHOLDER_FOR: "a/claim/that-ended"}}}
     )
 
-    result = await cluster.tutti("uninstall", "--yes", kubeconfig=hook)
-    assert result.returncode == 0, result.stderr
+    # Without Helm's mark, the Deployment is as if a rendered chart had been applied, hook and all.
+    for release, said in ((None, "does nothing"), ("tutti", "Stopped the operator")):
+        mark = {"metadata": {"annotations": {"meta.helm.sh/release-name": release}}}
+        await cluster.client.patch(DEPLOYMENTS.path(HOME, "tutti"), mark)
+        result = await cluster.tutti(*arguments, kubeconfig=hook)
+        assert result.returncode == 0 and said in result.stdout, result.stderr
     await helm(cluster.sandbox, "uninstall")
 
     gates = [gate for each in await cluster.items(PODS) for gate in each["spec"].get("schedulingGates", ())]
@@ -154,9 +159,32 @@ async def hold_as_a_killed_leader_would(cluster):
     await cluster.patch(claim("shared"), {"status": status}, "status")
 
 
-async def uninstall_hooks_identity(cluster):
-    hooks = await cluster.run(cluster.bin / "helm", "get", "hooks", "tutti", "--namespace", HOME)
-    await cluster.apply(
-        *(each for each in yaml.safe_load_all(hooks.stdout) if each and each["kind"] != "Job")
-    )
-    return await cluster.sandbox.service_account_kubeconfig(HOME, "tutti-uninstall")
+async def uninstall_hook(cluster):
+    """The kubeconfig and the arguments with which Helm would run it."""
+    stored = await cluster.run(cluster.bin / "helm", "get", "hooks", "tutti", "--namespace", HOME)
+    hooks = {
+        (each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(stored.stdout) if each
+    }
+    await cluster.apply(*(each for (kind, _), each in hooks.items() if kind != "Job"))
+    (container,) = hooks["Job", "tutti-uninstall"]["spec"]["template"]["spec"]["containers"]
+    return await cluster.sandbox.service_account_kubeconfig(HOME, "tutti-uninstall"), container["args"]
+
+
+async def test_an_upgrade_survives_what_aks_adds_to_the_webhooks():
+    added = [
+        {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]},
+        {"key": "control-plane", "operator": "NotIn", "values": ["true"]},
+    ]
+    async with Sandbox() as sandbox:
+        chart = (ROOT / "charts/tutti", "--set=nodeSelector.no=node")
+        await helm(sandbox, "install", *chart, "--create-namespace")
+        for path in (kind.path(name=registration.NAME) for kind in registration.KINDS):
+            hooks = (await sandbox.client.get(path))["webhooks"]
+            for hook in hooks:
+                hook["namespaceSelector"].setdefault("matchExpressions", []).extend(added)
+            await sandbox.client.patch(
+                path, {"webhooks": hooks}, STRATEGIC, fieldManager="admissionsenforcer"
+            )
+        await helm(sandbox, "upgrade", *chart, "--set=webhookPort=10250")
+        deployment = await sandbox.client.get(DEPLOYMENTS.path(HOME, "tutti"))
+        assert deployment["spec"]["template"]["spec"]["containers"][0]["ports"][0]["containerPort"] == 10250

@@ -107,3 +107,20 @@ template:
         args: {{ last . | toJson }}
         {{- include "tutti.container" (first .) | nindent 8 }}
 {{- end }}
+
+{{/*
+Where AKS has added to a webhook's namespaceSelector it owns the field, and applying any other value on the
+server side is a conflict. Takes (list WEBHOOK INSTALLED_SELECTOR), and changes the webhook.
+*/}}
+{{- define "tutti.keepAksSelector" -}}
+{{- $others := list }}
+{{- range (last .).matchExpressions }}
+{{- if not (or (eq .key "control-plane") (hasPrefix "kubernetes.azure.com/" .key)) }}
+{{- $others = append $others . }}
+{{- end }}
+{{- end }}
+{{- $wanted := (first .).namespaceSelector }}
+{{- if and $wanted (eq (toJson $wanted) (toJson (set (deepCopy (last .)) "matchExpressions" $others))) }}
+{{- $_ := set (first .) "namespaceSelector" (last .) }}
+{{- end }}
+{{- end }}

@@ -1,3 +1,5 @@
+{{- /* `helm upgrade --reuse-values` gives none of the values that an earlier chart lacked. */}}
+{{- $webhookPort := .Values.webhookPort | default 9443 | int }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -39,6 +41,7 @@ spec:
             - --address=$(POD_IP)
             - --restarts-per-minute={{ .Values.restartsPerMinute }}
             - --backstop-seconds={{ .Values.backstopSeconds }}
+            - --webhook-port={{ $webhookPort }}
             - --log-level={{ .Values.logLevel }}
             {{- if not .Values.holdDevices }}
             - --no-hold-devices
@@ -53,7 +56,7 @@ spec:
                   fieldPath: status.podIP
           ports:
             - name: webhooks
-              containerPort: 9443
+              containerPort: {{ $webhookPort }}
             - name: metrics
               containerPort: 8080
           startupProbe:

@@ -1,3 +1,5 @@
+{{- /* `helm template` prints hooks, and whoever applied them would uninstall Tutti. It looks nothing up. */}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
 # These exist only while the chart is being uninstalled, so the operator never has their rights.
 apiVersion: v1
 kind: ServiceAccount
@@ -35,4 +37,5 @@ metadata:
   {{- include "tutti.hook" "pre-delete" | nindent 2 }}
     helm.sh/hook-weight: "1"
 spec:
-  {{- include "tutti.hookJob" (list . "tutti-uninstall" (list "uninstall" "--yes" "--namespace" .Release.Namespace)) | nindent 2 }}
+  {{- include "tutti.hookJob" (list . "tutti-uninstall" (list "uninstall" "--yes" "--helm-hook" "--namespace" .Release.Namespace)) | nindent 2 }}
+{{- end }}

@@ -22,6 +22,7 @@ def uninstall(
             "--namespace", "-n", metavar="NAME", help="Tutti's own, if its webhooks are gone already."
         ),
     ] = None,
+    helm_hook: Annotated[bool, typer.Option("--helm-hook", hidden=True)] = False,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
@@ -40,8 +41,14 @@ def uninstall(
     from tutti.cli.output import say
     from tutti.runtime.install import uninstall as removal
 
+    async def remove(client: "Client") -> None:
+        if helm_hook and await removal.installed_without_helm(client, namespace or client.namespace):
+            say("Helm did not install Tutti, so its hook does nothing.")
+        else:
+            await removal.uninstall(client, namespace, say)
+
     try:
-        with_cluster(kubeconfig, context, lambda client: removal.uninstall(client, namespace, say))
+        with_cluster(kubeconfig, context, remove)
     except removal.CannotUninstall as error:
         raise Problem(str(error)) from error
 
@@ -55,5 +62,5 @@ def await_webhooks(context: Context = None, kubeconfig: Kubeconfig = None) -> No
 
     if problem := with_cluster(kubeconfig, context, problem_of):
         raise Problem(
-            problem, "check that Tutti's pods are ready, and that the API server may reach their port 9443"
+            problem, "check that Tutti's pods are ready, and that the API server may reach their webhook port"
         )

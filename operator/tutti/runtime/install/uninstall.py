@@ -8,6 +8,7 @@ from tutti.cluster.client import STRATEGIC, ApiError, Client
 from tutti.cluster.informers import Informers
 from tutti.cluster.lease import Lease
 from tutti.cluster.owners import resume_all
+from tutti.cluster.workloads.paths import annotations_of
 from tutti.model import names
 from tutti.model.claims import Claim
 from tutti.model.pods import Pod
@@ -54,6 +55,12 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
             say("Resumed the workloads that Tutti had stopped.")
     finally:
         await lease.release()
+
+
+async def installed_without_helm(client: Client, namespace: str) -> bool:
+    """Whether the chart was rendered and applied. `helm template --dry-run=server` includes its hooks."""
+    deployment = await client.get(DEPLOYMENTS.path(namespace, registration.NAME))
+    return deployment is not None and "meta.helm.sh/release-name" not in annotations_of(deployment)
 
 
 async def _remove_placeholders(client: Client, namespace: str) -> None:

@@ -254,6 +254,12 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - scheduling.run.ai
+  resources:
+  - queues
+  verbs:
+  - list
+- apiGroups:
   - scheduling.volcano.sh
   resources:
   - podgroups
@@ -268,6 +274,12 @@ rules:
   - podgroups/status
   verbs:
   - patch
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - queues
+  verbs:
+  - list
 - apiGroups:
   - scheduling.x-k8s.io
   resources:
@@ -739,6 +751,7 @@ spec:
         - --address=$(POD_IP)
         - --restarts-per-minute=10
         - --backstop-seconds=6
+        - --webhook-port=9443
         - --log-level=info
         env:
         - name: POD_IP
@@ -794,6 +807,8 @@ metadata:
   labels:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/version: 0.1.0
+  annotations:
+    admissions.enforcer/disabled: 'true'
 webhooks:
 - admissionReviewVersions:
   - v1
@@ -1966,6 +1981,8 @@ metadata:
   labels:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/version: 0.1.0
+  annotations:
+    admissions.enforcer/disabled: 'true'
 webhooks:
 - admissionReviewVersions:
   - v1

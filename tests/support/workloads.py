@@ -34,7 +34,7 @@ def open_crd(resource):
     }
     spec = {
         "group": resource.group,
-        "scope": "Namespaced",
+        "scope": "Namespaced" if resource.namespaced else "Cluster",
         "names": {"kind": resource.kind, "plural": resource.plural},
         "versions": [version],
     }

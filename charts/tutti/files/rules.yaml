@@ -233,6 +233,12 @@ cluster:
   - patch
   - watch
 - apiGroups:
+  - scheduling.run.ai
+  resources:
+  - queues
+  verbs:
+  - list
+- apiGroups:
   - scheduling.volcano.sh
   resources:
   - podgroups
@@ -247,6 +253,12 @@ cluster:
   - podgroups/status
   verbs:
   - patch
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - queues
+  verbs:
+  - list
 - apiGroups:
   - scheduling.x-k8s.io
   resources:

@@ -8,9 +8,11 @@ from pydantic import ConfigDict, Field
 
 from tutti.model.names import DEFAULT_QUEUE
 from tutti.model.raw import Json, version_of
+from tutti.model.resource_names import name_problem
 from tutti.model.schema import ApiType, Conditions, LabelKey, ResourceList, rules
 
 MAX_NOTICE_SECONDS = 7 * 24 * 3600
+RESOURCES_KNOWN = "ResourcesKnown"
 
 _Value = Annotated[str, Field(max_length=63)]
 
@@ -88,6 +90,12 @@ class QueueSpec(ApiType):
     state: QueueState = QueueState.OPEN
     """Closed admits no new gang; those that run go on."""
 
+    def resource_names(self) -> list[str]:
+        return sorted({*(self.guaranteed or ()), *(self.limit or ())})
+
+    def name_problems(self) -> list[str]:
+        return list(filter(None, map(name_problem, self.resource_names())))
+
 
 class QueueStatus(ApiType):
     """What the queue's gangs hold and wait for. Only the operator writes it."""
@@ -103,7 +111,8 @@ class QueueStatus(ApiType):
     use: str = ""
     """In brief, what its gangs hold, out of the limit or else the guarantee."""
     conditions: Conditions = ()
-    """GuaranteeMet is False while the guarantees on the queue's nodes add up to more than they have."""
+    """GuaranteeMet is False while the guarantees on the queue's nodes add up to more than they have.
+    ResourcesKnown appears, as False, while the queue names a resource that matches nothing."""
     observed_generation: int = 0
     """The generation of the spec that this is about."""
 

@@ -19,3 +19,4 @@ async def test_the_writer_is_warned_and_never_refused(cluster):
     assert "no namespace may submit" in await warnings(queue("nobody") | {"spec": {}})
     assert "matches no node" in await warnings(queue("nowhere", nodeSelector={"pool": "b"}))
     assert await warnings(queue("somewhere", nodeSelector={"pool": "a"})) == ""
+    assert "write nvidia.com/gpu" in await warnings(queue("quota", limit={"requests.nvidia.com/gpu": "2"}))

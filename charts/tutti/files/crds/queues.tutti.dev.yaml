@@ -201,7 +201,7 @@ spec:
                 type: string
               conditions:
                 description: GuaranteeMet is False while the guarantees on the queue's nodes add up to more than
-                  they have.
+                  they have. ResourcesKnown appears, as False, while the queue names a resource that matches nothing.
                 items:
                   properties:
                     type:

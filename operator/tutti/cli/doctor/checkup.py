@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from tutti.cli.common import Format
-from tutti.cli.doctor import installation, surroundings
+from tutti.cli.doctor import installation, quotas, surroundings
 from tutti.cli.doctor.findings import Finding, Findings, Level, collect
 from tutti.cli.doctor.trial import Trial, run_trial
 from tutti.cli.matrix.view import show_cases
@@ -22,6 +22,7 @@ CHECKS: dict[str, Callable[[Client], Findings]] = {
     "operator-rights": installation.operator_rights,
     "your-rights": installation.own_rights,
     "priorities": surroundings.priorities,
+    "quotas": quotas.quotas,
     "schedulers": surroundings.other_schedulers,
 }
 _STYLES = {

@@ -8,6 +8,7 @@ from tutti.model import gang_spec, names, queue
 from tutti.model.annotations import InvalidWorkload, read_options, settings_of
 from tutti.model.quantity import parse_quantity
 from tutti.model.raw import Json
+from tutti.model.resource_names import from_volcano
 from tutti.model.resources import POD_GROUPS, QUEUES
 
 PREEMPTABLE = "volcano.sh/preemptable"
@@ -21,15 +22,11 @@ def convert_queue(source: Source) -> list[Json]:
         return []
     status = source.raw.get("status")
     closed = isinstance(status, dict) and status.get("state") in ("Closed", "Closing")
-    guaranteed = old.guarantee.resource | old.deserved
-    for name, amounts in (
-        ("capability", old.capability),
-        ("deserved", old.deserved),
-        ("guarantee", old.guarantee.resource),
-    ):
-        _check_amounts(source, amounts, f"spec.{name}")
+    capability = _amounts(source, old.capability, "spec.capability")
+    deserved = _amounts(source, old.deserved, "spec.deserved")
+    guaranteed = _amounts(source, old.guarantee.resource, "spec.guarantee") | deserved
     # To Volcano, no CPU or memory means no limit on it.
-    limit = {k: n for k, n in old.capability.items() if parse_quantity(n) or k not in ("cpu", "memory")}
+    limit = {k: n for k, n in capability.items() if parse_quantity(n) or k not in ("cpu", "memory")}
     spec = {
         "namespaceSelector": {},
         **without_empty(
@@ -42,7 +39,8 @@ def convert_queue(source: Source) -> list[Json]:
             }
         ),
     }
-    source.parse(queue.QueueSpec, spec, "spec")
+    for problem in source.parse(queue.QueueSpec, spec, "spec").name_problems():
+        source.remark(problem)
     for name in guaranteed.keys() & limit.keys():
         if parse_quantity(guaranteed[name]) > parse_quantity(limit[name]):
             source.refuse(
@@ -59,12 +57,11 @@ def convert_pod_group(source: Source, preemptible_pods: bool) -> list[Json]:
     old = source.spec(api.PodGroupSpec)
     if len(source.name) > 63:
         source.refuse("its name is longer than 63 characters, so no label can refer to it", "shorten it")
-    _check_amounts(source, old.min_resources, "spec.minResources")
     minimum = max(old.min_member, 1)
     spec = {
         "minMember": minimum,
         "roles": role_minimums(source, minimum, old.min_task_member, stated=True),
-        "minResources": old.min_resources,
+        "minResources": _amounts(source, old.min_resources, "spec.minResources"),
         "queue": old.queue,
         "priorityClassName": old.priority_class_name,
         **annotated_settings(source, preemptible_pods),
@@ -118,7 +115,9 @@ def is_true(text: str | None) -> bool:
     return (text or "").lower() in ("true", "t", "1")
 
 
-def _check_amounts(source: Source, amounts: dict[str, str], where: str) -> None:
+def _amounts(source: Source, amounts: dict[str, str], where: str) -> dict[str, str]:
+    """The amounts, checked, under Tutti's names. Of two for one resource, the smaller counts."""
+    converted: dict[str, str] = {}
     for name, amount in amounts.items():
         try:
             valid = parse_quantity(amount) >= 0
@@ -128,3 +127,6 @@ def _check_amounts(source: Source, amounts: dict[str, str], where: str) -> None:
             source.refuse(f"{where}: {name} is {amount[:40]!r}", "use a quantity such as 8, 500m or 64Gi")
         if re.match(r"([^/]*\.)?volcano\.sh/", name):
             source.remark(f"{where}: {name} is a resource that only Volcano's components provide")
+        own = from_volcano(name)
+        converted[own] = min(amount, converted.get(own, amount), key=parse_quantity)
+    return converted

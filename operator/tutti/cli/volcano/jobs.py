@@ -22,6 +22,7 @@ from tutti.cli.volcano.templates import (
     tidy,
     unpin,
 )
+from tutti.cli.volcano.variables import check_variables
 from tutti.model import names
 from tutti.model.raw import Json
 from tutti.model.schema import MAX_MEMBERS
@@ -171,6 +172,7 @@ class _Conversion:
         wait_for_dependencies(self.source, self.job, self.plugins, pods)
         self.plugins.apply(pods)
         self._check_mounts(pods)
+        check_variables(self.source, task.name, pods.spec, indexed=index is None)
         unpin(self.source, pods.spec)
         tidy(template)
         count = task.replicas if index is None else 1

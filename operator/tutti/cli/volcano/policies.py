@@ -23,6 +23,11 @@ _PARTIAL_START = ("PodPending", "Unknown")
 _ON_PARTIAL_START = {PolicyAction.RESTART: OnPartialStart.RETRY, PolicyAction.CANCEL: OnPartialStart.CANCEL}
 _ALL_ACTIONS = (*_ACTIONS, "RestartPod", "ResumeJob")
 _ALL_EVENTS = (*_EVENTS, *_PARTIAL_START, "TaskFailed", "JobUpdated", "*")
+# Volcano's controllers use these among themselves. They mean nothing in a policy, yet guides show them.
+_INTERNAL = {
+    "action": ("SyncJob", "EnqueueJob", "SyncQueue", "OpenQueue", "CloseQueue"),
+    "event": ("OutOfSync", "CommandIssued", "PodRunning"),
+}
 
 
 def convert_policies(source: Source, job: api.JobSpec) -> Json:
@@ -37,7 +42,7 @@ def convert_policies(source: Source, job: api.JobSpec) -> Json:
 
 
 def _checked_events(source: Source, policy: api.Policy, where: str) -> list[str]:
-    """A policy's events. Refuses what Volcano would have refused."""
+    """A policy's events. Refuses the words that Volcano does not have."""
     events = list(dict.fromkeys(filter(None, [*policy.events, policy.event])))
     if not events and policy.exit_code is None:
         source.refuse(f"{where} has neither an event nor an exitCode")
@@ -47,7 +52,7 @@ def _checked_events(source: Source, policy: api.Policy, where: str) -> list[str]
         ("action", policy.action, _ALL_ACTIONS),
         *(("event", e, _ALL_EVENTS) for e in events),
     ):
-        if word not in known:
+        if word not in (*known, *_INTERNAL[what]):
             source.refuse(f"{where}: Volcano has no {what} {word[:40]!r}", f"use one of {', '.join(known)}")
     return events
 
@@ -61,6 +66,8 @@ def _convert(source: Source, policy: api.Policy, where: str, role: str | None, f
             source.remark(
                 f"{what} is left to the Job, which replaces a lost pod unless another policy matches"
             )
+        elif policy.action in _INTERNAL["action"]:
+            source.remark(f"{what} is internal to Volcano, so the policy is left out")
         else:
             source.drop(what)
         return

@@ -23,6 +23,9 @@ class GroupAdapter:
     """CEL for the API server: true of a pod (`object`) that may belong to such a group."""
     preemptible_key: ClassVar[str] = ""
     """The label or annotation by which a group, or each of its pods, says that it may be evicted."""
+    title: ClassVar[str] = ""
+    """The scheduler's name in messages about its `queues`."""
+    queues: ClassVar[Resource | None] = None
     extra_rules: ClassVar[tuple[Json, ...]] = ()
 
     def group_of(self, pod: Json) -> str:
@@ -38,6 +41,10 @@ class GroupAdapter:
 
     def gangs(self, raw: Json) -> dict[str, Json]:
         """PodGroup fields, by their Python names, for each group that the object defines."""
+        raise NotImplementedError
+
+    def cap_and_parent(self, queue: Json) -> tuple[Json, str]:
+        """The most that one of its `queues` may hold, by resource, and the name of the queue above it."""
         raise NotImplementedError
 
     def awaits_scheduler(self, raw: Json) -> bool:

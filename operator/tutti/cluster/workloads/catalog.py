@@ -49,5 +49,6 @@ def rbac_rules() -> list[Json]:
         *(rule(resource, "get", "list", "watch", "patch") for resource in followed),
         *(extra for adapter in ADAPTERS for extra in adapter.extra_rules),
         *(extra for adapter in GROUP_ADAPTERS for extra in adapter.extra_rules),
+        *(rule(adapter.queues, "list") for adapter in GROUP_ADAPTERS if adapter.queues),
         rule(REPLICA_SETS, "get"),
     ]

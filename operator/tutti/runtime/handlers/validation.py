@@ -1,4 +1,4 @@
-"""Warns whoever writes a PodGroup or Queue that is valid, but with which no gang could start.
+"""Warns whoever writes a PodGroup or Queue that is valid, but does not do what was meant.
 
 What makes one invalid is in the CRD's schema, which the API server enforces even while Tutti is down. These
 checks need other objects, which may yet be created, so they never deny.
@@ -44,6 +44,7 @@ async def validate_queue(context: Context, spec: kopf.Spec, warnings: list[str],
     queue, nodes = QueueSpec.model_validate(dict(spec)), context.informers.nodes
     if queue.namespace_selector is None:
         warnings.append("no namespace may submit gangs without spec.namespaceSelector; {} allows all")
+    warnings.extend(queue.name_problems())
     wanted = (queue.node_selector or {}).items()
     if wanted and nodes.synced.is_set() and not any(wanted <= node.labels.items() for node in nodes.values()):
         warnings.append("spec.nodeSelector matches no node; the queue's gangs wait until one does")

@@ -1,6 +1,7 @@
 """What other schedulers' PodGroups and pods need beyond a derived PodGroup."""
 
 import asyncio
+import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -10,7 +11,9 @@ import structlog
 from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.events import Events
 from tutti.cluster.informers import Informers
+from tutti.cluster.workloads.adoption import GroupAdapter
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, group_adapter_for
+from tutti.cluster.workloads.foreign_queues import Cap, read_caps
 from tutti.model import names
 from tutti.model.pods import Pod
 from tutti.model.raw import Owner
@@ -24,6 +27,8 @@ log = structlog.get_logger()
 GROUPING_SECONDS = 60
 """How long a pod waits for its own scheduler to put it in a group."""
 RETRY_SECONDS = 2
+CAPS_SECONDS = 10
+"""How long one listing of another scheduler's queues serves."""
 _PREEMPTIBLE_KEYS = {
     adapter.id: adapter.preemptible_key for adapter in GROUP_ADAPTERS if adapter.preemptible_key
 }
@@ -36,6 +41,8 @@ class Adoptions:
         """Writes that are delayed or being retried, by the UID of their pod or group."""
         self._preemptible: defaultdict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
         """For each gang, how many of its pods say that they are preemptible, and how many do not."""
+        self._caps: dict[str, tuple[float, asyncio.Task[dict[str, Cap]]]] = {}
+        """For each adapter's id, its latest listing of queues and when that began."""
 
     def mode(self, namespace: str) -> str:
         """The value of the namespace's adoption label, or "" if it has none."""
@@ -51,6 +58,31 @@ class Adoptions:
             counts = self._preemptible.get((workload.namespace, plan.name))
             spec = updated(spec, preemptible=bool(counts and not counts[False]))
         return replace(plan, spec=spec)
+
+    def warn_of_lost_cap(self, workload: Workload, gang: str) -> None:
+        """Post an Event on a newly adopted group if its own scheduler's queue has a cap, and Tutti's none."""
+        name = next(plan.spec.queue for plan in workload.gangs if plan.name == gang)
+        own = self._informers.queues.get("", name)
+        found = group_adapter_for(workload.ref.api_version, workload.ref.kind)
+
+        async def warn(adapter: GroupAdapter) -> None:
+            if (cap := (await self._recent_caps(adapter)).get(name)) and (message := cap.lost(own)):
+                self._events.post(workload.namespace, workload.ref, "QuotaNotApplied", message, warning=True)
+
+        if found and found[0].queues and not (own and own.spec.limit):
+            self._tasks.create_task(warn(found[0]))
+
+    def _recent_caps(self, adapter: GroupAdapter) -> asyncio.Task[dict[str, Cap]]:
+        async def read() -> dict[str, Cap]:
+            try:
+                return await read_caps(self._informers.client, adapter)
+            except Exception as error:  # A warning is not worth the controller, whose task group this is in.
+                log.warning("queues cannot be read", scheduler=adapter.title, cause=str(error))
+                return {}
+
+        if adapter.id not in self._caps or time.monotonic() > self._caps[adapter.id][0] + CAPS_SECONDS:
+            self._caps[adapter.id] = time.monotonic(), self._tasks.create_task(read())
+        return self._caps[adapter.id][1]
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
         """Returns whether the plan of the pod's gang may have changed."""

@@ -220,6 +220,8 @@ class _Controller:
             if not fresh or not self._needs_group(fresh, plan.name) or not _has_gang(fresh, plan.name):
                 return
         self._informers.groups.observe(await self._client.create(POD_GROUPS, _manifest(workload, plan)))
+        if workload.adopted:
+            self._adoptions.warn_of_lost_cap(workload, plan.name)
 
     async def _update(self, group: PodGroup, workload: Workload, plan: GangPlan) -> None:
         if group.status.phase in ACTIVE:

@@ -13,6 +13,8 @@ _SCHEDULER = "kai-scheduler"
 class Kai(GroupAdapter):
     resources = (Resource("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups"),)
     id = "adopted-kai"
+    title = "KAI"
+    queues = Resource("scheduling.run.ai/v2", "Queue", "queues", namespaced=False)
     pod_condition = (
         f"{has_key('annotations', _GROUP)} || object.spec.?schedulerName.orValue('') == '{_SCHEDULER}'"
     )
@@ -25,6 +27,12 @@ class Kai(GroupAdapter):
 
     def groups_later(self, pod: Json) -> bool:
         return bool(dig(pod, "spec", "schedulerName") == _SCHEDULER)
+
+    def cap_and_parent(self, queue: Json) -> tuple[Json, str]:
+        resources = dig(queue, "spec", "resources", default={})
+        limits = {name: dig(each, "limit", default=-1) for name, each in resources.items()}
+        cap = {name: limit for name, limit in limits.items() if limit != -1}
+        return cap, dig(queue, "spec", "parentQueue", default="")
 
     def gangs(self, raw: Json) -> dict[str, Json]:
         spec = raw.get("spec") or {}

@@ -16,6 +16,8 @@ class Volcano(GroupAdapter):
     id = "adopted-volcano"
     pod_condition = " || ".join(has_key("annotations", key) for key in _GROUP_KEYS)
     preemptible_key = "volcano.sh/preemptable"
+    title = "Volcano"
+    queues = Resource(_POD_GROUPS.api_version, "Queue", "queues", namespaced=False)
     extra_rules = (rule(_POD_GROUPS, "patch", subresource="status"),)
 
     def group_of(self, pod: Json) -> str:
@@ -40,6 +42,12 @@ class Volcano(GroupAdapter):
             "preemptible": self.says_preemptible(raw),
         }
         return {raw["metadata"]["name"]: fields}
+
+    def cap_and_parent(self, queue: Json) -> tuple[Json, str]:
+        # The root stands for the whole cluster, and no CPU or memory means no limit on it.
+        stated = {} if queue["metadata"]["name"] == "root" else dig(queue, "spec", "capability", default={})
+        cap = {name: n for name, n in stated.items() if str(n) != "0" or name not in ("cpu", "memory")}
+        return cap, dig(queue, "spec", "parent", default="")
 
     def awaits_scheduler(self, raw: Json) -> bool:
         pending = dig(raw, "status", "phase") in (None, "", "Pending")

@@ -5,8 +5,8 @@ from collections import Counter
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.quantity import format_quantity
-from tutti.model.queue import Queue, QueueStatus
-from tutti.model.schema import Condition
+from tutti.model.queue import RESOURCES_KNOWN, Queue, QueueStatus
+from tutti.model.schema import MAX_MESSAGE, Condition
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, beyond, describe, label, main_resources
 from tutti.policy.scheduling.quota.limits import Quota
@@ -68,24 +68,20 @@ class QueueReporter:
             used=_resource_list(used),
             borrowed=_resource_list(borrowed),
             use=_summary(config, used),
-            conditions=(self._guarantee_condition(queue, quota, now),),
+            conditions=self._conditions(queue, quota, now),
             observed_generation=queue.generation,
         )
 
-    def _guarantee_condition(self, queue: Queue, quota: Quota, now: float) -> Condition:
+    def _conditions(self, queue: Queue, quota: Quota, now: float) -> tuple[Condition, ...]:
         problem = self._overcommitment(self._configs.queues[queue.name], quota)
-        status = "False" if problem else "True"
-        old = next(
-            (c for c in queue.status.conditions if (c.type, c.status) == (GUARANTEE_MET, status)), None
-        )
-        return Condition(
-            type=GUARANTEE_MET,
-            status=status,
-            reason="GuaranteesExceedCapacity" if problem else "WithinCapacity",
-            message=problem,
-            last_transition_time=old.last_transition_time if old else float(int(now)),
-            observed_generation=queue.generation,
-        )
+        reason = "GuaranteesExceedCapacity" if problem else "WithinCapacity"
+        found = [_condition(queue, GUARANTEE_MET, reason, problem, now)]
+        if problems := queue.spec.name_problems():
+            found.append(_condition(queue, RESOURCES_KNOWN, "InvalidName", ". ".join(problems) + ".", now))
+        elif absent := _not_offered(queue, quota):
+            problem = f"No node offers {', '.join(absent)}."
+            found.append(_condition(queue, RESOURCES_KNOWN, "NotOffered", problem, now))
+        return tuple(found)
 
     def _overcommitment(self, config: QueueConfig, quota: Quota) -> str:
         """A sentence on guarantees that exceed the capacity. Empty if they fit."""
@@ -101,6 +97,25 @@ class QueueReporter:
                     sum_up = f"Guarantees add up to {describe(name, promised)}"
                     return f"{sum_up}, but {where} {format_quantity(size)}."
         return ""
+
+
+def _condition(queue: Queue, kind: str, reason: str, problem: str, now: float) -> Condition:
+    status = "False" if problem else "True"
+    old = next((c for c in queue.status.conditions if (c.type, c.status) == (kind, status)), None)
+    return Condition(
+        type=kind,
+        status=status,
+        reason=reason,
+        message=problem[:MAX_MESSAGE],
+        last_transition_time=old.last_transition_time if old else float(int(now)),
+        observed_generation=queue.generation,
+    )
+
+
+def _not_offered(queue: Queue, quota: Quota) -> list[str]:
+    """The queue's extended resources and device classes of which the cluster has none."""
+    devices = [name for name in queue.spec.resource_names() if "/" in name]
+    return [name for name in devices if name not in quota.capacity(())]
 
 
 def _resource_list(amounts: Amounts) -> dict[str, str]:

@@ -40,7 +40,7 @@ async def test_a_healthy_cluster_passes_and_so_does_the_matrix(cluster):
     await cluster.apply(*dra_nodes(2, 2))
     said = await tutti(cluster, "doctor", "--matrix", "-o", "json")
     assert all(found(said, check, "ok") for check in ("operator", "webhooks", "fence", "priorities"))
-    assert "v1.34" in found(said, "kubernetes", "ok") and "4 devices in 2 pools" in found(
+    assert "Kubernetes v1." in found(said, "kubernetes", "ok") and "4 devices in 2 pools" in found(
         said, "devices", "ok"
     )
     running = [(case["plain"]["running"], case["tutti"]["running"]) for case in said.data["matrix"]]

@@ -1,8 +1,8 @@
 """Checks for quotas that were meant to apply and do not."""
 
 from tutti.cli.doctor.findings import Finding, Findings, Level
-from tutti.cli.doctor.surroundings import serves
 from tutti.cluster.client import Client
+from tutti.cluster.served import serves
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS
 from tutti.cluster.workloads.foreign_queues import read_caps
 from tutti.model import names

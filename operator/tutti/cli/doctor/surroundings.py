@@ -19,6 +19,8 @@ from tutti.model.raw import Resource
 from tutti.model.version import KubernetesVersion
 
 OLDEST_WITH_DRA = (1, 34)
+NEWEST_TESTED = (1, 34)
+"""The newest Kubernetes on which the tests have passed."""
 
 _ADOPT = f"To let Tutti admit its gangs, label their namespace {names.ADOPT}=true (or =replace)."
 _OTHERS = {
@@ -35,10 +37,15 @@ _OTHERS = {
 async def kubernetes(client: Client) -> Findings:
     version = (await client.call("GET", "/version")).get("gitVersion", "unknown")
     yield Finding(Level.OK, f"Kubernetes {version} at {client.server}")
+    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if release > NEWEST_TESTED:
+        tested = ".".join(map(str, NEWEST_TESTED))
+        text = f"Kubernetes {version} is newer than {tested}, the newest that Tutti was tested with"
+        yield Finding(Level.WARNING, text, "Try it with `tutti doctor --matrix`, and look for a newer Tutti.")
     if await serves(client, resources.CLAIMS):
         yield Finding(Level.OK, f"DRA is served ({resources.CLAIMS.api_version})")
     else:
-        old = tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_WITH_DRA
+        old = release < OLDEST_WITH_DRA
         fix = "Upgrade to Kubernetes 1.34 or later" if old else f"Enable {resources.CLAIMS.api_version}"
         text = f"{resources.CLAIMS.api_version} is not served, so only device-plugin GPUs are counted"
         yield Finding(Level.WARNING, text, f"{fix} if your jobs use ResourceClaims.")

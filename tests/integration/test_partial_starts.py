@@ -211,3 +211,17 @@ async def test_a_running_gang_stays_preemptible_until_its_attempt_ends(cluster):
     await consistently(is_preemptible, seconds=0.5)
     await cluster.patch(train, {"spec": {"suspend": True}})
     await eventually(is_no_longer)
+
+
+async def test_growth_backs_off_from_a_node_whose_kubelet_refuses_it(cluster):
+    cluster.kubelet.behaviour = lambda pod: (
+        Behaviour(reject="UnexpectedAdmissionError") if pod["spec"]["nodeName"] == "bad" else None
+    )
+    await cluster.apply(node("good", gpus=1), gang_job("train", 2, {"min-member": 1}, gpus=1))
+    await cluster.until("train", phase="Running")
+
+    await cluster.apply(node("bad", gpus=1))
+
+    status = await cluster.until("train", phase="Running", reason="Backoff")
+    assert "Node bad refused its pods (UnexpectedAdmissionError" in status["message"]
+    assert [each["node"] for each in status["refusingNodes"]] == ["bad"]

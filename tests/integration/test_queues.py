@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.support.objects import DRIVER, GPU, dra_nodes, gang_job, manifest, node, priority_class, queue
+from tests.support.objects import (
+    DRIVER,
+    GPU,
+    dra_nodes,
+    gang_job,
+    manifest,
+    node,
+    pod,
+    pod_group,
+    priority_class,
+    queue,
+)
 from tests.support.waiting import eventually
 from tutti.cluster.client import ApiError
 from tutti.model import names
@@ -71,8 +82,8 @@ async def test_a_borrower_is_warned_checkpoints_and_is_requeued(cluster):
 
     await eventually(lambda: all(deadlines()))
     checkpoint = format_time(parse_time(deadlines()[0]) - 3600)
-    for pod in cluster.recorder.running("borrower"):
-        target = manifest("v1", "Pod", pod["metadata"]["name"])
+    for member in cluster.recorder.running("borrower"):
+        target = manifest("v1", "Pod", member["metadata"]["name"])
         await cluster.patch(target, {"metadata": {"annotations": {names.CHECKPOINTED_AT: checkpoint}}})
     await cluster.until("owner", phase="Running")
     await cluster.delete(owner)
@@ -124,3 +135,21 @@ async def test_short_work_passes_a_waiting_gang_and_long_work_does_not(cluster):
     await cluster.apply(gang_job("short", 1, {"expected-duration": "5m"}, template="gpu"))
     await cluster.until("short", phase="Running")
     assert not cluster.recorder.ever_bound("long")
+
+
+async def test_a_driver_keeps_its_min_resources_for_its_executors(cluster):
+    def driver(name):
+        return pod_group(name, 1, minResources={GPU: "2"}), pod(f"{name}-driver", group=name)
+
+    await cluster.apply(node("node", gpus=2), *driver("first"))
+    await cluster.until("first", phase="Running")
+    await cluster.apply(*driver("second"))
+    await cluster.until("second", reason="InsufficientCapacity", blockedBy=["first"])
+
+    await cluster.apply(*(pod(f"first-executor-{n}", group="first", gpus=1) for n in range(2)))
+
+    async def all_run():
+        return (await cluster.status("first"))["members"]["running"] == 3
+
+    await eventually(all_run)
+    assert (await cluster.status("second"))["phase"] == "Pending"

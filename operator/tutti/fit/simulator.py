@@ -242,12 +242,16 @@ class Simulator:
         """What all nodes with these labels offer, in the units of `usage`."""
         return dict(self._pool(pool_labels)[1])
 
-    def free(self, pool_labels: Mapping[str, str]) -> dict[str, int]:
-        """An upper bound on what is unused on nodes with these labels, in the units of `usage`."""
+    def free(self, pool_labels: Mapping[str, str], *, cordoned: bool = True) -> dict[str, int]:
+        """An upper bound on what is unused on nodes with these labels, in the units of `usage`.
+
+        `cordoned` says whether cordoned nodes count.
+        """
         resources, cache = self._pool(pool_labels)[1], self._cache
-        key = (cache.changes.stamp, cache.multi_node_stamp, frozenset(pool_labels.items()))
+        key = (cache.changes.stamp, cache.multi_node_stamp, frozenset(pool_labels.items()), cordoned)
         if self._free is None or self._free[0] != key:
-            self._free = key, accounting.free(self._unsliced_fit(UNLIMITED), pool_labels, resources)
+            fit = self._unsliced_fit(UNLIMITED)
+            self._free = key, accounting.free(fit, pool_labels, resources, cordoned=cordoned)
         return dict(self._free[1])
 
     def nodes_in(self, pool_labels: Mapping[str, str]) -> frozenset[str]:

@@ -10,6 +10,7 @@ from tutti.fit.cache.nodes import NodeInfo
 from tutti.fit.cache.state import ClusterState
 from tutti.fit.devices.claims import ResolvedRequest, Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
+from tutti.fit.filters.cordon import Cordon
 from tutti.fit.filters.dra_devices import is_divisible
 from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters
@@ -70,8 +71,12 @@ def capacity(fit: NodeFit, pool: Mapping[str, str]) -> dict[str, int]:
     return _under_both_names(fit.state, total, _devices_by_class(fit, _pool_filters(pool), idle=True))
 
 
-def free(fit: NodeFit, pool: Mapping[str, str], resources: Iterable[str]) -> dict[str, int]:
+def free(
+    fit: NodeFit, pool: Mapping[str, str], resources: Iterable[str], *, cordoned: bool
+) -> dict[str, int]:
     node_filters = _pool_filters(pool)
+    if not cordoned:
+        node_filters = NodeFilters((*node_filters.filters, Cordon()))
 
     def unused(name: str) -> int:
         def measure(info: NodeInfo, node: Node) -> int:

@@ -65,6 +65,15 @@ def test_what_is_kept_in_one_pool_leaves_other_nodes_open():
     assert cluster.nodes("anywhere") == {"other0"}
 
 
+def test_room_on_a_cordoned_node_does_not_count():
+    cluster = VirtualCluster(
+        *gpu_nodes(4), objects.node("drained", gpus=8) | {"spec": {"unschedulable": True}}
+    )
+    for name, gpus in (("first", 4), ("second", 4), ("large", 8)):
+        submit_driver(cluster, name, gpus)
+    assert sizes(cluster) == {"first": 1}
+
+
 def test_lowering_min_resources_frees_them_at_once():
     cluster = VirtualCluster(*gpu_nodes(4))
     submit_driver(cluster, "app", 4)

@@ -46,7 +46,7 @@ def _shortage(
             # If a node or other pods have taken room away, the gangs must not wait for each other.
             others = [each for each in others if each.order < own.order]
         amount = sum(each.amounts[name] for each in others)
-        free = context.world.simulator.free(dict(pool)).get(name, 0)
+        free = context.world.simulator.free(dict(pool), cordoned=False).get(name, 0)
         if others and free - taken[name] < amount:
             who = mention(others[0].gang, others[0].queue, request.gang)
             who += f" and {len(others) - 1} more" if others[1:] else ""

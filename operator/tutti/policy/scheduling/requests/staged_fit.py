@@ -183,7 +183,7 @@ def _short_of_min_resources(simulator: Simulator, request: Request) -> NoFit | N
     """None if the queue's nodes have the gang's minResources free."""
     if not request.min_resources:
         return None
-    free = simulator.free(request.demand.pool)
+    free = simulator.free(request.demand.pool, cordoned=False)
     name = min(beyond(request.min_resources, free), default=None)
     if name is None:
         return None

@@ -17,6 +17,8 @@ from tutti.model.resources import LEASES
 log = structlog.get_logger()
 
 LEASE_NAME = "tutti"
+OBSERVER_LEASE_NAME = "tutti-observer"
+"""An observer has its own, so that it keeps no operator from leading, and its time counts as an outage."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,13 @@ class Lease:
     """Leader election. Each replica measures time on its own monotonic clock, so clocks need not agree."""
 
     def __init__(
-        self, client: Client, namespace: str, identity: str, timing: Timing | None = None, seize: bool = False
+        self,
+        client: Client,
+        namespace: str,
+        identity: str,
+        timing: Timing | None = None,
+        seize: bool = False,
+        name: str = LEASE_NAME,
     ) -> None:
         """With `seize`, the first attempt takes the Lease whoever holds it."""
         self.identity = identity
@@ -44,7 +52,7 @@ class Lease:
         self.outage_log = OutageLog()
         """Read from the Lease when it is taken, and stored with each renewal."""
         self._client, self._namespace, self._timing = client, namespace, timing or Timing()
-        self._path = LEASES.path(namespace, LEASE_NAME)
+        self._name, self._path = name, LEASES.path(namespace, name)
         self._seize = seize
         self._stored: Json = {}
         self._changed_at = self._valid_until = -math.inf
@@ -147,7 +155,7 @@ class Lease:
 
     async def _write(self, **changes: object) -> None:
         """Replace the Lease as it was last seen, or create it. The API refuses if it has changed since."""
-        metadata = self._stored.get("metadata") or {"name": LEASE_NAME, "namespace": self._namespace}
+        metadata = self._stored.get("metadata") or {"name": self._name, "namespace": self._namespace}
         annotations = metadata.get("annotations", {}) | self.outage_log.annotations
         body = {
             "apiVersion": LEASES.api_version,

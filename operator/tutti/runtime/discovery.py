@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import structlog
 
@@ -21,11 +22,16 @@ log = structlog.get_logger()
 LIST_TIMEOUT_SECONDS = 20.0
 _POLL_SECONDS = 0.5
 
+Factories = dict[Resource, Callable[[], Informer[Any]]]
+
 
 class WorkloadDiscovery:
-    def __init__(self, informers: Informers) -> None:
-        self._informers = informers
-        self._running: dict[Resource, Informer[Workload]] = {}
+    def __init__(
+        self, informers: Informers, factories: Callable[[set[Resource]], Factories] | None = None
+    ) -> None:
+        """`factories` says what to follow among the served kinds. Default: the workloads that opted in."""
+        self._informers, self._factories = informers, factories or _opted_in
+        self._running: dict[Resource, Informer[Any]] = {}
         self._lock = asyncio.Lock()
 
     async def refresh(self) -> None:
@@ -39,7 +45,7 @@ class WorkloadDiscovery:
                 self._informers.add(self._running[resource])
                 self._await_listing(self._running[resource], LIST_TIMEOUT_SECONDS)
 
-    def _await_listing(self, informer: Informer[Workload], seconds_left: float) -> None:
+    def _await_listing(self, informer: Informer[Any], seconds_left: float) -> None:
         """Count the informer as synced once it alone has failed to list for too long.
 
         Another project's broken CRD, as when its conversion webhook is down, must not stop all gangs.
@@ -54,17 +60,6 @@ class WorkloadDiscovery:
         left = seconds_left - _POLL_SECONDS if fails_alone else LIST_TIMEOUT_SECONDS
         asyncio.get_running_loop().call_later(_POLL_SECONDS, self._await_listing, informer, left)
 
-    def _factories(self, served: set[Resource]) -> dict[Resource, Callable[[], Informer[Workload]]]:
-        factories: dict[Resource, Callable[[], Informer[Workload]]] = {
-            adapter.resource: partial(_informer, adapter)
-            for adapter in ADAPTERS
-            if adapter.resource in served and (adapter.delegate or adapter).resource in served
-        }
-        for group_adapter in GROUP_ADAPTERS:
-            if resource := next((r for r in group_adapter.resources if r in served), None):
-                factories[resource] = partial(Informer, resource, group_adapter.workload)
-        return factories
-
     async def _served(self) -> set[Resource]:
         known = [a.resource for a in ADAPTERS] + [r for a in GROUP_ADAPTERS for r in a.resources]
         roots = sorted({resource.root for resource in known})
@@ -75,6 +70,18 @@ class WorkloadDiscovery:
             for entry in (answer or {}).get("resources") or ()
         }
         return {resource for resource in known if (resource.root, resource.plural) in listed}
+
+
+def _opted_in(served: set[Resource]) -> Factories:
+    factories: Factories = {
+        adapter.resource: partial(_informer, adapter)
+        for adapter in ADAPTERS
+        if adapter.resource in served and (adapter.delegate or adapter).resource in served
+    }
+    for group_adapter in GROUP_ADAPTERS:
+        if resource := next((r for r in group_adapter.resources if r in served), None):
+            factories[resource] = partial(Informer, resource, group_adapter.workload)
+    return factories
 
 
 def _informer(adapter: Adapter) -> Informer[Workload]:

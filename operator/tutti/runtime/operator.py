@@ -3,8 +3,7 @@
 import asyncio
 import signal
 import socket
-from collections.abc import Coroutine
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 
 import structlog
@@ -23,6 +22,7 @@ from tutti.runtime.interpreter import tune_interpreter
 from tutti.runtime.metrics.registry import CONTENT_TYPE, Metrics
 from tutti.runtime.protocol import fence
 from tutti.runtime.settings import Settings
+from tutti.runtime.tasks import race, wait_for
 from tutti.runtime.webhooks import gating, readiness, registration, server, tls
 from tutti.runtime.webhooks.certificates import Certificates
 from tutti.runtime.webhooks.outages import OutageWatch
@@ -81,11 +81,11 @@ class Operator:
             hooks = await server.serve(self._webhook_routes(), [self._webhook_listener], self._tls.server)
             stack.push_async_callback(hooks.cleanup)
             try:
-                await _race(self._work(), self._stopping.wait())
+                await race(self._work(), self._stopping.wait())
             finally:
                 self._stopping.set()
                 if self._serving.is_set():
-                    await _race(self._shut_down(), self._stop_at_once.wait())
+                    await race(self._shut_down(), self._stop_at_once.wait())
 
     async def _work(self) -> None:
         await startup.require_crds(self._own_client, patient=not self._setup.local)
@@ -108,7 +108,7 @@ class Operator:
             loops.append(certificates.run())
             prerequisites.append(certificates.loaded)
         self._informers.start()
-        await _race(*loops, self._campaign(prerequisites))
+        await race(*loops, self._campaign(prerequisites))
 
     async def _campaign(self, prerequisites: list[asyncio.Event]) -> None:
         """Once the prerequisites are set and the informers have synced, stand for election as leader."""
@@ -117,13 +117,13 @@ class Operator:
         await self._informers.synced()
         tune_interpreter()
         self._serving.set()
-        await _race(self._lease.run(self._lead), self._check_webhooks())
+        await race(self._lease.run(self._lead), self._check_webhooks())
 
     async def _lead(self, term: str) -> None:
         self._outages.begin_term()
         if self._setup.local:
             await self._register_webhooks()
-        await _wait_for(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
+        await wait_for(self._webhooks_called, WEBHOOK_WAIT_SECONDS)
         self._engine = Engine(self._informers, self._metrics, self._settings, term, self._outages)
         self._metrics.set_leader(True)
         self._leading.set()
@@ -171,7 +171,7 @@ class Operator:
                 continue
             known.set()
             # Discovery shows a CRD only a moment after its last change, so a change is looked at twice.
-            changed = await _wait_for(
+            changed = await wait_for(
                 self._crds_changed, REDISCOVERY_SECONDS if changed else DISCOVERY_SECONDS
             )
             await asyncio.sleep(0.2)
@@ -213,14 +213,14 @@ class Operator:
             return web.Response(body=self._metrics.render(), headers={"Content-Type": CONTENT_TYPE})
 
         async def health(_: web.Request) -> web.Response:
-            return _probe_response(
+            return server.probe_response(
                 "the admission loop is stalled" if self._engine and self._engine.stalled else ""
             )
 
         async def ready(call: web.Request) -> web.Response:
             # The kubelet asks with `exclude=webhooks`: the Service only routes to pods that are ready.
             alone = call.query.get("exclude") == "webhooks"
-            return _probe_response(self._why_not_serving() or ("" if alone else self._why_not_ready()))
+            return server.probe_response(self._why_not_serving() or ("" if alone else self._why_not_ready()))
 
         return [web.get("/metrics", metrics), web.get("/healthz", health), web.get("/readyz", ready)]
 
@@ -251,28 +251,3 @@ class Operator:
             for informer in self._informers.all
             if not informer.synced.is_set()
         )
-
-
-def _probe_response(problem: str) -> web.Response:
-    return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
-
-
-async def _wait_for(event: asyncio.Event, seconds: float) -> bool:
-    """Wait for the event for at most this long. Returns whether it is set."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
-
-
-async def _race(*coroutines: Coroutine[object, object, object]) -> None:
-    """Run the coroutines until one ends, cancel the others, and raise what that one raised."""
-    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import structlog
@@ -67,6 +68,27 @@ async def retry_on_conflict(act: Callable[[T], Awaitable[None]], item: T) -> Non
             if error.status != 404:
                 raise
         return
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> bool:
+    """Wait for the event for at most this long. Returns whether it is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+async def race(*coroutines: Coroutine[object, object, object]) -> None:
+    """Run the coroutines until one ends, cancel the others, and raise what that one raised."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()
 
 
 class Background:

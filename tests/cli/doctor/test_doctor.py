@@ -159,7 +159,7 @@ async def test_a_cluster_without_dra_and_then_without_the_crds(private):
         )
 
     await eventually(gone)
-    for command in (["list"], ["explain", "train"], ["inventory"], ["report"]):
+    for command in (["list"], ["explain", "train"], ["report"]):
         assert "does not have Tutti's CRDs; install" in (await tutti(bare, *command, code=2)).err
     said = await tutti(bare, "doctor", "-o", "json", code=1)
     assert "PodGroup" in found(said, "crds", "failed") and "not served" in found(

@@ -8,6 +8,7 @@ from tutti.cli.common import Format, Problem
 from tutti.cli.output import Piece, emit, heading, note, say, table
 from tutti.cluster.client import Client
 from tutti.model.devices import Slice
+from tutti.model.group import PodGroup
 from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT, capped_amounts
 from tutti.model.raw import Json
@@ -33,6 +34,8 @@ async def run(client: Client, labels: list[str], output: Format | None) -> None:
         emit(_data(gpu_inventory, labels), output)
     elif gpu_inventory.groups:
         _show(gpu_inventory, labels)
+        if not any(isinstance(value, PodGroup) for value in values):
+            note("Stranded counts only the gangs that Tutti admits. `tutti scan -A` finds the others.")
     else:
         note("The cluster has no GPUs. `tutti doctor` lists the drivers and devices that it does have.")
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tutti.cli.common import NOT_INSTALLED, Problem
+from tutti.cli.common import Problem
 from tutti.cli.output import some
 from tutti.cluster.client import ApiError, Client
 from tutti.cluster.informer import Informer
 from tutti.cluster.informers import Informers
+from tutti.cluster.served import serves
 from tutti.model import resources
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
@@ -72,7 +73,7 @@ async def load_view(client: Client, only: frozenset[Resource] | None = None) -> 
     if only is None:
         await WorkloadDiscovery(informers).refresh()
     wanted = [informer for informer in informers.all if only is None or informer.resource in only]
-    allowed = await asyncio.gather(*(_load(client, informer) for informer in wanted))
+    allowed = await asyncio.gather(*(load_kind(client, informer) for informer in wanted))
     await informers.server_version.load(client)
     denied = {informer.resource for informer, loaded in zip(wanted, allowed, strict=True) if not loaded}
     if denied & essential:
@@ -80,14 +81,13 @@ async def load_view(client: Client, only: frozenset[Resource] | None = None) -> 
     return View(informers.values(), denied)
 
 
-async def _load(client: Client, informer: Informer[Any]) -> bool:
+async def load_kind(client: Client, informer: Informer[Any]) -> bool:
     """List one kind; False if the user may not. A kind that the cluster does not serve has no objects."""
     try:
         await informer.load(client)
     except ApiError as error:
-        if error.status == 404 and informer.resource in (resources.POD_GROUPS, resources.QUEUES):
-            raise Problem("the cluster does not have Tutti's CRDs", NOT_INSTALLED) from error
         if error.status not in (403, 404):
             raise
-        return error.status == 404
+        # The API server checks rights first, also for a kind that it does not serve.
+        return error.status == 404 or not await serves(client, informer.resource)
     return True

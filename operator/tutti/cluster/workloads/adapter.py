@@ -91,6 +91,15 @@ class Adapter:
         """Labels that differ between the pods of one template."""
         return {}
 
+    def role_of(self, pod: Json) -> str:
+        """The role of a pod that Tutti has not labelled, by its controller's labels; empty if unknown."""
+        labels = labels_of(pod)
+        return next((labels[key].lower() for key in self.role_labels if key in labels), "")
+
+    def independence(self, raw: Json) -> str:
+        """Why the pods of a workload that states no minimum are of use one by one; empty if they are not."""
+        return ""
+
     def disowns(self, pod: Json) -> bool:
         """Whether a pod that was made from one of its templates is no part of the job."""
         return False

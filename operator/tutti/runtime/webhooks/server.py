@@ -144,3 +144,7 @@ async def serve(
     for listener in listeners:
         await web.SockSite(runner, listener, ssl_context=tls, backlog=1024).start()
     return runner
+
+
+def probe_response(problem: str) -> web.Response:
+    return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")

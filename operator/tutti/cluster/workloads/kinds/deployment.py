@@ -13,6 +13,9 @@ class Deployment(ScalingAdapter):
     def parts(self, raw: Json) -> list[Part]:
         return [self.part(raw, ("spec", "template"), self.replicas(raw))]
 
+    def independence(self, raw: Json) -> str:
+        return "its replicas are interchangeable"
+
     def rollout(self, raw: Json) -> Rollout:
         observed, outdated = is_observed(raw), outdated_replicas(raw) > 0
         if dig(raw, "spec", "paused"):

@@ -44,6 +44,14 @@ class Job(Adapter):
         part = self.part(raw, ("spec", "template"), pods_at_once(raw["spec"]))
         return [replace(part, remaining=pods_at_once(raw["spec"], done))]
 
+    def independence(self, raw: Json) -> str:
+        spec = raw["spec"]
+        if spec.get("completionMode") != "Indexed":
+            return "it is not Indexed, so its pods have no rank"
+        if dig(spec, "completions", default=0) > pods_at_once(spec):
+            return "it has more completions than pods at once"
+        return "each index may fail by itself" if "backoffLimitPerIndex" in spec else ""
+
     def adopts_pods(self, raw: Json) -> bool:
         return bool(dig(raw, "spec", "manualSelector"))
 

@@ -21,6 +21,10 @@ class RayCluster(Adapter):
     template_patterns = cluster_templates(root)
     starts_at_min_replicas: ClassVar[bool] = True
 
+    def role_of(self, pod: Json) -> str:
+        labels = labels_of(pod)
+        return "head" if labels.get("ray.io/node-type") == "head" else labels.get("ray.io/group", "").lower()
+
     def disowns(self, pod: Json) -> bool:
         # KubeRay makes it from the head's template once the cluster is deleted, and waits for it.
         return labels_of(pod).get("ray.io/node-type") == "redis-cleanup"

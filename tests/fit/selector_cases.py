@@ -26,7 +26,7 @@ SELECTORS = {
     f"{_OWN}.driverVersion.isGreaterThan(semver('550.54.15-rc.1'))": True,
     f"{_OWN}.driverVersion.major() == 550": True,
     f"{_OWN}.driverVersion.compareTo(semver('550.100.0')) >= 0": False,
-    f"{_OWN}.driverVersion == '550.54.15'": False,
+    f"{_OWN}.driverVersion == '550.54.15'": "a version is not a string",
     f"cel.bind(gpu, {_OWN}, gpu.?missing.orValue('none') == 'none')": True,
     "!has(device.attributes['other.example.com'].model)": True,
     "'other.example.com' in device.attributes": False,

@@ -30,6 +30,16 @@ def parse_quantity(value: str | int | float) -> int:
 
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> int:
+    number = exact_quantity(text)
+    milli = math.ceil(abs(number) * UNIT)
+    if milli > LARGEST:
+        raise QuantityTooLarge(f"{text[:40]!r} is larger than any real quantity")
+    return -milli if number < 0 else milli
+
+
+@lru_cache(maxsize=256)
+def exact_quantity(text: str) -> Fraction:
+    """In units, neither rounded nor capped. Raises ValueError if it is unreadable."""
     shown = repr(text[:40])
     form = _FORM.fullmatch(text) if len(text) <= _LONGEST else None
     if form is None:
@@ -43,10 +53,7 @@ def _parse(text: str) -> int:
         # Beyond these powers the answer no longer changes, and computing them would take for ever.
         power = max(-2 * _LONGEST, min(2 * _LONGEST, int(exponent))) if exponent else _DECIMAL[suffix]
         number *= Fraction(10) ** power
-    milli = math.ceil(abs(number) * UNIT)
-    if milli > LARGEST:
-        raise QuantityTooLarge(f"{shown} is larger than any real quantity")
-    return -milli if number < 0 else milli
+    return number
 
 
 def capped_quantity(value: str | int | float) -> int:

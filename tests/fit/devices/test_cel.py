@@ -13,7 +13,7 @@ from tutti.fit.devices.cel import Selector
 FURTHER = {
     "semver('v1.2', true) == semver('1.2.0+build') && !isSemver('1.2')": True,
     "semver('1.0.0-alpha.10').isGreaterThan(semver('1.0.0-alpha.9'))": True,
-    "isQuantity('1e999999999') || isQuantity('many')": False,
+    "isQuantity('1e999999999') && !isQuantity('many')": True,
     "sets.contains([1, 2], [2]) && [1, 2].isSorted() && [1, 2].sum() == 3": True,
     "quantity('many').sign() == 0": "not a quantity",
     "quantity('1').compareTo(semver('1.0.0')) == 0": "expected a quantity",
@@ -78,6 +78,11 @@ COSTLY = {
     "doubled string": "cel.bind(s, 'ab', " + "cel.bind(s, s + s, " * 40 + "s.size() > 0" + ")" * 41,
     "doubled list": "cel.bind(s, [1], " + "cel.bind(s, [s, s], " * 20 + "s == s" + ")" * 21,
     "replacing": "'aaaaaaaaaa'" + ".replace('a', 'aaaaaaaaaa')" * 9 + ".size() > 0",
+    "range": "lists.range(9000).all(a, a in lists.range(9000))",
+    "computed range": "lists.range(size(device.driver) * 600).distinct().size() > 0",
+    "second variable": "[['a']]" + ".transformList(i, v, v + v + v + v)" * 12 + ".size() > 0",
+    "parsing": f"{TWENTY}.all(a, {TWENTY}.all(b, [1, 2, 3, 4].all(c, isCIDR(device.driver))))",
+    "finding": f"{TWENTY}.all(a, {TWENTY}.all(b, device.driver.findAll('.').size() > 0))",
     "split": f"cel.bind(l, '{'a' * 90}'.split(''), l.all(a, l.all(b, sets.contains(l, l))))",
 }
 

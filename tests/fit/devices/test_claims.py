@@ -264,9 +264,9 @@ def test_what_is_not_modelled_is_unknown():
     bench = dra_fleet([make.device("gpu-0", futureField={"a": 1})])
     bench.put(
         make.claim_template("new", make.request(novelty=True)),
-        make.claim_template("url", make.request(cel="isURL('a')")),
+        make.claim_template("cel", make.request(cel="isNovel('a')")),
     )
-    for template, word in (("gpu", "futureField"), ("new", "novelty"), ("url", "isURL")):
+    for template, word in (("gpu", "futureField"), ("new", "novelty"), ("cel", "isNovel")):
         answer = bench.ask(pods(1, template=template))
         assert isinstance(answer, Unknown) and word in answer.message and not answer.out_of_budget
 

@@ -1,5 +1,6 @@
 """Device selectors: CEL, evaluated once for each kind of device where that is enough."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, lru_cache
@@ -8,14 +9,19 @@ from typing import Any
 
 from tutti.fit.budget import Budget
 from tutti.fit.devices.cel_cost import evaluation_steps
+from tutti.fit.devices.cel_source import rewritten
 from tutti.model.devices import Attribute, Device, DeviceKind, Version, is_identifying, qualified
+from tutti.model.quantity import UNIT
 
 _LITERAL = r"""\[\s*(?:'[^'\\]*'|"[^"\\]*")\s*\]"""
-_DOMAIN_LOOKUP = re.compile(rf"(device\s*\.\s*(?:attributes|capacity)\s*)({_LITERAL}|\[[\w.\s]+\])")
-_OTHER_DOMAIN = re.compile(r"""(?:\b(?!in\b)\w+|[)\]])\s*\[\s*['"]([a-z0-9-]+(?:\.[a-z0-9-]+)+)['"]\s*\]""")
 _NAMED_ATTRIBUTE = re.compile(rf"attributes\s*{_LITERAL}\s*(?:\.\??\s*\w+\b(?!\s*\()|{_LITERAL})")
-_LOOP = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter|sortBy)\s*\(")
+_LOOP = re.compile(r"\.\s*(?:all|exists\w*|map|filter|sortBy|transform\w+)\s*\(")
 _COMPUTED = re.compile(r"""size\s*\(|[+{\\]|\w\s*\[\s*[^'"\s]|\]\s*\[\s*[^'"\s]""")
+_WHOLE_MAP = re.compile(r"\bdevice\b(?!\.\w+\[| \. (?:driver|allowMultipleAllocations)\b)")
+_MISSING_KEY = re.compile(r'no such key: "(.*)"')
+_ORDERING = re.compile(r"no matching overload for '_[<>]=?_'")
+_EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comprehensions")
+_MOST_MISSING_DOMAINS = 8
 _MAX_CACHED_VERDICTS = 100_000
 # A verdict on one device is kept only if it takes more steps than this.
 _CHEAP = 100
@@ -36,9 +42,6 @@ class Selector:
         self.unsupported = ""
         """Why the expression cannot be evaluated here, though Kubernetes might know how."""
         self.malformed = ""
-        # In Kubernetes an unknown domain is an empty map, where plain CEL would fail.
-        source = self._source = _DOMAIN_LOOKUP.sub(lambda m: f"{m[1]}[?{m[2][1:]}.orValue({{}})", expression)
-        self._domains = _OTHER_DOMAIN.findall(source)
         loops = bool(_LOOP.search(expression))
         reads_any_attribute = "attributes" in _NAMED_ATTRIBUTE.sub("", expression)
         self.per_device = any(map(is_identifying, re.findall(r"\w+", expression))) or (
@@ -49,9 +52,13 @@ class Selector:
         self._compiled = False
 
     @cached_property
+    def _source(self) -> str:
+        return rewritten(self.expression)
+
+    @cached_property
     def cost(self) -> int:
         """At most how many steps one evaluation takes."""
-        return evaluation_steps(self.expression)
+        return evaluation_steps(self._source)
 
     def compile(self) -> None:
         """Set `malformed` and `unsupported`. Without this call, the first `test` reports them as errors."""
@@ -62,10 +69,10 @@ class Selector:
         key = (self.expression, device.kind, device.identity if self.per_device else ())
         verdict = _verdicts.get(key)
         if verdict is None:
-            compiling = 0 if self._compiled else len(self.expression) * _COMPILE_STEPS_PER_CHARACTER
+            compiling = 0 if self._compiled else len(self._source) * _COMPILE_STEPS_PER_CHARACTER
             budget.prepare_call(self.cost + compiling)
             self.compile()
-            verdict = self._evaluate(device)
+            verdict = self._evaluate_with_missing_domains(device, budget)
             if not self.per_device or self.cost + compiling > _CHEAP or not self._is_short:
                 add_verdicts({key: verdict})
         return verdict
@@ -75,24 +82,37 @@ class Selector:
         return len(self.expression) <= SHORT_EXPRESSION
 
     def _compile(self, source: str) -> Any:
-        if re.search(r"lists\s*\.\s*range", source):
-            self.unsupported = "lists.range has no bound on its cost"
-            return None
         try:
             return _environment().compile(source)
         except (RuntimeError, ValueError, TypeError) as error:
             cause = _first_line(str(error))
+            if _ORDERING.search(cause) and "undeclared reference" not in str(error):
+                # Kubernetes orders integers and doubles together. The runtime does too, but its checker not.
+                return _environment().compile(source, disable_check=True)
             if "undeclared reference" in cause or "no matching overload" in cause:
                 self.unsupported = cause
             else:
                 self.malformed = cause
             return None
 
-    def _evaluate(self, device: Device) -> bool | str:
+    def _evaluate_with_missing_domains(self, device: Device, budget: Budget) -> bool | str:
+        """`cel_source` cannot see a domain that is looked up through a variable, so it is added on demand."""
+        domains: list[str] = []
+        while True:
+            verdict = self._evaluate(device, domains)
+            missing = (
+                isinstance(verdict, str) and _WHOLE_MAP.search(self._source) and _MISSING_KEY.match(verdict)
+            )
+            if not missing or missing[1] in domains or len(domains) == _MOST_MISSING_DOMAINS:
+                return verdict
+            domains.append(missing[1])
+            budget.prepare_call(self.cost)
+
+    def _evaluate(self, device: Device, domains: list[str]) -> bool | str:
         if self._program is None:
             return self.malformed or self.unsupported
         try:
-            result = self._program.eval(data={"device": _variable(device, self._domains)})
+            result = self._program.eval(data={"device": _variable(device, domains)})
             kind, value = result.type().name(), result.value()
         except (RuntimeError, ValueError, TypeError, OverflowError) as error:
             return _first_line(str(error))
@@ -123,20 +143,16 @@ def add_verdicts(verdicts: Mapping[Any, bool | str]) -> None:
 def _environment() -> Any:
     # Loaded on first use: a cluster without DRA never pays for the runtime.
     from cel_expr_python import cel
-    from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
     from tutti.fit.devices.cel_library import declarations
 
-    extensions = [ext_bindings.ExtBindings(), ext_strings.ExtStrings(), ext_optional.ExtOptional()]
-    return cel.NewEnv(
-        variables={"device": cel.Type.DYN},
-        extensions=[*extensions, ext_lists.ExtLists()],
-        functions=declarations(),
-    )
+    config = cel.NewEnvConfigFromYaml(json.dumps({"extensions": [{"name": name} for name in _EXTENSIONS]}))
+    return cel.NewEnv(config=config, variables={"device": cel.Type.DYN}, functions=declarations())
 
 
 def _variable(device: Device, domains: list[str]) -> dict[str, Any]:
-    from tutti.fit.devices.cel_library import quantity, semver
+    from tutti.fit.devices.cel_library.quantities import NANO, quantity
+    from tutti.fit.devices.cel_library.versions import semver
 
     def plain(value: Attribute) -> Any:
         if isinstance(value, tuple):
@@ -155,7 +171,9 @@ def _variable(device: Device, domains: list[str]) -> dict[str, Any]:
         "driver": kind.driver,
         "allowMultipleAllocations": kind.shareable,
         "attributes": by_domain({name: plain(value) for name, value in device.attributes.items()}),
-        "capacity": by_domain({name: quantity(capacity.value) for name, capacity in kind.capacity.items()}),
+        "capacity": by_domain(
+            {name: quantity(capacity.value * (NANO // UNIT)) for name, capacity in kind.capacity.items()}
+        ),
     }
 
 

@@ -10,7 +10,7 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --genera
 LACKING := $(if $(shell command -v promtool),,prometheus) $(if $(shell command -v chromium),,browser)
 SELECT := $(if $(strip $(LACKING)),-m "$(subst @,not ,$(subst $() , and ,$(addprefix @,$(strip $(LACKING)))))")
 
-.PHONY: help demo test lint generate lock e2e bench soak
+.PHONY: help demo test lint generate lock reference e2e bench soak
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -50,6 +50,10 @@ lock: ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer v
 	$(LOCK) $(ARGS) pyproject.toml --all-extras -o requirements/dev.txt
 	printf 'grpcio\ngrpcio-tools\n' | $(LOCK) $(ARGS) - -c requirements/runtime.txt -o requirements/e2e.txt
 	echo hatchling | $(LOCK) $(ARGS) - -o requirements/build.txt
+
+reference: $(INSTALLED) ## Compare the allocator and CEL with Kubernetes' own, and record its verdicts (needs Go)
+	cd tests/fit/reference/program && go build -o $(abspath $(VENV))/bin/reference .
+	$(BIN)/python -m tests.fit.reference $(BIN)/reference
 
 e2e: $(INSTALLED) ## Build the image and try the chart on a real kubelet (needs Docker and kind, or root)
 	$(BIN)/python -m e2e

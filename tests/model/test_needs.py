@@ -43,6 +43,30 @@ def test_a_pod_that_is_being_shrunk_still_takes_what_it_has():
     assert needs(status=status, nodeName="n0", containers=[container(99)]).requests == {"cpu": 4000}
 
 
+@pytest.mark.parametrize(
+    ("asked", "running", "allocated", "reason", "counted"),
+    [(2, 4, 2, "", 4), (2, 2, 6, "", 6), (8, 4, 4, "Deferred", 8), (99, 4, 4, "Infeasible", 4)],
+)
+def test_a_pod_level_resize_counts_as_its_largest_side(asked, running, allocated, reason, counted):
+    status = {
+        "resources": {"requests": {"cpu": running}},
+        "allocatedResources": {"cpu": allocated},
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+    }
+    spec = {"nodeName": "n0", "resources": {"requests": {"cpu": asked}}, "overhead": {"cpu": "100m"}}
+    assert needs(status=status, **spec).requests == {"cpu": counted * 1000 + 100}
+
+
+def test_cpu_that_came_with_a_device_counts():
+    claim = {
+        "containers": ["a", "b"],
+        "mapping": [{"name": "cpu", "quantity": "4"}],
+        "overhead": [{"name": "cpu", "perPod": "100m", "perContainer": "10m"}],
+    }
+    status = {"nodeAllocatableResourceClaimStatuses": [claim]}
+    assert needs(status=status, nodeName="n0", containers=[container(1)]).requests == {"cpu": 5120}
+
+
 def test_pods_that_differ_only_in_labels_share_one_value():
     assert needs({"labels": {"index": "0"}}) is needs({"labels": {"index": "1"}})
 

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from tutti.model import names
+from tutti.model.declared_features import required_features
 from tutti.model.interning import FrozenMap, interned
 from tutti.model.quantity import UNIT, Amounts, parse_quantity
 from tutti.model.raw import Json
@@ -98,6 +100,8 @@ class Needs(Struct, frozen=True, cache_hash=True):
     anti_affinity: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
     volumes: tuple[VolumeRef, ...] = ()
+    features: tuple[str, ...] = ()
+    """What its node must declare."""
     problem: str = ""
     """Why the pod cannot be judged."""
 
@@ -138,7 +142,7 @@ def _essentials(container: Json) -> list[Any]:
 
 
 def _resized(spec: Json, status: Json) -> Json | None:
-    """What running containers hold, which differs from the spec while they are being resized."""
+    """What a running pod and its containers hold, which differs from the spec during a resize."""
     if "nodeName" not in spec:
         return None
     held = {
@@ -146,11 +150,26 @@ def _resized(spec: Json, status: Json) -> Json | None:
         for entry in (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ()))
         if entry.get("resources")
     }
-    infeasible = held and any(
+    whole = status.get("resources") and [
+        status["resources"].get("requests"),
+        status.get("allocatedResources"),
+    ]
+    infeasible = (held or whole) and any(
         condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
         for condition in status.get("conditions") or ()
     )
-    return {"held": held, "infeasible": infeasible} if held else None
+    return {"held": held, "whole": whole, "infeasible": infeasible} if held or whole else None
+
+
+def _claimed(status: Json) -> list[Json]:
+    """The node's own resources, such as CPU, that came with the pod's devices."""
+    found = []
+    for claim in status.get("nodeAllocatableResourceClaimStatuses") or ():
+        found += [{each["name"]: each.get("quantity", 0)} for each in claim.get("mapping") or ()]
+        for each in claim.get("overhead") or ():
+            found.append({each["name"]: each.get("perPod", 0)})
+            found += [{each["name"]: each.get("perContainer", 0)}] * len(claim.get("containers") or ())
+    return found
 
 
 def _volume(volume: Json) -> list[Any] | None:
@@ -205,6 +224,8 @@ def _source(raw: Json) -> Json:
         "containers": [_essentials(container) for container in spec.get("containers") or ()],
         "init": [_essentials(container) for container in spec.get("initContainers") or ()],
         "resized": _resized(spec, raw.get("status") or _NOTHING),
+        "claimed": _claimed(raw.get("status") or _NOTHING),
+        "features": required_features(spec),
         "volumes": [ref for volume in spec.get("volumes") or () if (ref := _volume(volume))],
         "nodeAffinity": affinity.get("nodeAffinity"),
         "inter_pod": _inter_pod_source(affinity, spread, annotated_spread, metadata) if inter_pod else None,
@@ -214,7 +235,9 @@ def _source(raw: Json) -> Json:
 
 @interned
 def _needs(source: Json) -> Needs:
-    sizes = {key: source.get(key) for key in ("containers", "init", "resized", "overhead", "resources")}
+    sizes = {
+        key: source.get(key) for key in ("containers", "init", "resized", "claimed", "overhead", "resources")
+    }
     requests, problem = _requests(sizes)
     inter_pod = source["inter_pod"] or {
         "affinity": (),
@@ -256,6 +279,7 @@ def _needs(source: Json) -> Needs:
         anti_affinity=tuple(_term(term, inter_pod["labels"]) for term in inter_pod["anti"]),
         spread=spread,
         volumes=tuple(_volume_ref(*ref) for ref in source["volumes"]),
+        features=tuple(source["features"]),
         problem=problem,
     )
 
@@ -277,13 +301,16 @@ def _requests(source: Json) -> tuple[Amounts, str]:
                 problems.append(f"the request for {name} is not usable: {error}")
         return found
 
+    def while_resized(asked: dict[str, int], statuses: list[Json | None] | None) -> dict[str, int]:
+        if not statuses:
+            return asked
+        held = _larger(*map(amounts, statuses))
+        return {**asked, **held} if resized["infeasible"] else _larger(asked, held)
+
     def of_container(name: str, resources: Json | None) -> dict[str, int]:
         resources = resources or {}
         asked = amounts({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
-        if name not in resized["held"]:
-            return asked
-        held = _larger(*map(amounts, resized["held"][name]))
-        return {**asked, **held} if resized["infeasible"] else _larger(asked, held)
+        return while_resized(asked, resized["held"].get(name))
 
     total: dict[str, int] = {}
     peak: dict[str, int] = {}
@@ -294,10 +321,10 @@ def _requests(source: Json) -> tuple[Amounts, str]:
             total = running
     for name, resources, _, _ in source["containers"]:
         total = _plus(total, of_container(name, resources))
-    total = _larger(total, peak)
+    total = reduce(_plus, map(amounts, source.get("claimed") or ()), _larger(total, peak))
     whole_pod = source["resources"] or {}
     total = {**amounts(whole_pod.get("limits")), **total, **amounts(whole_pod.get("requests"))}
-    total = _plus(total, amounts(source["overhead"]))
+    total = _plus(while_resized(total, resized.get("whole")), amounts(source["overhead"]))
     # The scheduler counts all but CPU in whole units.
     rounded = {name: n if name == "cpu" else -(-n // UNIT) * UNIT for name, n in sorted(total.items()) if n}
     return FrozenMap(rounded), problems[0] if problems else ""

@@ -4,6 +4,7 @@ from tutti.fit.filters.attach_limits import AttachLimits
 from tutti.fit.filters.base import Filter
 from tutti.fit.filters.claim_affinity import ClaimAffinity
 from tutti.fit.filters.cordon import Cordon
+from tutti.fit.filters.declared_features import DeclaredFeatures
 from tutti.fit.filters.dra_devices import DraDevices
 from tutti.fit.filters.gpu_model import GpuModel
 from tutti.fit.filters.host_ports import HostPorts
@@ -25,6 +26,7 @@ FILTERS: tuple[type[Filter], ...] = (
     GpuModel,
     Cordon,
     Taints,
+    DeclaredFeatures,
     Resources,
     HostPorts,
     LocalVolumes,

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from tests.fit import oracle, storage
-from tests.fit.bench import BIG, part_of_pool
+from tests.fit.bench import BIG, devices_of, part_of_pool
 from tests.fit.selector_cases import DEVICE, SELECTORS
 from tests.support import objects as make
 from tests.support.cluster import Stage
@@ -47,7 +47,7 @@ class Comparison:
                 await informers.close()
 
     async def apply(self, *objects):
-        await self.cluster.apply(*objects)
+        objects = await self.cluster.apply(*objects)
         tables = {table.resource.kind: table for table in self.informers.all}
 
         def shown(raw):
@@ -240,14 +240,29 @@ async def test_shares_and_extended_resources_run_out_when_the_schedulers_do(opti
     ]
 
 
-async def test_a_counter_set_serves_only_its_own_slice(optional_features):
+async def test_a_taint_rule_takes_the_device_that_the_scheduler_leaves_out(optional_features):
+    async with Comparison.on(optional_features) as comparison:
+        await comparison.informers.synced()
+        spec = {"deviceSelector": {"device": "gpu-0"}, "taint": {"key": "broken", "effect": "NoSchedule"}}
+        version = comparison.informers.taint_rules.resource.api_version
+        await comparison.apply(make.manifest(version, "DeviceTaintRule", "broken", spec=spec))
+        await comparison.apply(
+            make.device_class(), make.node("n0"), make.resource_slice("n0", 2), make.claim_template()
+        )
+        first, second = [await comparison.check(make.pod(f"p{n}", template="gpu")) for n in range(2)]
+    assert (devices_of(first), second) == (["gpu-1"], None)
+
+
+async def test_a_counter_set_that_two_slices_name(optional_features):
     slices = [
         part_of_pool(name, 2, [f"{name}{n}" for n in range(3)], card=n) for name, n in (("a", 1), ("b", 2))
     ]
     async with Comparison.on(optional_features) as comparison:
         await comparison.apply(make.device_class(), make.node("n0"), *slices, make.claim_template())
         assignments = [await comparison.check(make.pod(f"p{n}", template="gpu")) for n in range(4)]
-    assert [bool(assignment) for assignment in assignments] == [True, True, True, False]
+        # In 1.34 each serves its own slice. Later, the repeated name spoils the pool.
+        served = not comparison.cluster.sandbox.version.has_counter_slices
+    assert [bool(assignment) for assignment in assignments] == [served, served, served, False]
 
 
 async def provisioned_for(comparison, name, size):

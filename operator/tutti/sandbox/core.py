@@ -10,8 +10,10 @@ from typing import Self
 
 from tutti.cluster.client import ApiError, Client
 from tutti.model.fleet import Fleet, fleet_objects
+from tutti.model.fleet.slices import shaped_for
 from tutti.model.raw import Json, Resource
 from tutti.model.resources import CRDS, NODES
+from tutti.model.version import KubernetesVersion
 from tutti.sandbox.binaries import find_or_fetch
 from tutti.sandbox.errors import SandboxError
 from tutti.sandbox.kubelet import Kubelet
@@ -33,6 +35,7 @@ class Sandbox:
     """An administrator's kubeconfig."""
     client: Client
     kubelet: Kubelet
+    version: KubernetesVersion
 
     def __init__(self, options: Options | None = None, crds: Sequence[Json] = ()) -> None:
         """`crds` are installed before the controllers start, so that garbage collection knows them."""
@@ -49,6 +52,9 @@ class Sandbox:
             await self.plane.start_api()
             self.kubeconfig = self.plane.write_kubeconfig("kubeconfig", self.plane.admin)
             self.client = await stack.enter_async_context(await Client.connect(str(self.kubeconfig)))
+            if not (version := KubernetesVersion.from_json(await self.client.call("GET", "/version"))):
+                raise SandboxError("the API server does not say which version of Kubernetes it is")
+            self.version = version
             await self.apply(*self._crds)
             await self.plane.restart_controller_manager()
             await self.plane.restart_scheduler()
@@ -68,10 +74,13 @@ class Sandbox:
     async def apply(self, *objects: Json, namespace: str = "default") -> list[Json]:
         """Create or update objects of any kind, and return them as stored.
 
-        Neighbours of one kind go at the same time; otherwise the order is kept.
+        Neighbours of one kind go at the same time; otherwise the order is kept. Slices with counter sets
+        get the shape of this version of Kubernetes, so give all the slices of a pool in one call.
         """
         stored: list[Json] = []
-        for kind, batch in itertools.groupby(objects, lambda each: (each["apiVersion"], each["kind"])):
+        for kind, batch in itertools.groupby(
+            shaped_for(self.version, objects), lambda each: (each["apiVersion"], each["kind"])
+        ):
             resource = await self.resource(*kind)
             stored += await asyncio.gather(*(self._put(resource, each, namespace) for each in batch))
         return stored

@@ -140,6 +140,27 @@ spec:
                 type: string
                 default: Retry
                 description: 'What is done when the grace period ends: Retry or Cancel the whole job, or only Alert.'
+              stallTimeout:
+                default: 30m
+                description: An attempt that has sent a heartbeat, and then none from any member for this long,
+                  is stalled. 0 means never.
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              onStall:
+                enum:
+                - Alert
+                - Retry
+                - Cancel
+                type: string
+                default: Alert
+                description: 'What is done about a stall: only Alert, or Retry or Cancel the whole job.'
+              maxRuntime:
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+                description: 'The time that the gang may be Running, over all attempts. It gets its queue''s notice
+                  before the end, and is then Cancelled. Default, and at most: its queue''s.'
               maxRetries:
                 default: 3
                 description: Attempts after the first. Preemption spends none.
@@ -268,7 +289,7 @@ spec:
                 type: string
                 description: The same, as a sentence.
               conditions:
-                description: Admitted, Whole and Stranded.
+                description: Admitted, Whole and Stranded; and Stalled, once the gang has been.
                 items:
                   properties:
                     type:
@@ -543,6 +564,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Stalled
+                    - TimeLimit
                     - Yielded
                     - Revised
                     - Suspended
@@ -694,6 +717,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Stalled
+                    - TimeLimit
                     - Yielded
                     - Revised
                     - Suspended
@@ -736,6 +761,113 @@ spec:
                 - since
                 type: object
                 description: Set while the gang is to be evicted.
+              stopNotices:
+                description: The notices of stops that are not for another gang, such as at maxRuntime.
+                items:
+                  properties:
+                    cause:
+                      description: Why the attempt is to be stopped.
+                      enum:
+                      - PartialStart
+                      - MemberLost
+                      - MemberRefused
+                      - Policy
+                      - Preempted
+                      - Reclaimed
+                      - BackfillOverrun
+                      - Stalled
+                      - TimeLimit
+                      - Yielded
+                      - Revised
+                      - Suspended
+                      - Requested
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    since:
+                      description: When the notice was given.
+                      format: date-time
+                      type: string
+                    stopAt:
+                      description: The deadline.
+                      format: date-time
+                      type: string
+                  required:
+                  - cause
+                  - message
+                  - since
+                  - stopAt
+                  type: object
+                type: array
+              evictionCheckpoint:
+                properties:
+                  at:
+                    description: When the gang was evicted.
+                    format: date-time
+                    type: string
+                  saved:
+                    description: Whether it had stored a checkpoint since its notice.
+                    type: boolean
+                required:
+                - at
+                - saved
+                type: object
+                description: How the save before its last eviction went. Absent if the gang reports no checkpoints.
+              stall:
+                properties:
+                  since:
+                    description: 'When the silence began: at the last heartbeat that Tutti saw, or at the end of
+                      an outage after it.'
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
+                description: Set while the gang is stalled.
+              telemetry:
+                properties:
+                  at:
+                    description: When Prometheus was read. Values are means over the five minutes before, and over
+                      the GPUs.
+                    format: date-time
+                    type: string
+                  gpus:
+                    description: The gang's GPUs whose utilization is known. Nothing is assumed of the others.
+                    type: integer
+                  idleGpus:
+                    description: Those that stayed below 5 % utilization throughout.
+                    type: integer
+                  idlePods:
+                    description: The first few of the members that hold them.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                  utilization:
+                    type: number
+                    description: DCGM_FI_DEV_GPU_UTIL, from 0 to 1.
+                  tensorActive:
+                    type: number
+                    description: DCGM_FI_PROF_PIPE_TENSOR_ACTIVE, from 0 to 1.
+                  memoryActive:
+                    type: number
+                    description: DCGM_FI_PROF_DRAM_ACTIVE, from 0 to 1.
+                  powerWatts:
+                    type: number
+                    description: DCGM_FI_DEV_POWER_USAGE.
+                  xidErrors:
+                    description: 'The last XID error of each GPU that has had one, as POD: CODE. It may be older
+                      than the gang.'
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                required:
+                - at
+                - gpus
+                type: object
+                description: What dcgm-exporter says of this attempt's GPUs, if the operator reads it.
               backfill:
                 properties:
                   passed:
@@ -769,6 +901,14 @@ spec:
                 format: date-time
                 type: string
                 description: When an attempt was last cancelled for running in part.
+              stalledAt:
+                format: date-time
+                type: string
+                description: When the gang was last found stalled.
+              runtimeSeconds:
+                description: Time spent Running up to usage.countedAt, which maxRuntime limits. It starts anew if
+                  the gang is run again after it has finished.
+                type: number
               interruptedAt:
                 format: date-time
                 type: string
@@ -800,6 +940,12 @@ spec:
                     type: number
                   lostGpuSeconds:
                     description: GPU time worked since the last checkpoint, at each eviction or restart.
+                    type: number
+                  stalledGpuSeconds:
+                    description: GPU time held from the last heartbeat before each stall until that stall ended.
+                    type: number
+                  idleGpuSeconds:
+                    description: GPU time in which telemetry showed the GPU idle. It may overlap the other kinds.
                     type: number
                   waitedSeconds:
                     description: Time spent Pending before each admission.

@@ -151,6 +151,11 @@ spec:
                 maximum: 604800
                 minimum: 0
                 type: integer
+              maxRuntime:
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+                description: 'The default and the ceiling for its gangs'' maxRuntime. Default: no limit.'
               maxPriority:
                 maximum: 2147483647
                 minimum: -2147483648
@@ -166,6 +171,12 @@ spec:
                 default: Automatic
                 description: 'How evictions of its gangs proceed: Automatic, after Approval, as a DryRun that only
                   reports them, or not at all while Paused.'
+              pauseAfterFailedCheckpoints:
+                maximum: 1000
+                minimum: 1
+                type: integer
+                description: 'Evictions of its gangs pause after this many in a row whose checkpoint failed, until
+                  one of them stores a checkpoint or this spec is edited. Default: they never pause.'
               state:
                 enum:
                 - Open
@@ -199,6 +210,19 @@ spec:
               use:
                 description: In brief, what its gangs hold, out of the limit or else the guarantee.
                 type: string
+              failedCheckpoints:
+                properties:
+                  count:
+                    description: The latest evictions in a row whose checkpoint failed.
+                    type: integer
+                  countedAt:
+                    description: Evictions up to this time are counted.
+                    format: date-time
+                    type: string
+                required:
+                - countedAt
+                type: object
+                description: Kept if spec.pauseAfterFailedCheckpoints is set.
               conditions:
                 description: GuaranteeMet is False while the guarantees on the queue's nodes add up to more than
                   they have. ResourcesKnown appears, as False, while the queue names a resource that matches nothing.

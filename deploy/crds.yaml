@@ -97,6 +97,12 @@ spec:
                 maximum: 1000
                 minimum: 0
                 type: integer
+              maxRuntime:
+                description: 'The time that the gang may be Running, over all attempts. It gets its queue''s notice
+                  before the end, and is then Cancelled. Default, and at most: its queue''s.'
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
               maxWait:
                 description: Waiting longer than this raises an alert.
                 maxLength: 64
@@ -135,6 +141,14 @@ spec:
                 - Retry
                 - Cancel
                 - Alert
+                type: string
+              onStall:
+                default: Alert
+                description: 'What is done about a stall: only Alert, or Retry or Cancel the whole job.'
+                enum:
+                - Alert
+                - Retry
+                - Cancel
                 type: string
               policies:
                 description: What a member's failure, eviction or completion does to the whole job. The first match
@@ -217,6 +231,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              stallTimeout:
+                default: 30m
+                description: An attempt that has sent a heartbeat, and then none from any member for this long,
+                  is stalled. 0 means never.
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
               topology:
                 description: Keeps the members close together.
                 properties:
@@ -307,7 +328,7 @@ spec:
                     type: array
                 type: object
               conditions:
-                description: Admitted, Whole and Stranded.
+                description: Admitted, Whole and Stranded; and Stalled, once the gang has been.
                 items:
                   properties:
                     lastTransitionTime:
@@ -386,6 +407,20 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              evictionCheckpoint:
+                description: How the save before its last eviction went. Absent if the gang reports no checkpoints.
+                properties:
+                  at:
+                    description: When the gang was evicted.
+                    format: date-time
+                    type: string
+                  saved:
+                    description: Whether it had stored a checkpoint since its notice.
+                    type: boolean
+                required:
+                - at
+                - saved
+                type: object
               finishedAt:
                 description: When the gang became Succeeded, Failed or Cancelled.
                 format: date-time
@@ -461,6 +496,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Stalled
+                    - TimeLimit
                     - Yielded
                     - Revised
                     - Suspended
@@ -606,6 +643,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Stalled
+                    - TimeLimit
                     - Yielded
                     - Revised
                     - Suspended
@@ -661,6 +700,10 @@ spec:
                 description: The next attempt does not start before this.
                 format: date-time
                 type: string
+              runtimeSeconds:
+                description: Time spent Running up to usage.countedAt, which maxRuntime limits. It starts anew if
+                  the gang is run again after it has finished.
+                type: number
               service:
                 description: 'Set for a service, such as a Deployment: how its owner is changing it.'
                 properties:
@@ -751,6 +794,60 @@ spec:
                 required:
                 - since
                 type: object
+              stall:
+                description: Set while the gang is stalled.
+                properties:
+                  since:
+                    description: 'When the silence began: at the last heartbeat that Tutti saw, or at the end of
+                      an outage after it.'
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
+              stalledAt:
+                description: When the gang was last found stalled.
+                format: date-time
+                type: string
+              stopNotices:
+                description: The notices of stops that are not for another gang, such as at maxRuntime.
+                items:
+                  properties:
+                    cause:
+                      description: Why the attempt is to be stopped.
+                      enum:
+                      - PartialStart
+                      - MemberLost
+                      - MemberRefused
+                      - Policy
+                      - Preempted
+                      - Reclaimed
+                      - BackfillOverrun
+                      - Stalled
+                      - TimeLimit
+                      - Yielded
+                      - Revised
+                      - Suspended
+                      - Requested
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    since:
+                      description: When the notice was given.
+                      format: date-time
+                      type: string
+                    stopAt:
+                      description: The deadline.
+                      format: date-time
+                      type: string
+                  required:
+                  - cause
+                  - message
+                  - since
+                  - stopAt
+                  type: object
+                type: array
               stopped:
                 description: The owners that Tutti stops, and will resume.
                 items:
@@ -778,6 +875,49 @@ spec:
                 description: When an attempt was last cancelled for running in part.
                 format: date-time
                 type: string
+              telemetry:
+                description: What dcgm-exporter says of this attempt's GPUs, if the operator reads it.
+                properties:
+                  at:
+                    description: When Prometheus was read. Values are means over the five minutes before, and over
+                      the GPUs.
+                    format: date-time
+                    type: string
+                  gpus:
+                    description: The gang's GPUs whose utilization is known. Nothing is assumed of the others.
+                    type: integer
+                  idleGpus:
+                    description: Those that stayed below 5 % utilization throughout.
+                    type: integer
+                  idlePods:
+                    description: The first few of the members that hold them.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                  memoryActive:
+                    description: DCGM_FI_PROF_DRAM_ACTIVE, from 0 to 1.
+                    type: number
+                  powerWatts:
+                    description: DCGM_FI_DEV_POWER_USAGE.
+                    type: number
+                  tensorActive:
+                    description: DCGM_FI_PROF_PIPE_TENSOR_ACTIVE, from 0 to 1.
+                    type: number
+                  utilization:
+                    description: DCGM_FI_DEV_GPU_UTIL, from 0 to 1.
+                    type: number
+                  xidErrors:
+                    description: 'The last XID error of each GPU that has had one, as POD: CODE. It may be older
+                      than the gang.'
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                required:
+                - at
+                - gpus
+                type: object
               timeline:
                 description: The stages that the latest attempts reached.
                 items:
@@ -833,8 +973,14 @@ spec:
                   gpus:
                     description: GPUs held since countedAt.
                     type: number
+                  idleGpuSeconds:
+                    description: GPU time in which telemetry showed the GPU idle. It may overlap the other kinds.
+                    type: number
                   lostGpuSeconds:
                     description: GPU time worked since the last checkpoint, at each eviction or restart.
+                    type: number
+                  stalledGpuSeconds:
+                    description: GPU time held from the last heartbeat before each stall until that stall ended.
                     type: number
                   strandedGpuSeconds:
                     description: GPU time held below the minimum, in shortfalls that outlasted the grace period
@@ -957,6 +1103,11 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              maxRuntime:
+                description: 'The default and the ceiling for its gangs'' maxRuntime. Default: no limit.'
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
               namespaceSelector:
                 description: 'The namespaces that may submit gangs. {} is all of them. Default: none.'
                 properties:
@@ -1014,6 +1165,12 @@ spec:
                   checkpointed.
                 maximum: 604800
                 minimum: 0
+                type: integer
+              pauseAfterFailedCheckpoints:
+                description: 'Evictions of its gangs pause after this many in a row whose checkpoint failed, until
+                  one of them stores a checkpoint or this spec is edited. Default: they never pause.'
+                maximum: 1000
+                minimum: 1
                 type: integer
               reclaimable:
                 default: true
@@ -1078,6 +1235,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedCheckpoints:
+                description: Kept if spec.pauseAfterFailedCheckpoints is set.
+                properties:
+                  count:
+                    description: The latest evictions in a row whose checkpoint failed.
+                    type: integer
+                  countedAt:
+                    description: Evictions up to this time are counted.
+                    format: date-time
+                    type: string
+                required:
+                - countedAt
+                type: object
               observedGeneration:
                 description: The generation of the spec that this is about.
                 type: integer

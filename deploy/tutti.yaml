@@ -1620,10 +1620,11 @@ spec:
     message: 'a pod cannot join or leave a gang: the labels tutti.dev/pod-group and tutti.dev/workload-id are fixed
       when it is created'
     reason: Forbidden
-  - expression: '[''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at'', ''tutti.dev/spread-constraints''].all(key,
-      variables.annotations[?key] == variables.oldAnnotations[?key]) || variables.trusted'
+  - expression: '[''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at'', ''tutti.dev/spread-constraints'',
+      ''tutti.dev/heartbeat-seconds''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key]) ||
+      variables.trusted'
     message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/node, tutti.dev/evict-at,
-      tutti.dev/spread-constraints'
+      tutti.dev/spread-constraints, tutti.dev/heartbeat-seconds'
     reason: Forbidden
   variables:
   - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()

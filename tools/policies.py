@@ -39,7 +39,7 @@ def _pods() -> list[Json]:
         f"{gated('oldObject')} && !('{names.POD_GROUP}' in variables.oldLabels) && "
         f"!{list(POD_ANNOTATIONS)}.exists(key, key in variables.annotations)"
     )
-    written = (*POD_ANNOTATIONS, names.SPREAD)
+    written = (*POD_ANNOTATIONS, names.SPREAD, names.HEARTBEAT_SECONDS)
     checks = {
         f"{gated('object')} || !{gated('oldObject')}": f"only Tutti lifts the scheduling gate {names.GATE}, "
         "once the whole gang fits; `tutti explain` says why it waits",

@@ -29,6 +29,10 @@ def test_every_annotation_ignores_case_and_spaces():
         "max_wait": "2h",
         "cost_center": " R&D ",
         "expected_duration": "90s",
+        "device_models": "same ",
+        "stall_timeout": " 5M",
+        "on_stall": "retry",
+        "max_runtime": "8H ",
     }
     assert len(settings) == len(KEYS)
     options = read(**settings)
@@ -49,6 +53,10 @@ def test_every_annotation_ignores_case_and_spaces():
         "maxWait": "2h",
         "costCenter": "R&D",
         "expectedDuration": "90s",
+        "deviceModels": "Same",
+        "stallTimeout": "5m",
+        "onStall": "Retry",
+        "maxRuntime": "8h",
     }
 
 

@@ -174,9 +174,11 @@ class VirtualCluster:
         self._put_workload(job)
 
     def checkpoint(self, name, members=None):
-        job = self.jobs[name]
+        self.set_progress(name, members, checkpointed_at=int(self.now))
+
+    def set_progress(self, name, members=None, **progress):
         for pod in self.running(name)[:members]:
-            self._put_pod(job, replace(pod, progress=replace(pod.progress, checkpointed_at=int(self.now))))
+            self._put_pod(self.jobs[name], replace(pod, progress=replace(pod.progress, **progress)))
 
     def annotate(self, name, key, value):
         group = self._stored["PodGroup", name]
@@ -347,11 +349,10 @@ class VirtualCluster:
             case steps.DeletePods():
                 for pod in effect.pods:
                     self.delete_pod(job, job.pods[pod.uid])
-            case steps.WarnPods():
-                for pod in (job.pods[pod.uid] for pod in effect.pods):
-                    self._put_pod(
-                        job, replace(pod, progress=replace(pod.progress, evict_at=effect.evict_at or ""))
-                    )
+            case steps.AnnotatePods(pods, key, value):
+                told = {key.removeprefix(names.PREFIX).replace("-", "_"): value or ""}
+                for pod in (job.pods[pod.uid] for pod in pods):
+                    self._put_pod(job, replace(pod, progress=replace(pod.progress, **told)))
 
     def _control(self, job):
         """What a workload's controller does."""

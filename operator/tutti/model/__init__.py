@@ -5,8 +5,9 @@ I/O or reads the clock, and it imports no other part of Tutti.
 
 - Tutti's API: `gang_spec`, `gang_status`, `group` (PodGroup), `queue`, `phases`, `annotations` and `names`.
   `schema` is their base, `updates` makes changed copies, and `crds` generates the CRDs.
-- Kubernetes' objects: `pods`, `needs` (what a pod asks of a node), `nodes`, `namespaces`, `priorities`,
-  `volumes`, `csi`, and for DRA `claims` and `devices`. `resources` says where each kind is served.
+- Kubernetes' objects: `pods`, `needs` (what a pod asks of a node), `heartbeats`, `nodes`, `namespaces`,
+  `priorities`, `volumes`, `csi`, and for DRA `claims` and `devices`. `resources` says where each kind is
+  served.
 - Derived values: `workload` (any kind of job), `gang` (a PodGroup with its pods) and `placement`.
   `gpu_models` says which model a GPU is.
 - Admission: `pod_defaults` (what the API server adds to a pod), `resource_quotas` (what it charges), and

@@ -18,6 +18,7 @@ from tutti.model.gang_spec import (
     LifecyclePolicy,
     Membership,
     OnPartialStart,
+    OnStall,
     PodGroupSpec,
     PolicyAction,
     PolicyEvent,
@@ -203,6 +204,9 @@ _READERS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "grace-period": ("grace_period", _duration, _DURATION),
     "membership": ("membership", _one_of(Membership), "one of those"),
     "on-partial-start": ("on_partial_start", _one_of(OnPartialStart), "one of those"),
+    "stall-timeout": ("stall_timeout", _duration, _DURATION),
+    "on-stall": ("on_stall", _one_of(OnStall), "one of those"),
+    "max-runtime": ("max_runtime", _duration, _DURATION),
     "max-retries": ("max_retries", _number, "a number from 0 to 1000"),
     "backoff": ("backoff", _duration, _DURATION),
     "policies": (

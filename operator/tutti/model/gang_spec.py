@@ -32,6 +32,12 @@ class OnPartialStart(StrEnum):
     ALERT = "Alert"
 
 
+class OnStall(StrEnum):
+    ALERT = "Alert"
+    RETRY = "Retry"
+    CANCEL = "Cancel"
+
+
 class DeviceModels(StrEnum):
     PREFER_SAME = "PreferSame"
     SAME = "Same"
@@ -119,6 +125,14 @@ class PodGroupSpec(ApiType):
     succeeded stays one."""
     on_partial_start: OnPartialStart = OnPartialStart.RETRY
     """What is done when the grace period ends: Retry or Cancel the whole job, or only Alert."""
+    stall_timeout: Duration = "30m"
+    """An attempt that has sent a heartbeat, and then none from any member for this long, is stalled. 0 means
+    never."""
+    on_stall: OnStall = OnStall.ALERT
+    """What is done about a stall: only Alert, or Retry or Cancel the whole job."""
+    max_runtime: Duration | None = None
+    """The time that the gang may be Running, over all attempts. It gets its queue's notice before the end,
+    and is then Cancelled. Default, and at most: its queue's."""
     max_retries: int = Field(3, ge=0, le=1000)
     """Attempts after the first. Preemption spends none."""
     backoff: Duration = "30s"

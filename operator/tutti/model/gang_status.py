@@ -8,6 +8,7 @@ from tutti.model.schema import ApiType, Conditions, Message, Time
 
 MAX_TIMELINE = 80
 MAX_NAMED = 16
+TELEMETRY_VALID_SECONDS = 900
 MAX_REFUSING_NODES = 64
 
 
@@ -122,6 +123,10 @@ class Usage(ApiType):
     """GPU time held below the minimum, in shortfalls that outlasted the grace period or were cancelled."""
     lost_gpu_seconds: float = 0
     """GPU time worked since the last checkpoint, at each eviction or restart."""
+    stalled_gpu_seconds: float = 0
+    """GPU time held from the last heartbeat before each stall until that stall ended."""
+    idle_gpu_seconds: float = 0
+    """GPU time in which telemetry showed the GPU idle. It may overlap the other kinds."""
     waited_seconds: float = 0
     """Time spent Pending before each admission."""
 
@@ -147,6 +152,50 @@ class Notice(ApiType):
     """The rule that allows it."""
     queue_generation: int = 0
     """The generation of the victim's Queue that the rule was read from."""
+
+
+class StopNotice(ApiType):
+    cause: Cause
+    """Why the attempt is to be stopped."""
+    message: Message
+    """The cause, as a sentence."""
+    since: Time
+    """When the notice was given."""
+    stop_at: Time
+    """The deadline."""
+
+
+class EvictionCheckpoint(ApiType):
+    at: Time
+    """When the gang was evicted."""
+    saved: bool
+    """Whether it had stored a checkpoint since its notice."""
+
+
+class Stall(ApiType):
+    since: Time
+    """When the silence began: at the last heartbeat that Tutti saw, or at the end of an outage after it."""
+
+
+class Telemetry(ApiType):
+    at: Time
+    """When Prometheus was read. Values are means over the five minutes before, and over the GPUs."""
+    gpus: int
+    """The gang's GPUs whose utilization is known. Nothing is assumed of the others."""
+    idle_gpus: int = 0
+    """Those that stayed below 5 % utilization throughout."""
+    idle_pods: tuple[str, ...] = Field((), max_length=MAX_NAMED)
+    """The first few of the members that hold them."""
+    utilization: float | None = None
+    """DCGM_FI_DEV_GPU_UTIL, from 0 to 1."""
+    tensor_active: float | None = None
+    """DCGM_FI_PROF_PIPE_TENSOR_ACTIVE, from 0 to 1."""
+    memory_active: float | None = None
+    """DCGM_FI_PROF_DRAM_ACTIVE, from 0 to 1."""
+    power_watts: float | None = None
+    """DCGM_FI_DEV_POWER_USAGE."""
+    xid_errors: tuple[str, ...] = Field((), max_length=MAX_NAMED)
+    """The last XID error of each GPU that has had one, as POD: CODE. It may be older than the gang."""
 
 
 class Backfill(ApiType):
@@ -246,7 +295,7 @@ class PodGroupStatus(ApiType):
     message: Message | None = None
     """The same, as a sentence."""
     conditions: Conditions = ()
-    """Admitted, Whole and Stranded."""
+    """Admitted, Whole and Stranded; and Stalled, once the gang has been."""
     members: Members = Field(default_factory=Members)
     """Counts of the gang's pods."""
     service: Service | None = None
@@ -289,6 +338,14 @@ class PodGroupStatus(ApiType):
     """Nodes whose kubelet has refused a member, each with its backoff."""
     notice: Notice | None = None
     """Set while the gang is to be evicted."""
+    stop_notices: tuple[StopNotice, ...] = ()
+    """The notices of stops that are not for another gang, such as at maxRuntime."""
+    eviction_checkpoint: EvictionCheckpoint | None = None
+    """How the save before its last eviction went. Absent if the gang reports no checkpoints."""
+    stall: Stall | None = None
+    """Set while the gang is stalled."""
+    telemetry: Telemetry | None = None
+    """What dcgm-exporter says of this attempt's GPUs, if the operator reads it."""
     backfill: Backfill | None = None
     """Set if the gang passed another on the promise of its expected duration."""
     admitted_at: Time | None = None
@@ -297,6 +354,11 @@ class PodGroupStatus(ApiType):
     """When the gang became Succeeded, Failed or Cancelled."""
     stranded_at: Time | None = None
     """When an attempt was last cancelled for running in part."""
+    stalled_at: Time | None = None
+    """When the gang was last found stalled."""
+    runtime_seconds: float = 0
+    """Time spent Running up to usage.countedAt, which maxRuntime limits. It starts anew if the gang is run
+    again after it has finished."""
     interrupted_at: Time | None = None
     """When a running gang was interrupted, until it computes again."""
     recovery_seconds: float | None = None
@@ -309,3 +371,10 @@ class PodGroupStatus(ApiType):
     """GPU time, over all attempts."""
     timeline: tuple[TimelineEntry, ...] = Field((), max_length=MAX_TIMELINE)
     """The stages that the latest attempts reached."""
+
+    def idle_gpu_seconds_until(self, now: float) -> float:
+        """The idle GPU time since usage.countedAt. Once the telemetry is outdated, nothing is known."""
+        if self.telemetry is None or self.usage.counted_at is None:
+            return 0.0
+        seconds = min(now, self.telemetry.at + TELEMETRY_VALID_SECONDS) - self.usage.counted_at
+        return min(self.telemetry.idle_gpus, self.usage.gpus) * max(0.0, seconds)

@@ -1,12 +1,15 @@
 """A PodGroup as it is stored."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Self
 
 from tutti.model import names
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
+from tutti.model.names import DEFAULT_QUEUE
 from tutti.model.raw import Json, Owner, controller_of, parse_time, version_of
+from tutti.model.resources import POD_GROUPS
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,14 @@ class PodGroup:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def queue_among(self, existing: Container[str]) -> str:
+        """Its queue's name. Another scheduler's PodGroup goes to the default one if Tutti lacks its own."""
+        owner = self.owner
+        foreign = (
+            owner and owner.kind in ("PodGroup", "Workload") and owner.api_version != POD_GROUPS.api_version
+        )
+        return DEFAULT_QUEUE if foreign and self.spec.queue not in existing else self.spec.queue
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

@@ -18,12 +18,16 @@ WORKLOAD_ID = "tutti.dev/workload-id"
 MIN_MEMBER = "tutti.dev/min-member"
 PROGRESS = "tutti.dev/progress"
 CHECKPOINTED_AT = "tutti.dev/checkpointed-at"
+CHECKPOINT_FAILED_AT = "tutti.dev/checkpoint-failed-at"
+HEARTBEAT_AT = "tutti.dev/heartbeat-at"
+NEXT_HEARTBEAT_WITHIN = "tutti.dev/next-heartbeat-within"
 
 # Annotations that Tutti writes on pods.
 PLACEMENT = "tutti.dev/placement"
 NODE = "tutti.dev/node"
 SPREAD = "tutti.dev/spread-constraints"
 EVICT_AT = "tutti.dev/evict-at"
+HEARTBEAT_SECONDS = "tutti.dev/heartbeat-seconds"
 
 # ... on claims, beside PLACEMENT and POD_GROUP.
 UNDONE = "tutti.dev/undone"

@@ -76,6 +76,8 @@ class Cause(StrEnum):
     PREEMPTED = "Preempted"
     RECLAIMED = "Reclaimed"
     BACKFILL_OVERRUN = "BackfillOverrun"
+    STALLED = "Stalled"
+    TIME_LIMIT = "TimeLimit"
     YIELDED = "Yielded"
     REVISED = "Revised"
     SUSPENDED = "Suspended"

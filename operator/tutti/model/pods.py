@@ -1,10 +1,11 @@
 """A pod: its identity, what it needs, and how far it has come."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
 from tutti.model import names
+from tutti.model.heartbeats import Heartbeat
 from tutti.model.needs import ClaimRef, Needs
 from tutti.model.raw import Json, Owner, controller_of, parse_time, version_of
 
@@ -62,6 +63,10 @@ class Progress:
     """The kubelet's refusal to run the pod."""
     reported: str = ""
     checkpointed_at: float | None = None
+    checkpoint_failed_at: float | None = None
+    heartbeat: Heartbeat | None = None
+    heartbeat_seconds: str = ""
+    """How often Tutti has asked the pod to send one."""
     evict_at: str = ""
 
 
@@ -136,6 +141,13 @@ class Pod:
         if self.finished:
             return ""
         return self.node or ("" if self.gated or self.deleting else self.pinned)
+
+    def is_heartbeat_after(self, old: object) -> bool:
+        """Whether this is the `old` pod with a new heartbeat, and no other change."""
+        beat = self.progress.heartbeat
+        if beat is None or not isinstance(old, Pod) or old.progress.heartbeat == beat:
+            return False
+        return self == replace(old, version=self.version, progress=replace(old.progress, heartbeat=beat))
 
     def claim_name(self, ref: ClaimRef) -> str | None:
         """The ResourceClaim that one of the pod's references stands for.
@@ -258,5 +270,8 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
         rejected=rejected,
         reported=annotations.get(names.PROGRESS, "").strip().lower(),
         checkpointed_at=_time(annotations.get(names.CHECKPOINTED_AT, "").strip()),
+        checkpoint_failed_at=_time(annotations.get(names.CHECKPOINT_FAILED_AT, "").strip()),
+        heartbeat=Heartbeat.from_annotations(annotations),
+        heartbeat_seconds=annotations.get(names.HEARTBEAT_SECONDS, ""),
         evict_at=annotations.get(names.EVICT_AT, ""),
     )

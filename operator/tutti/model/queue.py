@@ -6,10 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field
 
+from tutti.model.duration import parse_duration
 from tutti.model.names import DEFAULT_QUEUE
 from tutti.model.raw import Json, version_of
 from tutti.model.resource_names import name_problem
-from tutti.model.schema import ApiType, Conditions, LabelKey, ResourceList, rules
+from tutti.model.schema import ApiType, Conditions, Duration, LabelKey, ResourceList, Time, rules
 
 MAX_NOTICE_SECONDS = 7 * 24 * 3600
 RESOURCES_KNOWN = "ResourcesKnown"
@@ -82,11 +83,16 @@ class QueueSpec(ApiType):
     """Whether its gangs may be evicted for another queue's sake. If false, it cannot borrow."""
     notice_seconds: int = Field(60, ge=0, le=MAX_NOTICE_SECONDS)
     """The warning that its gangs get before eviction. It ends early once all members have checkpointed."""
+    max_runtime: Duration | None = None
+    """The default and the ceiling for its gangs' maxRuntime. Default: no limit."""
     max_priority: int | None = Field(None, ge=-(2**31), le=2**31 - 1)
     """A gang of higher priority counts as having this one. Default: no ceiling."""
     eviction_mode: EvictionMode = EvictionMode.AUTOMATIC
     """How evictions of its gangs proceed: Automatic, after Approval, as a DryRun that only reports them,
     or not at all while Paused."""
+    pause_after_failed_checkpoints: int | None = Field(None, ge=1, le=1000)
+    """Evictions of its gangs pause after this many in a row whose checkpoint failed, until one of them stores
+    a checkpoint or this spec is edited. Default: they never pause."""
     state: QueueState = QueueState.OPEN
     """Closed admits no new gang; those that run go on."""
 
@@ -95,6 +101,19 @@ class QueueSpec(ApiType):
 
     def name_problems(self) -> list[str]:
         return list(filter(None, map(name_problem, self.resource_names())))
+
+    def runtime_limit(self, wanted: str | None) -> float | None:
+        """For how many seconds a gang with this maxRuntime may run here. None if for ever; 0 is no limit."""
+        return min(
+            filter(None, (parse_duration(text or "0") for text in (wanted, self.max_runtime))), default=None
+        )
+
+
+class FailedCheckpoints(ApiType):
+    count: int = 0
+    """The latest evictions in a row whose checkpoint failed."""
+    counted_at: Time
+    """Evictions up to this time are counted."""
 
 
 class QueueStatus(ApiType):
@@ -110,6 +129,8 @@ class QueueStatus(ApiType):
     """What they hold beyond the guarantee, for each guaranteed resource."""
     use: str = ""
     """In brief, what its gangs hold, out of the limit or else the guarantee."""
+    failed_checkpoints: FailedCheckpoints | None = None
+    """Kept if spec.pauseAfterFailedCheckpoints is set."""
     conditions: Conditions = ()
     """GuaranteeMet is False while the guarantees on the queue's nodes add up to more than they have.
     ResourcesKnown appears, as False, while the queue names a resource that matches nothing."""
@@ -126,6 +147,13 @@ class Queue:
     version: int = 0
     generation: int = 0
     status: QueueStatus = field(default_factory=QueueStatus)
+
+    @property
+    def evictions_paused(self) -> bool:
+        """Whether evictions of its gangs have paused themselves, because their checkpoints kept failing."""
+        limit, failed = self.spec.pause_after_failed_checkpoints, self.status.failed_checkpoints
+        current = self.status.observed_generation == self.generation
+        return bool(limit and failed and current and failed.count >= limit)
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

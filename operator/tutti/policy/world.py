@@ -10,13 +10,14 @@ from tutti.model import names
 from tutti.model.claims import Claim
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
+from tutti.model.heartbeats import SeenHeartbeat
 from tutti.model.namespaces import Namespace
 from tutti.model.outages import Outages
 from tutti.model.placement import Placement
 from tutti.model.pod_defaults import LimitRange, PodDefaults, RuntimeClass
 from tutti.model.pods import Pod, PodPhase
 from tutti.model.priorities import DisruptionBudget, PriorityClass
-from tutti.model.queue import Queue
+from tutti.model.queue import Queue, QueueSpec
 from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.stand_ins import shows_extended_toleration
 from tutti.model.volumes import VolumeClaim
@@ -27,6 +28,7 @@ GangName = tuple[str, str]
 K = TypeVar("K")
 V = TypeVar("V")
 
+_IMPLIED_QUEUE = Queue.implied_default()
 _REMEMBERED_INCIDENTS = 64
 _REMEMBERED_PREEMPTORS = 1024
 
@@ -62,6 +64,8 @@ class World:
         """The times that count towards no deadline which stops members."""
         self.preemptors: dict[str, str] = predecessor.preemptors if predecessor else {}
         """By the UID of a member that kube-scheduler preempted: for which pod. Empty if that is unknown."""
+        self.heartbeats: dict[str, SeenHeartbeat] = predecessor.heartbeats if predecessor else {}
+        """By UID: the last heartbeat of each pod that has sent one."""
         self._groups: dict[GangName, PodGroup] = {}
         self._pods: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
         self._workloads: dict[str, Workload] = {}
@@ -89,6 +93,8 @@ class World:
             new = self._with_true_outcome(new)
         if isinstance(old, Pod) and old.gang:
             self._note_incident(old, new if isinstance(new, Pod) else None)
+        if isinstance(old or new, Queue) and _time_limit(old) != _time_limit(new):
+            self._stale.update(self._groups)
         if old is not None:
             self._index(old, present=False)
         if new is not None:
@@ -157,6 +163,27 @@ class World:
         if len(self.preemptors) > _REMEMBERED_PREEMPTORS:
             del self.preemptors[next(iter(self.preemptors))]
         self._stale.add((victim.namespace, victim.gang))
+
+    def note_heartbeat(self, old: object | None, new: object | None, at: float) -> None:
+        """Record whatever sign of life a change shows. A checkpoint is one, in a pod that beats."""
+        if isinstance(old, Pod) and new is None:
+            self.heartbeats.pop(old.uid, None)
+        if not isinstance(new, Pod) or (beat := new.progress.heartbeat) is None:
+            return
+        if not isinstance(old, Pod):
+            self.heartbeats[new.uid] = SeenHeartbeat(at, beat.next_within, changed=False)
+            return
+        saved = new.uid in self.heartbeats and old.progress.checkpointed_at != new.progress.checkpointed_at
+        # What a pod has before it is bound was copied from a template.
+        if old.node and (old.progress.heartbeat != beat or saved):
+            self.heartbeats[new.uid] = SeenHeartbeat(at, beat.next_within, changed=True)
+
+    def group_of(self, pod: Pod) -> PodGroup | None:
+        return self._groups.get((pod.namespace, pod.gang))
+
+    def queue_spec_of(self, gang: Gang) -> QueueSpec:
+        """The spec of the gang's Queue, or else that of the implied default one."""
+        return self.queues.get(gang.group.queue_among(self.queues), _IMPLIED_QUEUE).spec
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         """The pod's ResourceClaims that exist."""
@@ -320,6 +347,13 @@ class World:
         return Gang(
             group, tuple(pods), workload, self._as_admitted(name[0], plan.roles) if plan else (), incidents
         )
+
+
+def _time_limit(queue: object | None) -> object:
+    """What the steps of running gangs read from a Queue."""
+    if isinstance(queue, Queue) and queue.spec.max_runtime:
+        return queue.spec.max_runtime, queue.spec.notice_seconds
+    return None
 
 
 def _belongs(pod: Pod, group: PodGroup) -> bool:

@@ -15,6 +15,7 @@ from tutti.cluster.informers import Informers
 from tutti.cluster.preemptors import find_preemptor, is_preempted
 from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model.claims import Allocation
+from tutti.model.duration import parse_duration
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle.lifecycle import Lifecycle
 from tutti.policy.planner import actions
@@ -114,6 +115,9 @@ class Engine:
         return not self._informers.slices.empty
 
     def _on_change(self, old: object, new: object) -> None:
+        if isinstance(new, Pod) and new.is_heartbeat_after(old) and self._heartbeat_can_wait(new):
+            self._mailbox.leave(ObjectChanged(old, new, time.time()))
+            return
         self._mailbox.post(ObjectChanged(old, new))
         if isinstance(new, Pod) and new.gang and not (new.deleting or (isinstance(old, Pod) and old.node)):
             self._throttle.note()
@@ -121,6 +125,15 @@ class Engine:
         self._overlaps.check(old, new)
         if isinstance(new, Pod) and is_preempted(new) and not (isinstance(old, Pod) and is_preempted(old)):
             self._tasks.start(self._find_preemptor(new))
+
+    def _heartbeat_can_wait(self, pod: Pod) -> bool:
+        """Whether the next pass, which the orphan sweep brings at the latest, is soon enough for it."""
+        group = self._informers.groups.get(pod.namespace, pod.gang)
+        if group is None:
+            return True
+        return (
+            not group.status.stall and not 0 < parse_duration(group.spec.stall_timeout) < ORPHAN_SWEEP_SECONDS
+        )
 
     async def _find_preemptor(self, victim: Pod) -> None:
         self._mailbox.post(PreemptorFound(victim, await find_preemptor(self._informers.client, victim)))

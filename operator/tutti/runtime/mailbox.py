@@ -17,6 +17,10 @@ class Mailbox:
         if urgent:
             self._urgent.set()
 
+    def leave(self, event: Event) -> None:
+        """Add an event for the next pass, without asking for one."""
+        self._events.append(event)
+
     async def gather(self, seconds: float) -> None:
         """Let events gather for this long, unless one is urgent."""
         await _until(self._urgent, seconds)

@@ -18,8 +18,10 @@ nothing. One step:
 
 A new check of active gangs is a function of a `StepContext` and `StepInputs`, added to `ACTIVE_CHECKS`. It
 ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`, or with `has_lasted`
-if the deadline stops members, so that Tutti's own outages do not count (`model.outages`). The moves between
-phases are `model.phases.TRANSITIONS`. Admission is no step: the protocol calls `lifecycle.commit`.
+if the deadline stops members, so that Tutti's own outages do not count (`model.outages`). To give the
+gang time to save its work first, it calls `notices.stop_after_notice`, and stands before `notices.warn_pods`.
+The moves between phases are `model.phases.TRANSITIONS`. Admission is no step: the protocol calls
+`lifecycle.commit`.
 
 All that must survive a restart is in the status. Two things are kept in memory only:
 

@@ -37,6 +37,8 @@ class AttemptState:
     """Since when the ResourceQuota has had room for the gang's pods, if it ever had none."""
     asked_to_yield_at: float = float("inf")
     """Since when the gang has been asked to give up its share of the ResourceQuota."""
+    heard_at: float | None = None
+    """When the last heartbeat was seen, also of a member that has gone since."""
     failed_owner: str = ""
     """An owner that was to be resumed, and has failed for good."""
 

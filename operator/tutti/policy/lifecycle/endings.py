@@ -58,6 +58,7 @@ def begin_release(context: StepContext, cause: Cause, message: str, then: Phase)
     release = Release(cause=cause, message=message, since=context.now, then=then)
     context.transition(Trigger.STOP)
     context.set(release=release, placements=(), reserved=(), backfill=None, retry_at=None)
+    context.set(stall=None, stop_notices=())
     if cause not in _PARTIAL:
         context.set(shortfall=None)
     context.record_stage(Stage.CANCELLED, detail=f"{cause}: {message}")
@@ -71,6 +72,7 @@ def finish(context: StepContext, phase: Phase, message: str, reason: str | None 
     context.state.failed_owner = ""
     context.set(finished_at=context.now, placements=(), reserved=(), retry_at=None, interrupted_at=None)
     context.set(shortfall=None, release=None, notice=None, backfill=None, reason=reason, message=message)
+    context.set(stall=None, stop_notices=())
     context.record_stage(Stage.FINISHED, detail=str(phase))
     context.announce(phase, message, warning=phase is not Phase.SUCCEEDED)
 
@@ -83,7 +85,7 @@ def requeue(context: StepContext) -> None:
         context.set(timeline=tuple(entry for entry in status.timeline if entry.attempt != status.attempt))
     else:
         context.set(attempt=status.attempt + 1)
-    context.set(admitted_at=None, finished_at=None, shortfall=None, release=None, notice=None)
+    context.set(admitted_at=None, finished_at=None, shortfall=None, release=None, notice=None, telemetry=None)
     context.set(reason=None, message="Queued again.", members=updated(status.members, succeeded=0))
     context.record_stage(Stage.SUBMITTED)
 

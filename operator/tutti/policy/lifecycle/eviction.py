@@ -1,22 +1,19 @@
-"""Carries out the scheduler's notices: warns the pods, evicts when told to, and keeps the audit trail."""
-
-from collections import defaultdict
-from collections.abc import Iterable
+"""Carries out the scheduler's notices: stores them, evicts when told to, and keeps the audit trail."""
 
 from tutti.model import names
-from tutti.model.gang_status import Notice
+from tutti.model.gang_status import EvictionCheckpoint, Notice
 from tutti.model.phases import Phase
-from tutti.model.pods import Pod
 from tutti.model.raw import format_time
 from tutti.model.updates import updated
 from tutti.policy.lifecycle import endings, usage
 from tutti.policy.lifecycle.context import StepContext, StepInputs
-from tutti.policy.lifecycle.steps import DeletePods, WarnPods
+from tutti.policy.lifecycle.notices import pods_under
+from tutti.policy.lifecycle.steps import DeletePods
 from tutti.policy.world import World
 
 
 def follow_verdict(context: StepContext, inputs: StepInputs) -> None:
-    """Store the scheduler's eviction notice, warn the pods of it, and evict them when the verdict says so."""
+    """Store the scheduler's eviction notice, and evict the pods when the verdict says so."""
     verdict = inputs.verdict
     stored, notice = context.status.notice, verdict.notice
     _flag_overrun(context, verdict.overrun)
@@ -34,33 +31,6 @@ def follow_verdict(context: StepContext, inputs: StepInputs) -> None:
         return
     _announce_change(context, stored, notice)
     context.set(notice=notice)
-    # Pods are warned of a deadline only once it is stored, so that a restart cannot move it.
-    _warn_pods(context, stored if _same_deadline(stored, notice) else None)
-
-
-def _same_deadline(stored: Notice | None, notice: Notice | None) -> bool:
-    return stored is not None and notice is not None and stored.id == notice.id
-
-
-def pods_under(notice: Notice, pods: Iterable[Pod]) -> tuple[Pod, ...]:
-    """Those of a gang's pods that its notice is about."""
-    if notice.pods is None:
-        return tuple(pods)
-    named = set(notice.pods)
-    # A StatefulSet gives a replacement the same name.
-    return tuple(pod for pod in pods if pod.name in named and pod.created <= notice.since)
-
-
-def _warn_pods(context: StepContext, notice: Notice | None) -> None:
-    deadline = format_time(notice.evict_at) if notice and notice.evict_at is not None else ""
-    victim_uids = {pod.uid for pod in pods_under(notice, context.gang.placed)} if notice else set()
-    outdated: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in context.gang.placed:
-        wanted = deadline if pod.uid in victim_uids else ""
-        if pod.node and pod.progress.evict_at != wanted:
-            outdated[wanted].append(pod)
-    for wanted, pods in outdated.items():
-        context.add_effect(WarnPods(tuple(pods), wanted or None))
 
 
 def _audit(action: str, notice: Notice, **more: object) -> dict[str, object]:
@@ -111,6 +81,8 @@ def _evict(context: StepContext, notice: Notice, world: World) -> None:
     checkpointed = checkpoint is not None and checkpoint >= int(notice.notified_at or notice.since)
     saved = "after a checkpoint" if checkpointed else "with no checkpoint since the notice"
     if notice.pods is None:
+        if checkpoint is not None or any(pod.progress.checkpoint_failed_at for pod in victims):
+            context.set(eviction_checkpoint=EvictionCheckpoint(at=context.now, saved=checkpointed))
         message = f"Evicted {_justification(notice)}, {saved}"
         lost = endings.stop(context, notice.cause, f"{message}.", Phase.PENDING)
     else:

@@ -22,7 +22,7 @@ def step_finished(context: StepContext) -> None:
 
 def restart_with_full_retries(context: StepContext) -> None:
     endings.requeue(context)
-    context.set(retries=0)
+    context.set(retries=0, runtime_seconds=0.0)
 
 
 def _is_wanted_again(context: StepContext) -> bool:

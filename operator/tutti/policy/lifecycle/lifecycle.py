@@ -12,10 +12,13 @@ from tutti.policy.lifecycle import (
     endings,
     evicted_members,
     eviction,
+    notices,
     pending,
     refusals,
     services,
+    stalls,
     summary,
+    time_limit,
     timeline,
     usage,
 )
@@ -38,6 +41,9 @@ ACTIVE_CHECKS: tuple[Callable[[StepContext, StepInputs], None], ...] = (
     eviction.follow_verdict,
     refusals.handle_refusals,
     active.enforce_grace_period,
+    stalls.detect_stall,
+    time_limit.enforce_max_runtime,
+    notices.warn_pods,
 )
 """Run in this order on an Admitted or Running gang. Once one has ended the attempt, the rest are skipped."""
 

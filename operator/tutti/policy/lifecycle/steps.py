@@ -22,13 +22,14 @@ class DeletePods:
 
 
 @dataclass(frozen=True)
-class WarnPods:
+class AnnotatePods:
     pods: tuple[Pod, ...]
-    evict_at: str | None
-    """The deadline to annotate the pods with; None removes the annotation."""
+    key: str
+    value: str | None
+    """None removes the annotation."""
 
 
-Effect = StopOwners | ResumeOwners | DeletePods | WarnPods
+Effect = StopOwners | ResumeOwners | DeletePods | AnnotatePods
 
 
 @dataclass(frozen=True)

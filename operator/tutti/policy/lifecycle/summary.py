@@ -33,6 +33,8 @@ def set_conditions(context: StepContext) -> None:
         "Whole": status.phase is Phase.RUNNING and status.shortfall is None,
         "Stranded": status.shortfall is not None and status.shortfall.stranded,
     }
+    if status.stalled_at is not None:
+        values["Stalled"] = status.stall is not None
     earlier = {condition.type: condition for condition in status.conditions}
     reason, generation = str(status.reason or status.phase), context.gang.group.generation
 
@@ -65,6 +67,8 @@ def _decisions(status: PodGroupStatus) -> tuple[object, ...]:
         status.stopped,
         status.retry_at,
         status.notice,
+        status.stop_notices,
+        status.stall,
         status.backfill,
         status.handled_request,
         status.handled_eviction,

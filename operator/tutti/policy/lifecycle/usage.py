@@ -1,9 +1,9 @@
-"""The accounts of GPU time: allocated, stranded and lost."""
+"""The accounts of GPU time: allocated, stranded, stalled, idle and lost."""
 
 from collections.abc import Sequence
 
 from tutti.model.gang_status import PodGroupStatus, Usage
-from tutti.model.phases import Stage
+from tutti.model.phases import Phase, Stage
 from tutti.model.pods import Pod
 from tutti.model.updates import takes_fields_of, updated
 from tutti.policy.lifecycle.context import StepContext
@@ -12,7 +12,8 @@ from tutti.policy.lifecycle.context import StepContext
 def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:
     """The same status, with the GPU time since it was last counted added in."""
     usage, shortfall = status.usage, status.shortfall
-    held = usage.gpus * max(0.0, now - (now if usage.counted_at is None else usage.counted_at))
+    elapsed = max(0.0, now - (now if usage.counted_at is None else usage.counted_at))
+    held = usage.gpus * elapsed
     stranded = held if shortfall and shortfall.stranded else 0.0
     if held and shortfall and not shortfall.stranded:
         shortfall = updated(shortfall, gpu_seconds=shortfall.gpu_seconds + held)
@@ -21,8 +22,11 @@ def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:
         counted_at=now,
         allocated_gpu_seconds=usage.allocated_gpu_seconds + held,
         stranded_gpu_seconds=usage.stranded_gpu_seconds + stranded,
+        stalled_gpu_seconds=usage.stalled_gpu_seconds + (held if status.stall else 0.0),
+        idle_gpu_seconds=usage.idle_gpu_seconds + status.idle_gpu_seconds_until(now),
     )
-    return updated(status, usage=usage, shortfall=shortfall)
+    runtime = status.runtime_seconds + (elapsed if status.phase is Phase.RUNNING else 0.0)
+    return updated(status, usage=usage, shortfall=shortfall, runtime_seconds=runtime)
 
 
 @takes_fields_of(Usage)
@@ -50,8 +54,9 @@ def count_lost_work(context: StepContext, gpus: float) -> float:
     began = context.reached_at(Stage.COMPUTING) or context.reached_at(Stage.STARTED)
     if began is None:
         return 0.0
-    # Time below the minimum was no work, and is counted as stranded.
-    ended = context.status.shortfall.since if context.status.shortfall else context.now
+    # Time below the minimum or in a stall was no work, and is counted already.
+    halt = context.status.stall or context.status.shortfall
+    ended = halt.since if halt else context.now
     lost = gpus * max(0.0, ended - max(began, last_checkpoint(context.gang.pods, context.now) or began))
     add(context, lost_gpu_seconds=lost)
     return lost

@@ -47,6 +47,8 @@ def _retry(context: StepContext) -> None:
     context.set(refusing_nodes=tuple(updated(each, retry_at=None) for each in context.status.refusing_nodes))
     if release := context.status.release:
         context.set(release=updated(release, cause=Cause.REQUESTED, then=Phase.PENDING), retries=0)
+        if release.then is not Phase.PENDING:
+            context.set(runtime_seconds=0.0)
     elif context.status.phase in ACTIVE:
         endings.stop(context, Cause.REQUESTED, "It is restarted on request.", Phase.PENDING)
     elif context.status.phase in FINISHED:

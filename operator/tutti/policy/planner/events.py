@@ -20,6 +20,8 @@ class ObjectChanged:
 
     old: object | None
     new: object | None
+    seen_at: float | None = None
+    """When the watch showed it, if the pass may come much later."""
 
 
 @dataclass(frozen=True)

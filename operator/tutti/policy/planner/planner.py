@@ -8,6 +8,7 @@ from typing import assert_never
 
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
+from tutti.model.pods import Pod
 from tutti.policy.lifecycle.lifecycle import Lifecycle
 from tutti.policy.planner import repairs
 from tutti.policy.planner.actions import (
@@ -125,10 +126,17 @@ class Planner:
 
     def _record(self, event: Event, now: float) -> None:
         match event:
+            case ObjectChanged(old, Pod() as pod) if pod.is_heartbeat_after(old):
+                # The scheduler never learns of it.
+                self._store.pass_over(old, pod)
+                self._store.note_heartbeat(old, pod, event.seen_at or now)
+                if group := self.world.group_of(pod):
+                    self._steps.renew_timer(group.uid, now)
             case ObjectChanged(old, new):
                 if new is None and isinstance(old, PodGroup):
                     self._deleted.append(Gang(old, ()))
                 self._store.update(old, new)
+                self._store.note_heartbeat(old, new, now)
             case AllocationInFlight():
                 self._store.set_allocation(event.claim_uid, event.allocation)
             case RecheckRequested():

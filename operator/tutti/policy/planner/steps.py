@@ -8,7 +8,7 @@ from dataclasses import replace
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
 from tutti.policy.lifecycle.lifecycle import Lifecycle
-from tutti.policy.lifecycle.steps import DeletePods, Effect, Step, StopOwners, WarnPods
+from tutti.policy.lifecycle.steps import AnnotatePods, DeletePods, Effect, Step, StopOwners
 from tutti.policy.planner.actions import CarryOutStep, DeferStatus
 from tutti.policy.planner.events import StepEnded, StepResult
 from tutti.policy.verdicts import Verdict
@@ -40,6 +40,8 @@ class Steps:
 
     @property
     def wake_at(self) -> float:
+        while self._timers and self._timer_of.get(self._timers[0][1]) != self._timers[0][0]:
+            heapq.heappop(self._timers)
         return self._timers[0][0] if self._timers else math.inf
 
     def set_timer(self, uid: str, at: float) -> None:
@@ -47,6 +49,13 @@ class Steps:
         if at < self._timer_of.get(uid, math.inf):
             self._timer_of[uid] = at
             heapq.heappush(self._timers, (at, uid))
+
+    def renew_timer(self, uid: str, now: float) -> None:
+        """Step the gang now in place of later, so that a deadline which has moved wakes nobody."""
+        self.due.add(uid)
+        # A step does not set the timer for repeating an effect again.
+        if all(at <= now for at in self._repeat_at.get(uid, {}).values()):
+            self._timer_of.pop(uid, None)
 
     def ready(self, now: float) -> list[str]:
         """The gangs to step in this pass. They stay due until `finish_pass`."""
@@ -113,7 +122,7 @@ class Steps:
         found: list[Effect] = []
         for effect in step.effects:
             due = [repeat_at.get(key, now) <= now for key in _keys(gang, effect)]
-            if any(due) and isinstance(effect, DeletePods | WarnPods):
+            if any(due) and isinstance(effect, DeletePods | AnnotatePods):
                 pods = tuple(pod for pod, is_due in zip(effect.pods, due, strict=True) if is_due)
                 found.append(replace(effect, pods=pods))
             elif any(due):
@@ -126,8 +135,8 @@ def _keys(gang: Gang, effect: Effect) -> Iterator[Hashable]:
     match effect:
         case DeletePods(pods):
             yield from (("delete", pod.uid) for pod in pods)
-        case WarnPods(pods, deadline):
-            yield from (("warn", pod.uid, deadline) for pod in pods)
+        case AnnotatePods(pods, key, value):
+            yield from (("annotate", pod.uid, key, value) for pod in pods)
         case _:
             release = gang.status.release
             yield (effect, gang.status.attempt, release and release.since)

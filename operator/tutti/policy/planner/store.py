@@ -5,6 +5,7 @@ from typing import ParamSpec
 
 from tutti.model.claims import Allocation
 from tutti.model.placement import Assignment, Placement
+from tutti.model.pods import Pod
 from tutti.policy.world import World
 
 _Arguments = ParamSpec("_Arguments")
@@ -22,19 +23,27 @@ class WorldStore:
         """The World may be changed in part, and must be rebuilt before it is read."""
         self.errors: list[tuple[str, Exception]] = []
         self._objects: dict[int, object] = {}
-        """By identity, which is all that the many kinds of value have in common."""
+        """By the identity of their latest version, which is all that the many kinds have in common."""
         self._placements: dict[str, Placement] = {}
         self._paused: set[str] = set()
         self._assumed: dict[str, tuple[Assignment, ...]] = {}
         self._allocations: dict[str, Allocation] = {}
 
     def update(self, old: object | None, new: object | None) -> None:
-        if self._objects.pop(id(old), None) is None:
-            old = None  # The World rejected it, and does not have it.
+        old = self._objects.pop(id(old), None)  # None also if the World rejected it.
         if new is not None:
             self._objects[id(new)] = new
         if old is not None or new is not None:
             self._apply(self.world.update, old, new)
+
+    def pass_over(self, old: object, new: object) -> None:
+        """Let the World keep the value that it has, because the change is of no consequence to it."""
+        if (kept := self._objects.pop(id(old), None)) is not None:
+            self._objects[id(new)] = kept
+
+    def note_heartbeat(self, old: object | None, new: object | None, at: float) -> None:
+        if isinstance(pod := new or old, Pod) and pod.progress.heartbeat:
+            self._apply(self.world.note_heartbeat, old, new, at)
 
     def keep(self, placement: Placement) -> None:
         """Make a placement last that the pass has begun in the World."""

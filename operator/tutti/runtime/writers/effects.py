@@ -12,7 +12,6 @@ from tutti.cluster.client import ApiError
 from tutti.cluster.confirmation import Confirmations
 from tutti.cluster.evidence.store import save_evidence
 from tutti.cluster.informers import Informers
-from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
 from tutti.model.phases import Phase
@@ -20,13 +19,13 @@ from tutti.model.pods import Pod
 from tutti.model.resources import PODS
 from tutti.model.updates import updated
 from tutti.policy.lifecycle.steps import (
+    AnnotatePods,
     Announcement,
     DeletePods,
     Effect,
     ResumeOwners,
     Step,
     StopOwners,
-    WarnPods,
 )
 from tutti.policy.planner.actions import CarryOutStep
 from tutti.policy.planner.events import StepEnded, StepResult
@@ -145,8 +144,8 @@ class Effects:
                     await owners.resume(client, group.namespace, owner)
             case DeletePods(pods):
                 await for_each(pods, self._delete, persist=True)
-            case WarnPods(pods, deadline):
-                await for_each(pods, lambda pod: self._warn(pod, deadline), persist=True)
+            case AnnotatePods(pods, key, value):
+                await for_each(pods, lambda pod: self._annotate(pod, key, value), persist=True)
             case _:
                 assert_never(effect)
 
@@ -175,8 +174,8 @@ class Effects:
     async def _delete(self, pod: Pod) -> None:
         await owners.delete_pod(self._client, pod)
 
-    async def _warn(self, pod: Pod, deadline: str | None) -> None:
-        patch = {"metadata": {"uid": pod.uid, "annotations": {names.EVICT_AT: deadline}}}
+    async def _annotate(self, pod: Pod, key: str, value: str | None) -> None:
+        patch = {"metadata": {"uid": pod.uid, "annotations": {key: value}}}
         try:
             self._informers.pods.observe(await self._client.patch(PODS.path(pod.namespace, pod.name), patch))
         except ApiError as error:

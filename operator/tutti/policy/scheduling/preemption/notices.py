@@ -8,11 +8,11 @@ from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
 from tutti.model.phases import ACTIVE, Phase, Reason
-from tutti.model.pods import Pod, PodPhase
+from tutti.model.pods import Pod
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.model.updates import updated
-from tutti.policy.lifecycle.eviction import pods_under
+from tutti.policy.lifecycle.notices import end_of_notice, has_saved, pods_under
 from tutti.policy.scheduling.backfill.reservation import Reservation
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import Victim, notice_id_suffix
@@ -20,10 +20,7 @@ from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
 
-# Watches lag behind each other. Nobody is evicted sooner than this after a notice, so that the second proof
-# rests on a later view than the first.
-LEAST_NOTICE_SECONDS = 1.0
-# For the same reason, no further victims are chosen for this long after the first have gone.
+# Watches lag behind each other, so no further victims are chosen for this long after the first have gone.
 DEALLOCATION_GRACE_SECONDS = 10.0
 
 
@@ -235,12 +232,8 @@ def _has_expired(context: CycleContext, gang: Gang, notice: Notice) -> bool:
     stored, notified_at = gang.status.notice, notice.notified_at or notice.since
     if stored is None or stored.id != notice.id or stored.evict_at is None:
         return False
-    running = [pod for pod in gang.placed if pod.phase is PodPhase.RUNNING]
-    # Checkpoint times may be cut down to the second.
-    saved = bool(running) and all((pod.progress.checkpointed_at or 0) >= int(notified_at) for pod in running)
-    # In an outage, the pods may not have been warned.
-    deadline = context.world.outages.deadline(notified_at, (notice.evict_at or notified_at) - notified_at)
-    ends = max(notified_at + LEAST_NOTICE_SECONDS, 0 if saved else deadline)
+    saved = has_saved(gang, notified_at)
+    ends = end_of_notice(context.world.outages, notified_at, notice.evict_at or notified_at, saved=saved)
     if context.now < ends:
         context.wake(ends)
     return context.now >= ends

@@ -1,6 +1,6 @@
 """What the Queues and PriorityClasses say about a gang."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,6 @@ from tutti.model.duration import parse_duration
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Reason
 from tutti.model.queue import Queue, QueueSpec, QueueState
-from tutti.model.resources import POD_GROUPS
 from tutti.model.selectors import LabelSelector
 from tutti.policy.scheduling.amounts import amounts_of
 from tutti.policy.verdicts import Wait
@@ -72,7 +71,7 @@ class QueueConfigs:
 
     def queue_of(self, gang: Gang) -> QueueConfig:
         """The gang's queue. If there is no such Queue, a placeholder with `exists` false."""
-        name = _queue_name(gang, self.queues)
+        name = gang.group.queue_among(self.queues)
         if name in self.queues:
             return self.queues[name]
         # Deleting a queue must not expose the gangs that it protected.
@@ -112,20 +111,9 @@ class QueueConfigs:
         return all(pod.may_preempt for pod in gang.live)
 
 
-def _queue_name(gang: Gang, existing: Container[str]) -> str:
-    """Another scheduler's PodGroup may name a queue that Tutti lacks, and then goes to the default one."""
-    if gang.spec.queue in existing:
-        return gang.spec.queue
-    owner = gang.group.owner
-    if owner and owner.kind in ("PodGroup", "Workload") and owner.api_version != POD_GROUPS.api_version:
-        return names.DEFAULT_QUEUE
-    return gang.spec.queue
-
-
 def current_pool(world: World, gang: Gang) -> Mapping[str, str]:
     """The node selector of the gang's queue, which may be newer than the one in a `QueueConfigs`."""
-    queue = world.queues.get(_queue_name(gang, world.queues))
-    return (queue.spec.node_selector or {}) if queue else {}
+    return world.queue_spec_of(gang).node_selector or {}
 
 
 def is_unreclaimable(gang: Gang, queue: QueueConfig) -> bool:

@@ -6,8 +6,8 @@ from tests.support import objects as make
 CSI, STORAGE = "lvm.example.com", "storage.k8s.io/v1"
 
 
-def driver(*, capacity=True):
-    return make.manifest(STORAGE, "CSIDriver", CSI, spec={"storageCapacity": capacity})
+def driver(*, capacity=True, **more):
+    return make.manifest(STORAGE, "CSIDriver", CSI, spec={"storageCapacity": capacity, **more})
 
 
 def storage_class(mode="WaitForFirstConsumer", **more):

@@ -24,7 +24,7 @@ THE_REST = (
     kinds.DISRUPTION_BUDGETS,
     kinds.SLICES,
     kinds.DEVICE_CLASSES,
-    Resource("resource.k8s.io/v1alpha3", "DeviceTaintRule", "devicetaintrules", namespaced=False),
+    *kinds.TAINT_RULE_VERSIONS,
     kinds.NODES,
     kinds.VOLUMES,
     kinds.STORAGE_CLASSES,

@@ -12,10 +12,17 @@ from tutti.model.selectors import LabelSelector
 class CsiDriver:
     name: str
     publishes_capacity: bool = False
+    required: bool = False
+    """Its volumes' pods may go only to nodes that have the driver."""
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
-        return cls(raw["metadata"]["name"], bool((raw.get("spec") or {}).get("storageCapacity")))
+        spec = raw.get("spec") or {}
+        return cls(
+            name=raw["metadata"]["name"],
+            publishes_capacity=bool(spec.get("storageCapacity")),
+            required=bool(spec.get("preventPodSchedulingIfMissing")),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +30,17 @@ class CsiNode:
     name: str
     attach_limits: dict[str, int] = field(default_factory=dict)
     """By driver. A driver that is not listed has no limit."""
+    drivers: frozenset[str] = frozenset()
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
+        drivers = (raw.get("spec") or {}).get("drivers") or ()
         limits = {
             driver["name"]: count
-            for driver in (raw.get("spec") or {}).get("drivers") or ()
+            for driver in drivers
             if (count := (driver.get("allocatable") or {}).get("count")) is not None
         }
-        return cls(raw["metadata"]["name"], limits)
+        return cls(raw["metadata"]["name"], limits, frozenset(driver["name"] for driver in drivers))
 
 
 @dataclass(frozen=True, slots=True)

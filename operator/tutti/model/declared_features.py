@@ -1,6 +1,12 @@
-"""The features that a node must list in `status.declaredFeatures` to get a pod."""
+"""The features that a node must list in `status.declaredFeatures` to get a pod or a device."""
 
 from tutti.model.raw import Json
+
+RESTART_ALL = "RestartAllContainersOnContainerExits"
+HOST_NETWORK_USERS = "UserNamespacesHostNetworkSupport"
+BIND_MOUNT_OPTIONS = "VolumeBindMountOptions"
+OPTIONAL_NODE_OPERATIONS = "DRAOptionalNodeOperations"
+FEATURES = (OPTIONAL_NODE_OPERATIONS, RESTART_ALL, HOST_NETWORK_USERS, BIND_MOUNT_OPTIONS)
 
 
 def required_features(spec: Json) -> list[str]:
@@ -8,8 +14,8 @@ def required_features(spec: Json) -> list[str]:
     rules = (rule for each in containers for rule in each.get("restartPolicyRules") or ())
     mounts = (mount for each in containers for mount in each.get("volumeMounts") or ())
     required = {
-        "RestartAllContainersOnContainerExits": any(r.get("action") == "RestartAllContainers" for r in rules),
-        "UserNamespacesHostNetworkSupport": spec.get("hostNetwork") and spec.get("hostUsers") is False,
-        "VolumeBindMountOptions": any(mount.get("bindMountOptions") for mount in mounts),
+        RESTART_ALL: any(rule.get("action") == "RestartAllContainers" for rule in rules),
+        HOST_NETWORK_USERS: spec.get("hostNetwork") and spec.get("hostUsers") is False,
+        BIND_MOUNT_OPTIONS: any(mount.get("bindMountOptions") for mount in mounts),
     }
     return [feature for feature, is_required in required.items() if is_required]

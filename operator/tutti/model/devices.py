@@ -15,8 +15,6 @@ from tutti.model.raw import Json, parse_time
 from tutti.model.selectors import NodeSelector, Taint, taints_of
 
 IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
-OPTIONAL_NODE_OPERATIONS = "DRAOptionalNodeOperations"
-"""The feature that a node must declare to get a device with `skipNodeOperations`."""
 
 # Attributes that differ between devices of one model. Keeping them apart lets the rest be shared; a wrong
 # guess costs only memory and time.

@@ -26,3 +26,8 @@ class KubernetesVersion:
     def has_counter_slices(self) -> bool:
         """Whether counter sets must be in slices without devices. Before, they must be with their devices."""
         return self.minor >= 35
+
+    @property
+    def has_declared_features(self) -> bool:
+        """Whether a node's status has the field `declaredFeatures`."""
+        return self.minor >= 35

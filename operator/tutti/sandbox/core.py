@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from tutti.cluster.client import ApiError, Client
+from tutti.model.declared_features import FEATURES
 from tutti.model.fleet import Fleet, fleet_objects
 from tutti.model.fleet.slices import shaped_for
 from tutti.model.raw import Json, Resource
@@ -55,6 +56,7 @@ class Sandbox:
             if not (version := KubernetesVersion.from_json(await self.client.call("GET", "/version"))):
                 raise SandboxError("the API server does not say which version of Kubernetes it is")
             self.version = version
+            await self.plane.adapt_to(version)
             await self.apply(*self._crds)
             await self.plane.restart_controller_manager()
             await self.plane.restart_scheduler()
@@ -87,9 +89,11 @@ class Sandbox:
 
     async def add_fleet(self, fleet: Fleet, namespace: str = "default") -> None:
         """Add a fleet's nodes and devices, and put its claim templates in `namespace`."""
-        if missing := [gate for gate in fleet.feature_gates if not self.options.feature_gates.get(gate)]:
+        gates, by_default = self.options.feature_gates, self.version.minor >= 36
+        if missing := [gate for gate in fleet.feature_gates if not gates.get(gate, by_default)]:
             raise SandboxError(f"this fleet needs the feature gate {', '.join(missing)}")
-        await self.apply(*fleet_objects(fleet, namespace))
+        features = FEATURES if self.version.has_declared_features else ()
+        await self.apply(*fleet_objects(fleet, namespace, features))
 
     async def resource(self, api_version: str, kind: str) -> Resource:
         """Where the API server keeps a kind. Waits a little for one whose CRD is new."""

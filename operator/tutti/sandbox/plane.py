@@ -5,11 +5,12 @@ import platform
 import secrets
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import aiohttp
 
+from tutti.model.version import KubernetesVersion
 from tutti.sandbox.credentials import Authority, key_pem, new_key
 from tutti.sandbox.processes import Program, Workspace, free_ports, loopback_environment, retrying_ports
 
@@ -40,6 +41,17 @@ class Options:
     scheduler_qps: int = 1000
     """kube-scheduler's own default is 50."""
     api_server_flags: tuple[str, ...] = ()
+
+    def for_version(self, version: KubernetesVersion) -> "Options":
+        """Adds what DeviceTaintRules need in the versions where `DRADeviceTaints` does not bring them."""
+        if not self.feature_gates.get("DRADeviceTaints") or version.minor not in (35, 36):
+            return self
+        api = {"resource.k8s.io/v1beta2": True} if version.minor == 36 else {}
+        return replace(
+            self,
+            feature_gates={"DRADeviceTaintRules": True, **self.feature_gates},
+            runtime_config={**api, **self.runtime_config},
+        )
 
     def gate_flags(self) -> list[str]:
         implied = {} if self.dra else {"DynamicResourceAllocation": False}
@@ -93,6 +105,12 @@ class ControlPlane:
 
         await retrying_ports(self._start_etcd)
         await retrying_ports(on_new_port)
+
+    async def adapt_to(self, version: KubernetesVersion) -> None:
+        """Call it before the other programs start. A program refuses a feature gate that it does not know."""
+        if (options := self._options.for_version(version)) != self._options:
+            self._options = options
+            await self.restart_api_server()
 
     async def _start_etcd(self) -> None:
         self._etcd_port, peer_port = free_ports(2)

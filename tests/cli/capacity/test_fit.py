@@ -202,6 +202,10 @@ def test_quantities_may_be_numbers_and_fields_null(last):
     assert last(train, pools=[pool(driver="plugin")])["fitting"] == 2
 
 
+def test_a_fleets_nodes_declare_what_a_pod_may_need(fit):
+    fit(gang_job("train", 2, {}, template="gpu", hostNetwork=True, hostUsers=False), code=0)
+
+
 def test_what_a_fleet_cannot_have_is_assumed_and_said(fit):
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     train = gang_job("train", 2, {"queue": "ml"}, template="gpu", priorityClassName="high", volumes=volumes)

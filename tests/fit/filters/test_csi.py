@@ -137,6 +137,16 @@ def test_a_gang_keeps_within_attach_limits_and_is_told_so():
     assert len(bench.where(planned(4))) == 4
 
 
+@pytest.mark.parametrize("members", [lambda: planned(2), lambda: mounting("data", count=2)])
+def test_a_driver_can_keep_pods_off_nodes_that_lack_it(members):
+    bench = fleet(storage.driver(capacity=False), *storage.bound("data"))
+    assert bench.where(members()) == ["n0", "n0"]
+    bench.put(storage.driver(capacity=False, preventPodSchedulingIfMissing=True))
+    assert f"the CSI driver {storage.CSI}" in bench.refusal(members()).message
+    bench.put(storage.attach_limit("n1", None))
+    assert bench.where(members()) == ["n1", "n1"]
+
+
 def test_a_volume_is_attached_once_however_many_pods_mount_it():
     bench = limited(*storage.bound("data"))
     assert bench.where(mounting("data", count=16)) == ["n0"] * 8 + ["n1"] * 8

@@ -13,6 +13,7 @@ from tutti.model.fleet import FleetError, fleet_objects, parse_fleet
 from tutti.model.fleet.hardware import MODELS, all_profiles
 from tutti.model.quantity import parse_quantity
 from tutti.sandbox.errors import SandboxError
+from tutti.sandbox.plane import Options
 
 ROOT = Path(__file__).parents[3]
 
@@ -152,6 +153,7 @@ async def test_the_scheduler_pairs_gpus_and_nics_by_pcie_root(plane):
         assert int(gpu.removeprefix("gpu-")) // 2 == int(nic.removeprefix("nic-"))
 
 
-async def test_partitionable_gpus_are_refused_without_their_feature_gate(plane):
+async def test_partitionable_gpus_are_refused_without_their_feature_gate(plane, monkeypatch):
+    monkeypatch.setattr(plane.sandbox, "options", Options({"DRAPartitionableDevices": False}))
     with pytest.raises(SandboxError, match="DRAPartitionableDevices"):
         await plane.add_fleet(example("mig"))

@@ -17,6 +17,7 @@ from tutti.cli.output import emit, heading, note, plural, say, some, table
 from tutti.cluster.client import Client
 from tutti.model import names
 from tutti.model.claims import ClaimTemplate
+from tutti.model.declared_features import FEATURES
 from tutti.model.devices import DeviceClass, Slice
 from tutti.model.fleet import fleet_objects
 from tutti.model.gang_spec import PodGroupSpec
@@ -66,7 +67,7 @@ def in_fleet(fleet: str, question: Question) -> bool:
     if fleet == question.source == "-":
         raise Problem("standard input can be only one of the two files")
     manifests = _read(question, "default")
-    values = [value_of(raw) for raw in fleet_objects(load_fleet(fleet))]
+    values = [value_of(raw) for raw in fleet_objects(load_fleet(fleet), features=FEATURES)]
     templates = [value for value in values if isinstance(value, ClaimTemplate)]
     namespaces = {pod.namespace for pod in manifests.pods} - {"default"}
     values += [replace(each, namespace=namespace) for each in templates for namespace in namespaces]

@@ -7,7 +7,8 @@ from typing import TypeVar
 from tutti.fit.devices.allocations import DeviceAllocations, Pool, PoolKey
 from tutti.fit.devices.node_devices import DeviceUsage, NodeDevices
 from tutti.model.claims import Allocation, DeviceId
-from tutti.model.devices import OPTIONAL_NODE_OPERATIONS, Device, Reach, Slice
+from tutti.model.declared_features import OPTIONAL_NODE_OPERATIONS
+from tutti.model.devices import Device, Reach, Slice
 from tutti.model.needs import PodTerm
 from tutti.model.nodes import Node
 from tutti.model.pods import Pod

@@ -47,7 +47,7 @@ class StaticClaim(NamedTuple):
 
 
 class CsiVolume(NamedTuple):
-    """A claim's volume, existing or not, whose driver has attach limits or publishes its capacity."""
+    """A claim's volume, existing or not, whose driver limits where its pods may go."""
 
     driver: str
     id: str
@@ -83,6 +83,7 @@ class VolumeCache:
         self.volumes: dict[str, Volume] = {}
         self.claims: dict[tuple[str, str], VolumeClaim] = {}
         self.drivers: dict[str, CsiDriver] = {}
+        self.node_drivers: dict[str, frozenset[str]] = {}
         self.attach_limits: dict[str, dict[str, int]] = {}
         """By node and driver."""
         self.limited_drivers: Counter[str] = Counter()
@@ -109,6 +110,7 @@ class VolumeCache:
                     self.limited_drivers.subtract(self.attach_limits.get(value.name, {}).keys())
                     self.limited_drivers.update(value.attach_limits.keys() if present else ())
                     _store(self.attach_limits, value.name, value.attach_limits, present)
+                    _store(self.node_drivers, value.name, value.drivers, present)
                 case StorageCapacity():
                     self._index_capacity(value, present)
 
@@ -122,10 +124,13 @@ class VolumeCache:
         storage_class = self._default_class() if ref.default_class else ref.template.storage_class
         return replace(ref.template, namespace=pod.namespace, name=name, storage_class=storage_class)
 
+    def is_required(self, driver: str) -> bool:
+        return driver in self.drivers and self.drivers[driver].required
+
     def csi_volume(self, claim: VolumeClaim) -> CsiVolume | None:
         """None if the claim's driver is unknown, or sets no limit that concerns it."""
         if volume := self.volumes.get(claim.volume):
-            return CsiVolume(volume.driver, volume.handle) if self.limited_drivers[volume.driver] else None
+            return CsiVolume(volume.driver, volume.handle) if self._limits_nodes(volume.driver) else None
         storage_class = self.classes.get(claim.storage_class)
         if storage_class is None:
             return None
@@ -140,7 +145,7 @@ class VolumeCache:
             return found._replace(
                 storage_class=claim.storage_class, size=claim.size, existing=tuple(existing)
             )
-        return found if self.limited_drivers[found.driver] else None
+        return found if self._limits_nodes(found.driver) else None
 
     def csi_volumes(self, pod: Pod, key: str) -> Iterator[CsiVolume]:
         """The volumes of a pod that is on a node. `key` tells apart planned pods, which may share a name."""
@@ -194,6 +199,9 @@ class VolumeCache:
         places = (storage_class.topology, *(at for _, at in choices))
         anywhere = NodeSelector(tuple(term for at in places if at for term in at.terms))
         return Mount(where=() if None in places else (anywhere,), single_pod=single_pod, follows_pod=follows)
+
+    def _limits_nodes(self, driver: str) -> bool:
+        return bool(self.limited_drivers[driver]) or self.is_required(driver)
 
     def _default_class(self) -> str:
         defaults = [each for _, each in sorted(self.classes.items()) if each.default_since is not None]

@@ -4,6 +4,7 @@ from tutti.fit.filters.attach_limits import AttachLimits
 from tutti.fit.filters.base import Filter
 from tutti.fit.filters.claim_affinity import ClaimAffinity
 from tutti.fit.filters.cordon import Cordon
+from tutti.fit.filters.csi_drivers import CsiDrivers
 from tutti.fit.filters.declared_features import DeclaredFeatures
 from tutti.fit.filters.dra_devices import DraDevices
 from tutti.fit.filters.gpu_model import GpuModel
@@ -30,6 +31,7 @@ FILTERS: tuple[type[Filter], ...] = (
     Resources,
     HostPorts,
     LocalVolumes,
+    CsiDrivers,
     AttachLimits,
     FreeStorage,
     DraDevices,

@@ -17,7 +17,7 @@ from tutti.fit.filters.registry import FILTERS
 from tutti.fit.search.bounds import Supply, shortage
 from tutti.fit.search.problem import Problem, Shape
 from tutti.fit.search.strategy import Search
-from tutti.model.devices import OPTIONAL_NODE_OPERATIONS
+from tutti.model.declared_features import OPTIONAL_NODE_OPERATIONS
 from tutti.model.nodes import Node
 from tutti.model.phases import Reason
 from tutti.model.quantity import format_quantity

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tutti.model.fleet.hardware import COMPUTE_SLICES, MEMORY_SLICES, Instance
 from tutti.model.fleet.spec import Fleet, Gpus, Pool
@@ -21,8 +21,11 @@ MULTIPROCESSORS_PER_SLICE = 14
 _MIB = 2**20 * UNIT
 
 
-def fleet_objects(fleet: Fleet, namespace: str = "default") -> list[Json]:
-    """Classes, templates (in `namespace`), nodes and slices, in that order. The same each time."""
+def fleet_objects(fleet: Fleet, namespace: str = "default", features: Sequence[str] = ()) -> list[Json]:
+    """Classes, templates (in `namespace`), nodes and slices, in that order. The same each time.
+
+    The nodes declare `features`.
+    """
     places = [(pool, index) for pool in fleet.pools for index in range(pool.nodes)]
     templates = list(_templates(fleet))
     for template in templates:
@@ -30,7 +33,7 @@ def fleet_objects(fleet: Fleet, namespace: str = "default") -> list[Json]:
     return [
         *_classes(fleet),
         *templates,
-        *(_node(pool, index) for pool, index in places),
+        *(_node(pool, index, features) for pool, index in places),
         *(each for pool, index in places for each in _slices(pool, f"{pool.name}-{index}")),
     ]
 
@@ -83,7 +86,7 @@ def _templates(fleet: Fleet) -> Iterator[Json]:
         yield template(f"mig-{profile}", one("mig", MIG_CLASS, **_selecting(_has("profile", profile))))
 
 
-def _node(pool: Pool, index: int) -> Json:
+def _node(pool: Pool, index: int, features: Sequence[str]) -> Json:
     name = f"{pool.name}-{index}"
     labels = {
         "kubernetes.io/hostname": name,
@@ -107,7 +110,8 @@ def _node(pool: Pool, index: int) -> Json:
     node = _object(NODES, name, {"taints": [taint.to_json() for taint in pool.taints]})
     node["metadata"]["labels"] = labels | pool.labels
     ready = {"type": "Ready", "status": "True", "reason": "KubeletReady", "message": "simulated"}
-    return node | {"status": {"capacity": amounts, "allocatable": amounts, "conditions": [ready]}}
+    declared = {"declaredFeatures": list(features)} if features else {}
+    return node | {"status": {"capacity": amounts, "allocatable": amounts, "conditions": [ready], **declared}}
 
 
 def _slices(pool: Pool, node: str) -> Iterator[Json]:

@@ -44,6 +44,16 @@ def _complete_gang(ctx: typer.Context, incomplete: str) -> list[str]:
     return [name for name in found if name.startswith(incomplete)]
 
 
+def _duration(text: str) -> str:
+    from tutti.model.duration import parse_duration
+
+    try:
+        parse_duration(text := text.strip().lower())
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+    return text
+
+
 GangName = Annotated[
     str,
     typer.Argument(metavar="NAME", help="The gang, which has its job's name.", autocompletion=_complete_gang),
@@ -55,6 +65,14 @@ AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Loo
 Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context.")]
 Kubeconfig = Annotated[
     str | None, typer.Option("--kubeconfig", metavar="FILE", help="Default: $KUBECONFIG, or ~/.kube/config.")
+]
+GracePeriod = Annotated[
+    str,
+    typer.Option(
+        metavar="DURATION",
+        callback=_duration,
+        help="How long an observed gang that states none may run in part.",
+    ),
 ]
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print data instead of text.")]
 

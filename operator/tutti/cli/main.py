@@ -14,17 +14,19 @@ from tutti.cli.commands.evidence import evidence
 from tutti.cli.commands.progress import progress
 from tutti.cli.commands.run import run
 from tutti.cli.commands.sandbox import sandbox
+from tutti.cli.commands.scan import scan
 from tutti.cli.commands.uninstall import await_webhooks, uninstall
 from tutti.cli.frame import Commands, command_first, described, give_up
 
 ABOUT = """Admit distributed GPU jobs whole, or not at all.
 
-Exit status: 0 answered, 2 could not answer; fit and doctor return 1 for no.
+Exit status: 0 answered, 2 could not answer; fit, scan and doctor return 1 for no.
 
 Examples:
   tutti list -A             every gang, and why it waits
   tutti explain train       what would let it start
   tutti fit -f job.yaml     would this start now?
+  tutti scan -A             jobs running in part, with nothing installed
   tutti demo                see it work, with no cluster
 """
 
@@ -68,6 +70,7 @@ register(cluster.list_gangs, "list")
 register(cluster.explain)
 register(cluster.fit)
 register(cluster.inventory)
+register(scan)
 register(cluster.timeline)
 register(cluster.report)
 register(cluster.cancel)

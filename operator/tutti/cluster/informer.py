@@ -60,6 +60,8 @@ class Informer(Generic[V]):
     def __init__(self, resource: Resource, parse: Callable[[Json], V | None], **params: str) -> None:
         """`parse` may return None for an object of no interest. `params` narrow the list and the watch."""
         self.resource = resource
+        self.namespace: str | None = None
+        """Set it before the first list to follow only one namespace."""
         self.listeners: list[Callable[[V | None, V | None], None]] = []
         """Called with the old and the new value; one of them is None for an addition or a removal."""
         self.resume_listeners: list[Callable[[float], None]] = []
@@ -144,7 +146,7 @@ class Informer(Generic[V]):
     async def load(self, client: Client) -> None:
         """List everything, and drop what is no longer there."""
         listed, version, began = set(), 0, time.monotonic()
-        async for page in client.pages(self.resource.path(), **self._params):
+        async for page in client.pages(self.resource.path(self.namespace), **self._params):
             version = int(page.version)
             if version < self.version:
                 self._forget_versions()
@@ -227,7 +229,9 @@ class Informer(Generic[V]):
             "timeoutSeconds": str(seconds),
         }
         # The stall timer comes before the request's own timeout.
-        request = client.open("GET", self.resource.path(), params=params, seconds=seconds + 2 * STALL_SECONDS)
+        request = client.open(
+            "GET", self.resource.path(self.namespace), params=params, seconds=seconds + 2 * STALL_SECONDS
+        )
         try:
             async with asyncio.timeout(None) as self._stall_timer:
                 self._set_stall_timer()

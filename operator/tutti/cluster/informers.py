@@ -102,6 +102,15 @@ class Informers:
         return all(informer.synced.is_set() for informer in self.all)
 
     @property
+    def unsynced(self) -> str:
+        """The first lists that are not done, and why; empty once all are."""
+        return "; ".join(
+            f"listing {informer.resource.plural} {informer.problem}".strip()
+            for informer in self.all
+            if not informer.synced.is_set()
+        )
+
+    @property
     def essential(self) -> list[Informer[Any]]:
         """The informers without which nothing may be decided."""
         devices: list[Informer[Any]] = (

@@ -47,11 +47,7 @@ class Operator:
         `own_client` serves the Lease, Kopf and the certificate, which must not queue behind those writes.
         """
         self._own_client, self._settings, self._setup = own_client, settings, setup
-        self._metrics_listeners = [
-            # Loopback is where `kubectl port-forward` arrives.
-            startup.listen(address, setup.metrics_port, "--metrics-port")
-            for address in dict.fromkeys([setup.address, startup.LOOPBACK])
-        ]
+        self._metrics_listeners = startup.metrics_listeners(setup)
         self._webhook_listener = startup.listen(setup.address, setup.webhook_port, "--webhook-port")
         self._address = startup.host_and_port(self._webhook_listener)
         # Only one process at a time has this address, so a restarted container resumes its Lease at once.
@@ -229,10 +225,10 @@ class Operator:
             return "stopping"
         if self._serving.is_set():
             return ""
-        return self._unsynced() or "starting: loading the workload kinds and the certificate"
+        return self._informers.unsynced or "starting: loading the workload kinds and the certificate"
 
     def _why_not_ready(self) -> str:
-        if unsynced := self._unsynced():
+        if unsynced := self._informers.unsynced:
             return unsynced
         if not self._informers.current:
             return "the watches are interrupted"
@@ -244,10 +240,3 @@ class Operator:
             return "" if self._engine and self._engine.ready else "the first pass is not done"
         standing_by = not self._setup.local and self._lease.holder not in ("", self._lease.identity)
         return "" if standing_by else "waiting for the Lease"
-
-    def _unsynced(self) -> str:
-        return "; ".join(
-            f"listing {informer.resource.plural} {informer.problem}".strip()
-            for informer in self._informers.all
-            if not informer.synced.is_set()
-        )

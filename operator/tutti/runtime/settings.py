@@ -13,3 +13,5 @@ class Settings:
     """Retries that may begin each minute in the whole cluster."""
     backstop_seconds: float = 6
     """How long the scheduler may refuse an ungated member before Tutti steps in."""
+    grace_period: str = "10m"
+    """In observe mode: the grace period of gangs that state none."""

@@ -44,6 +44,12 @@ def listen(address: str, port: int, flag: str) -> socket.socket:
         raise CannotStart(f"cannot listen on {address} port {port} ({flag}): {cause}") from error
 
 
+def metrics_listeners(setup: Setup) -> list[socket.socket]:
+    # Loopback is where `kubectl port-forward` arrives.
+    addresses = dict.fromkeys([setup.address, LOOPBACK])
+    return [listen(address, setup.metrics_port, "--metrics-port") for address in addresses]
+
+
 def host_and_port(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

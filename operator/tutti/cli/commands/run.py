@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tutti.cli.common import Context, Kubeconfig, Problem, as_problem
+from tutti.cli.common import Context, GracePeriod, Kubeconfig, Problem, as_problem
 from tutti.runtime.settings import Settings
 
 
@@ -39,6 +39,11 @@ def run(
     local: Annotated[
         bool, typer.Option("--local", help="Run beside the API server, and register webhooks on loopback.")
     ] = False,
+    observe: Annotated[
+        bool,
+        typer.Option("--observe", help="Only watch and report: no webhooks, no writes to users' objects."),
+    ] = False,
+    grace_period: GracePeriod = Settings.grace_period,
     metrics_port: Annotated[
         int, typer.Option(min=1, max=65535, help="Port for /metrics, /healthz and /readyz.")
     ] = 8080,
@@ -74,6 +79,7 @@ def run(
     Examples:
       kubectl apply --server-side -f crds/
       tutti run --local --metrics-port 8080
+      tutti run --local --observe --grace-period 5m
     """
     import uvloop
 
@@ -81,6 +87,8 @@ def run(
     from tutti.cluster.credential_sources import CredentialsError
     from tutti.runtime import logs, startup
 
+    if grace_period != Settings.grace_period and not observe:
+        raise Problem("--grace-period is for --observe", "give a gang its own with tutti.dev/grace-period")
     setup = startup.Setup(
         local, address, metrics_port, webhook_port or (0 if local else 9443), external_certificate
     )
@@ -90,8 +98,6 @@ def run(
             await Client.connect(kubeconfig, context) as client,
             Client(client.credentials) as own_client,
         ):
-            from tutti.runtime.operator import Operator
-
             logs.configure(log_level)
             namespace = startup.LOCAL_NAMESPACE if local else client.namespace
             settings = Settings(
@@ -99,8 +105,16 @@ def run(
                 hold_devices=hold_devices,
                 restarts_per_minute=restarts_per_minute,
                 backstop_seconds=backstop_seconds,
+                grace_period=grace_period,
             )
-            await Operator(client, own_client, settings, setup).run()
+            if observe:
+                from tutti.runtime.observing.replica import ObservingReplica
+
+                await ObservingReplica(client, own_client, settings, setup).run()
+            else:
+                from tutti.runtime.operator import Operator
+
+                await Operator(client, own_client, settings, setup).run()
 
     # A kubeconfig that cannot be used gets one line, without the library's own remarks.
     logging.getLogger().addHandler(logging.NullHandler())

@@ -32,6 +32,9 @@ class RayJob(RayCluster):
     def role_at(self, raw: Json, path: Path) -> str:
         return "submitter" if path == _SUBMITTER else super().role_at(raw, path)
 
+    def role_of(self, pod: Json) -> str:
+        return super().role_of(pod) or "submitter"
+
     def parts(self, raw: Json) -> list[Part]:
         if dig(raw, "spec", "clusterSelector") or not dig(raw, *self.root):
             raise InvalidWorkload(

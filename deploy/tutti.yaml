@@ -145,9 +145,12 @@ rules:
 - apiGroups:
   - kubeflow.org
   resources:
+  - jaxjobs
   - mpijobs
+  - paddlejobs
   - pytorchjobs
   - tfjobs
+  - xgboostjobs
   verbs:
   - get
   - list
@@ -284,6 +287,15 @@ rules:
   - scheduling.x-k8s.io
   resources:
   - podgroups
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
   verbs:
   - get
   - list
@@ -468,9 +480,12 @@ rules:
 - apiGroups:
   - kubeflow.org
   resources:
+  - jaxjobs
   - mpijobs
+  - paddlejobs
   - pytorchjobs
   - tfjobs
+  - xgboostjobs
   verbs:
   - get
   - list
@@ -541,6 +556,13 @@ rules:
   - scheduling.x-k8s.io
   resources:
   - podgroups
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
   verbs:
   - get
   - list
@@ -890,8 +912,11 @@ webhooks:
     - CREATE
     - UPDATE
     resources:
+    - jaxjobs
+    - paddlejobs
     - pytorchjobs
     - tfjobs
+    - xgboostjobs
     scope: Namespaced
   - apiGroups:
     - kubeflow.org
@@ -923,6 +948,17 @@ webhooks:
     resources:
     - rayclusters
     - rayjobs
+    - rayservices
+    scope: Namespaced
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - sparkapplications
     scope: Namespaced
   - apiGroups:
     - trainer.kubeflow.org
@@ -951,11 +987,17 @@ webhooks:
       k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
     name: not-opted-in
   - expression: '''tutti.dev/min-member'' in object.?metadata.?labels.orValue({}) || ''tutti.dev/min-member'' in
-      object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})
+      object.?spec.?driver.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member'' in object.?spec.?executor.?template.?metadata.?annotations.orValue({})
+      || ''tutti.dev/min-member'' in object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}) ||
+      object.?spec.?jaxReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?jaxReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+      || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})
       || ''tutti.dev/min-member'' in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({})
       || ''tutti.dev/min-member'' in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({})
       || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+      || object.?spec.?paddleReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?paddleReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
       || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+      || ''tutti.dev/min-member'' in object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({})
+      || object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
       || ''tutti.dev/min-member'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({})
       || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
       || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})
@@ -965,14 +1007,21 @@ webhooks:
       in object.?spec.?template.?metadata.?annotations.orValue({}) || object.?spec.?tfReplicaSpecs.orValue({}).exists(key,
       ''tutti.dev/min-member'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
       || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
+      || object.?spec.?xgbReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?xgbReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
       || ((object.?spec.?activeDeadlineSeconds.hasValue() || object.?spec.?jobTemplate.?spec.?activeDeadlineSeconds.hasValue()
       || object.?spec.?replicatedJobs.orValue([]).exists(item, item.?template.?spec.?activeDeadlineSeconds.hasValue())
-      || object.?spec.?runPolicy.?activeDeadlineSeconds.hasValue()) && (''tutti.dev/pod-group'' in object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({})
+      || object.?spec.?runPolicy.?activeDeadlineSeconds.hasValue()) && (''tutti.dev/pod-group'' in object.?spec.?driver.?template.?metadata.?labels.orValue({})
+      || ''tutti.dev/pod-group'' in object.?spec.?executor.?template.?metadata.?labels.orValue({}) || ''tutti.dev/pod-group''
+      in object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}) || object.?spec.?jaxReplicaSpecs.orValue({}).exists(key,
+      ''tutti.dev/pod-group'' in object.?spec.?jaxReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
       || ''tutti.dev/pod-group'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}) || ''tutti.dev/pod-group''
       in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}) || ''tutti.dev/pod-group''
       in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}) || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key,
       ''tutti.dev/pod-group'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+      || object.?spec.?paddleReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?paddleReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
       || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+      || ''tutti.dev/pod-group'' in object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({})
+      || object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))
       || ''tutti.dev/pod-group'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({})
       || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))
       || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})
@@ -980,7 +1029,8 @@ webhooks:
       in object.?spec.?submitterPodTemplate.?metadata.?labels.orValue({}) || object.?spec.?tasks.orValue([]).exists(item,
       ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group'' in object.?spec.?template.?metadata.?labels.orValue({})
       || object.?spec.?tfReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
-      || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))))'
+      || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))
+      || object.?spec.?xgbReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?xgbReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))))'
     name: misplaced
   name: misplaced.tutti.dev
   namespaceSelector:
@@ -1036,8 +1086,11 @@ webhooks:
     operations:
     - CREATE
     resources:
+    - jaxjobs
+    - paddlejobs
     - pytorchjobs
     - tfjobs
+    - xgboostjobs
     scope: Namespaced
   - apiGroups:
     - kubeflow.org
@@ -1066,6 +1119,16 @@ webhooks:
     resources:
     - rayclusters
     - rayjobs
+    - rayservices
+    scope: Namespaced
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    resources:
+    - sparkapplications
     scope: Namespaced
   - apiGroups:
     - trainer.kubeflow.org
@@ -1184,8 +1247,11 @@ webhooks:
     operations:
     - UPDATE
     resources:
+    - jaxjobs
+    - paddlejobs
     - pytorchjobs
     - tfjobs
+    - xgboostjobs
     scope: Namespaced
   - apiGroups:
     - kubeflow.org
@@ -1214,6 +1280,15 @@ webhooks:
     resources:
     - rayclusters
     - rayjobs
+    scope: Namespaced
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - UPDATE
+    resources:
+    - sparkapplications
     scope: Namespaced
   - apiGroups:
     - trainer.kubeflow.org
@@ -1567,11 +1642,12 @@ spec:
     name: steers
   - expression: 'object.metadata.?ownerReferences.orValue([]) + (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))'
     name: owners
-  - expression: '{''apps/Deployment'': ''deployments'', ''batch/Job'': ''jobs'', ''jobset.x-k8s.io/JobSet'': ''jobsets'',
-      ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''leaderworkersets'', ''kubeflow.org/MPIJob'': ''mpijobs'',
-      ''kubeflow.org/PyTorchJob'': ''pytorchjobs'', ''ray.io/RayCluster'': ''rayclusters'', ''ray.io/RayJob'': ''rayjobs'',
-      ''apps/StatefulSet'': ''statefulsets'', ''kubeflow.org/TFJob'': ''tfjobs'', ''trainer.kubeflow.org/TrainJob'':
-      ''trainjobs'', ''batch.volcano.sh/Job'': ''jobs''}'
+  - expression: '{''apps/Deployment'': ''deployments'', ''kubeflow.org/JAXJob'': ''jaxjobs'', ''batch/Job'': ''jobs'',
+      ''jobset.x-k8s.io/JobSet'': ''jobsets'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''leaderworkersets'',
+      ''kubeflow.org/MPIJob'': ''mpijobs'', ''kubeflow.org/PaddleJob'': ''paddlejobs'', ''kubeflow.org/PyTorchJob'':
+      ''pytorchjobs'', ''ray.io/RayCluster'': ''rayclusters'', ''ray.io/RayJob'': ''rayjobs'', ''sparkoperator.k8s.io/SparkApplication'':
+      ''sparkapplications'', ''apps/StatefulSet'': ''statefulsets'', ''kubeflow.org/TFJob'': ''tfjobs'', ''trainer.kubeflow.org/TrainJob'':
+      ''trainjobs'', ''batch.volcano.sh/Job'': ''jobs'', ''kubeflow.org/XGBoostJob'': ''xgboostjobs''}'
     name: plurals
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1746,6 +1822,14 @@ spec:
       resources:
       - deployments
     - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - jaxjobs
+    - apiGroups:
       - batch
       apiVersions:
       - v1
@@ -1784,6 +1868,14 @@ spec:
       operations:
       - UPDATE
       resources:
+      - paddlejobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
       - pytorchjobs
     - apiGroups:
       - ray.io
@@ -1801,6 +1893,14 @@ spec:
       - UPDATE
       resources:
       - rayjobs
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - UPDATE
+      resources:
+      - sparkapplications
     - apiGroups:
       - apps
       apiVersions:
@@ -1833,6 +1933,14 @@ spec:
       - UPDATE
       resources:
       - jobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - xgboostjobs
   validations:
   - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
       || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || (oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
@@ -1858,11 +1966,12 @@ spec:
     name: oldLabels
   - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
     name: oldAnnotations
-  - expression: '{''apps/Deployment'': ''deployment-'', ''batch/Job'': ''job-'', ''jobset.x-k8s.io/JobSet'': ''jobset-'',
-      ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''lws-'', ''kubeflow.org/MPIJob'': ''mpijob-'', ''kubeflow.org/PyTorchJob'':
-      ''pytorchjob-'', ''ray.io/RayCluster'': ''raycluster-'', ''ray.io/RayJob'': ''rayjob-'', ''apps/StatefulSet'':
+  - expression: '{''apps/Deployment'': ''deployment-'', ''kubeflow.org/JAXJob'': ''jaxjob-'', ''batch/Job'': ''job-'',
+      ''jobset.x-k8s.io/JobSet'': ''jobset-'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''lws-'', ''kubeflow.org/MPIJob'':
+      ''mpijob-'', ''kubeflow.org/PaddleJob'': ''paddlejob-'', ''kubeflow.org/PyTorchJob'': ''pytorchjob-'', ''ray.io/RayCluster'':
+      ''raycluster-'', ''ray.io/RayJob'': ''rayjob-'', ''sparkoperator.k8s.io/SparkApplication'': ''spark-'', ''apps/StatefulSet'':
       ''statefulset-'', ''kubeflow.org/TFJob'': ''tfjob-'', ''trainer.kubeflow.org/TrainJob'': ''trainjob-'', ''batch.volcano.sh/Job'':
-      ''vcjob-''}'
+      ''vcjob-'', ''kubeflow.org/XGBoostJob'': ''xgboostjob-''}'
     name: slugs
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -38,7 +38,8 @@ def open_crd(resource):
         "names": {"kind": resource.kind, "plural": resource.plural},
         "versions": [version],
     }
-    return manifest(CRDS.api_version, CRDS.kind, f"{resource.plural}.{resource.group}", spec=spec)
+    name, approval = f"{resource.plural}.{resource.group}", {"api-approved.kubernetes.io": "unapproved"}
+    return manifest(CRDS.api_version, CRDS.kind, name, annotations=approval, spec=spec)
 
 
 @asynccontextmanager
@@ -67,8 +68,10 @@ def owned_by(owner, body):
 def pods_of(owner, role, count, *, prefix=None, labels=None):
     """What the owner's controller would make from its template for this role."""
     adapter, name = adapter_for(owner["apiVersion"], owner["kind"]), owner["metadata"]["name"]
-    (path,) = [path for path in adapter.template_paths(owner) if adapter.role_at(owner, path) == role]
-    template = dig(owner, *path)
+    (template,) = [part.template for part in adapter.parts(owner) if part.role == role]
+    template = copy.deepcopy(template)
+    for container in template["spec"]["containers"]:
+        container.setdefault("image", "busybox")
     labels = {**dig(template, "metadata", "labels", default={}), JOB_LABEL: name, **(labels or {})}
     names = (f"{prefix or f'{name}-{role}'}-{index}" for index in range(count))
     return [

@@ -155,6 +155,14 @@ items:
         operations:
         - UPDATE
       - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - v1
+        resources:
+        - jaxjobs
+        operations:
+        - UPDATE
+      - apiGroups:
         - batch
         apiVersions:
         - v1
@@ -191,6 +199,14 @@ items:
         apiVersions:
         - v1
         resources:
+        - paddlejobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - v1
+        resources:
         - pytorchjobs
         operations:
         - UPDATE
@@ -208,6 +224,14 @@ items:
         - v1
         resources:
         - rayjobs
+        operations:
+        - UPDATE
+      - apiGroups:
+        - sparkoperator.k8s.io
+        apiVersions:
+        - v1beta2
+        resources:
+        - sparkapplications
         operations:
         - UPDATE
       - apiGroups:
@@ -242,6 +266,14 @@ items:
         - jobs
         operations:
         - UPDATE
+      - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - v1
+        resources:
+        - xgboostjobs
+        operations:
+        - UPDATE
       namespaceSelector:
         matchExpressions:
         - key: kubernetes.io/metadata.name
@@ -260,11 +292,12 @@ items:
     - name: oldAnnotations
       expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
     - name: slugs
-      expression: '{''apps/Deployment'': ''deployment-'', ''batch/Job'': ''job-'', ''jobset.x-k8s.io/JobSet'': ''jobset-'',
-        ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''lws-'', ''kubeflow.org/MPIJob'': ''mpijob-'', ''kubeflow.org/PyTorchJob'':
-        ''pytorchjob-'', ''ray.io/RayCluster'': ''raycluster-'', ''ray.io/RayJob'': ''rayjob-'', ''apps/StatefulSet'':
-        ''statefulset-'', ''kubeflow.org/TFJob'': ''tfjob-'', ''trainer.kubeflow.org/TrainJob'': ''trainjob-'',
-        ''batch.volcano.sh/Job'': ''vcjob-''}'
+      expression: '{''apps/Deployment'': ''deployment-'', ''kubeflow.org/JAXJob'': ''jaxjob-'', ''batch/Job'': ''job-'',
+        ''jobset.x-k8s.io/JobSet'': ''jobset-'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''lws-'', ''kubeflow.org/MPIJob'':
+        ''mpijob-'', ''kubeflow.org/PaddleJob'': ''paddlejob-'', ''kubeflow.org/PyTorchJob'': ''pytorchjob-'', ''ray.io/RayCluster'':
+        ''raycluster-'', ''ray.io/RayJob'': ''rayjob-'', ''sparkoperator.k8s.io/SparkApplication'': ''spark-'',
+        ''apps/StatefulSet'': ''statefulset-'', ''kubeflow.org/TFJob'': ''tfjob-'', ''trainer.kubeflow.org/TrainJob'':
+        ''trainjob-'', ''batch.volcano.sh/Job'': ''vcjob-'', ''kubeflow.org/XGBoostJob'': ''xgboostjob-''}'
     validations:
     - expression: '[''tutti.dev/stopped''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key])
         || (!(''tutti.dev/stopped'' in variables.annotations) && object.spec != oldObject.spec) || (oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
@@ -328,11 +361,12 @@ items:
     - name: owners
       expression: 'object.metadata.?ownerReferences.orValue([]) + (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))'
     - name: plurals
-      expression: '{''apps/Deployment'': ''deployments'', ''batch/Job'': ''jobs'', ''jobset.x-k8s.io/JobSet'': ''jobsets'',
-        ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''leaderworkersets'', ''kubeflow.org/MPIJob'': ''mpijobs'',
-        ''kubeflow.org/PyTorchJob'': ''pytorchjobs'', ''ray.io/RayCluster'': ''rayclusters'', ''ray.io/RayJob'':
-        ''rayjobs'', ''apps/StatefulSet'': ''statefulsets'', ''kubeflow.org/TFJob'': ''tfjobs'', ''trainer.kubeflow.org/TrainJob'':
-        ''trainjobs'', ''batch.volcano.sh/Job'': ''jobs''}'
+      expression: '{''apps/Deployment'': ''deployments'', ''kubeflow.org/JAXJob'': ''jaxjobs'', ''batch/Job'': ''jobs'',
+        ''jobset.x-k8s.io/JobSet'': ''jobsets'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet'': ''leaderworkersets'',
+        ''kubeflow.org/MPIJob'': ''mpijobs'', ''kubeflow.org/PaddleJob'': ''paddlejobs'', ''kubeflow.org/PyTorchJob'':
+        ''pytorchjobs'', ''ray.io/RayCluster'': ''rayclusters'', ''ray.io/RayJob'': ''rayjobs'', ''sparkoperator.k8s.io/SparkApplication'':
+        ''sparkapplications'', ''apps/StatefulSet'': ''statefulsets'', ''kubeflow.org/TFJob'': ''tfjobs'', ''trainer.kubeflow.org/TrainJob'':
+        ''trainjobs'', ''batch.volcano.sh/Job'': ''jobs'', ''kubeflow.org/XGBoostJob'': ''xgboostjobs''}'
     validations:
     - expression: '[''tutti.dev/workload-id''].all(key, variables.labels[?key] == variables.oldLabels[?key]) ||
         variables.trusted'

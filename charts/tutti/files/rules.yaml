@@ -124,9 +124,12 @@ cluster:
 - apiGroups:
   - kubeflow.org
   resources:
+  - jaxjobs
   - mpijobs
+  - paddlejobs
   - pytorchjobs
   - tfjobs
+  - xgboostjobs
   verbs:
   - get
   - list
@@ -263,6 +266,15 @@ cluster:
   - scheduling.x-k8s.io
   resources:
   - podgroups
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
   verbs:
   - get
   - list
@@ -432,9 +444,12 @@ explain:
 - apiGroups:
   - kubeflow.org
   resources:
+  - jaxjobs
   - mpijobs
+  - paddlejobs
   - pytorchjobs
   - tfjobs
+  - xgboostjobs
   verbs:
   - get
   - list
@@ -505,6 +520,13 @@ explain:
   - scheduling.x-k8s.io
   resources:
   - podgroups
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
   verbs:
   - get
   - list

@@ -61,8 +61,11 @@ items:
       apiVersions:
       - v1
       resources:
+      - jaxjobs
+      - paddlejobs
       - pytorchjobs
       - tfjobs
+      - xgboostjobs
       operations:
       - CREATE
       - UPDATE
@@ -94,6 +97,17 @@ items:
       resources:
       - rayclusters
       - rayjobs
+      - rayservices
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      resources:
+      - sparkapplications
       operations:
       - CREATE
       - UPDATE
@@ -182,8 +196,11 @@ items:
       apiVersions:
       - v1
       resources:
+      - jaxjobs
+      - paddlejobs
       - pytorchjobs
       - tfjobs
+      - xgboostjobs
       operations:
       - CREATE
       scope: Namespaced
@@ -212,6 +229,16 @@ items:
       resources:
       - rayclusters
       - rayjobs
+      - rayservices
+      operations:
+      - CREATE
+      scope: Namespaced
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      resources:
+      - sparkapplications
       operations:
       - CREATE
       scope: Namespaced
@@ -241,13 +268,18 @@ items:
         k.startsWith(''tutti.dev/'') && k != ''tutti.dev/stopped'')))'
     - name: misplaced
       expression: '''tutti.dev/min-member'' in object.?metadata.?labels.orValue({}) || ''tutti.dev/min-member''
-        in object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
-        in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
-        in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member''
-        in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}) || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key,
-        ''tutti.dev/min-member'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+        in object.?spec.?driver.?template.?metadata.?annotations.orValue({}) || ''tutti.dev/min-member'' in object.?spec.?executor.?template.?metadata.?annotations.orValue({})
+        || ''tutti.dev/min-member'' in object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({})
+        || object.?spec.?jaxReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?jaxReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+        || ''tutti.dev/min-member'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})
+        || ''tutti.dev/min-member'' in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({})
+        || ''tutti.dev/min-member'' in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({})
+        || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
+        || object.?spec.?paddleReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?paddleReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
         || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
-        || ''tutti.dev/min-member'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({})
+        || ''tutti.dev/min-member'' in object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({})
+        || object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in
+        item.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({})
         || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
         || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({})
         || ''tutti.dev/min-member'' in item.?template.?spec.?template.?metadata.?annotations.orValue({})) || ''tutti.dev/min-member''
@@ -256,22 +288,30 @@ items:
         in object.?spec.?template.?metadata.?annotations.orValue({}) || object.?spec.?tfReplicaSpecs.orValue({}).exists(key,
         ''tutti.dev/min-member'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
         || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/min-member'' in item.?template.?metadata.?annotations.orValue({}))
+        || object.?spec.?xgbReplicaSpecs.orValue({}).exists(key, ''tutti.dev/min-member'' in object.?spec.?xgbReplicaSpecs.value()[key].?template.?metadata.?annotations.orValue({}))
         || ((object.?spec.?activeDeadlineSeconds.hasValue() || object.?spec.?jobTemplate.?spec.?activeDeadlineSeconds.hasValue()
         || object.?spec.?replicatedJobs.orValue([]).exists(item, item.?template.?spec.?activeDeadlineSeconds.hasValue())
-        || object.?spec.?runPolicy.?activeDeadlineSeconds.hasValue()) && (''tutti.dev/pod-group'' in object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({})
+        || object.?spec.?runPolicy.?activeDeadlineSeconds.hasValue()) && (''tutti.dev/pod-group'' in object.?spec.?driver.?template.?metadata.?labels.orValue({})
+        || ''tutti.dev/pod-group'' in object.?spec.?executor.?template.?metadata.?labels.orValue({}) || ''tutti.dev/pod-group''
+        in object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}) || object.?spec.?jaxReplicaSpecs.orValue({}).exists(key,
+        ''tutti.dev/pod-group'' in object.?spec.?jaxReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
         || ''tutti.dev/pod-group'' in object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}) ||
         ''tutti.dev/pod-group'' in object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({})
         || ''tutti.dev/pod-group'' in object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({})
         || object.?spec.?mpiReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?mpiReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
+        || object.?spec.?paddleReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?paddleReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
         || object.?spec.?pytorchReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?pytorchReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
-        || ''tutti.dev/pod-group'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({})
+        || ''tutti.dev/pod-group'' in object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({})
+        || object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in
+        item.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group'' in object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({})
         || object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))
         || object.?spec.?replicatedJobs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})
         || ''tutti.dev/pod-group'' in item.?template.?spec.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group''
         in object.?spec.?submitterPodTemplate.?metadata.?labels.orValue({}) || object.?spec.?tasks.orValue([]).exists(item,
         ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({})) || ''tutti.dev/pod-group'' in object.?spec.?template.?metadata.?labels.orValue({})
         || object.?spec.?tfReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?tfReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))
-        || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))))'
+        || object.?spec.?workerGroupSpecs.orValue([]).exists(item, ''tutti.dev/pod-group'' in item.?template.?metadata.?labels.orValue({}))
+        || object.?spec.?xgbReplicaSpecs.orValue({}).exists(key, ''tutti.dev/pod-group'' in object.?spec.?xgbReplicaSpecs.value()[key].?template.?metadata.?labels.orValue({}))))'
   - name: rollback.tutti.dev
     admissionReviewVersions:
     - v1
@@ -359,8 +399,11 @@ items:
       apiVersions:
       - v1
       resources:
+      - jaxjobs
+      - paddlejobs
       - pytorchjobs
       - tfjobs
+      - xgboostjobs
       operations:
       - UPDATE
       scope: Namespaced
@@ -389,6 +432,15 @@ items:
       resources:
       - rayclusters
       - rayjobs
+      operations:
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      resources:
+      - sparkapplications
       operations:
       - UPDATE
       scope: Namespaced

@@ -217,7 +217,9 @@ def _names_only(adapter: Adapter, raw: Json, gang: Gang) -> bool:
 
 
 def _gangs_named_by(adapter: Adapter, raw: Json) -> set[tuple[str, str | None]]:
-    return {named for path in adapter.template_paths(raw) if (named := _gang_named_by(dig(raw, *path)))}
+    templates = [dig(raw, *path) for path in adapter.template_paths(raw)]
+    templates += [{"metadata": dig(raw, *path)} for _, path in adapter.pod_metadata(raw)]
+    return {named for template in templates if (named := _gang_named_by(template))}
 
 
 def _gang_named_by(template: Json) -> tuple[str, str | None] | None:

@@ -62,6 +62,21 @@ ELASTIC_RAY = {RAY + "minReplicas": 1, RAY + "replicas": 9, RAY + "maxReplicas":
             {"spec.runPolicy.schedulingPolicy.minAvailable": 2},
             (2, {"chief": 1}, {"chief": (1, 1), "worker": (2, 2)}),
         ),
+        ("jaxjob", {}, (3, {}, {"worker": (3, 3)})),
+        ("xgboostjob", {}, (3, {}, {"master": (1, 1), "worker": (2, 2)})),
+        ("paddlejob", {"spec.elasticPolicy.minReplicas": 1}, (2, {}, {"worker": (2, 2)})),
+        ("rayservice", {}, (3, {}, {"head": (1, 1), "gpu": (2, 2)})),
+        ("sparkapplication", {}, (4, {}, {"driver": (1, 1), "executor": (0, 3)})),
+        (
+            "sparkapplication",
+            {"spec.dynamicAllocation": {"enabled": True, "minExecutors": 2, "initialExecutors": 5}},
+            (3, {"driver": 1, "executor": 2}, {"driver": (1, 1), "executor": (0, 5)}),
+        ),
+        (
+            "sparkapplication",
+            {"spec.sparkConf": {"spark.dynamicAllocation.enabled": "true"}},
+            (1, {"driver": 1}, {"driver": (1, 1), "executor": (0, 3)}),
+        ),
         ("raycluster", ELASTIC_RAY, (7, {}, {"head": (1, 1), "gpu": (6, 6)})),
         (
             "raycluster",

@@ -6,7 +6,7 @@ from tests.support.objects import dra_nodes, job, manifest, node, pod, queue, re
 from tests.support.waiting import consistently, eventually
 from tests.support.workloads import EXAMPLES, example, installed, owned_by, pods_of
 from tutti.cluster.client import ApiError
-from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS, adapter_for
+from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS, PARENTS, adapter_for
 from tutti.cluster.workloads.kinds.volcano_job import COMMANDS
 from tutti.model import names
 from tutti.model.raw import Resource
@@ -16,7 +16,7 @@ from tutti.sandbox.pod_status import Stage
 
 VOLCANO, KAI = "scheduling.volcano.sh/v1beta1", "scheduling.run.ai/v2alpha2"
 CUSTOM = [
-    *(adapter.resource for adapter in ADAPTERS if "." in adapter.resource.group),
+    *(adapter.resource for adapter in (*ADAPTERS, *PARENTS) if "." in adapter.resource.group),
     *(a.resources[0] for a in GROUP_ADAPTERS if a.resources[0].group != "scheduling.k8s.io"),
     COMMANDS,
     Resource("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", "trainingruntimes"),
@@ -54,6 +54,7 @@ async def cancel(c, gang):
 
 def test_every_kind_has_an_example():
     documents = [document for path in EXAMPLES.glob("*.yaml") for document in example(path.stem)]
+    assert {each["kind"] for each in documents} >= {kind.resource.kind for kind in (*ADAPTERS, *PARENTS)}
     assert {adapter_for(each["apiVersion"], each["kind"]) for each in documents} >= set(ADAPTERS)
 
 
@@ -79,6 +80,7 @@ async def test_a_built_in_kind_is_held_runs_whole_and_is_cancelled_whole(cluster
         ("tfjob", 3, [{"chief": 1, "worker": 2}]),
         ("raycluster", 2, [{"head": 1, "gpu": 2}]),
         ("rayjob", 2, [{"head": 1, "gpu": 2}]),
+        ("sparkapplication", 3, [{"driver": 1}, {"executor": 3}]),
     ],
 )
 async def test_a_custom_kind_is_held_runs_whole_and_is_suspended(cluster, name, gpus, stages):
@@ -117,6 +119,56 @@ async def test_a_child_that_inherits_the_annotations_is_no_gang_of_its_own(clust
     assert stored["spec"] == parent["spec"]["rayClusterSpec"]
     await c.until("rayjob", reason="WaitingForMembers")
     assert [group["metadata"]["name"] for group in await c.items(POD_GROUPS)] == ["rayjob"]
+
+
+async def test_dynamic_allocation_may_add_executors_and_take_all_away(cluster):
+    c, name = cluster, "sparkapplication"
+    (application,) = example(name, grace_period="1s")
+    application["spec"]["dynamicAllocation"] = {"enabled": True}
+    application["spec"]["executor"]["instances"] = 1
+    *_, workload = await c.apply(*dra_nodes(1, 2), application)
+    await c.apply(*pods_of(workload, "driver", 1))
+    await c.until(name, phase="Running")
+    executors = await c.apply(*pods_of(workload, "executor", 2))
+    await eventually(lambda: len(c.recorder.running(name)) == 3)
+    await c.delete(*executors)
+
+    async def runs_on():
+        return (await c.status(name))["phase"] == "Running" and not await is_stopped(c, workload)
+
+    await consistently(runs_on, seconds=1.5)
+
+
+def cluster_of(service, name):
+    """A RayCluster as KubeRay makes it for a RayService."""
+    spec, annotations = service["spec"]["rayClusterConfig"], service["metadata"].get("annotations", {})
+    return owned_by(service, manifest("ray.io/v1", "RayCluster", name, spec=spec, annotations=annotations))
+
+
+async def test_an_upgrade_of_a_ray_service_starts_whole_beside_the_old_cluster(cluster):
+    c = cluster
+    with pytest.raises(ApiError, match="the job's 3 pods"):
+        await c.apply(*example("rayservice", min_member=4))
+    *_, service = await c.apply(*dra_nodes(1, 3), *example("rayservice"))
+    for name in ("old", "new"):
+        (child,) = await c.apply(cluster_of(service, name))
+        await c.apply(*pods_of(child, "head", 1), *pods_of(child, "gpu", 2))
+        await c.until("old", phase="Running")
+    await c.until("new", reason="InsufficientCapacity")
+    assert not c.recorder.bound("new")
+    await c.apply(node("extra"), resource_slice("extra", 1))
+    await c.until("new", phase="Running")
+
+
+async def test_kuberay_may_copy_changed_annotations_to_a_running_cluster(cluster):
+    c = cluster
+    (service,) = await c.apply(*example("rayservice"))
+    outside = cluster_of(service, "outside")
+    outside["metadata"]["annotations"] = {}
+    member, outside = await c.apply(cluster_of(service, "member"), outside)
+    for child, kept, copied in ((member, "all", None), (outside, None, "all")):
+        stored = await c.patch(child, {"metadata": {"annotations": {names.MIN_MEMBER: copied}}})
+        assert stored["metadata"].get("annotations", {}).get(names.MIN_MEMBER) == kept
 
 
 async def test_a_train_job_is_read_through_its_job_set_and_suspended_itself(cluster):

@@ -14,8 +14,8 @@ from tutti.cli.common import Problem
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
 from tutti.cluster.informers import Informers
-from tutti.cluster.workloads.catalog import adapter_for
-from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
+from tutti.cluster.workloads.catalog import adapter_for, parent_for
+from tutti.cluster.workloads.paths import annotations_of, dig, expand
 from tutti.cluster.workloads.submission import describe, with_controller_labels
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, settings_of
@@ -137,13 +137,14 @@ def _placed(document: Json, namespace: str, strict_namespace: bool) -> Json:
 
 def _add(found: Manifests, raw: Json) -> None:
     metadata, kind = raw["metadata"], (raw["apiVersion"].rpartition("/")[0], raw["kind"])
-    adapter = adapter_for(raw["apiVersion"], raw["kind"])
-    if not adapter and kind != ("batch", "CronJob") and kind not in _READERS:
+    adapter = adapter_for(raw["apiVersion"], raw["kind"]) or parent_for(raw["apiVersion"], raw["kind"])
+    if not adapter and kind not in _READERS:
         found.ignored.append(f"{raw['kind']} {metadata.get('name', '')}".strip())
         return
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", metadata.get("name") or "generated"):
         raise ValueError("metadata.name may hold only a-z, 0-9, - and ., and at most 253 of them")
-    check_fields(raw, adapter.template_paths(raw) if adapter else [])
+    patterns = adapter.template_patterns if adapter else ()
+    check_fields(raw, [path for pattern in patterns for path in expand(raw, pattern)])
     if kind not in _READERS:
         _add_workload(found, raw)
     else:
@@ -162,9 +163,12 @@ def _add(found: Manifests, raw: Json) -> None:
 
 
 def _add_workload(found: Manifests, raw: Json) -> None:
+    if parent := parent_for(raw["apiVersion"], raw["kind"]):
+        raw = parent.child_of(raw)
     adapter, namespace = adapter_for(raw["apiVersion"], raw["kind"]), raw["metadata"]["namespace"]
-    templates = [dig(raw, *path) for path in adapter.template_paths(raw)] if adapter else []
-    joined = [] if settings_of(annotations_of(raw)) else list(_take_group_labels(templates))
+    assert adapter is not None
+    labels = [dig(raw, *path, "labels", default={}) for _, path in adapter.pod_metadata(raw)]
+    joined = [] if settings_of(annotations_of(raw)) else list(_take_group_labels(labels))
     workload = with_controller_labels(describe(raw, namespace))
     if not any(role.count for gang in workload.gangs for role in gang.roles):
         raise ValueError(workload.problem or "it makes no pods")
@@ -179,8 +183,8 @@ def _add_workload(found: Manifests, raw: Json) -> None:
             raise ValueError(f"a gang has at most {MAX_MEMBERS} pods")
 
 
-def _take_group_labels(templates: Iterable[Json]) -> Iterator[str]:
+def _take_group_labels(labels: Iterable[Json]) -> Iterator[str]:
     """Remove and yield the labels by which templates put their pods in a separately written PodGroup."""
-    for template in templates:
-        if names.POD_GROUP in labels_of(template):
-            yield str(template["metadata"]["labels"].pop(names.POD_GROUP))
+    for each in labels:
+        if names.POD_GROUP in each:
+            yield str(each.pop(names.POD_GROUP))

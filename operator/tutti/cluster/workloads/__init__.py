@@ -15,5 +15,6 @@ framework is the nearest counterpart.
 `ScalingAdapter` if the kind cannot be suspended. Set `resource`, a `slug` without hyphens and
 `template_patterns`, and write `parts`; `kinds/job.py` is a short example. `catalog` finds the file at import,
 and the informers, webhooks, RBAC rules, admission policies, commands and sandbox all read the catalog. Then
-run `make generate`, and add a row to the table in docs/workloads.md.
+run `make generate`, and add a row to the table in docs/workloads.md. A kind that only makes
+workloads of another kind, as a CronJob does, subclasses `Parent` instead.
 """

@@ -151,6 +151,10 @@ class Adapter:
     def template_paths(self, raw: Json) -> list[Path]:
         return [path for pattern in self.template_patterns for path in expand(raw, pattern)]
 
+    def pod_metadata(self, raw: Json) -> list[tuple[str, Path]]:
+        """Each role, with the path of the object whose `labels` and `annotations` its pods get."""
+        return [(self.role_at(raw, path), (*path, "metadata")) for path in self.template_paths(raw)]
+
     def part(self, raw: Json, path: Path, size: int) -> Part:
         return Part(self.role_at(raw, path), dig(raw, *path, default={}), size)
 

@@ -8,6 +8,7 @@ from typing import Any
 from tutti.cluster.workloads import foreign, kinds
 from tutti.cluster.workloads.adapter import Adapter, rule
 from tutti.cluster.workloads.adoption import GroupAdapter
+from tutti.cluster.workloads.parent import Parent
 from tutti.model.raw import Json, Resource
 
 REPLICA_SETS = Resource("apps/v1", "ReplicaSet", "replicasets")
@@ -18,15 +19,21 @@ def _adapters_in(package: ModuleType) -> tuple[Any, ...]:
     return tuple(importlib.import_module(f"{package.__name__}.{name}").ADAPTER for name in modules)
 
 
-ADAPTERS: tuple[Adapter, ...] = _adapters_in(kinds)
+ADAPTERS: tuple[Adapter, ...] = tuple(each for each in _adapters_in(kinds) if isinstance(each, Adapter))
+PARENTS: tuple[Parent, ...] = tuple(each for each in _adapters_in(kinds) if isinstance(each, Parent))
 GROUP_ADAPTERS: tuple[GroupAdapter, ...] = _adapters_in(foreign)
 
 _BY_KIND = {(adapter.resource.group, adapter.resource.kind): adapter for adapter in ADAPTERS}
+_PARENTS_BY_KIND = {(parent.resource.group, parent.resource.kind): parent for parent in PARENTS}
 _BY_SLUG = {adapter.slug: adapter for adapter in ADAPTERS}
 
 
 def adapter_for(api_version: str, kind: str) -> Adapter | None:
     return _BY_KIND.get((api_version.rpartition("/")[0], kind))
+
+
+def parent_for(api_version: str, kind: str) -> Parent | None:
+    return _PARENTS_BY_KIND.get((api_version.rpartition("/")[0], kind))
 
 
 def adapter_of_id(workload_id: str) -> Adapter | None:

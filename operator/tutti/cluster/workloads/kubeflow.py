@@ -1,4 +1,4 @@
-"""What Kubeflow's MPIJob, PyTorchJob and TFJob have in common: a map of replica specs, and a run policy."""
+"""What the job kinds of kubeflow.org have in common: a map of replica specs, and a run policy."""
 
 from dataclasses import replace
 from typing import ClassVar

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, Part
+from tutti.cluster.workloads.parent import Parent
 from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, Options, quote, read_options, settings_of
@@ -74,7 +75,7 @@ def outcomes_by_gang(text: str) -> dict[str, str]:
 
 
 @contextmanager
-def readable(adapter: Adapter) -> Iterator[None]:
+def readable(adapter: Adapter | Parent) -> Iterator[None]:
     """Turn a type error into InvalidWorkload: custom resources reach the webhook before their schema is
     checked, so any field may hold anything."""
     try:
@@ -146,7 +147,7 @@ def _essential_pods(parts: list[Part], own_minimums: dict[str, int]) -> dict[str
         # A later stage never comes while the role that it waits for is short of pods.
         for role in (own_minimums.keys() & part.after_running) - {part.role} if part.size else ():
             floors[role] = max(floors.get(role, 0), own_minimums[role])
-            floors.setdefault(part.role, 1)
+            floors.setdefault(part.role, min(1, own_minimums[part.role]))
     return {part.role: floors[part.role] for part in parts if part.role in floors}
 
 

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import replace
 
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, Part, label_safe
-from tutti.cluster.workloads.catalog import ADAPTERS, adapter_for, adapter_of_id
+from tutti.cluster.workloads.catalog import ADAPTERS, PARENTS, adapter_for, adapter_of_id, parent_for
 from tutti.cluster.workloads.paths import Edit, Path, annotations_of, dig, dotted, expand, labels_of
 from tutti.cluster.workloads.planning import (
     gang_spec,
@@ -40,11 +40,13 @@ def describe(manifest: Json, namespace: str = "default") -> Workload:
     Raises InvalidWorkload where the webhook would refuse it.
     """
     raw = copy.deepcopy(manifest)
-    if raw.get("kind") == "CronJob":
-        raw = job_of_cron_job(raw)
+    if parent := parent_for(str(raw.get("apiVersion")), str(raw.get("kind"))):
+        raw = parent.child_of(raw)
     adapter = adapter_for(str(raw.get("apiVersion")), str(raw.get("kind")))
     if adapter is None:
-        kinds = ", ".join(sorted({a.resource.kind for a in ADAPTERS} | {"CronJob"}))
+        kinds = ", ".join(
+            sorted([each.resource.kind for each in ADAPTERS] + [each.resource.kind for each in PARENTS])
+        )
         raise InvalidWorkload(
             f"{quote(raw.get('kind'))} is not a workload that Tutti knows; those are {kinds}"
         )
@@ -78,22 +80,6 @@ def with_controller_labels(workload: Workload) -> Workload:
 
     gangs = tuple(replace(gang, roles=tuple(map(labelled, gang.roles))) for gang in workload.gangs)
     return replace(workload, gangs=gangs)
-
-
-def job_of_cron_job(raw: Json) -> Json:
-    """A Job such as the CronJob will create."""
-    if misplaced := settings_of(annotations_of(raw)):
-        raise InvalidWorkload(
-            f"{quote(min(misplaced))} has no effect on a CronJob itself; "
-            "move it to spec.jobTemplate.metadata.annotations"
-        )
-    metadata = {
-        **dig(raw, "spec", "jobTemplate", "metadata", default={}),
-        "name": dig(raw, "metadata", "name") or "scheduled",
-        "namespace": dig(raw, "metadata", "namespace"),
-    }
-    spec = dig(raw, "spec", "jobTemplate", "spec", default={})
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 
 def is_child(adapter: Adapter, raw: Json) -> bool:
@@ -142,7 +128,7 @@ def submit(adapter: Adapter, edit: Edit, workload_id: str = "") -> list[str]:
 
 
 def names_group(adapter: Adapter, raw: Json) -> bool:
-    return any(names.POD_GROUP in labels_of(dig(raw, *path)) for path in adapter.template_paths(raw))
+    return any(names.POD_GROUP in dig(raw, *at, "labels", default={}) for _, at in adapter.pod_metadata(raw))
 
 
 def deadline_warnings(adapter: Adapter, raw: Json) -> list[str]:
@@ -164,6 +150,7 @@ def deadline_warnings(adapter: Adapter, raw: Json) -> list[str]:
 def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
     """Check a change to a workload, and keep its labels. Returns warnings."""
     raw, kind = edit.raw, adapter.resource.kind
+    _keep_membership(adapter, edit, old)
     settings, before = settings_of(annotations_of(raw)), settings_of(annotations_of(old))
     _keep_marks(adapter, edit, old)
     if adapter.suspended(old) and not adapter.suspended(raw):
@@ -192,6 +179,18 @@ def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
     return _check(adapter, raw, before)
 
 
+def _keep_membership(adapter: Adapter, edit: Edit, old: Json) -> None:
+    """Let a running child stay in or out of its gang. A refusal would fail its parent's every update."""
+    settings, before = settings_of(annotations_of(edit.raw)), settings_of(annotations_of(old))
+    owner = controller_of(old["metadata"])
+    parent = owner and parent_for(owner.api_version, owner.kind)
+    if parent and parent.updates_children and bool(settings) != bool(before) and not adapter.may_relabel(old):
+        for key in settings:
+            edit.remove((*_ANNOTATIONS, key))
+        for key, value in before.items():
+            edit.set((*_ANNOTATIONS, key), value)
+
+
 def _keep_marks(adapter: Adapter, edit: Edit, old: Json) -> None:
     """Keep Tutti's marks when a template changes: `kubectl rollout undo` brings back old annotations."""
     # Another webhook may change one in the very write by which Tutti stops the workload.
@@ -216,8 +215,8 @@ def _join(adapter: Adapter, edit: Edit, workload_id: str = "") -> list[str]:
     name = label_safe(raw["metadata"]["name"])
     if name != raw["metadata"]["name"]:
         warnings.append(f"the name is too long for a label, so its gang is called {name}")
-    for path in adapter.template_paths(raw):
-        labels = labels_of(dig(raw, *path))
+    for _, path in adapter.pod_metadata(raw):
+        labels = dig(raw, *path, "labels", default={})
         # With a workload-id beside it, the label is left over from the workload that this is a copy of.
         if labels.get(names.POD_GROUP, name) != name and names.WORKLOAD_ID not in labels:
             raise InvalidWorkload(
@@ -232,9 +231,9 @@ def _leave(adapter: Adapter, edit: Edit, old: Json, workload_id: str) -> None:
     if adapter.finished(old):
         _stamp(adapter, edit, workload_id)
     elif adapter.may_relabel(old):
-        for path in adapter.template_paths(edit.raw):
+        for _, path in adapter.pod_metadata(edit.raw):
             for key in (names.POD_GROUP, names.ROLE, names.WORKLOAD_ID):
-                edit.remove((*path, *_LABELS, key))
+                edit.remove((*path, "labels", key))
     else:
         raise InvalidWorkload(
             f"{names.MIN_MEMBER} cannot be removed from a {adapter.resource.kind} that has started, because "
@@ -251,9 +250,10 @@ def _stamp(adapter: Adapter, edit: Edit, workload_id: str) -> None:
 def label_templates(adapter: Adapter, edit: Edit, gang_name: str, workload_id: str) -> None:
     for path in adapter.template_paths(edit.raw):
         strip_gate(edit, path)
-        edit.set((*path, *_LABELS, names.ROLE), adapter.role_at(edit.raw, path))
-        edit.set((*path, *_LABELS, names.POD_GROUP), gang_name)
-        edit.set((*path, *_LABELS, names.WORKLOAD_ID), workload_id)
+    for role, path in adapter.pod_metadata(edit.raw):
+        edit.set((*path, "labels", names.ROLE), role)
+        edit.set((*path, "labels", names.POD_GROUP), gang_name)
+        edit.set((*path, "labels", names.WORKLOAD_ID), workload_id)
 
 
 def _check(adapter: Adapter, raw: Json, before: dict[str, str]) -> list[str]:
@@ -308,14 +308,18 @@ def _excesses(options: Options, parts: list[Part]) -> list[tuple[str, str]]:
 def _refuse_misplaced(adapter: Adapter, raw: Json) -> None:
     # Charts often repeat an object's annotations on its templates, which does no harm.
     unset = KEYS.keys() - annotations_of(raw).keys()
-    for path in adapter.template_paths(raw):
-        for depth in range(1, len(path) + 1):
-            holder = dig(raw, *path[:depth])
-            if misplaced := unset & {*annotations_of(holder), *labels_of(holder)}:
-                raise InvalidWorkload(
-                    f"{min(misplaced)} has no effect in {dotted(path[:depth])}.metadata; "
-                    f"move it to the {adapter.resource.kind}'s own metadata.annotations"
-                )
+    on_the_way = [
+        (*path[:depth], "metadata")
+        for path in adapter.template_paths(raw)
+        for depth in range(1, len(path) + 1)
+    ]
+    for path in (*on_the_way, *(at for _, at in adapter.pod_metadata(raw))):
+        keys = {key for field in ("annotations", "labels") for key in dig(raw, *path, field, default={})}
+        if misplaced := unset & keys:
+            raise InvalidWorkload(
+                f"{min(misplaced)} has no effect in {dotted(path)}; "
+                f"move it to the {adapter.resource.kind}'s own metadata.annotations"
+            )
     if misplaced := unset & labels_of(raw).keys():
         raise InvalidWorkload(
             f"{min(misplaced)} is an annotation, not a label; move it to metadata.annotations"

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from functools import partial
 
 from tutti.cluster.informers import Informers
-from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
+from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS, PARENTS
 from tutti.cluster.workloads.kinds import deployment
 from tutti.cluster.workloads.paths import EACH, EACH_VALUE, Path
 from tutti.model import names
 from tutti.model.raw import Json, Resource
 from tutti.runtime.webhooks.hooks import Hook, Review
 from tutti.runtime.webhooks.pods import ADOPT_MODES, review_adopted_pod, review_pod
-from tutti.runtime.webhooks.workloads import CRON_JOBS, review_delegate, review_workload
+from tutti.runtime.webhooks.workloads import review_delegate, review_workload
 
 _NOT_SYSTEM = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
 
@@ -64,7 +64,12 @@ _OPTED_IN = " || ".join(
     [
         _has_setting("object"),
         f"(oldObject != null && {_has_setting('oldObject')})",
-        f"(request.kind.kind == 'CronJob' && {_has_setting('object.?spec.?jobTemplate')})",
+        *(
+            f"(request.kind.kind == '{parent.resource.kind}' && "
+            f"{_has_setting('.?'.join(map(str, ('object', *parent.metadata_holder))))})"
+            for parent in PARENTS
+            if parent.metadata_holder
+        ),
     ]
 )
 # Other updates, such as the removal of a finalizer, must go through while Tutti is down.
@@ -77,7 +82,7 @@ _CHANGES_GANG = (
 )
 _TEMPLATES = sorted(
     {pattern for adapter in ADAPTERS for pattern in adapter.template_patterns}
-    | {("spec", "jobTemplate", "spec", "template")}
+    | {pattern for parent in PARENTS for pattern in parent.template_patterns}
 )
 _MISPLACED = " || ".join(
     [
@@ -90,7 +95,7 @@ _HAS_DEADLINE = " || ".join(
     _is_set("object", pattern)
     for pattern in sorted(
         {pattern for adapter in ADAPTERS for pattern in adapter.deadline_patterns}
-        | {("spec", "jobTemplate", "spec", "activeDeadlineSeconds")}
+        | {pattern for parent in PARENTS for pattern in parent.deadline_patterns}
     )
 )
 _IN_FOREIGN_GROUP = " || ".join(adapter.pod_condition for adapter in GROUP_ADAPTERS) or "false"
@@ -145,7 +150,7 @@ def _hook(name: str, rules: list[Json], conditions: dict[str, str], **settings: 
     )
 
 
-_WORKLOADS = [*(adapter.resource for adapter in ADAPTERS), CRON_JOBS]
+_WORKLOADS = [*(adapter.resource for adapter in ADAPTERS), *(parent.resource for parent in PARENTS)]
 _PODS = [Resource("v1", "Pod", "pods")]
 
 HOOKS: tuple[Hook, ...] = (

@@ -5,16 +5,15 @@ from tutti.cluster.client import ApiError
 from tutti.cluster.informers import Informers
 from tutti.cluster.orphans import inherited_id
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, label_safe
-from tutti.cluster.workloads.catalog import adapter_for
-from tutti.cluster.workloads.kinds.job import ADAPTER as JOB
-from tutti.cluster.workloads.paths import Edit, annotations_of, dig
+from tutti.cluster.workloads.catalog import adapter_for, parent_for
+from tutti.cluster.workloads.parent import Parent
+from tutti.cluster.workloads.paths import Edit, annotations_of, dig, expand
 from tutti.cluster.workloads.planning import own_id, readable
 from tutti.cluster.workloads.self_healing import keep_stopped
 from tutti.cluster.workloads.submission import (
     deadline_warnings,
     describe,
     is_child,
-    job_of_cron_job,
     label_templates,
     names_group,
     revise,
@@ -23,10 +22,8 @@ from tutti.cluster.workloads.submission import (
 )
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, settings_of
-from tutti.model.raw import Json, Resource, controller_of
+from tutti.model.raw import Json, controller_of
 from tutti.runtime.webhooks.hooks import Allowed, Refusal
-
-CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
 
 
 async def review_workload(informers: Informers, request: Json) -> Allowed:
@@ -35,10 +32,11 @@ async def review_workload(informers: Informers, request: Json) -> Allowed:
     adapter = adapter_for(raw["apiVersion"], raw["kind"])
     edit = Edit(raw)
     try:
-        if adapter is None:
-            warnings = _check_cron_job(raw, old)
-            strip_gate(edit, ("spec", "jobTemplate", "spec", "template"))
+        if parent := parent_for(raw["apiVersion"], raw["kind"]):
+            with readable(parent):
+                warnings = _review_parent(parent, edit, old)
             return Allowed(edit.patch, warnings)
+        assert adapter is not None
         with readable(adapter):
             if "deletionTimestamp" in raw["metadata"]:
                 return Allowed()
@@ -96,19 +94,28 @@ async def _preview(informers: Informers, adapter: Adapter, raw: Json) -> Json | 
         return None  # The preview serves only to refuse mistakes early.
 
 
-def _check_cron_job(raw: Json, old: Json | None) -> list[str]:
-    """Validate a CronJob's Job template now: nobody would see the refusal of a Job that it creates."""
+def _review_parent(parent: Parent, edit: Edit, old: Json | None) -> list[str]:
+    """Validate the workloads that it will create now: nobody would see their refusal."""
+    raw, warnings = edit.raw, parent.warnings(edit.raw, old)
 
-    def relevant(cron_job: Json) -> object:
-        return settings_of(annotations_of(cron_job)), dig(cron_job, "spec", "jobTemplate")
+    def relevant(each: Json) -> object:
+        held = dig(each, *parent.metadata_holder)
+        return (
+            settings_of(annotations_of(each)),
+            settings_of(annotations_of(held)),
+            dig(each, *parent.spec_path),
+        )
 
     if not old or relevant(raw) != relevant(old):
-        job = job_of_cron_job(raw)
-        if not old or settings_of(annotations_of(job)):
-            describe(job)
-        if settings_of(annotations_of(job)) or names_group(JOB, job):
-            return deadline_warnings(JOB, job)
-    return []
+        child = parent.child_of(raw)
+        if not old or settings_of(annotations_of(child)):
+            describe(child)
+        if settings_of(annotations_of(child)) or names_group(parent.child, child):
+            warnings += deadline_warnings(parent.child, child)
+    for pattern in parent.template_patterns:
+        for path in list(expand(raw, pattern)):
+            strip_gate(edit, path)
+    return warnings
 
 
 def _names_taken(informers: Informers, adapter: Adapter, raw: Json) -> list[str]:

@@ -41,7 +41,8 @@ from tutti.sandbox.behaviour import index_of
 
 print(json.dumps({
     "chart": {path.name: text for path, text in definitions().items()},
-    "catalogs": [[a.slug for a in module.ADAPTERS] for module in (discovery, owners, surroundings)],
+    "catalogs": [[a.slug for a in module.ADAPTERS] for module in (discovery, owners)],
+    "doctor": [resource.kind for resource in surroundings.RESOURCES],
     "index": index_of({"metadata": {"labels": {"example.com/trial": "3"}}}),
     "fit": [invoke("fit", "--fleet", sys.argv[2], "-f", name, code=None).code for name in sys.argv[3:]],
 }))

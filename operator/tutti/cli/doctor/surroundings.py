@@ -8,7 +8,7 @@ from tutti.cli.doctor.findings import Finding, Findings, Level
 from tutti.cli.output import plural, some
 from tutti.cluster.client import Client
 from tutti.cluster.served import serves
-from tutti.cluster.workloads.catalog import ADAPTERS
+from tutti.cluster.workloads.catalog import RESOURCES
 from tutti.fit.devices.allocations import Pool
 from tutti.model import names, resources
 from tutti.model.devices import Slice
@@ -49,8 +49,8 @@ async def kubernetes(client: Client) -> Findings:
         fix = "Upgrade to Kubernetes 1.34 or later" if old else f"Enable {resources.CLAIMS.api_version}"
         text = f"{resources.CLAIMS.api_version} is not served, so only device-plugin GPUs are counted"
         yield Finding(Level.WARNING, text, f"{fix} if your jobs use ResourceClaims.")
-    served = await asyncio.gather(*(serves(client, adapter.resource) for adapter in ADAPTERS))
-    kinds = {adapter.resource.kind for adapter, there in zip(ADAPTERS, served, strict=True) if there}
+    served = await asyncio.gather(*(serves(client, resource) for resource in RESOURCES))
+    kinds = {resource.kind for resource, there in zip(RESOURCES, served, strict=True) if there}
     yield Finding(Level.OK, f"Workload kinds: {', '.join(sorted(kinds))}")
 
 

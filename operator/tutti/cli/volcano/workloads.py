@@ -14,7 +14,7 @@ from tutti.cli.volcano.source import (
     without_empty,
 )
 from tutti.cli.volcano.templates import TASK_SPEC, leave_volcano, mappings, section, tidy, unpin
-from tutti.cluster.workloads.catalog import adapter_for
+from tutti.cluster.workloads.catalog import adapter_for, parent_for
 from tutti.cluster.workloads.paths import dig
 from tutti.cluster.workloads.submission import describe
 from tutti.model import names
@@ -24,7 +24,6 @@ from tutti.model.raw import Json
 _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 _QUEUE_KEYS = ("scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")
 _RAY_SCHEDULER, _RAY_PRIORITY = "ray.io/scheduler-name", "ray.io/priority-class-name"
-_CRON_JOB = ("batch", "CronJob")
 _CONTROLLER_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
@@ -51,7 +50,8 @@ def rewrite_workload(source: Source) -> Rewritten:
     templates = [each for each in mappings(manifest) if _is_template(each)]
     ours = [template for template in templates if _uses_volcano(template)]
     # Tutti reads a CronJob's settings from its Job template.
-    runs = dig(manifest, "spec", "jobTemplate") if (source.group, source.kind) == _CRON_JOB else None
+    parent = parent_for(source.raw["apiVersion"], source.kind)
+    runs = dig(manifest, *parent.metadata_holder) if parent and parent.metadata_holder else None
     holders = [runs, manifest] if isinstance(runs, dict) else [manifest]
     by_label = source.metadata.labels.get(_RAY_SCHEDULER) == "volcano"
     if not ours and not (templates and (by_label or any(map(_has_volcano_keys, holders)))):
@@ -88,7 +88,7 @@ def _annotate(source: Source, result: Rewritten, holder: Json, settings: dict[st
     annotations = section(section(holder, "metadata"), "annotations")
     adapter = adapter_for(source.raw["apiVersion"], source.kind)
     ignored = f", and its {' and '.join(settings)} setting is left out" if settings else ""
-    if not adapter and (source.group, source.kind) != _CRON_JOB:
+    if not adapter and not parent_for(source.raw["apiVersion"], source.kind):
         fix = f"to make it one, write a PodGroup and label its pods {names.POD_GROUP}"
         source.remark(f"Tutti derives no group from its kind, so it is no gang{ignored}; {fix}")
     elif "min-member" not in settings and names.MIN_MEMBER not in annotations:

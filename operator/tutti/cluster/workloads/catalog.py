@@ -22,6 +22,8 @@ def _adapters_in(package: ModuleType) -> tuple[Any, ...]:
 ADAPTERS: tuple[Adapter, ...] = tuple(each for each in _adapters_in(kinds) if isinstance(each, Adapter))
 PARENTS: tuple[Parent, ...] = tuple(each for each in _adapters_in(kinds) if isinstance(each, Parent))
 GROUP_ADAPTERS: tuple[GroupAdapter, ...] = _adapters_in(foreign)
+RESOURCES = (*(adapter.resource for adapter in ADAPTERS), *(parent.resource for parent in PARENTS))
+"""Every kind that takes Tutti's annotations."""
 
 _BY_KIND = {(adapter.resource.group, adapter.resource.kind): adapter for adapter in ADAPTERS}
 _PARENTS_BY_KIND = {(parent.resource.group, parent.resource.kind): parent for parent in PARENTS}

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import replace
 
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, Part, label_safe
-from tutti.cluster.workloads.catalog import ADAPTERS, PARENTS, adapter_for, adapter_of_id, parent_for
+from tutti.cluster.workloads.catalog import RESOURCES, adapter_for, adapter_of_id, parent_for
 from tutti.cluster.workloads.paths import Edit, Path, annotations_of, dig, dotted, expand, labels_of
 from tutti.cluster.workloads.planning import (
     gang_spec,
@@ -44,9 +44,7 @@ def describe(manifest: Json, namespace: str = "default") -> Workload:
         raw = parent.child_of(raw)
     adapter = adapter_for(str(raw.get("apiVersion")), str(raw.get("kind")))
     if adapter is None:
-        kinds = ", ".join(
-            sorted([each.resource.kind for each in ADAPTERS] + [each.resource.kind for each in PARENTS])
-        )
+        kinds = ", ".join(sorted(resource.kind for resource in RESOURCES))
         raise InvalidWorkload(
             f"{quote(raw.get('kind'))} is not a workload that Tutti knows; those are {kinds}"
         )

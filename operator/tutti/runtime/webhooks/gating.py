@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from tutti.cluster.informers import Informers
-from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS, PARENTS
+from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS, PARENTS, RESOURCES
 from tutti.cluster.workloads.kinds import deployment
 from tutti.cluster.workloads.paths import EACH, EACH_VALUE, Path
 from tutti.model import names
@@ -150,17 +150,16 @@ def _hook(name: str, rules: list[Json], conditions: dict[str, str], **settings: 
     )
 
 
-_WORKLOADS = [*(adapter.resource for adapter in ADAPTERS), *(parent.resource for parent in PARENTS)]
 _PODS = [Resource("v1", "Pod", "pods")]
 
 HOOKS: tuple[Hook, ...] = (
     _hook(
-        "workloads", _rules(_WORKLOADS, "CREATE", "UPDATE"), {"opted-in": _OPTED_IN, "matters": _CHANGES_GANG}
+        "workloads", _rules(RESOURCES, "CREATE", "UPDATE"), {"opted-in": _OPTED_IN, "matters": _CHANGES_GANG}
     ),
     # These have not opted in, so they must not depend on Tutti. The webhook only points out the mistake.
     _hook(
         "misplaced",
-        _rules(_WORKLOADS, "CREATE"),
+        _rules(RESOURCES, "CREATE"),
         {
             "not-opted-in": f"!({_OPTED_IN})",
             "misplaced": f"{_MISPLACED} || (({_HAS_DEADLINE}) && ({_NAMES_GROUP}))",

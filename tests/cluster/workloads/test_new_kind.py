@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from tests.support.cluster import ROOT
-from tutti.cluster.workloads.catalog import ADAPTERS
+from tutti.cluster.workloads.catalog import RESOURCES
 
 KIND = """
 from tutti.cluster.workloads.adapter import Adapter
@@ -75,6 +75,7 @@ def test_a_kind_in_one_new_file_is_known_everywhere(tmp_path):
     assert seen["fit"] == [0, 1]
     assert seen["index"] == 3
     assert all("sweep" in slugs for slugs in seen["catalogs"])
+    assert "Sweep" in seen["doctor"]
     for name in ("rules.yaml", "webhooks.yaml", "policies.yaml"):
         assert "sweeps" in seen["chart"][name], name
     assert "object.spec.trial" in seen["chart"]["webhooks.yaml"].replace("?", "")
@@ -83,4 +84,4 @@ def test_a_kind_in_one_new_file_is_known_everywhere(tmp_path):
 def test_the_manual_lists_every_kind():
     table = (ROOT / "docs/workloads.md").read_text().partition("## Kinds")[2].partition("\n## ")[0]
     listed = " ".join(line.split("|")[1] for line in table.splitlines() if line.startswith("|"))
-    assert {adapter.resource.kind for adapter in ADAPTERS} <= set(listed.replace(",", " ").split())
+    assert {resource.kind for resource in RESOURCES} <= set(listed.replace(",", " ").split())

@@ -889,6 +889,65 @@ spec:
                 - until
                 type: object
                 description: Set if the gang passed another on the promise of its expected duration.
+              hold:
+                properties:
+                  cause:
+                    enum:
+                    - Preemption
+                    - Protection
+                    type: string
+                    description: Preemption if the room is being freed for the gang, and Protection if it comes
+                      free by itself.
+                  since:
+                    description: When the hold began.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it lapses for a minute, if the gang has not started by then.
+                    format: date-time
+                    type: string
+                  nodes:
+                    description: The first few of the nodes. Empty while the hold has lapsed.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - cause
+                - since
+                - until
+                type: object
+                description: Set while room is held for the gang's waiting pods, against pods of their priority
+                  or less.
+              preemption:
+                properties:
+                  id:
+                    description: Names this set of pods, for its approval.
+                    type: string
+                  pods:
+                    description: How many pods it is.
+                    type: integer
+                  started:
+                    description: The pods are being deleted. If not, that awaits approval.
+                    type: boolean
+                required:
+                - id
+                - pods
+                type: object
+                description: Set while pods outside any gang are preempted for this one, or that awaits approval.
+              gaveWay:
+                properties:
+                  times:
+                    description: How often the gang has given way while its present pods wait.
+                    type: integer
+                  until:
+                    description: When the last time ends, at the latest.
+                    format: date-time
+                    type: string
+                required:
+                - times
+                - until
+                type: object
+                description: Set once the gang has given way to a pending pod, until its waiting pods are placed.
               admittedAt:
                 format: date-time
                 type: string

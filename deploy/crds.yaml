@@ -429,12 +429,55 @@ spec:
                 description: Rises when new pods reuse a finished PodGroup. Pods that succeeded before it are not
                   members.
                 type: integer
+              gaveWay:
+                description: Set once the gang has given way to a pending pod, until its waiting pods are placed.
+                properties:
+                  times:
+                    description: How often the gang has given way while its present pods wait.
+                    type: integer
+                  until:
+                    description: When the last time ends, at the latest.
+                    format: date-time
+                    type: string
+                required:
+                - times
+                - until
+                type: object
               handledEviction:
                 description: The last notice that was carried out.
                 type: string
               handledRequest:
                 description: The last `tutti cancel` or `tutti retry` that was carried out.
                 type: string
+              hold:
+                description: Set while room is held for the gang's waiting pods, against pods of their priority
+                  or less.
+                properties:
+                  cause:
+                    description: Preemption if the room is being freed for the gang, and Protection if it comes
+                      free by itself.
+                    enum:
+                    - Preemption
+                    - Protection
+                    type: string
+                  nodes:
+                    description: The first few of the nodes. Empty while the hold has lapsed.
+                    items:
+                      type: string
+                    type: array
+                  since:
+                    description: When the hold began.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it lapses for a minute, if the gang has not started by then.
+                    format: date-time
+                    type: string
+                required:
+                - cause
+                - since
+                - until
+                type: object
               injected:
                 description: What webhooks added to the pods of later stages in an earlier attempt. The next plans
                   with it.
@@ -558,6 +601,22 @@ spec:
                 items:
                   type: string
                 type: array
+              preemption:
+                description: Set while pods outside any gang are preempted for this one, or that awaits approval.
+                properties:
+                  id:
+                    description: Names this set of pods, for its approval.
+                    type: string
+                  pods:
+                    description: How many pods it is.
+                    type: integer
+                  started:
+                    description: The pods are being deleted. If not, that awaits approval.
+                    type: boolean
+                required:
+                - id
+                - pods
+                type: object
               queuePosition:
                 description: The gang's place among the waiting gangs of its queue, from 1.
                 type: integer

@@ -94,6 +94,8 @@ class VirtualCluster:
         self.now = START
         self.jobs = {}
         self.status_writes = 0
+        self.preempted = {}
+        """By name, when each ordinary pod was preempted."""
         self.after_each_pass = lambda: None
         self.on_error = _raise
         self.admission_seconds = 0.0
@@ -118,6 +120,7 @@ class VirtualCluster:
         self.planner = Planner(f"s{next(self._terms)}x", Lifecycle(restarts_per_minute, backstop_seconds))
         self._events = [events.ObjectChanged(None, self._stored[key]) for key in sorted(self._stored)]
         self._admissions, self._wake_at = {}, self.now
+        self.held_rooms = ()
 
     def post(self, event):
         self._events.append(event)
@@ -244,6 +247,10 @@ class VirtualCluster:
                 self.post(events.RepairEnded(action.gang.uid))
             case actions.UndoOrphanHolds():
                 self._undo_holds(action.pods)
+            case actions.Nominate():
+                self._nominate(action.pods)
+            case actions.HoldDevices():
+                self.held_rooms = action.rooms
             case actions.DeferStatus():
                 self._take(action.gang, replace(action.step, effects=[]))
             case actions.CarryOutStep():
@@ -263,6 +270,11 @@ class VirtualCluster:
 
     def _end_long_search(self, search):
         self.post(events.LongSearchEnded(search, Simulator.answer(search, lambda: True)))
+
+    def _nominate(self, pods):
+        for pod, node in pods:
+            if self._stored.get(("Pod", pod.uid)) is pod:
+                self._put_pod(self.jobs[pod.gang], replace(pod, nominated=node))
 
     def _hold(self, admission):
         placement, job = admission.placement, self.jobs[admission.placement.gang_uid]
@@ -349,6 +361,12 @@ class VirtualCluster:
             case steps.DeletePods():
                 for pod in effect.pods:
                     self.delete_pod(job, job.pods[pod.uid])
+            case steps.PreemptPods():
+                for pod in effect.pods:
+                    self.preempted[pod.name] = self.now
+                    self.put(("Pod", pod.name), replace(pod, deleting=True))
+                    self._later(self._termination, self.remove, "Pod", pod.name)
+                    self._later(self._termination + self._claim_lag, self._remove_claims, pod)
             case steps.AnnotatePods(pods, key, value):
                 told = {key.removeprefix(names.PREFIX).replace("-", "_"): value or ""}
                 for pod in (job.pods[pod.uid] for pod in pods):

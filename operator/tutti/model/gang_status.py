@@ -4,6 +4,7 @@ from pydantic import Field
 
 from tutti.model.gang_spec import Role
 from tutti.model.phases import Cause, Phase, Stage
+from tutti.model.room_status import GaveWay, Hold, PodPreemption
 from tutti.model.schema import ApiType, Conditions, Message, Time
 
 MAX_TIMELINE = 80
@@ -348,6 +349,12 @@ class PodGroupStatus(ApiType):
     """What dcgm-exporter says of this attempt's GPUs, if the operator reads it."""
     backfill: Backfill | None = None
     """Set if the gang passed another on the promise of its expected duration."""
+    hold: Hold | None = None
+    """Set while room is held for the gang's waiting pods, against pods of their priority or less."""
+    preemption: PodPreemption | None = None
+    """Set while pods outside any gang are preempted for this one, or that awaits approval."""
+    gave_way: GaveWay | None = None
+    """Set once the gang has given way to a pending pod, until its waiting pods are placed."""
     admitted_at: Time | None = None
     """When the current attempt was admitted."""
     finished_at: Time | None = None

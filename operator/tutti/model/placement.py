@@ -41,6 +41,18 @@ class Placement:
     assignments: tuple[Assignment, ...]
 
 
+@dataclass(frozen=True)
+class HeldRoom:
+    """Room that is kept for a waiting gang from pods outside any gang."""
+
+    priority: int
+    """Pods of a higher priority may take it all the same."""
+    nominations: dict[str, str]
+    """The node for each member, by UID."""
+    allocations: tuple[Allocation, ...] = ()
+    counted: tuple[DeviceCount, ...] = ()
+
+
 def attempt_of(placement_id: str) -> int:
     attempt = placement_id.partition("-")[0]
     return int(attempt) if attempt.isascii() and attempt.isdigit() and len(attempt) < 10 else 0

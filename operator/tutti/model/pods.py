@@ -140,7 +140,23 @@ class Pod:
         """The node whose resources the pod takes, or will once the scheduler binds it; empty if none."""
         if self.finished:
             return ""
-        return self.node or ("" if self.gated or self.deleting else self.pinned)
+        if self.node or self.gated or self.deleting:
+            return self.node
+        return self.pinned or (self.nominated if self.nominated and self._may_be_binding else "")
+
+    @property
+    def _may_be_binding(self) -> bool:
+        """Whether a nominated pod may have its node already, and only wait there for a device or a volume.
+
+        If not, it is a preemptor, which any pod of higher priority may pass.
+        """
+        waits = bool(self.needs.claims or self.needs.volumes or self.extended_claim)
+        return not self.gates and (self.refusal is None or not self.may_preempt or waits)
+
+    @property
+    def holds_room(self) -> bool:
+        """Whether this is a waiting member that is nominated to a node without being placed there."""
+        return bool(self.nominated) and self.gated and not (self.placement or self.pinned or self.deleting)
 
     def is_heartbeat_after(self, old: object) -> bool:
         """Whether this is the `old` pod with a new heartbeat, and no other change."""

@@ -8,7 +8,7 @@ from tutti.fit.devices.allocations import DeviceAllocations
 from tutti.model import names
 from tutti.model.claims import Allocation, Claim, DeviceId
 from tutti.model.devices import Slice
-from tutti.model.placement import Assignment, DeviceCount
+from tutti.model.placement import Assignment, DeviceCount, HeldRoom
 from tutti.model.pods import Pod
 
 # The API server gives up on a request after this long, so a read then shows whether a write has landed.
@@ -49,6 +49,8 @@ class FenceState:
         """By pod UID: the claim through which it gets them."""
         self._waiting: set[str] = set()
         """The UIDs of claims with a write that was let through and is not seen yet."""
+        self.held_rooms: tuple[HeldRoom, ...] = ()
+        """The devices that are kept for waiting gangs. Victims may still be using them."""
 
     def update(self, old: object, new: object) -> None:
         value = new or old
@@ -95,6 +97,24 @@ class FenceState:
             return self._allocations.conflict(claim.uid, allocation)
         finally:
             self._reconcile(claim.uid)
+
+    def is_held_from(self, claim: Claim, priority: float) -> bool:
+        """Whether the claim's new allocation takes devices that are kept from a pod of this priority."""
+        allocation, rooms = claim.allocation, [room for room in self.held_rooms if priority <= room.priority]
+        if allocation is None or not rooms:
+            return False
+        taken, pools = {grant.device for grant in allocation.grants if not grant.admin}, _pools(allocation)
+        if self._free_beside(taken, [count for room in rooms for count in room.counted]) < 0:
+            return True
+        near = (each for room in rooms for each in room.allocations if not pools.isdisjoint(_pools(each)))
+        entries = {f"held#{number}": each for number, each in enumerate(near)}
+        try:
+            for entry, each in entries.items():
+                self._allocations.set(entry, each)
+            return not self._allocations.conflicting(claim.uid, allocation).isdisjoint(entries)
+        finally:
+            for entry in entries:
+                self._allocations.drop(entry)
 
     def let_through(self, claim: Claim, version: int, now: float) -> None:
         """Count the allocation as taken until the claim moves past the version it was written against."""
@@ -152,18 +172,17 @@ class FenceState:
         if not self._counted or (claim.extended and claim.owner and claim.owner.uid in self._counted):
             return None
         taken = {grant.device for grant in allocation.grants if not grant.admin}
-        outstanding = [
-            count
-            for pod_uid, counts in self._counted.items()
-            for count in counts
-            if not taken.isdisjoint(count.candidates) and not self._is_served(pod_uid)
-        ]
-        candidates = frozenset().union(*(count.candidates for count in outstanding))
+        unserved = (counts for pod_uid, counts in self._counted.items() if not self._is_served(pod_uid))
+        if self._free_beside(taken, [count for counts in unserved for count in counts]) < 0:
+            return "these devices are reserved for a gang that is starting"
+        return None
+
+    def _free_beside(self, taken: set[DeviceId], counts: Iterable[DeviceCount]) -> int:
+        """How many devices the counts that `taken` bears on would leave free. Negative if they lack some."""
+        near = [count for count in counts if not taken.isdisjoint(count.candidates)]
+        candidates = frozenset().union(*(count.candidates for count in near))
         free = sum(self._allocations.is_free(device) for device in candidates - taken)
-        needed = sum(count.count for count in outstanding)
-        return (
-            f"{needed} of these devices are reserved for a gang that is starting" if free < needed else None
-        )
+        return free - sum(count.count for count in near)
 
     def _is_served(self, pod_uid: str) -> bool:
         state = self._claims.get(self._served.get(pod_uid, ""))

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 from tutti.model.gang_status import Backfill, Notice, QuotaYield, ReservedCapacity
 from tutti.model.phases import Reason
-from tutti.model.placement import Placement
+from tutti.model.placement import HeldRoom, Placement
+from tutti.model.pods import Pod
 from tutti.model.queue import QueueStatus
+from tutti.model.room_status import GaveWay, Hold, PodPreemption
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Wait:
     message: str
     position: int | None = None
     blocked_by: tuple[str, ...] = ()
+    gave_way: GaveWay | None = None
+    """Set while the gang gives way to a pending pod."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,12 @@ class Verdict:
     """The gang was backfilled, has run past its expected duration, and cannot be evicted."""
     quota: QuotaVerdict | None = None
     """While this is set, a stopped workload is not resumed."""
+    hold: Hold | None = None
+    """The room that is held for the gang's waiting pods."""
+    preemption: PodPreemption | None = None
+    """The preemption of ordinary pods for the gang, if that awaits approval or has started."""
+    victims: tuple[Pod, ...] = ()
+    """The ordinary pods to delete now."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,8 @@ class Plan:
     admissions: list[Admission] = field(default_factory=list)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     """By gang UID; only those that differ from the last pass."""
+    holds: dict[str, HeldRoom] = field(default_factory=dict)
+    """By gang UID; all that are wanted."""
     queues: dict[str, QueueStatus] = field(default_factory=dict)
     """By name; the status of each stored Queue whose own is out of date."""
     wake_at: float | None = None

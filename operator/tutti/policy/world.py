@@ -1,6 +1,6 @@
 """The cluster as the policy sees it: gangs, queues, and the simulator that knows what is free."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
@@ -58,6 +58,16 @@ class World:
         that are paused for a repair or after a failed placement."""
         self.pending_pods: dict[str, Pod] = {}
         """By UID: unbound pods that no gate holds back and that Tutti did not place."""
+        self.refused_pods: dict[str, Pod] = {}
+        """By UID: those of `pending_pods` that kube-scheduler found no node for, and will try again."""
+        self.refused_version = 0
+        """Rises whenever one of `refused_pods` comes or goes."""
+        self.ordinary_priorities: Counter[int] = Counter()
+        """How many pods outside any gang have each priority, of those that are not ending."""
+        self.nominees: dict[str, Pod] = {}
+        """By UID: the waiting members that hold room."""
+        self.unbound_members: dict[str, Pod] = {}
+        """By UID: the members that have a placement and are not bound yet."""
         self.unfinished: set[str] = set()
         """The UIDs of all pods that have not ended."""
         self.outages: Outages = predecessor.outages if predecessor else Outages()
@@ -100,6 +110,10 @@ class World:
         if new is not None:
             self._index(new, present=True)
         self.quota_ledger.update(old, new)
+        self.refused_version += _is_refused(old) != _is_refused(new)
+        if isinstance(new, Pod) and new.holds_room:
+            # Among gangs, the scheduler's reservations decide who gets the room.
+            new = replace(new, nominated="")
         if isinstance(value := new or old, LimitRange | RuntimeClass | PriorityClass | ResourceQuota):
             if old != new:
                 self._update_defaults(value, present=new is not None)
@@ -185,6 +199,10 @@ class World:
         """The spec of the gang's Queue, or else that of the implied default one."""
         return self.queues.get(gang.group.queue_among(self.queues), _IMPLIED_QUEUE).spec
 
+    def has_ordinary_pods_below(self, priority: int) -> bool:
+        """Whether any pod outside a gang has a lower priority than this."""
+        return min(self.ordinary_priorities, default=priority) < priority
+
     def claims_of(self, pod: Pod) -> list[Claim]:
         """The pod's ResourceClaims that exist."""
         found = (self.claims.get((pod.namespace, name)) for name in pod.resource_claims)
@@ -198,6 +216,10 @@ class World:
             for name in self._claims_used.get((namespace, gang.group.name), ())
         )
         return sorted((claim for claim in found if claim), key=lambda claim: claim.name)
+
+    def pods_labelled(self, name: GangName) -> Iterable[Pod]:
+        """The pods whose label names this PodGroup, whether or not it exists."""
+        return self._pods.get(name, {}).values()
 
     def orphans(self, among: Iterable[GangName] | None = None) -> list[Pod]:
         """Pods whose label names a PodGroup that does not exist, or that belongs to another workload."""
@@ -313,8 +335,18 @@ class World:
             self.unfinished.add(pod.uid)
         else:
             self.unfinished.discard(pod.uid)
-        if not (pod.node or pod.gates or pod.pinned or pod.deleting or pod.finished):
+        if _is_pending(pod):
             _set(self.pending_pods, pod.uid, pod, present)
+            if _is_refused(pod):
+                _set(self.refused_pods, pod.uid, pod, present)
+        elif pod.holds_room:
+            _set(self.nominees, pod.uid, pod, present)
+        elif pod.pinned and not (pod.node or pod.deleting or pod.finished):
+            _set(self.unbound_members, pod.uid, pod, present)
+        if not (pod.gang or pod.deleting or pod.finished):
+            self.ordinary_priorities[pod.priority] += 1 if present else -1
+            if self.ordinary_priorities[pod.priority] <= 0:
+                del self.ordinary_priorities[pod.priority]
         if pod.gang:
             name = (pod.namespace, pod.gang)
             _set(self._pods[name], pod.uid, pod, present)
@@ -354,6 +386,16 @@ def _time_limit(queue: object | None) -> object:
     if isinstance(queue, Queue) and queue.spec.max_runtime:
         return queue.spec.max_runtime, queue.spec.notice_seconds
     return None
+
+
+def _is_pending(pod: Pod) -> bool:
+    return not (pod.node or pod.gates or pod.deleting or pod.finished or pod.occupies)
+
+
+def _is_refused(value: object) -> bool:
+    if not isinstance(value, Pod) or value.refusal is None:
+        return False
+    return value.scheduler == names.DEFAULT_SCHEDULER and _is_pending(value)
 
 
 def _belongs(pod: Pod, group: PodGroup) -> bool:

@@ -34,6 +34,7 @@ from tutti.runtime.podgroups.controller import derive_groups
 from tutti.runtime.podgroups.quota_refusals import follow_quota_refusals
 from tutti.runtime.protocol.admit import Admissions
 from tutti.runtime.protocol.fence import Fence
+from tutti.runtime.protocol.holds import hold_room
 from tutti.runtime.protocol.overlaps import Overlaps
 from tutti.runtime.search_worker import SearchWorker
 from tutti.runtime.settings import Settings
@@ -64,7 +65,9 @@ class Engine:
         self._fence = Fence(informers, metrics, settings, term, self._on_unseen_allocation)
         self._overlaps = Overlaps(informers, self._fence, metrics, settings.namespace, self._tasks)
         self._status_writer = StatusWriter(informers, self._events, metrics, self._throttle)
-        self._effects = Effects(informers, self._status_writer, settings, outages.check_webhooks)
+        self._effects = Effects(
+            informers, self._status_writer, self._events, settings, outages.check_webhooks
+        )
         self._admissions = Admissions(informers, self._mailbox, self._fence, self._status_writer, metrics)
         self._queues = QueueStatuses(informers)
         self._search_worker = SearchWorker()
@@ -177,6 +180,10 @@ class Engine:
                 self._tasks.start(self._admissions.undo(action.pods))
             case actions.ReserveCountedDevices():
                 self._reserve_counted_devices(action)
+            case actions.Nominate():
+                self._tasks.start(hold_room(self._informers, action.pods))
+            case actions.HoldDevices():
+                self._fence.state.held_rooms = action.rooms
             case actions.DeferStatus():
                 self._status_writer.defer(action.gang.group, action.step, action.seconds)
             case actions.CarryOutStep():

@@ -210,9 +210,18 @@ def test_pod_slots_are_counted():
 
 def test_a_nominated_pod_keeps_off_its_equals_but_not_its_betters():
     bench = plugin_fleet(4)
-    bench.put(with_status(make.pod("nominee", gpus=4, priority=5), nominatedNodeName="n0"))
+    refused = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    bench.put(
+        with_status(make.pod("nominee", gpus=4, priority=5), nominatedNodeName="n0", conditions=refused)
+    )
     assert bench.refusal(pods(1, gpus=1, priority=5)).ever
     assert bench.where(pods(1, gpus=1, priority=6)) == ["n0"]
+
+
+def test_a_pod_that_is_being_bound_keeps_off_its_betters_too():
+    bench = plugin_fleet(4)
+    bench.put(with_status(make.pod("binding", gpus=4, priority=5), nominatedNodeName="n0"))
+    assert bench.refusal(pods(1, gpus=1, priority=6)).ever
 
 
 def test_a_hold_keeps_off_everybody_but_its_own_pod():

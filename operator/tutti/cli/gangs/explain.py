@@ -14,6 +14,7 @@ from tutti.model.gang_status import Notice
 from tutti.model.group import PodGroup
 from tutti.model.phases import ACTIVE, BEING_CREATED, Phase, Reason
 from tutti.model.raw import format_time
+from tutti.model.room_status import Hold
 from tutti.policy.explaining.analysis import Analysis, analyse
 from tutti.policy.explaining.spans import waiting_seconds
 from tutti.policy.lifecycle.evicted_members import describe
@@ -104,10 +105,21 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
     if status.notice:
         yield f"It is to give way to {status.notice.for_gang}: {_eviction(status.notice, group.name)}."
         yield status.notice.rule
+    if status.hold:
+        yield _hold(status.hold)
     if status.reason == Reason.BACKOFF or status.phase is Phase.CANCELLED:
         yield f"`tutti retry {group.name}` puts it back in its queue now."
     if status.attempt > 1 or status.phase in (Phase.CANCELLED, Phase.FAILED):
         yield f"`tutti timeline {group.name}` and `tutti evidence {group.name} --dir DIR` show what happened."
+
+
+def _hold(hold: Hold) -> str:
+    if not hold.nodes:
+        return f"The hold on its room lapsed at {format_time(hold.until)}, for a minute."
+    return (
+        f"Room on {some(hold.nodes)} is held for it against pods of its priority or less, "
+        f"until {format_time(hold.until)} at the latest."
+    )
 
 
 def _eviction(notice: Notice, name: str) -> str:

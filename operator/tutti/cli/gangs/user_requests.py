@@ -48,7 +48,8 @@ async def retry(client: Client, name: str, namespace: str | None, output: Format
 async def approve(client: Client, name: str, namespace: str | None, output: Format | None) -> None:
     group = await find_group(client, name, namespace)
     victims = [group] if group.status.notice else await _victims_for(client, group)
-    if not victims:
+    preemption = group.status.preemption
+    if not victims and not preemption:
         raise Problem(
             f"no eviction of {group.key}, or for it, is proposed", f"see `tutti explain {group.name}`"
         )
@@ -59,6 +60,10 @@ async def approve(client: Client, name: str, namespace: str | None, output: Form
     for victim in (v for v in victims if v.uid in proposed):
         await _check_mode(client, victim)
         await _annotate(client, victim, {names.APPROVAL: proposed[victim.uid]}, dryRun="All")
+    if preemption and not group.status.notice:
+        await _annotate(client, group, {names.APPROVAL: preemption.id})
+        if not output:
+            say(f"Approved: the preemption of {plural(preemption.pods, 'pod')} for {group.key}.")
     for victim in (v for v in victims if v.uid in proposed):
         await _annotate(client, victim, {names.APPROVAL: proposed[victim.uid]})
     after = await asyncio.gather(*(_until(client, victim, _under_way) for victim in victims))

@@ -13,6 +13,7 @@ from tutti.policy.lifecycle import (
     evicted_members,
     eviction,
     notices,
+    ordinary_pods,
     pending,
     refusals,
     services,
@@ -75,6 +76,7 @@ class Lifecycle:
         evicted_members.count_loss(context, lost)
         count_completions(context)
         track_refusing_nodes(context)
+        ordinary_pods.follow_verdict(context, verdict)
         summary.count_members(context)
         summary.set_conditions(context)
         if context.status == counted:

@@ -22,6 +22,13 @@ class DeletePods:
 
 
 @dataclass(frozen=True)
+class PreemptPods:
+    """Delete pods outside any gang as kube-scheduler does, and tell them which gang it is for."""
+
+    pods: tuple[Pod, ...]
+
+
+@dataclass(frozen=True)
 class AnnotatePods:
     pods: tuple[Pod, ...]
     key: str
@@ -29,7 +36,7 @@ class AnnotatePods:
     """None removes the annotation."""
 
 
-Effect = StopOwners | ResumeOwners | DeletePods | AnnotatePods
+Effect = StopOwners | ResumeOwners | DeletePods | PreemptPods | AnnotatePods
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,9 @@ def _decisions(status: PodGroupStatus) -> tuple[object, ...]:
         status.stop_notices,
         status.stall,
         status.backfill,
+        status.hold and (status.hold.cause, status.hold.since),
+        status.preemption,
+        status.gave_way,
         status.handled_request,
         status.handled_eviction,
     )

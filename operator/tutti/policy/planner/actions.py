@@ -6,7 +6,7 @@ from tutti.fit.long_searches import LongSearch
 from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
 from tutti.model.phases import Phase
-from tutti.model.placement import Assignment
+from tutti.model.placement import Assignment, HeldRoom
 from tutti.model.pods import Pod
 from tutti.model.queue import QueueStatus
 from tutti.policy.lifecycle.steps import Effect, Step
@@ -60,6 +60,20 @@ class ReserveCountedDevices:
 
 
 @dataclass(frozen=True)
+class Nominate:
+    """Hold room for waiting members: nominate each to its node, or with an empty node withdraw that."""
+
+    pods: tuple[tuple[Pod, str], ...]
+
+
+@dataclass(frozen=True)
+class HoldDevices:
+    """Have the fence keep these devices for waiting gangs, in place of those that it kept so far."""
+
+    rooms: tuple[HeldRoom, ...]
+
+
+@dataclass(frozen=True)
 class DeferStatus:
     """Store a status that only informs within `seconds`, unless a later one overtakes it."""
 
@@ -110,6 +124,8 @@ Action = (
     | CarryThrough
     | UndoOrphanHolds
     | ReserveCountedDevices
+    | Nominate
+    | HoldDevices
     | DeferStatus
     | CarryOutStep
     | RunLongSearch

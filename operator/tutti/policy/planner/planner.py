@@ -17,6 +17,8 @@ from tutti.policy.planner.actions import (
     CarryOutStep,
     CarryThrough,
     DeferStatus,
+    HoldDevices,
+    Nominate,
     Outcome,
     RecheckAnswered,
     RunLongSearch,
@@ -36,6 +38,7 @@ from tutti.policy.planner.events import (
     RepairEnded,
     StepEnded,
 )
+from tutti.policy.planner.nominations import Nominations
 from tutti.policy.planner.placements import Placements
 from tutti.policy.planner.rechecks import Rechecks
 from tutti.policy.planner.steps import Steps
@@ -78,7 +81,9 @@ class Planner:
         """`salt` differs between leaders, and makes the IDs of placements and notices unique."""
         self._salt = salt
         self._store = WorldStore()
-        self._placements, self._rechecks, self._steps = Placements(self._store), Rechecks(), Steps(lifecycle)
+        self._placements, self._steps = Placements(self._store), Steps(lifecycle)
+        self._nominations = Nominations()
+        self._rechecks = Rechecks(self._nominations)
         self.scheduler = Scheduler(salt)
         self._quotas = QuotaReviewer(self.world)
         self._rebuilds = 0
@@ -167,12 +172,13 @@ class Planner:
         changed = self.world.refresh(attempt.confined_errors)
         self._steps.due |= changed
         self._placements.end_bindings()
+        self._nominations.forget_finished(self.world, attempt.now)
         # 2. Answer the placements that wait for their commit.
         self._answer_rechecks(attempt)
         # 3. Finish what was left half done.
         self._clean_up(attempt)
         self._repair(attempt, changed)
-        # 4. Admit, choose victims, and share out each namespace's ResourceQuota.
+        # 4. Admit, choose victims, hold room, and share out each namespace's ResourceQuota.
         self._schedule(attempt, changed)
         self._steps.due |= self._quotas.review(changed, attempt.now, attempt.confined_errors)
         attempt.wake_at = min(attempt.wake_at, self._quotas.wake_at)
@@ -220,6 +226,9 @@ class Planner:
     def _schedule(self, attempt: _Pass, changed: set[str]) -> None:
         if attempt.now < self._schedule_from:
             attempt.wake_at = self._schedule_from
+            # Nobody would end a hold while the scheduler fails.
+            with attempt.confining_errors_to("holds"):
+                attempt.actions += self._nominations.decide(self.world, {})
             return
         # A gang whose holds a new leader is undoing must not lose its place to the gangs behind it.
         if self._scheduler_is_new and attempt.now < self._repairs_until and self._is_repairing():
@@ -238,6 +247,8 @@ class Planner:
             attempt.actions.append(Admit(admission, generation))
         if search := world.simulator.long_searches.to_send():
             attempt.actions.append(RunLongSearch(search))
+        with attempt.confining_errors_to("holds"):
+            attempt.actions += self._nominations.decide(world, plan.holds)
         if plan.queues:
             attempt.actions.append(WriteQueueStatuses(plan.queues))
         attempt.verdicts = {uid: verdict for uid, verdict in plan.verdicts.items() if uid in world.gangs}
@@ -272,6 +283,7 @@ class Planner:
             backfill = gang.status.backfill
             wait = self._verdicts.get(uid, _NO_VERDICT).wait
             verdict = Verdict(wait, gang.status.notice, overrun=bool(backfill and backfill.overrun))
+            verdict = replace(verdict, hold=gang.status.hold, preemption=gang.status.preemption)
         else:
             standing = _NO_VERDICT if self._scheduler_is_new else self._verdicts.get(uid, _NO_VERDICT)
             verdict = attempt.verdicts.get(uid, standing)
@@ -293,6 +305,8 @@ class Planner:
                     self._rechecks.close(action.placement_id)
                 case UndoUncommitted() | CarryThrough():
                     self._store.pause(action.gang.uid)
+                case HoldDevices() | Nominate():
+                    self._nominations.started(action, attempt.now)
                 case DeferStatus() | CarryOutStep():
                     self._steps.started(action)
         if attempt.verdicts is not None:
@@ -308,4 +322,5 @@ class Planner:
         self._deleted.clear()
         self._first_pass = self._sweep_due = False
         wake_at = min(attempt.wake_at, self._steps.wake_at, self._placements.wake_at, self._rechecks.wake_at)
+        wake_at = min(wake_at, self._nominations.wake_at)
         outcome.actions, outcome.wake_at = attempt.actions, None if wake_at == math.inf else wake_at

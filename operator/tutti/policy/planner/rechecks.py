@@ -1,6 +1,7 @@
 """The recheck before a commit: does a held placement still fit, once its rivals are decided?
 
 A rival is a pending pod that kube-scheduler may have assigned to the same nodes before it saw the holds.
+One that it has refused before shows no sign of being tried again, so it is only given a moment to be bound.
 """
 
 import math
@@ -11,12 +12,14 @@ from tutti.model.placement import Placement, attempt_of
 from tutti.policy.lifecycle.lifecycle import may_commit
 from tutti.policy.planner.actions import RecheckAnswered
 from tutti.policy.planner.events import RecheckRequested
+from tutti.policy.planner.nominations import Nominations
 from tutti.policy.scheduling.requests.queue_config import current_pool
 from tutti.policy.world import World
 
 # How long a rival is waited for. Another scheduler may not even be running.
 RIVAL_SECONDS = 15.0
 OTHER_SCHEDULERS_RIVAL_SECONDS = 2.0
+REFUSED_RIVAL_SECONDS = 1.0
 
 
 @dataclass
@@ -24,10 +27,15 @@ class _Recheck:
     request: RecheckRequested
     rivals: list[str] | None = None
     """The UIDs of the rivals that are still undecided. None until they have been looked for."""
+    refused_until: float = math.inf
+    """While rivals that were refused before are given time to be bound: until when."""
+    obstructed_until: float = math.inf
+    """While room that is held for another gang is in the way: when to stop waiting for its withdrawal."""
 
 
 class Rechecks:
-    def __init__(self) -> None:
+    def __init__(self, nominations: Nominations) -> None:
+        self._nominations = nominations
         self._open: dict[str, _Recheck] = {}
         self._deadlines: dict[str, float] = {}
         """By pod UID: when to stop waiting for a rival, whichever gang asks."""
@@ -39,7 +47,9 @@ class Rechecks:
     @property
     def wake_at(self) -> float:
         rivals = (uid for check in self._open.values() for uid in check.rivals or ())
-        return min((self._deadlines.get(uid, math.inf) for uid in rivals), default=math.inf)
+        deadlines = [self._deadlines.get(uid, math.inf) for uid in rivals]
+        deadlines += [min(check.refused_until, check.obstructed_until) for check in self._open.values()]
+        return min(deadlines, default=math.inf)
 
     def add(self, request: RecheckRequested) -> None:
         self._open[request.placement.id] = _Recheck(request)
@@ -50,14 +60,25 @@ class Rechecks:
     def answer(self, world: World, placement: Placement, now: float) -> RecheckAnswered | None:
         """None while a rival is undecided. The recheck stays open until `close`."""
         check = self._open[placement.id]
+        if now < check.refused_until < math.inf:
+            return None
+        check.refused_until = math.inf
         if check.rivals is not None:
             check.rivals = [uid for uid in check.rivals if self._is_undecided(world, uid, now)]
             if check.rivals:
                 return None
+        if self._nominations.obstruct(world, placement):
+            check.obstructed_until = min(check.obstructed_until, now + RIVAL_SECONDS)
+            late = now >= check.obstructed_until
+            return RecheckAnswered(placement.id, "its room is still held for another gang") if late else None
+        check.obstructed_until = math.inf
         if problem := _problem(world, check.request):
             return RecheckAnswered(placement.id, problem)
         if check.rivals is None:
             check.rivals = self._find_rivals(world, placement, now)
+            if _has_refused_rivals(world, placement):
+                check.refused_until = now + REFUSED_RIVAL_SECONDS
+                return None
         return None if check.rivals else RecheckAnswered(placement.id, world.gangs[placement.gang_uid])
 
     def _find_rivals(self, world: World, placement: Placement, now: float) -> list[str]:
@@ -75,6 +96,16 @@ class Rechecks:
         """Whether the pod is neither bound nor refused, and is still worth waiting for."""
         pod = world.pending_pods.get(uid)
         return pod is not None and pod.refusal is None and now < self._deadlines.get(uid, math.inf)
+
+
+def _has_refused_rivals(world: World, placement: Placement) -> bool:
+    """Whether a refused pod could use the room. Room that was held while the gang waited was never open."""
+    if not world.refused_pods:
+        return False
+    held = {each.pod.nominated for each in placement.assignments}
+    if all(each.node in held for each in placement.assignments):
+        return False
+    return bool(world.simulator.contends(placement.id, world.refused_pods.values()))
 
 
 def _problem(world: World, request: RecheckRequested) -> str | None:

@@ -44,10 +44,10 @@ def reserve_counted_devices(world: World) -> list[ReserveCountedDevices]:
 
 
 def _held(world: World, pods: Iterable[Pod]) -> list[Pod]:
-    """The gated pods among these that have a nomination or a reserved claim."""
+    """The gated pods among these that have a placement or a reserved claim."""
 
     def is_held(pod: Pod) -> bool:
-        if pod.placement or pod.pinned or pod.nominated:
+        if pod.placement or pod.pinned:
             return True
         claims = world.claims_of(pod) if pod.needs.claims else ()
         return any(user.uid == pod.uid for claim in claims for user in claim.reserved_for)

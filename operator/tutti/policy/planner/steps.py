@@ -8,7 +8,7 @@ from dataclasses import replace
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
 from tutti.policy.lifecycle.lifecycle import Lifecycle
-from tutti.policy.lifecycle.steps import AnnotatePods, DeletePods, Effect, Step, StopOwners
+from tutti.policy.lifecycle.steps import AnnotatePods, DeletePods, Effect, PreemptPods, Step, StopOwners
 from tutti.policy.planner.actions import CarryOutStep, DeferStatus
 from tutti.policy.planner.events import StepEnded, StepResult
 from tutti.policy.verdicts import Verdict
@@ -122,7 +122,7 @@ class Steps:
         found: list[Effect] = []
         for effect in step.effects:
             due = [repeat_at.get(key, now) <= now for key in _keys(gang, effect)]
-            if any(due) and isinstance(effect, DeletePods | AnnotatePods):
+            if any(due) and isinstance(effect, DeletePods | PreemptPods | AnnotatePods):
                 pods = tuple(pod for pod, is_due in zip(effect.pods, due, strict=True) if is_due)
                 found.append(replace(effect, pods=pods))
             elif any(due):
@@ -133,7 +133,7 @@ class Steps:
 def _keys(gang: Gang, effect: Effect) -> Iterator[Hashable]:
     """One key for each pod that the effect acts on, or else one for the whole effect."""
     match effect:
-        case DeletePods(pods):
+        case DeletePods(pods) | PreemptPods(pods):
             yield from (("delete", pod.uid) for pod in pods)
         case AnnotatePods(pods, key, value):
             yield from (("annotate", pod.uid, key, value) for pod in pods)

@@ -40,7 +40,8 @@ class Admitter:
         maximum = request.demand.minimum if only_minimum else request.demand.maximum
         if request.purpose is Purpose.GROW and not self.alone:
             # Only that much may come before the gangs that wait.
-            maximum = guaranteed_growth(context.world.simulator, context.quota, request) or maximum
+            unguaranteed = request.demand.minimum if preempting else maximum
+            maximum = guaranteed_growth(context.world.simulator, context.quota, request) or unguaranteed
         answer = context.assign(request, budget, maximum=maximum)
         least = request.demand.minimum
         is_elastic = (maximum or len(request.demand.pods)) > least

@@ -20,6 +20,7 @@ class CycleThrottle:
         self._reservation_outdated_at = math.inf
         self._seen_freed = self._seen_taken = self._seen_config = -1
         self._seen_budgets: object = None
+        self._seen_pods: object = None
 
     def is_due(self, now: float) -> bool:
         return self._cycle_at <= now
@@ -35,12 +36,17 @@ class CycleThrottle:
         self._count(now, freed=1)
 
     def observe_cluster(self, now: float, *, any_pending: bool) -> None:
-        """Count the changes to capacity and to disruption budgets since `mark_seen`."""
+        """Count the changes to capacity, ordinary pods and disruption budgets since `mark_seen`."""
         world = self._world
         if world.simulator.room_version != self._seen_freed:
             self._count(max(now, self._paused_until), freed=1)
         if world.simulator.taken_version != self._seen_taken and any_pending:
             self._count(now + tuning.REWORDING_SECONDS, taken=1)
+        # What is held, and who is evicted, depends on the ordinary pods that compete for the room.
+        pods = (world.refused_version, min(world.ordinary_priorities, default=None))
+        if pods != self._seen_pods and any_pending:
+            self._seen_pods = pods
+            self._count(max(now, self._paused_until), gangs=1)
         if self._reservation_outdated_at <= now:
             self._reservation_outdated_at = math.inf
             self.gangs_changed(now)

@@ -9,6 +9,7 @@ from tutti.model.phases import ACTIVE, Phase
 from tutti.model.queue import EvictionMode
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.attempt import Admitter
+from tutti.policy.scheduling.backfill.holds import Holds
 from tutti.policy.scheduling.backfill.passing import Reservations
 from tutti.policy.scheduling.backfill.reservation import Reservation
 from tutti.policy.scheduling.checks.base import NodeRestriction
@@ -73,6 +74,7 @@ class _SchedulerState:
         self._checks = AdmissionChecks()
         self._notices = Notices(self._verdicts, self._new_id)
         self._preemptor = Preemptor(self._notices, self._verdicts, self._checks)
+        self._holds = Holds(self._verdicts)
         self._searches = SearchThrottle()
         self._cycles = CycleThrottle(world, now)
         self._queue_reporter = QueueReporter(world, self._configs, self._queue_usage)
@@ -106,6 +108,9 @@ class _SchedulerState:
             else:
                 cycles.skip_cycle()
         cycles.mark_seen()
+        # A gang whose placement is under way keeps its hold, in case that is undone.
+        self._holds.retain(self._pending.by_uid, world.busy)
+        plan.holds = dict(self._holds.rooms)
 
         # 3. Publish the verdicts and queue statuses that are due.
         for uid in changed:
@@ -130,6 +135,11 @@ class _SchedulerState:
             reservations = Reservations(context, self._reservation_cache)
             admitter = Admitter(context, reservations, self._checks, self._new_id, alone=len(pending) == 1)
             Cycle(admitter, self._pending, self._preemptor, self._verdicts, self._searches).run(plan)
+            try:
+                self._holds.update(context, reservations, pending.values(), self._notices.decided())
+            except Exception as error:  # one gang's reservation must never stop the others
+                plan.errors.append(("holds", error))
+                self._holds.retain()
         for uid in self._reservation_cache.keys() - pending.keys():
             del self._reservation_cache[uid]
         self._cycles.record_cycle(
@@ -192,7 +202,8 @@ class _SchedulerState:
         busy = uid in self.world.busy
         if self._fingerprints.get(uid) != (fingerprint := _fingerprint(gang, busy)):
             self._fingerprints[uid] = fingerprint
-            if gang.status.phase is not Phase.PENDING or uid in self._queue_usage.holders:
+            matters = uid in self._queue_usage.holders or gang.status.preemption is not None
+            if gang.status.phase is not Phase.PENDING or matters:
                 self._cycles.gangs_changed(now)
         if busy:
             if self._pending.remove(uid) or gang.status.phase is not Phase.PENDING:
@@ -219,7 +230,7 @@ class _SchedulerState:
                 self._pending.add(queued)
         else:
             preemption = self._notices.preemptions.get(uid)
-            if request.is_extra and preemption and not (preemption.notices or preemption.evicting):
+            if request.is_extra and preemption and not preemption.has_victims:
                 self._notices.close(uid)  # it was for pods that have started
             self._pending.add(QueuedGang(request))
             self._cycles.gangs_changed(now)

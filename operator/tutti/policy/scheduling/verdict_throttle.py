@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from tutti.model.gang_status import Notice
 from tutti.model.phases import Reason
+from tutti.model.pods import Pod
+from tutti.model.room_status import Hold, PodPreemption
 from tutti.policy.scheduling import tuning
 from tutti.policy.verdicts import Verdict, Wait
 
@@ -45,6 +47,16 @@ class VerdictThrottle:
         self._latest[uid] = replace(self._latest.get(uid, _NOTHING), overrun=overrun)
         self._urgent.add(uid)
 
+    def set_hold(self, uid: str, hold: Hold | None) -> None:
+        self._latest[uid] = replace(self._latest.get(uid, _NOTHING), hold=hold)
+        self._urgent.add(uid)
+
+    def set_preemption(
+        self, uid: str, preemption: PodPreemption | None, victims: tuple[Pod, ...] = ()
+    ) -> None:
+        self._latest[uid] = replace(self._latest.get(uid, _NOTHING), preemption=preemption, victims=victims)
+        self._urgent.add(uid)
+
     def cancel_deferred(self, uid: str) -> None:
         """Do not publish the gang's deferred change."""
         self._due.pop(uid, None)
@@ -77,4 +89,6 @@ def _is_minor(old: Wait | None, new: Wait | None) -> bool:
     """True if the change tells the gang's owner nothing new but figures."""
     if old is None or new is None:
         return old is new
+    if new.gave_way and new.gave_way != old.gave_way:
+        return False
     return old.reason is new.reason or (old.reason in _QUEUEING and new.reason in _QUEUEING)

@@ -31,7 +31,8 @@ class WaitReporter:
             return
         wait = wait or _own_reason(queued)
         message = f"{wait.message} {note}" if note else wait.message
-        wait = replace(wait, message=message, position=position)
+        gave_way = rejection.gave_way if rejection else None
+        wait = replace(wait, message=message, position=position, gave_way=gave_way)
         self._verdicts.set_wait(queued.uid, wait, self._now, place)
         queued.reported = inputs
 

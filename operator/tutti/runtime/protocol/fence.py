@@ -5,6 +5,7 @@ one lets go, it gives the device to a third pod. So an overlap must never be sto
 """
 
 import asyncio
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -86,6 +87,7 @@ class Fence:
         self.warmed_up = asyncio.Event()
         """Set once writes that an earlier leader's fence missed have had time to land."""
         self._client, self._claims = informers.client, informers.claims
+        self._pods = informers.pods
         self._metrics, self._settings = metrics, settings
         self._live: bool | None = None
         self._probed_at = float("-inf")
@@ -167,6 +169,13 @@ class Fence:
             self._metrics.count_fence_refusal()
             # Not 409: the scheduler answers that by sending the same allocation again.
             raise Refusal(conflict, 403)
+        if not own and self.state.held_rooms and self.state.is_held_from(claim, self._priority_of(claim)):
+            raise Refusal("these devices are held for a gang that comes before this pod", 403)
         if not request.get("dryRun"):
             self.state.let_through(claim, version_of(request["oldObject"]["metadata"]), time.monotonic())
         return Allowed()
+
+    def _priority_of(self, claim: Claim) -> float:
+        """The highest priority among the claim's pods. A member that Tutti has placed outranks every hold."""
+        pods = filter(None, (self._pods.get(claim.namespace, user.name) for user in claim.reserved_for))
+        return max((math.inf if pod.pinned else pod.priority for pod in pods), default=-math.inf)

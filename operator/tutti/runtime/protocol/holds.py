@@ -79,6 +79,25 @@ async def nominate(informers: Informers, placement: Placement) -> dict[str, Json
     return stored
 
 
+async def hold_room(informers: Informers, pods: Iterable[tuple[Pod, str]]) -> None:
+    """Nominate waiting members, or with an empty node withdraw that. The planner repeats what fails."""
+
+    async def write(entry: tuple[Pod, str]) -> None:
+        pod, node = entry
+        # The version keeps this from overwriting the nomination of a placement.
+        patch = {
+            "metadata": {"resourceVersion": str(pod.version)},
+            "status": {"nominatedNodeName": node or None},
+        }
+        try:
+            await informers.client.patch(PODS.path(pod.namespace, pod.name, "status"), patch)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                log.warning("nomination not stored", pod=f"{pod.namespace}/{pod.name}", cause=error.message)
+
+    await for_each(pods, write)
+
+
 async def undo_holds(informers: Informers, pods: Iterable[Pod]) -> None:
     """Undo whatever is held for those of these pods that are still gated. Safe to repeat.
 

@@ -2,20 +2,22 @@
 
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import assert_never
 
 import structlog
 
 from tutti.cluster import owners
-from tutti.cluster.client import ApiError
+from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.confirmation import Confirmations
+from tutti.cluster.events import Events
 from tutti.cluster.evidence.store import save_evidence
 from tutti.cluster.informers import Informers
 from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod
+from tutti.model.raw import Owner, format_time
 from tutti.model.resources import PODS
 from tutti.model.updates import updated
 from tutti.policy.lifecycle.steps import (
@@ -23,6 +25,7 @@ from tutti.policy.lifecycle.steps import (
     Announcement,
     DeletePods,
     Effect,
+    PreemptPods,
     ResumeOwners,
     Step,
     StopOwners,
@@ -47,6 +50,7 @@ class Effects:
         self,
         informers: Informers,
         status_writer: StatusWriter,
+        events: Events,
         settings: Settings,
         check_webhooks: Callable[[], Awaitable[None]],
     ) -> None:
@@ -54,7 +58,7 @@ class Effects:
         self._check_webhooks = check_webhooks
         self._confirmations = Confirmations(informers)
         self._informers, self._client = informers, informers.client
-        self._status_writer, self._settings = status_writer, settings
+        self._status_writer, self._events, self._settings = status_writer, events, settings
         self._proven: dict[str, float] = {}
 
     async def carry_out(self, action: CarryOutStep, decided_at: float) -> StepEnded:
@@ -83,10 +87,10 @@ class Effects:
         await self._status_writer.quiesce(gang.uid)
         if not self._status_writer.is_latest(gang.group):
             return StepResult.STALE
+        if (step.disrupts or _preempts(action.effects)) and not self._is_proven(gang, decided_at):
+            await self._prove_current(gang, step)
+            return StepResult.STALE
         if step.disrupts:
-            if not self._is_proven(gang, decided_at):
-                await self._prove_current(gang, step)
-                return StepResult.STALE
             await self._save_evidence(gang, step)
         if step.stops_owners:
             found = await owners.find_owners(self._client, gang)
@@ -112,6 +116,8 @@ class Effects:
         """No job is stopped on a stale view: the step is decided again once the watches have caught up."""
         if step.status.notice and step.status.handled_eviction != gang.status.handled_eviction:
             await self._confirmations.of_preemptor(step.status.notice.for_gang)
+        if _preempts(step.effects):
+            await self._confirmations.of_preemptor(gang.key)
         await self._confirmations.of_gang(gang)
         await self._check_webhooks()
         self._proven[gang.uid] = time.monotonic()
@@ -144,6 +150,8 @@ class Effects:
                     await owners.resume(client, group.namespace, owner)
             case DeletePods(pods):
                 await for_each(pods, self._delete, persist=True)
+            case PreemptPods(pods):
+                await for_each(pods, lambda pod: self._preempt(pod, gang), persist=True)
             case AnnotatePods(pods, key, value):
                 await for_each(pods, lambda pod: self._annotate(pod, key, value), persist=True)
             case _:
@@ -174,6 +182,26 @@ class Effects:
     async def _delete(self, pod: Pod) -> None:
         await owners.delete_pod(self._client, pod)
 
+    async def _preempt(self, pod: Pod, gang: Gang) -> None:
+        """Mark and delete the pod as kube-scheduler does, so that its Job's failure policy sees the same."""
+        message = f"Preempted by Tutti for gang {gang.key}, whose pods have a higher priority."
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": message,
+            "lastTransitionTime": format_time(int(time.time())),
+        }
+        patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+        try:
+            await self._client.patch(PODS.path(pod.namespace, pod.name, "status"), patch, STRATEGIC)
+        except ApiError as error:
+            if error.status == 404 or (error.status in (409, 422) and "uid" in error.message.lower()):
+                return
+            raise
+        await self._delete(pod)
+        self._events.post(pod.namespace, Owner("v1", "Pod", pod.name, pod.uid), "Preempted", message)
+
     async def _annotate(self, pod: Pod, key: str, value: str | None) -> None:
         patch = {"metadata": {"uid": pod.uid, "annotations": {key: value}}}
         try:
@@ -181,3 +209,7 @@ class Effects:
         except ApiError as error:
             if error.status != 404:
                 raise
+
+
+def _preempts(effects: Iterable[Effect]) -> bool:
+    return any(isinstance(effect, PreemptPods) for effect in effects)

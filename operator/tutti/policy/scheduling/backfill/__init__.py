@@ -14,6 +14,6 @@ its expected duration ends before then. The latter is a promise in its status (s
 
 The one cache is the scheduler's map of reservations of nodes, by gang. One is reused while the gang's request
 and the `Versions` stay the same, or until its `valid_until` if it was costly. A cycle also runs at its
-`outdated_at`, when a holder outruns its expected duration. Reservations are stored nowhere, so they do not
-hold against pods that Tutti does not admit.
+`outdated_at`, when a holder outruns its expected duration. Reservations are stored nowhere. `holds`
+says which of them are also held in the cluster, against pods that Tutti does not admit.
 """

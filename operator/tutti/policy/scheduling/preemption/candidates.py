@@ -40,10 +40,8 @@ class EvictionReason:
 
 @dataclass(frozen=True, eq=False)
 class Victim:
-    """A whole gang, or one pod of an elastic gang's surplus."""
+    """What may be evicted. Unless it is a `GangVictim`, it is one ordinary pod."""
 
-    gang: Gang
-    queue: QueueConfig
     holder: Holder
     reason: EvictionReason
     whole: bool
@@ -51,6 +49,19 @@ class Victim:
     """GPU-seconds of work since its last checkpoint."""
     budgets: Mapping[BudgetKey, int]
     """How many of its pods each disruption budget covers."""
+
+    @property
+    def uid(self) -> str:
+        """That of its gang, or of the ordinary pod."""
+        return (self.holder.gang or self.holder.pods[0]).uid
+
+
+@dataclass(frozen=True, eq=False)
+class GangVictim(Victim):
+    """A whole gang, or one pod of an elastic gang's surplus."""
+
+    gang: Gang
+    queue: QueueConfig
 
 
 class Eligibility:
@@ -100,11 +111,11 @@ class Eligibility:
                 return True
         return False
 
-    def whole(self, holder: Holder, reason: EvictionReason) -> Victim:
+    def whole(self, holder: Holder, reason: EvictionReason) -> GangVictim:
         """The holder's whole gang as one victim."""
         return self._victim(holder, reason, whole=True)
 
-    def surplus(self, holder: Holder, reason: EvictionReason) -> list[Victim]:
+    def surplus(self, holder: Holder, reason: EvictionReason) -> list[GangVictim]:
         """One victim for each pod that the holder's gang can run without."""
         assert holder.gang is not None
         parts = (self._context.queue_usage.part([pod], holder) for pod in surplus_of(holder.gang))
@@ -134,14 +145,14 @@ class Eligibility:
             by_namespace[budget.namespace].append(budget)
         return by_namespace
 
-    def _victim(self, holder: Holder, reason: EvictionReason, *, whole: bool) -> Victim:
+    def _victim(self, holder: Holder, reason: EvictionReason, *, whole: bool) -> GangVictim:
         gang, queue = holder.gang, holder.queue
         assert gang is not None and queue is not None
         # Pods without GPUs lose work too; they count for a little, so that they break ties.
         weight = _gpus(self._context.world.simulator, holder.pods) + len(holder.pods) / 1000
         loss = weight * max(0.0, self._context.now - _saved_at(gang, holder.pods, self._context.now))
         budgets = self.budget_use(holder.pods) if self._budgets else {}
-        return Victim(gang, queue, holder, reason, whole, loss, budgets)
+        return GangVictim(holder, reason, whole, loss, budgets, gang, queue)
 
     def _is_within_guarantee(self, holder: Holder, queue: QueueConfig) -> bool:
         """True if the holder runs on its queue's guarantee, which no fair share overrides."""
@@ -220,7 +231,7 @@ class EvictionLimits:
         """Add the victim to the set. False, with nothing added, if that would exceed a limit."""
         if any(self._spent[key] + count > self._budgets[key] for key, count in victim.budgets.items()):
             return False
-        queue, after = victim.queue.name, {}
+        queue, after = victim.queue.name if isinstance(victim, GangVictim) else "", {}
         for name in victim.reason.above:
             total, most = self._taken.get((queue, name), (0, 0))
             amount = victim.holder.usage.get(name, 0)

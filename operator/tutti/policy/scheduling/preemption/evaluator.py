@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from tutti.fit.budget import Slice
 from tutti.model.gang_status import Notice
@@ -14,7 +15,15 @@ from tutti.policy.scheduling.backfill.passing import Reservations
 from tutti.policy.scheduling.checks.base import Proposal
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
-from tutti.policy.scheduling.preemption.candidates import Eligibility, EvictionLimits, Victim, allows_eviction
+from tutti.policy.scheduling.preemption.candidates import (
+    Eligibility,
+    EvictionLimits,
+    GangVictim,
+    Victim,
+    allows_eviction,
+)
+from tutti.policy.scheduling.preemption.ordinary_pods import choices, pod_victims
+from tutti.policy.scheduling.preemption.pods_ahead import pods_ahead, served_first
 from tutti.policy.scheduling.preemption.victims import VictimSearch
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.growth import guaranteed_growth
@@ -48,12 +57,14 @@ class PreemptionEvaluator:
         self._check_reservations = False
         self._sizes = list(_sizes_to_reclaim(context, queued))
         self._meter, self._trial_slice = context.world.simulator.meter, Slice(tuning.VICTIM_TRIAL_STEPS)
+        with self._meter.within(Slice(tuning.ATTEMPT_STEPS)):
+            self._ahead = pods_ahead(context.world, queued.request, in_the_way)
         self.need = queued.need
         self.shortage: Amounts = to_free(context.shortage(queued))
         self.spent = len(in_the_way) // 5
 
-    def candidates(self, excluded: Collection[str], notified: Collection[str]) -> list[Victim]:
-        """The possible victims, cheapest first.
+    def candidates(self, excluded: Collection[str], notified: Collection[str]) -> list[GangVictim]:
+        """The possible victims among gangs, cheapest first.
 
         `notified` gangs have notice already, so they cost nothing.
         """
@@ -69,6 +80,21 @@ class PreemptionEvaluator:
         found = [replace(victim, loss=0.0) if victim.gang.uid in notified else victim for victim in found]
         return sorted(found, key=lambda victim: (victim.holder.priority, victim.loss, victim.gang.key))
 
+    def pod_candidates(self) -> list[Victim]:
+        """The possible victims among ordinary pods. These use no quota, so they help only a gang to fit."""
+        pods = self._in_the_way if self._queued.fit_failure else ()
+        found = pod_victims(self._context, self._queued, self._eligibility, pods)
+        self.spent += len(found)
+        return found
+
+    def is_outrun(self, victims: Sequence[Victim]) -> bool:
+        """True if evicting all of these would be enough, but for the pods that would be served first."""
+        holders = [victim.holder for victim in victims if victim.whole or not victim.holder.gang]
+        if not self._ahead or not holders or self.fits_without(holders):
+            return False
+        with self._context.queue_usage.without(holders), self._charged():
+            return self._context.fits(self._queued.request)
+
     def may_evict(self, holder: Holder) -> bool:
         return self._eligibility.eviction_reason(holder) is not None
 
@@ -77,20 +103,25 @@ class PreemptionEvaluator:
         with self._removal, self._charged():
             return self._fits_without(holders)
 
-    def search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], GangAssignment] | None:
+    def search(
+        self, gangs: Sequence[GangVictim], pods: Sequence[Victim]
+    ) -> tuple[list[Victim], GangAssignment] | None:
         """The best victims found, with the preemptor's assignment. None if no set is found.
 
         Checking the reservations in each trial is costly, so that is done only after a result has delayed
         one.
         """
-        return self._at_largest_size(lambda: self._search(candidates))
+        searches = (self._at_largest_size(partial(self._search, each)) for each in choices(gangs, pods))
+        return next(filter(None, searches), None)
 
-    def confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
-        """The notified victims that may still be evicted and are still needed.
+    def confirm(
+        self, notices: Mapping[str, Notice], pods: Collection[str]
+    ) -> tuple[list[Victim], GangAssignment] | None:
+        """The notified gangs and the chosen `pods`, by UID, that may still be evicted and are still needed.
 
         None if they are not enough.
         """
-        return self._at_largest_size(lambda: self._confirm(notices))
+        return self._at_largest_size(lambda: self._confirm(notices, pods))
 
     def _at_largest_size(
         self, find: Callable[[], tuple[list[Victim], GangAssignment] | None]
@@ -124,8 +155,10 @@ class PreemptionEvaluator:
                     return victims, assignment
         return None
 
-    def _confirm(self, notices: Mapping[str, Notice]) -> tuple[list[Victim], GangAssignment] | None:
-        limits, victims = self._new_limits(), []
+    def _confirm(
+        self, notices: Mapping[str, Notice], pods: Collection[str]
+    ) -> tuple[list[Victim], GangAssignment] | None:
+        limits, victims = self._new_limits(), list[Victim]()
         for uid, notice in notices.items():
             holder = self._context.queue_usage.preemptible.get(uid)
             if (
@@ -139,6 +172,8 @@ class PreemptionEvaluator:
                     surplus = self._eligibility.surplus(holder, reason)
                     parts = [victim for victim in surplus if victim.holder.pods[0].name in notice.pods]
                 victims += [victim for victim in parts if limits.take(victim)]
+        chosen = (pod for pod in self._in_the_way if pod.uid in pods)
+        victims += pod_victims(self._context, self._queued, self._eligibility, chosen)
         with self._removal:
             if not self.works(victims):
                 return None
@@ -174,16 +209,21 @@ class PreemptionEvaluator:
     def _fits_without(self, holders: Sequence[Holder]) -> bool:
         self._begin_trial(holders)
         request = self._queued.request
-        return not self._context.excess(request, self.need) and self._context.fits(request)
+        if self._context.excess(request, self.need):
+            return False
+        with served_first(self._context.world.simulator, self._ahead):
+            return self._context.fits(request)
 
     def _prove(self, victims: Sequence[Victim]) -> GangAssignment | None:
         """The preemptor's assignment without the victims, if it passes the admission checks. Else None."""
         context, request = self._context, self._queued.request
         self._begin_trial([victim.holder for victim in victims])
-        assignment = context.assign_minimum(request)
+        with served_first(context.world.simulator, self._ahead):
+            assignment = context.assign_minimum(request)
         if assignment is None or not self._is_entitled(victims):
             return None
-        if request.is_extra and not context.quota.is_guaranteed(request.queue, assignment.usage):
+        reclaims = request.is_extra and any(victim.holder.gang for victim in victims)
+        if reclaims and not context.quota.is_guaranteed(request.queue, assignment.usage):
             return None
         reservations = self._reservations if self._check_reservations else None
         proposal = self._checks.evaluate(context, Proposal(request, assignment, reservations, evicting=True))
@@ -199,6 +239,7 @@ class PreemptionEvaluator:
             len(self._queued.request.demand.pods)
             + len(self._context.world.simulator.nodes) // tuning.NODES_PER_STEP
         )
+        size += sum(tuning.STEPS_PER_TRIAL + len(demand.pods) for demand in self._ahead)
         self.spent += tuning.STEPS_PER_TRIAL + size + self._removal.of(holders)
 
     def _new_limits(self) -> EvictionLimits:

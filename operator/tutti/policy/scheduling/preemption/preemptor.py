@@ -7,23 +7,28 @@ from dataclasses import replace
 from tutti.fit.budget import Slice
 from tutti.model.gang import Gang
 from tutti.model.queue import EvictionMode
+from tutti.policy.lifecycle.ordinary_pods import mention_pods
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.backfill.passing import Reservations
 from tutti.policy.scheduling.backfill.reservation import Reservation, after_preemptions, pods_in_the_way
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
-from tutti.policy.scheduling.preemption.candidates import Eligibility, Victim, allows_eviction
+from tutti.policy.scheduling.preemption.candidates import Eligibility, GangVictim, Victim, allows_eviction
 from tutti.policy.scheduling.preemption.evaluator import PreemptionEvaluator
 from tutti.policy.scheduling.preemption.notices import Notices, PendingPreemption, waiting_for
+from tutti.policy.scheduling.preemption.ordinary_pods import outranks_ordinary_pods
 from tutti.policy.scheduling.preemption.overruns import Overruns
 from tutti.policy.scheduling.preemption.terminating import DEALLOCATION_TIMEOUT_SECONDS, TerminatingPods
 from tutti.policy.scheduling.preemption.throttle import PreemptionThrottle, proof_lifetime
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.usage import Holder
 from tutti.policy.scheduling.requests.queue_config import mention
+from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
+
+_OUTRUN = "Nothing is evicted for it, as pending pods of a higher priority would take the room first."
 
 
 class Preemptor:
@@ -75,8 +80,8 @@ class Preemptor:
     def record_admission(self, uid: str) -> None:
         """Withdraw the gang's notices. Its reservation stays until the commit, in case that is undone."""
         self._forget(uid)
-        if preemption := self._notices.preemptions.get(uid):
-            self._notices.withdraw_all(preemption)
+        if uid in self._notices.preemptions:
+            self._notices.withdraw_all(uid)
 
     def cancel(self, uid: str) -> None:
         """End all preemption for the gang."""
@@ -90,6 +95,8 @@ class Preemptor:
     def _is_possible(self, context: CycleContext, queued: QueuedGang) -> bool:
         """False if a cheap test shows that there are no victims, which spares most gangs the search."""
         if queued.uid in self._notices.preemptions or self._overruns.was_passed(queued.uid):
+            return True
+        if queued.excess is None and outranks_ordinary_pods(context.world, queued.request):
             return True
         if (
             queued.request.may_preempt
@@ -121,7 +128,10 @@ class Preemptor:
         # 2. Prove that the victims which have notice are still needed and enough, or else find others.
         with self._after_terminations(context, queued, preemption, reservations) as (evaluator, terminating):
             self._overruns.flag(context, queued, evaluator, overdue)
-            found = evaluator.confirm(under_way.notices) if under_way else None
+            chosen = under_way.chosen.pods if under_way and under_way.chosen else {}
+            found = evaluator.confirm(under_way.notices, chosen) if under_way else None
+            if found is None:
+                self._notices.spare_pods(queued.uid)
             if found is None and under_way and _may_be_deallocating(under_way, context.now):
                 return self._await_deallocation(context, queued, under_way, reservations)
             found = found or self._search(context, queued, evaluator, inputs)
@@ -131,7 +141,7 @@ class Preemptor:
 
         # 3. Give notice, or evict where it has expired, and reserve what the victims will free.
         victims, assignment = found
-        preemption = self._notices.issue(context, gang, victims)
+        preemption = self._notices.issue(context, gang, victims, assignment)
         preemption.reservation = Reservation(
             queued,
             others=[*terminating, *(victim.holder for victim in victims)],
@@ -164,26 +174,32 @@ class Preemptor:
         notices, gang = self._notices, queued.request.gang
         own = notices.preemptions.get(queued.uid) or PendingPreemption()
         taken = {uid for uid in notices.preemptor_of if uid not in own.notices}
-        candidates = evaluator.candidates(taken, own.notices)
-        if candidates and evaluator.fits_without([]):
-            candidates = []  # pods that are terminating anyway free enough
+        candidates, pods = evaluator.candidates(taken, own.notices), evaluator.pod_candidates()
+        if (candidates or pods) and evaluator.fits_without([]):
+            candidates, pods = [], []  # pods that are terminating anyway free enough
         evictable = [victim for victim in candidates if allows_eviction(victim.queue)]
-        if evictable and (found := evaluator.search(evictable)):
+        # Ordinary pods have no queue, so the preemptor's says whether they may go.
+        preemptible = pods if allows_eviction(queued.request.queue) else []
+        if found := evaluator.search(evictable, preemptible):
             self._throttle.forget_failure(queued.uid)
             return found
-        hypothetical = evaluator.search(candidates) if len(candidates) > len(evictable) else None
+        withheld = len(candidates) > len(evictable) or len(pods) > len(preemptible)
+        hypothetical = evaluator.search(candidates, pods) if withheld else None
         victims = hypothetical[0] if hypothetical else []
-        if reported := [v for v in victims if v.queue.spec.eviction_mode is EvictionMode.DRY_RUN]:
-            notices.issue(context, gang, reported, dry_run=True)
+        gangs = (victim for victim in victims if isinstance(victim, GangVictim))
+        reported = [victim for victim in gangs if victim.queue.spec.eviction_mode is EvictionMode.DRY_RUN]
+        if hypothetical and reported:
+            notices.issue(context, gang, reported, hypothetical[1], dry_run=True)
         else:
             notices.close(queued.uid)
+        is_outrun = not victims and evaluator.is_outrun([*candidates, *pods])
         self._throttle.record_failure(
             queued,
             inputs,
             context.now,
             steps=evaluator.spent,
             expires_at=self._terminating.next_stuck_at,
-            note=_eviction_mode_note(gang, victims),
+            note=_OUTRUN if is_outrun else _eviction_mode_note(queued.request, victims),
         )
         return None
 
@@ -216,11 +232,14 @@ def _may_be_deallocating(preemption: PendingPreemption, now: float) -> bool:
     return now < preemption.grace_until or any(now < at + DEALLOCATION_TIMEOUT_SECONDS for at in evicted_at)
 
 
-def _eviction_mode_note(gang: Gang, victims: Sequence[Victim]) -> str:
-    victim = next((v for v in victims if not allows_eviction(v.queue)), None)
-    if victim is None:
+def _eviction_mode_note(request: Request, victims: Sequence[Victim]) -> str:
+    victim = next((v for v in victims if isinstance(v, GangVictim) and not allows_eviction(v.queue)), None)
+    if victim:
+        others, queue = len({v.uid for v in victims}) - 1, victim.queue
+        who = mention(victim.gang, queue, request.gang) + (f" and {others} more" if others else "")
+    elif pods := [v.holder.pods[0] for v in victims if not v.holder.gang]:
+        who, queue = mention_pods(pods, request.gang), request.queue
+    else:
         return ""
-    others = len({v.gang.uid for v in victims}) - 1
-    who = mention(victim.gang, victim.queue, gang) + (f" and {others} more" if others else "")
-    mode = victim.queue.spec.eviction_mode
-    return f"Evicting {who} would make room, but queue {victim.queue.name}'s evictionMode is {mode}."
+    mode = queue.spec.eviction_mode
+    return f"Evicting {who} would make room, but queue {queue.name}'s evictionMode is {mode}."

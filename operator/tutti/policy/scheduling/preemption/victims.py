@@ -1,5 +1,7 @@
 """The search for victims: as few whole gangs as possible, then the least lost work, then the least surplus.
 
+An ordinary pod counts as surplus, which is taken in the order of the candidates.
+
 Greedy orders give a set that works. A branch and bound then looks for a better one. That is exact in small
 cases, and gives up on large ones when its budget ends. Either way no victim of the result is needless.
 """
@@ -158,10 +160,10 @@ class VictimSearch:
 
     def _with_surplus(self, whole: Sequence[Victim]) -> list[Victim]:
         """These gangs, and all the surplus of the others that may go with them. Empty if they may not."""
-        limits, taken = self._new_limits(), {victim.gang.uid for victim in whole}
+        limits, taken = self._new_limits(), {victim.uid for victim in whole}
         if not limits.take_all(whole):
             return []
-        return [*whole, *(v for v in self._surplus if v.gang.uid not in taken and limits.take(v))]
+        return [*whole, *(v for v in self._surplus if v.uid not in taken and limits.take(v))]
 
     def _suffices(self, whole: Sequence[Victim]) -> bool:
         """True if these whole gangs are enough, with the help of all surplus that may go."""
@@ -197,7 +199,9 @@ def _usage(victims: Sequence[Victim]) -> Amounts:
 
 
 def _cost(victim: Victim) -> tuple[float, int, float, str]:
-    return (victim.loss, victim.holder.priority, -victim.gang.group.created, victim.gang.key)
+    gang = victim.holder.gang
+    assert gang is not None
+    return (victim.loss, victim.holder.priority, -gang.group.created, gang.key)
 
 
 def _loss(victims: Sequence[Victim]) -> float:

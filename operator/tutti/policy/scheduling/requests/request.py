@@ -70,6 +70,20 @@ class Request:
         """True if the gang runs without these pods. Then they may evict only to reclaim a guarantee."""
         return self.purpose in (Purpose.CONTINUE, Purpose.GROW)
 
+    @cached_property
+    def pod_priority(self) -> int:
+        """The lowest of its pods' own priorities, which is all that kube-scheduler goes by."""
+        return min((pod.priority for pod in self.demand.pods if not pod.planned), default=0)
+
+    @cached_property
+    def pods_created(self) -> float:
+        """When the oldest of its pods was created."""
+        return min((pod.created for pod in self.demand.pods if not pod.planned), default=math.inf)
+
+    def comes_after(self, pod: Pod) -> bool:
+        """True if kube-scheduler would serve this pending pod before the request's pods."""
+        return (-pod.priority, pod.created) <= (-self.pod_priority, self.pods_created)
+
     @property
     def duration(self) -> float | None:
         """For how many seconds the gang expects to run. None if unknown, or if this is not its start."""

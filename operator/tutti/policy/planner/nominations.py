@@ -1,0 +1,105 @@
+"""Makes the cluster show the room that the scheduler wants held for waiting gangs, and no other.
+
+The wanted nominations are compared with those that the pods have, so the same code sets a hold, moves it, and
+undoes one that a crash or a deleted PodGroup has left.
+
+kube-scheduler would also keep other gangs' members off held room, though Tutti has let them pass. So the
+nominations on a node are withdrawn while a member is on its way there, and its commit waits for that.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tutti.model.placement import HeldRoom, Placement
+from tutti.model.pods import Pod
+from tutti.policy.planner.actions import HoldDevices, Nominate
+from tutti.policy.world import World
+
+# A write is repeated if the watch has not shown any change to its pod by then.
+_REPEAT_SECONDS = 5.0
+
+
+class _Write(NamedTuple):
+    pod: Pod
+    node: str
+    repeat_at: float
+
+
+class Nominations:
+    def __init__(self) -> None:
+        self._writes: dict[str, _Write] = {}
+        """By pod UID: the writes that the watch does not show yet."""
+        self._fenced: tuple[HeldRoom, ...] = ()
+
+    @property
+    def wake_at(self) -> float:
+        return min((write.repeat_at for write in self._writes.values()), default=math.inf)
+
+    def forget_finished(self, world: World, now: float) -> None:
+        """Forget the writes that have landed, that can no longer land, or that are to be repeated."""
+        if self._writes:
+            gangs = {(write.pod.namespace, write.pod.gang) for write in self._writes.values()}
+            current = {id(pod) for name in gangs for pod in world.pods_labelled(name)}
+            self._writes = {
+                uid: write
+                for uid, write in self._writes.items()
+                if id(write.pod) in current
+                if now < write.repeat_at
+            }
+
+    def decide(self, world: World, rooms: Mapping[str, HeldRoom]) -> list[HoldDevices | Nominate]:
+        actions: list[HoldDevices | Nominate] = []
+        fenced = tuple(room for room in rooms.values() if room.allocations or room.counted)
+        if fenced != self._fenced:
+            actions.append(HoldDevices(fenced))
+        changes = _changes(world, rooms) if rooms or world.nominees else []
+        if due := tuple((pod, node) for pod, node in changes if pod.uid not in self._writes):
+            actions.append(Nominate(due))
+        return actions
+
+    def started(self, action: HoldDevices | Nominate, now: float) -> None:
+        if isinstance(action, HoldDevices):
+            self._fenced = action.rooms
+        else:
+            self._writes |= {pod.uid: _Write(pod, node, now + _REPEAT_SECONDS) for pod, node in action.pods}
+
+    def obstruct(self, world: World, placement: Placement) -> bool:
+        """True if a nomination, stored or on its way, could make kube-scheduler refuse one of its pods."""
+        if not world.nominees and not self._writes:
+            return False
+        lowest = _lowest_priorities((each.pod, each.node) for each in placement.assignments)
+        own = {each.pod.uid for each in placement.assignments}
+        nominations = (
+            *((pod, pod.nominated) for pod in world.nominees.values()),
+            *((write.pod, write.node) for write in self._writes.values()),
+        )
+        return any(
+            pod.uid not in own and pod.priority >= lowest.get(node, math.inf) for pod, node in nominations
+        )
+
+
+def _changes(world: World, rooms: Mapping[str, HeldRoom]) -> list[tuple[Pod, str]]:
+    """Each pod whose nomination is not the wanted one, with that. An empty node withdraws it."""
+    in_flight = [(each.pod, each.node) for flight in world.in_flight.values() for each in flight.assignments]
+    starting = _lowest_priorities(
+        [*in_flight, *((pod, pod.pinned) for pod in world.unbound_members.values())]
+    )
+    wanted = {uid: (pod, "") for uid, pod in world.nominees.items()}
+    for uid, room in rooms.items():
+        for pod in world.gangs[uid].waiting if uid in world.gangs else ():
+            node = room.nominations.get(pod.uid)
+            if node and not (pod.placement or pod.pinned) and pod.priority < starting.get(node, math.inf):
+                wanted[pod.uid] = pod, node
+    # A placement writes its own pods' nominations.
+    for pod, _ in in_flight:
+        wanted.pop(pod.uid, None)
+    return [(pod, node) for pod, node in wanted.values() if pod.nominated != node]
+
+
+def _lowest_priorities(members: Iterable[tuple[Pod, str]]) -> dict[str, int]:
+    """By node, the lowest priority among the members that go there."""
+    lowest: dict[str, int] = {}
+    for pod, node in members:
+        lowest[node] = min(pod.priority, lowest.get(node, pod.priority))
+    return lowest

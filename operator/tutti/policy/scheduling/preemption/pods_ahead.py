@@ -1,0 +1,42 @@
+"""The pending pods that would get freed room before a preemptor, because no hold binds a higher priority."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from tutti.fit.demand import Demand, Placed
+from tutti.fit.simulator import Simulator
+from tutti.model.pods import Pod
+from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.staged_fit import assumed
+from tutti.policy.world import World
+
+# Each trial of the search for victims places these pods, so only so many of them are counted.
+_MOST_SHAPES_EXAMINED = 256
+_MOST_SHAPES = 32
+_MOST_PODS_PER_SHAPE = 1024
+
+
+def pods_ahead(world: World, request: Request, in_the_way: Sequence[Pod]) -> list[Demand]:
+    """One demand for each kind of such pod that could use the room, highest priority first."""
+    shapes = defaultdict[object, list[Pod]](list)
+    for pod in world.refused_pods.values():
+        # The simulator counts a nominated pod already.
+        if pod.priority > request.pod_priority and not pod.nominated:
+            shapes[pod.namespace, pod.needs, pod.priority].append(pod)
+    if not shapes:
+        return []
+    ordered = sorted(shapes.values(), key=lambda pods: min((-p.priority, p.created, p.uid) for p in pods))
+    demands = [Demand(tuple(pods[:_MOST_PODS_PER_SHAPE]), 1) for pods in ordered[:_MOST_SHAPES_EXAMINED]]
+    with world.simulator.without(in_the_way):
+        return [demand for demand in demands if world.simulator.fits(demand)][:_MOST_SHAPES]
+
+
+@contextmanager
+def served_first(simulator: Simulator, demands: Sequence[Demand]) -> Iterator[None]:
+    """A trial in which as many of these pods are bound as fit."""
+    with ExitStack() as stack:
+        for number, demand in enumerate(demands):
+            if simulator.fits(demand) and isinstance(answer := simulator.place(demand), Placed):
+                stack.enter_context(assumed(simulator, f"ahead/{number}", answer.assignments))
+        yield

@@ -25,3 +25,11 @@ async def test_a_kind_is_followed_from_version_to_version_without_a_gap():
         await informer.load(server)
         assert informer.synced.is_set()
     assert seen == [("v1alpha3", TaintRule("broken")), (None, None)]
+
+
+async def test_a_kind_that_is_not_served_is_confirmed_without_a_read():
+    informer, server = OptionalInformer(TAINT_RULE_VERSIONS, TaintRule.from_json), Server()
+    server.version = None
+    await informer.load(server)
+    await informer.confirm_all(server)
+    assert informer.empty

@@ -39,6 +39,10 @@ class OptionalInformer(Informer[V]):
         else:
             self.clear()
 
+    async def confirm_all(self, client: Client) -> None:
+        if self._served:
+            await super().confirm_all(client)
+
     async def _watch(self, client: Client) -> None:
         if not self._served:
             self.connected, self.problem = True, ""

@@ -61,7 +61,7 @@ class _Owners:
         top = self._top(pod)
         if top and _is_over(top):
             return None
-        if not (top and top.states_minimum):
+        if not (top and (top.states_minimum or _has_stages(top))):
             for scheduler, member in pod.groups.items():
                 group = self._named.get((scheduler, pod.namespace, member.gang))
                 if group and (group.states_minimum or not top):
@@ -89,6 +89,13 @@ class _Owners:
 
 def _is_over(workload: ObservedWorkload) -> bool:
     return workload.deleting or workload.suspended or workload.finished is not None
+
+
+def _has_stages(workload: ObservedWorkload) -> bool:
+    """Another scheduler's minimum would count the pods that are not due yet."""
+    return any(
+        role.after_running or role.after_completed for plan in workload.gangs[:1] for role in plan.roles
+    )
 
 
 def _assemble(

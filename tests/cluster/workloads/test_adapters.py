@@ -207,7 +207,6 @@ VOLUMES = {
         (changed("rayjob", {"spec.clusterSelector": {"a": "b"}}), "spec.clusterSelector"),
         (changed("rayjob", {"spec.submissionMode": "InteractiveMode"}), "change spec.submissionMode"),
         (changed("volcano-job", {"spec.maxRetry": 1}), "set spec.maxRetry"),
-        (changed("trainjob"), "give the JobSet"),
         (manifest("apps/v1", "DaemonSet", "agent"), "not a workload that Tutti knows"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,10 +1,13 @@
 """Each example under the operator. For other projects' kinds, the test plays the controller."""
 
+import json
+
 import pytest
 
 from tests.support.objects import dra_nodes, job, manifest, node, pod, queue, resource_slice
 from tests.support.waiting import consistently, eventually
 from tests.support.workloads import EXAMPLES, example, installed, owned_by, pods_of
+from tutti.cli.capacity.fit import Question, in_cluster
 from tutti.cluster.client import ApiError
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS, PARENTS, adapter_for
 from tutti.cluster.workloads.kinds.volcano_job import COMMANDS
@@ -186,6 +189,15 @@ async def test_a_train_job_is_read_through_its_job_set_and_suspended_itself(clus
     await c.until("trainjob", phase="Running")
     await cancel(c, "trainjob")
     await eventually(lambda: is_stopped(c, workload))
+
+
+async def test_fit_finds_a_train_jobs_runtime_in_the_cluster(cluster, tmp_path):
+    c, (runtime, workload), path = cluster, example("trainjob"), tmp_path / "job.json"
+    path.write_text(json.dumps(workload))
+    await c.apply(*dra_nodes(1, 2), runtime)
+    assert not await in_cluster(c.client, Question(str(path), c.namespace, None))
+    await c.apply(node("extra"), resource_slice("extra", 1))
+    assert await in_cluster(c.client, Question(str(path), c.namespace, None))
 
 
 async def test_each_group_of_a_leader_worker_set_is_a_gang_and_is_stopped_alone(cluster):

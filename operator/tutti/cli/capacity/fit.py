@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from tutti.cli.capacity.advice import analysis_data, show_analysis
+from tutti.cli.capacity.delegates import stored_sources
 from tutti.cli.capacity.manifests import GangName, Manifests, interpret, read_manifests, value_of
 from tutti.cli.capacity.snapshot import ADMISSION_KINDS, PartialView, load_view
 from tutti.cli.commands.sandbox import load_fleet
@@ -52,7 +53,8 @@ class Question:
 
 
 async def in_cluster(client: Client, question: Question) -> bool:
-    manifests = _read(question, client.namespace)
+    documents, namespace = read_manifests(question.source), question.namespace or client.namespace
+    manifests = _interpret(question, documents, namespace, await stored_sources(client, documents, namespace))
     try:
         view = await load_view(client)
         view.require_complete(manifests.pods)
@@ -66,7 +68,7 @@ async def in_cluster(client: Client, question: Question) -> bool:
 def in_fleet(fleet: str, question: Question) -> bool:
     if fleet == question.source == "-":
         raise Problem("standard input can be only one of the two files")
-    manifests = _read(question, "default")
+    manifests = _interpret(question, read_manifests(question.source), question.namespace or "default", [])
     values = [value_of(raw) for raw in fleet_objects(load_fleet(fleet), features=FEATURES)]
     templates = [value for value in values if isinstance(value, ClaimTemplate)]
     namespaces = {pod.namespace for pod in manifests.pods} - {"default"}
@@ -76,10 +78,9 @@ def in_fleet(fleet: str, question: Question) -> bool:
     return _answer(values, manifests, question.output, imagined=True)
 
 
-def _read(question: Question, default: str) -> Manifests:
-    documents = read_manifests(question.source)
+def _interpret(question: Question, documents: list[Json], namespace: str, stored: list[Json]) -> Manifests:
     return interpret(
-        question.source, documents, question.namespace or default, strict_namespace=bool(question.namespace)
+        question.source, documents, namespace, strict_namespace=bool(question.namespace), stored=stored
     )
 
 

@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from pydantic import ValidationError
 
+from tutti.cli.capacity.delegates import delegate_of
 from tutti.cli.capacity.validation import check_fields, without_nulls
 from tutti.cli.common import Problem
 from tutti.cluster.client import Client
 from tutti.cluster.files import FileError, file_name, read_documents
 from tutti.cluster.informers import Informers
+from tutti.cluster.workloads.adapter import DELEGATE
 from tutti.cluster.workloads.catalog import adapter_for, parent_for
 from tutti.cluster.workloads.paths import annotations_of, dig, expand
 from tutti.cluster.workloads.submission import describe, with_controller_labels
@@ -60,10 +62,12 @@ def read_manifests(source: str) -> list[Json]:
         raise Problem(str(error)) from error
 
 
-def interpret(source: str, documents: list[Json], namespace: str, *, strict_namespace: bool) -> Manifests:
+def interpret(
+    source: str, documents: list[Json], namespace: str, *, strict_namespace: bool, stored: Sequence[Json] = ()
+) -> Manifests:
     """Sort documents into workloads, pods and others. With `strict_namespace`, the user named the namespace,
-    and a document that names another is refused."""
-    found, seen = Manifests(file_name(source)), set()
+    and a document that names another is refused. `stored` has further objects that they may refer to."""
+    found, seen, sources = Manifests(file_name(source)), set(), set()
     for number, document in enumerate(documents, 1):
         with _blaming(found.source, number, document):
             raw = _placed(document, namespace, strict_namespace)
@@ -76,7 +80,13 @@ def interpret(source: str, documents: list[Json], namespace: str, *, strict_name
             if identity in seen and identity[-1]:
                 raise ValueError("the file has it twice")
             seen.add(identity)
+            adapter = adapter_for(raw["apiVersion"], raw["kind"])
+            if adapter and adapter.delegate:
+                resource, name = adapter.delegate_source(raw)
+                raw[DELEGATE] = delegate_of(adapter, raw, [*documents, *stored], namespace)
+                sources.add(f"{resource.kind} {name}")
             _add(found, raw)
+    found.ignored = [each for each in found.ignored if each not in sources]
     if not (found.workloads or found.members):
         has = f"only {', '.join(sorted({each['apiVersion'] + ' ' + each['kind'] for each in documents})[:6])}"
         raise Problem(

@@ -125,9 +125,13 @@ class Adapter:
         """Why stopping the workload would do harm, and the setting to change. Empty if a stop is safe."""
         return ""
 
-    async def preview_delegate(self, client: Client, raw: Json) -> Json | None:
-        """The delegate that the workload will get, exact enough to tell roles and size. None if unknown."""
-        return None
+    def delegate_source(self, raw: Json) -> tuple[Resource, str]:
+        """The kind and name of the object from which the workload's delegate is made."""
+        raise NotImplementedError
+
+    def preview_delegate(self, raw: Json, source: Json) -> Json:
+        """The delegate that the workload will get from that object, as far as scheduling goes."""
+        raise NotImplementedError
 
     def finished(self, raw: Json) -> Phase | None:
         if self.phase_path:

@@ -37,7 +37,7 @@ _ANNOTATIONS, _LABELS = ("metadata", "annotations"), ("metadata", "labels")
 def describe(manifest: Json, namespace: str = "default") -> Workload:
     """What a manifest would become if it were submitted; without annotations, a gang of all its pods.
 
-    Raises InvalidWorkload where the webhook would refuse it.
+    A kind with a delegate carries a preview of it. Raises InvalidWorkload where the webhook would refuse it.
     """
     raw = copy.deepcopy(manifest)
     if parent := parent_for(str(raw.get("apiVersion")), str(raw.get("kind"))):
@@ -48,9 +48,6 @@ def describe(manifest: Json, namespace: str = "default") -> Workload:
         raise InvalidWorkload(
             f"{quote(raw.get('kind'))} is not a workload that Tutti knows; those are {kinds}"
         )
-    if adapter.delegate:
-        kind, delegate = adapter.resource.kind, adapter.delegate.resource.kind
-        raise InvalidWorkload(f"a {kind} does not say what its pods need; give the {delegate} that it makes")
     with readable(adapter):
         edit = Edit(raw)
         raw.pop("status", None)
@@ -70,10 +67,11 @@ def with_controller_labels(workload: Workload) -> Workload:
     """The workload, with the labels on its pod templates that its controller will give the pods."""
     adapter = adapter_for(workload.ref.api_version, workload.ref.kind)
     assert adapter is not None
+    maker = adapter.delegate or adapter
 
     def labelled(role: RolePlan) -> RolePlan:
-        labels = dict.fromkeys(adapter.name_labels, workload.ref.name)
-        labels |= dict.fromkeys(adapter.role_labels, role.name)
+        labels = dict.fromkeys(maker.name_labels, workload.ref.name)
+        labels |= dict.fromkeys(maker.role_labels, role.name)
         return replace(role, template=replace(role.template, labels=labels | role.template.labels))
 
     gangs = tuple(replace(gang, roles=tuple(map(labelled, gang.roles))) for gang in workload.gangs)

@@ -88,10 +88,12 @@ async def _inherited_id(informers: Informers, adapter: Adapter, raw: Json) -> st
 
 
 async def _preview(informers: Informers, adapter: Adapter, raw: Json) -> Json | None:
+    resource, name = adapter.delegate_source(raw)
     try:
-        return await adapter.preview_delegate(informers.client, raw)
+        source = await informers.client.get(resource.path(raw["metadata"]["namespace"], name))
     except ApiError:
         return None  # The preview serves only to refuse mistakes early.
+    return adapter.preview_delegate(raw, source) if source else None
 
 
 def _review_parent(parent: Parent, edit: Edit, old: Json | None) -> list[str]:

@@ -40,16 +40,21 @@ class Reservations:
         self._for_capacity = self._tried = 0
         self.preempting: list[Reservation] = []
         """The reservations of the gangs that others are being evicted for."""
+        self.replenishing: list[QueuedGang] = []
+        """The admitted gangs that lack only room for members. They come before every preemptor."""
 
     def add(self, queued: QueuedGang) -> None:
         """Note a gang that stays pending and may get a reservation."""
         self._unexamined.append(queued)
+        if queued.request.purpose is Purpose.REPLENISH and queued.fit_failure and not queued.excess:
+            self.replenishing.append(queued)
 
     def discard(self, queued: QueuedGang) -> None:
         """Drop whatever is reserved for the gang."""
         self._unexamined = deque(each for each in self._unexamined if each is not queued)
         self._protected = {kind: each for kind, each in self._protected.items() if each.queued is not queued}
         self.preempting = [each for each in self.preempting if each.queued is not queued]
+        self.replenishing = [each for each in self.replenishing if each is not queued]
         self._cache.pop(queued.uid, None)
 
     def all(self) -> list[Reservation]:

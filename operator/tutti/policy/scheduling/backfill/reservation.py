@@ -65,6 +65,8 @@ class Reservation:
                 return assignment.is_apart_from(self.assignment)
             return set(main_resources(self.queued.need)).isdisjoint(main_resources(assignment.usage))
         holders = self.holders(context)
+        if self._loses_right_to_reclaim(context, request, assignment):
+            return False
         if context.has_limits:
             with (
                 context.queue_usage.uncharged(holders),
@@ -86,6 +88,23 @@ class Reservation:
         if moved and not trial:
             self.assignment = moved
         return moved is not None
+
+    def _loses_right_to_reclaim(
+        self, context: CycleContext, request: Request, assignment: GangAssignment
+    ) -> bool:
+        """True if the request uses up the guarantee or fair share that the preemptor is reclaiming."""
+        queue, need, usage = self.queued.request.queue, self.queued.need, context.queue_usage
+        lenders = {holder.queue.name for holder in self.others if holder.queue} - {queue.name}
+        if not (self.preempting and lenders and request.queue.name == queue.name):
+            return False
+
+        def rights() -> tuple[bool, bool]:
+            return context.quota.is_guaranteed(queue, need), context.shares.covers(queue.name, need)
+
+        with usage.uncharged([h for h in self.others if h.queue and h.queue.name == queue.name]):
+            before = rights()
+            with usage.charged(request, assignment.usage):
+                return rights() < before
 
 
 @contextmanager

@@ -10,7 +10,7 @@ gone and earlier preemptors have started:
 2. `victims` searches for the fewest gangs, then the least lost work, within the PodDisruptionBudgets.
    `node_emptying` gives it an order for pods that need most of a node.
 3. `evaluator` proves the set: without the victims, the preemptor fits and passes the admission `checks`,
-   even after the pending pods of higher priority have been served (`pods_ahead`).
+   even after pods of higher priority, and members that admitted gangs lack, are served (`pods_ahead`).
    A new check therefore needs no change here, while a new reason to evict goes in `candidates`.
 
 `notices` then gives each victim a notice with a deadline. Later cycles repeat the proof, and withdraw notices

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from tutti.fit.budget import Slice
+from tutti.fit.demand import Demand
 from tutti.model.gang_status import Notice
 from tutti.model.pods import Pod
 from tutti.policy.scheduling import tuning
@@ -23,7 +24,7 @@ from tutti.policy.scheduling.preemption.candidates import (
     allows_eviction,
 )
 from tutti.policy.scheduling.preemption.ordinary_pods import choices, pod_victims
-from tutti.policy.scheduling.preemption.pods_ahead import pods_ahead, served_first
+from tutti.policy.scheduling.preemption.pods_ahead import members_ahead, pods_ahead, served_first
 from tutti.policy.scheduling.preemption.victims import VictimSearch
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.growth import guaranteed_growth
@@ -90,7 +91,7 @@ class PreemptionEvaluator:
     def is_outrun(self, victims: Sequence[Victim]) -> bool:
         """True if evicting all of these would be enough, but for the pods that would be served first."""
         holders = [victim.holder for victim in victims if victim.whole or not victim.holder.gang]
-        if not self._ahead or not holders or self.fits_without(holders):
+        if not self._ahead_without(holders) or not holders or self.fits_without(holders):
             return False
         with self._context.queue_usage.without(holders), self._charged():
             return self._context.fits(self._queued.request)
@@ -211,14 +212,15 @@ class PreemptionEvaluator:
         request = self._queued.request
         if self._context.excess(request, self.need):
             return False
-        with served_first(self._context.world.simulator, self._ahead):
+        with served_first(self._context.world.simulator, self._ahead_without(holders)):
             return self._context.fits(request)
 
     def _prove(self, victims: Sequence[Victim]) -> GangAssignment | None:
         """The preemptor's assignment without the victims, if it passes the admission checks. Else None."""
         context, request = self._context, self._queued.request
-        self._begin_trial([victim.holder for victim in victims])
-        with served_first(context.world.simulator, self._ahead):
+        holders = [victim.holder for victim in victims]
+        self._begin_trial(holders)
+        with served_first(context.world.simulator, self._ahead_without(holders)):
             assignment = context.assign_minimum(request)
         if assignment is None or not self._is_entitled(victims):
             return None
@@ -228,6 +230,9 @@ class PreemptionEvaluator:
         reservations = self._reservations if self._check_reservations else None
         proposal = self._checks.evaluate(context, Proposal(request, assignment, reservations, evicting=True))
         return assignment if proposal.passed else None
+
+    def _ahead_without(self, holders: Sequence[Holder]) -> list[Demand]:
+        return [*self._ahead, *members_ahead(self._reservations.replenishing, holders)]
 
     def _is_entitled(self, victims: Sequence[Victim]) -> bool:
         """False if a victim is reclaimed for a guarantee that, in the open trial, does not cover the gang."""
@@ -239,7 +244,7 @@ class PreemptionEvaluator:
             len(self._queued.request.demand.pods)
             + len(self._context.world.simulator.nodes) // tuning.NODES_PER_STEP
         )
-        size += sum(tuning.STEPS_PER_TRIAL + len(demand.pods) for demand in self._ahead)
+        size += sum(tuning.STEPS_PER_TRIAL + len(demand.pods) for demand in self._ahead_without(holders))
         self.spent += tuning.STEPS_PER_TRIAL + size + self._removal.of(holders)
 
     def _new_limits(self) -> EvictionLimits:

@@ -1,4 +1,7 @@
-"""The pending pods that would get freed room before a preemptor, because no hold binds a higher priority."""
+"""The pending pods that would get freed room before a preemptor.
+
+They are ordinary pods of a higher priority, which no hold binds, and the members that admitted gangs lack.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from tutti.fit.demand import Demand, Placed
 from tutti.fit.simulator import Simulator
 from tutti.model.pods import Pod
+from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.quota.usage import Holder
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import assumed
 from tutti.policy.world import World
@@ -18,7 +23,7 @@ _MOST_PODS_PER_SHAPE = 1024
 
 
 def pods_ahead(world: World, request: Request, in_the_way: Sequence[Pod]) -> list[Demand]:
-    """One demand for each kind of such pod that could use the room, highest priority first."""
+    """One demand for each kind of ordinary pod that could use the room, highest priority first."""
     shapes = defaultdict[object, list[Pod]](list)
     for pod in world.refused_pods.values():
         # The simulator counts a nominated pod already.
@@ -30,6 +35,18 @@ def pods_ahead(world: World, request: Request, in_the_way: Sequence[Pod]) -> lis
     demands = [Demand(tuple(pods[:_MOST_PODS_PER_SHAPE]), 1) for pods in ordered[:_MOST_SHAPES_EXAMINED]]
     with world.simulator.without(in_the_way):
         return [demand for demand in demands if world.simulator.fits(demand)][:_MOST_SHAPES]
+
+
+def members_ahead(replenishing: Sequence[QueuedGang], ended: Sequence[Holder]) -> list[Demand]:
+    """The demands of these gangs, except those whose placed pods are all among the `ended`."""
+    if not replenishing:
+        return []
+    gone = {pod.uid for holder in ended for pod in holder.pods}
+    return [
+        each.request.demand
+        for each in replenishing[:_MOST_SHAPES]
+        if not (placed := each.request.gang.placed) or any(pod.uid not in gone for pod in placed)
+    ]
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
-from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.amounts import Amounts, main_resources
 from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import QueueUsage
 from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfig, QueueConfigs
@@ -32,6 +32,11 @@ class FairShares:
             sizes = {pool: self._quota.capacity(pool).get(resource, 0) for pool in pools}
             self._known[resource] = (used, fair_shares(queues, resource, wanted, sizes))
         return self._known[resource][1]
+
+    def covers(self, queue: str, need: Amounts) -> bool:
+        """Whether the queue's fair share covers `need` on top of what the queue uses."""
+        used = self._queue_usage.used[queue]
+        return all(used.get(n, 0) + need[n] <= self.of(n).get(queue, 0) for n in main_resources(need))
 
 
 def fair_shares(

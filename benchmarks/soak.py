@@ -1,6 +1,7 @@
 """The long fault runs of `make soak`. They are run by pytest, and print their figures.
 
-SOAK_SEED picks the seed, and SOAK_SCALE shortens or lengthens every run.
+SOAK_SEED picks the seed, and SOAK_SCALE shortens or lengthens every run. SOAK_PACE is the mean of the
+seconds between the actions of a day on the control plane: raise it on a slow or busy machine.
 """
 
 import asyncio
@@ -9,12 +10,15 @@ import os
 import random
 import statistics
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tests.support.chaos import Chaos, for_a_while
 from tests.support.cluster import Stage
+from tests.support.days.real import RealDay
+from tests.support.days.virtual import VirtualDay
 from tests.support.objects import dra_nodes, gang_job, pod, priority_class
 from tests.support.proxy import proxied_stage
 from tests.support.racing import run_races
@@ -23,6 +27,7 @@ from tutti.sandbox.plane import Options
 
 SEED = int(os.environ.get("SOAK_SEED", "1"))
 SCALE = float(os.environ.get("SOAK_SCALE", "1"))
+PACE = float(os.environ.get("SOAK_PACE", "2"))
 pytestmark = pytest.mark.timeout(0)
 
 
@@ -38,6 +43,29 @@ async def test_every_fault():
             Path("build/soak-operator.log").write_text(chaos.log())
         print(f"\njobs: {dict(chaos.traffic.jobs)}, evictions: {chaos.traffic.evictions}")
         print(f"faults: {dict(chaos.faults)}")
+
+
+def test_days_in_virtual_time():
+    tally, seeds = Counter(), range(SEED, SEED + max(1, round(64 * SCALE)))
+    for seed in seeds:
+        day = VirtualDay(seed).play(hours=3)
+        assert (day.checks.violations, day.unfinished) == ([], {}), f"seed {seed}"
+        tally += day.checks.tally
+    print(f"\n{len(seeds)} days: {dict(tally)}")
+
+
+@pytest.mark.parametrize("seed", [SEED, SEED + 1])
+async def test_a_day_on_the_control_plane(seed):
+    async with proxied_stage() as (stage, proxy), stage.test(operator=True) as cluster:
+        cluster.proxy = proxy
+        try:
+            day = await RealDay(cluster, seed, PACE).play(300 * SCALE)
+        finally:
+            Path("build").mkdir(exist_ok=True)
+            Path(f"build/soak-day-{seed}.log").write_text(cluster.operator.log())
+        print(f"\nseed {seed}: {dict(day.checks.tally)}")
+        assert (day.checks.violations, day.unfinished) == ([], {})
+        assert "Traceback" not in cluster.operator.log()
 
 
 @pytest.mark.parametrize("scheduler_qps", [1000, 50])

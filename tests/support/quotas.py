@@ -49,8 +49,8 @@ class AdmittingCluster(VirtualCluster):
         return sum(event.reason == "Yielded" for event in self.jobs[name].events)
 
     def _has_room(self, value):
-        used = sum(map(_usage, (*self._stored.values(), value)), Counter())
-        return all(used[name] <= hard for name, hard in self.hard.items() if _usage(value)[name])
+        used = sum(map(usage_of, (*self._stored.values(), value)), Counter())
+        return all(used[name] <= hard for name, hard in self.hard.items() if usage_of(value)[name])
 
     def _pass(self):
         while self._unsynced:
@@ -88,7 +88,7 @@ class AdmittingCluster(VirtualCluster):
         super().put(key, value)
 
 
-def _usage(value):
+def usage_of(value):
     if isinstance(value, Pod) and not value.finished:
         return Counter({"pods": 1, **{f"requests.{k}": n / 1000 for k, n in value.needs.requests.items()}})
     if isinstance(value, Claim):

@@ -225,6 +225,9 @@ class VirtualCluster:
             if job := self.jobs.get(min(self._unsynced)):
                 self._control(job)
             self._unsynced.remove(min(self._unsynced))
+        return self._plan()
+
+    def _plan(self):
         posted, self._events = self._events, []
         outcome = self.planner.run(posted, self.now)
         for _, error in outcome.errors:

@@ -1,0 +1,46 @@
+"""Short seeded days of a shared cluster, and that each of their checks can fail. `make soak` has more."""
+
+import pytest
+
+from tests.support.days.virtual import VirtualDay
+from tutti.policy.lifecycle import services
+from tutti.policy.planner.nominations import Nominations
+from tutti.policy.scheduling.cycle_throttle import CycleThrottle
+from tutti.policy.scheduling.preemption import notices
+
+
+@pytest.mark.parametrize("seed", [2, 7])
+def test_a_day_breaks_no_invariant(seed):
+    day = VirtualDay(seed).play(hours=1.5)
+
+    assert (day.checks.violations, day.unfinished) == ([], {})
+    assert (
+        day.checks.tally["evictions followed by the start"] and day.checks.tally["edits of a running service"]
+    )
+
+
+def hold_no_room(patch):
+    patch.setattr(Nominations, "decide", lambda *_: [])
+    patch.setattr(notices, "is_held", lambda *_: True)
+
+
+def overlook_freed_capacity(patch):
+    patch.setattr(CycleThrottle, "observe_cluster", lambda *_, **__: None)
+
+
+def overlook_edits(patch):
+    patch.setattr(services, "rollout_of", lambda _: None)
+
+
+@pytest.mark.parametrize(
+    ("fault", "seed", "violation"),
+    [
+        (hold_no_room, 2, "eviction in vain"),
+        (overlook_freed_capacity, 12, "wait beside idle GPUs"),
+        (overlook_edits, 20, "serving pod stopped"),
+    ],
+)
+def test_a_broken_build_is_caught(monkeypatch, fault, seed, violation):
+    fault(monkeypatch)
+
+    assert VirtualDay(seed).play(hours=1.5).checks.violations[0].startswith(violation)

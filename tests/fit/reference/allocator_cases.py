@@ -195,6 +195,14 @@ DIRECTED = {
 }
 
 
+def _clash(*devices):
+    first, second = (
+        {draw["counterSet"]: set(draw["compatibilityGroups"] or [""]) for draw in device["consumesCounters"]}
+        for device in devices
+    )
+    return any(first[name].isdisjoint(second[name]) for name in first.keys() & second.keys())
+
+
 def random_case(seed):
     rng = random.Random(seed)
     # Each feature is in some cases only. With all in each, nearly nothing would fit.
@@ -236,6 +244,8 @@ def random_case(seed):
     if rng.random() < 0.2:
         slices += pool(gpu("e", p=1, q=1), name=rng.choice(["a", "z"]), missing=rng.randrange(2))
     used = rng.sample(devices, rng.randrange(3))
+    if used[1:] and _clash(*used):
+        del used[1]  # No scheduler would have allocated both.
     return case(
         slices,
         # Admin access beside another claim of the same pod is a stated difference; see docs/fit.md.

@@ -11,7 +11,7 @@ from zlib import crc32
 _TOKEN = re.compile(
     r"""//[^\n]*|(?:[bB]?[rR]|[rR][bB])(?:'''.*?'''|\"\"\".*?\"\"\"|'[^']*'|"[^"]*")"""
     r"""|[bB]?(?:'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-    r"""|\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+|\w+|[=!<>]=|&&|\|\||\S""",
+    r"""|`[^`]*`|\d*\.\d+(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+|\w+|[=!<>]=|&&|\|\||\S""",
     re.DOTALL,
 )
 _LITERAL = re.compile(r"""(?:[rR]?['"]|[-\d]|(?:true|false)\b)""")
@@ -129,7 +129,8 @@ def _require_plain(done: list[str]) -> None:
         return
     if done[-1][0] == "[" and not (done[1:] and (done[-2][-1].isalnum() or done[-2][-1] in "_)]")):
         return  # A list, not an index.
-    if done[-1][0] == "(" and done[-2:-1] not in (["dyn"], ["value"], ["orValue"]):
+    is_call = done[-1][0] == "(" and done[1:] and done[-2].isidentifier() and done[-2] != "in"
+    if is_call and done[-2] not in ("dyn", "value", "orValue"):
         return
-    if done[-1].isidentifier() or done[-1][0] in "[(":
+    if done[-1].isidentifier() or done[-1][0] in "[(`":
         done += [".", "plain_", "()"]

@@ -58,7 +58,7 @@ def _contains(outer: Custom, inner: Custom | str) -> bool:
 
 def url(text: str) -> Custom:
     parts = urlsplit(text)
-    is_absolute = parts.scheme or text.startswith("/")
+    is_absolute = parts.scheme or text.startswith("/") or text == "*"
     if not is_absolute or re.search(r"^ |[\x00-\x1f\x7f]", text) or _BAD_ESCAPE.search(parts.path):
         raise ValueError(f"{text!r} is not a URL")
     value = custom("URL", text)
@@ -74,7 +74,7 @@ def _host(value: Custom) -> re.Match[str]:
     """Its groups are the name and the port."""
     host = _HOST.fullmatch(_parts(value).netloc.rpartition("@")[2])
     if host is None or (":" in host[1] and host[1][0] != "["):
-        raise ValueError(f"{value['text']!r} has no valid host")
+        raise ValueError(f"{text_of(value, 'URL')!r} has no valid host")
     return host
 
 
@@ -83,6 +83,13 @@ def _escaped_path(value: Custom) -> str:
     if not path.startswith("/"):
         return ""
     return path if _ESCAPED_PATH.fullmatch(path) else quote(unquote_to_bytes(path), safe="$&+,/:;=@")
+
+
+def _query(value: Custom) -> dict[str, list[str]]:
+    valid = (
+        pair for pair in _parts(value).query.split("&") if ";" not in pair and not _BAD_ESCAPE.search(pair)
+    )
+    return parse_qs("&".join(valid), keep_blank_values=True)
 
 
 FUNCTIONS: Table = [
@@ -109,5 +116,5 @@ FUNCTIONS: Table = [
     (".getHostname", [MAP], STRING, lambda value: _host(value)[1].strip("[]")),
     (".getPort", [MAP], STRING, lambda value: _host(value)[2] or ""),
     (".getEscapedPath", [MAP], STRING, _escaped_path),
-    (".getQuery", [MAP], MAP, lambda value: parse_qs(_parts(value).query, keep_blank_values=True)),
+    (".getQuery", [MAP], MAP, _query),
 ]

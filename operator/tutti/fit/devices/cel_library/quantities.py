@@ -23,16 +23,21 @@ from tutti.fit.devices.cel_library.versions import precedence
 from tutti.model.quantity import exact_quantity
 
 NANO = 10**9
+_LARGEST_BINARY = 2**63 - 1
+_WITHOUT_DIGITS = re.compile(r"^([+-]?+\.?+)(?!\d)")
+"""Kubernetes reads `Gi` as zero."""
 _WRITTEN_AS_FRACTION = re.compile(r"[num]$|[eE]-|\.\d+(?:.i)?$")
 
 
 def quantity(nanos: int, fractional: bool = False) -> Custom:
     # To Kubernetes `1000m` equals 1 and is no integer. 0.0 equals 0 too, so it can carry that difference.
-    return custom("quantity", str(nanos)) | {"form": 0.0 if fractional else 0}
+    return custom("quantity", str(nanos)) | {"@form": 0.0 if fractional else 0}
 
 
 def _parse(text: str) -> Custom:
-    amount = exact_quantity(text)
+    amount = exact_quantity(_WITHOUT_DIGITS.sub(r"\g<1>0", text) if text else text)
+    if text.endswith("i") and abs(amount) > _LARGEST_BINARY:
+        return quantity(_LARGEST_BINARY * (NANO if amount > 0 else -NANO), fractional=True)
     nanos = math.ceil(abs(amount) * NANO)
     return quantity(-nanos if amount < 0 else nanos, bool(_WRITTEN_AS_FRACTION.search(text)))
 
@@ -42,7 +47,7 @@ def _nanos(value: Custom | int) -> int:
 
 
 def _is_fractional(value: Custom | int) -> bool:
-    return isinstance(value, dict) and isinstance(value.get("form"), float)
+    return isinstance(value, dict) and isinstance(value.get("@form"), float)
 
 
 def _as_integer(value: Custom) -> int:

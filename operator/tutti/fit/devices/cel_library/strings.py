@@ -38,6 +38,10 @@ def _checked(offset: int) -> int:
     return offset
 
 
+def _index(text: str, part: str, offset: int) -> int:
+    return text.find(part, min(_checked(offset), len(text)))
+
+
 def _last_index(text: str, part: str, offset: int) -> int:
     return text.rfind(part, 0, offset + len(part)) if _checked(offset) < len(text) or not part else -1
 
@@ -47,12 +51,7 @@ FUNCTIONS: Table = [
     (".findAll", [STRING, STRING], LIST, _find_all),
     (".findAll", [STRING, STRING, INT], LIST, _find_all),
     (".indexOf_", [STRING, STRING], INT, str.find),
-    (".indexOf_", [STRING, STRING, INT], INT, lambda text, part, at: text.find(part, _checked(at))),
+    (".indexOf_", [STRING, STRING, INT], INT, _index),
     (".lastIndexOf_", [STRING, STRING], INT, str.rfind),
-    (
-        ".lastIndexOf_",
-        [STRING, STRING, INT],
-        INT,
-        _last_index,
-    ),
+    (".lastIndexOf_", [STRING, STRING, INT], INT, _last_index),
 ]

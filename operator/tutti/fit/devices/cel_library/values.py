@@ -16,6 +16,7 @@ ANY = (
     STRING,
     cel.Type.BYTES,
     cel.Type.DURATION,
+    cel.Type.NULL,
     cel.Type.TIMESTAMP,
     cel.Type.UINT,
 )
@@ -27,8 +28,8 @@ Table = list[tuple[str, list[Any], Any, Callable[..., Any]]]
 
 
 def custom(kind: str, text: str) -> Custom:
-    """Equal values must have equal texts."""
-    return {"@": kind, "text": text}
+    """Equal values must have equal texts. The keys are no names, so that a selector cannot read them as fields."""
+    return {"@": kind, "@text": text}
 
 
 def kind_of(value: object) -> str | None:
@@ -38,7 +39,7 @@ def kind_of(value: object) -> str | None:
 def text_of(value: Custom, kind: str) -> str:
     if kind_of(value) != kind:
         raise ValueError(f"no such overload: expected a {kind}")
-    return str(value["text"])
+    return str(value["@text"])
 
 
 def succeeds(function: Callable[..., object]) -> Callable[..., bool]:
@@ -59,7 +60,7 @@ def _plain(value: object) -> object:
 
 
 def _text(value: Any) -> object:
-    return value["text"] if kind_of(value) in ("network address", "CIDR") else _plain(value)
+    return value["@text"] if kind_of(value) in ("network address", "CIDR") else _plain(value)
 
 
 def _result(kind: Any) -> Any:

@@ -180,6 +180,9 @@ DIRECTED = {
     "all against a constraint": case(
         pool(gpu("a", p=1), gpu("b", p=2)), claim([ask("All"), ask()], match="p")
     ),
+    "all against a constraint and a capacity": case(
+        pool(gpu("a", p=1), gpu("b", p=2, policy={})), claim([ask("All"), ask()], match="p"), shares="b"
+    ),
     "all of none": case(pool(gpu("a")), claim(ask("All", "false"))),
     "all with one busy": case(pool(gpu("a"), gpu("b")), _ALL, busy="a"),
     "all of too many": case(pool(*(gpu(f"d{n}") for n in range(33))), _ALL),

@@ -250,11 +250,12 @@ class _Allocator:
             return
         position, match = positions[0], self.matches[request]
         self._step(1)
-        if (available & (match.usable | match.lacking)) >> position & 1 and self._has_room(
-            claim, request, position
-        ):
-            if match.lacking >> position & 1 or not self._meets_constraints(claim, request, position):
-                raise _SchedulerError
+        is_available = (available & (match.usable | match.lacking)) >> position & 1
+        if not is_available or not self._has_counters(claim, request, position):
+            return
+        if match.lacking >> position & 1 or not self._meets_constraints(claim, request, position):
+            raise _SchedulerError
+        if self._has_capacity(claim, request, position):
             self._apply(claim, request, position, 1)
             yield from self._take_all(claim, request, positions[1:], available)
             self._apply(claim, request, position, -1)
@@ -283,7 +284,11 @@ class _Allocator:
                 continue
             tried.add(equivalence_key)
             self._step(1)
-            if self._meets_constraints(claim, request, position) and self._has_room(claim, request, position):
+            if (
+                self._meets_constraints(claim, request, position)
+                and self._has_counters(claim, request, position)
+                and self._has_capacity(claim, request, position)
+            ):
                 self._apply(claim, request, position, 1)
                 yield from self._choose(claim, request, candidates, index + 1, count - 1, then_fails)
                 self._apply(claim, request, position, -1)
@@ -297,36 +302,44 @@ class _Allocator:
                 return False
         return True
 
-    def _has_room(self, claim: _Claim, request: ResolvedRequest, position: int) -> bool:
-        """Whether the counters, compatibility groups and capacities allow taking this device."""
-        if claim.resolved.has_admin and not self._has_room_alone([*claim.chosen, (request, position)]):
+    def _has_counters(self, claim: _Claim, request: ResolvedRequest, position: int) -> bool:
+        """Whether the counters and compatibility groups allow taking this device."""
+        if claim.resolved.has_admin and not self._has_counters_alone([*claim.chosen, (request, position)]):
             return False
-        if request.option.admin:
+        if request.option.admin or self.shares[position]:
             return True
-        if not self.shares[position]:
-            if any(n > self.counters[key] for key, n in self.layout.draws[position]):
+        if any(n > self.counters[key] for key, n in self.layout.draws[position]):
+            return False
+        for counter_set, own in self.layout.groups[position]:
+            if (common := self.groups.get(counter_set)) and own.isdisjoint(common[-1]):
                 return False
-            for counter_set, own in self.layout.groups[position]:
-                if (common := self.groups.get(counter_set)) and own.isdisjoint(common[-1]):
-                    return False
+        return True
+
+    def _has_capacity(self, claim: _Claim, request: ResolvedRequest, position: int) -> bool:
+        """Whether enough is left of a shareable device. Admin access counts as in `_has_counters_alone`."""
         kind = self.layout.slots[position].kind
-        share = request.share(kind) or () if kind.shareable else ()
+        if not kind.shareable:
+            return True
+        if claim.resolved.has_admin:
+            own: Counter[str] = Counter()
+            for each in (request, *(earlier for earlier, at in claim.chosen if at == position)):
+                own.update(dict(each.share(kind) or ()))
+            stored = self.usage.consumed
+            if any(
+                stored.get((position, name), 0) + n > kind.capacity[name].value for name, n in own.items()
+            ):
+                return False
+        share = () if request.option.admin else request.share(kind) or ()
         return all(self.consumed[position, name] + n <= kind.capacity[name].value for name, n in share)
 
-    def _has_room_alone(self, chosen: ChosenDevices) -> bool:
+    def _has_counters_alone(self, chosen: ChosenDevices) -> bool:
         """Whether one claim's devices fit beside the stored allocations, counting admin access too.
 
         Admin access takes nothing from later claims, but the scheduler grants it only where there is room.
         """
         layout, usage = self.layout, self.usage
-        consumed, groups = Counter(usage.consumed), dict[PoolCounterSet, frozenset[str]](usage.groups)
+        groups = dict[PoolCounterSet, frozenset[str]](usage.groups)
         drawn: Counter[PoolCounter] = Counter()
-        for request, position in chosen:
-            kind = layout.slots[position].kind
-            for name, amount in request.share(kind) or () if kind.shareable else ():
-                consumed[position, name] += amount
-                if consumed[position, name] > kind.capacity[name].value:
-                    return False
         for position in {position for _, position in chosen if not usage.shared >> position & 1}:
             drawn.update(dict(layout.draws[position]))
             if not layout.is_compatible(position, groups):

@@ -28,7 +28,7 @@ Table = list[tuple[str, list[Any], Any, Callable[..., Any]]]
 
 
 def custom(kind: str, text: str) -> Custom:
-    """Equal values must have equal texts. The keys are no names, so that a selector cannot read them as fields."""
+    """Equal values must have equal texts. No selector can read these keys as fields."""
     return {"@": kind, "@text": text}
 
 

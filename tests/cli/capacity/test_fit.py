@@ -202,6 +202,13 @@ def test_quantities_may_be_numbers_and_fields_null(last):
     assert last(train, pools=[pool(driver="plugin")])["fitting"] == 2
 
 
+@pytest.mark.parametrize("version", ["v1", "v1beta2", "v1alpha3"])
+def test_a_taint_rule_of_any_version_takes_devices_away(fit, version):
+    spec = {"deviceSelector": {"pool": "h100-0"}, "taint": {"key": "broken", "effect": "NoSchedule"}}
+    rule = manifest(f"resource.k8s.io/{version}", "DeviceTaintRule", "broken", spec=spec)
+    assert "Only 4 of 5 pods fit" in fit(rule, workers("train", 5), code=1).out
+
+
 def test_a_fleets_nodes_declare_what_a_pod_may_need(fit):
     fit(gang_job("train", 2, {}, template="gpu", hostNetwork=True, hostUsers=False), code=0)
 

@@ -25,6 +25,7 @@ from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
 from tutti.model.raw import Json, Resource, format_time
+from tutti.model.resources import TAINT_RULE_VERSIONS
 from tutti.model.schema import MAX_MEMBERS
 from tutti.model.workload import Workload
 
@@ -98,7 +99,8 @@ def interpret(
 def value_of(raw: Json) -> Any:
     """The model's value for an object that the API server has not stored, and so has given no UID."""
     resource, parse = _READERS[raw["apiVersion"].rpartition("/")[0], raw["kind"]]
-    if raw["apiVersion"] != resource.api_version:
+    versions = TAINT_RULE_VERSIONS if resource in TAINT_RULE_VERSIONS else [resource]
+    if all(raw["apiVersion"] != each.api_version for each in versions):
         raise ValueError(f"Tutti reads a {resource.kind} only as {resource.api_version}; convert it")
     metadata = raw["metadata"]
     uid = f"file/{resource.plural}/{metadata.get('namespace')}/{metadata['name']}"

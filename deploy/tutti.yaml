@@ -771,10 +771,10 @@ spec:
         args:
         - run
         - --address=$(POD_IP)
+        - --log-level=info
         - --restarts-per-minute=10
         - --backstop-seconds=6
         - --webhook-port=9443
-        - --log-level=info
         env:
         - name: POD_IP
           valueFrom:

@@ -17,6 +17,7 @@ from tutti import __version__
 from tutti.model.crds import custom_resource_definitions
 from tutti.model.raw import Json
 from tutti.runtime.install import permissions
+from tutti.runtime.observing import permissions as observing
 from tutti.runtime.operator import HOOKS
 from tutti.runtime.webhooks import registration
 from tutti.sandbox.binaries import find_or_fetch
@@ -55,6 +56,8 @@ def definitions() -> dict[Path, str]:
         "issuingCluster": issuing_cluster,
         "issuingNamespace": issuing_namespace,
         "uninstall": permissions.uninstalling_rules(),
+        "observingCluster": observing.cluster_rules(),
+        "observingNamespace": observing.namespace_rules(),
         "explain": permissions.explaining_rules(),
     }
     webhooks = [

@@ -6,6 +6,11 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# admit, or observe: only watch and report, with no webhooks and read-only rights to users' objects.
+mode: admit
+# For mode observe: how long a gang that states no grace period may run in part.
+gracePeriod: 10m
+
 # One replica leads. All serve the webhooks.
 replicas: 2
 

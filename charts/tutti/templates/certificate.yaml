@@ -1,3 +1,4 @@
+{{- if ne .Values.mode "observe" }}
 {{- if not .Values.certManager.enabled }}
 # The operator fills it in. It is part of the chart so that it goes with it.
 apiVersion: v1
@@ -49,5 +50,6 @@ metadata:
 spec:
   ca:
     secretName: tutti-ca
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,9 +1,11 @@
 {{- /* `helm upgrade --reuse-values` gives none of the values that an earlier chart lacked. */}}
 {{- $webhookPort := .Values.webhookPort | default 9443 | int }}
+{{- $admits := ne .Values.mode "observe" }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "tutti.metadata" (list . "tutti") | nindent 2 }}
+  {{- /* A switch of mode replaces the Deployment, which the hook before it may have scaled to zero. */}}
+  {{- include "tutti.metadata" (list . (ternary "tutti" "tutti-observer" $admits)) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   # Time for the Service to reach a new pod before an old one goes.
@@ -39,15 +41,20 @@ spec:
           args:
             - run
             - --address=$(POD_IP)
+            - --log-level={{ .Values.logLevel }}
+            {{- if $admits }}
             - --restarts-per-minute={{ .Values.restartsPerMinute }}
             - --backstop-seconds={{ .Values.backstopSeconds }}
             - --webhook-port={{ $webhookPort }}
-            - --log-level={{ .Values.logLevel }}
             {{- if not .Values.holdDevices }}
             - --no-hold-devices
             {{- end }}
             {{- if .Values.certManager.enabled }}
             - --external-certificate
+            {{- end }}
+            {{- else }}
+            - --observe
+            - --grace-period={{ .Values.gracePeriod | default "10m" }}
             {{- end }}
           env:
             - name: POD_IP
@@ -55,8 +62,10 @@ spec:
                 fieldRef:
                   fieldPath: status.podIP
           ports:
+            {{- if $admits }}
             - name: webhooks
               containerPort: {{ $webhookPort }}
+            {{- end }}
             - name: metrics
               containerPort: 8080
           startupProbe:
@@ -97,9 +106,11 @@ spec:
   selector:
     {{- include "tutti.selector" . | nindent 4 }}
   ports:
+    {{- if $admits }}
     - name: webhooks
       port: 443
       targetPort: webhooks
+    {{- end }}
     - name: metrics
       port: 8080
       targetPort: metrics

@@ -1,5 +1,6 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- if not .Values.networkPolicy.webhooksFrom }}
+{{- $admits := ne .Values.mode "observe" }}
+{{- if and $admits (not .Values.networkPolicy.webhooksFrom) }}
 {{- fail "networkPolicy.webhooksFrom must cover the API servers, or they could not call the webhooks" }}
 {{- end }}
 apiVersion: networking.k8s.io/v1
@@ -12,6 +13,7 @@ spec:
       {{- include "tutti.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
+    {{- if $admits }}
     - ports:
         - port: webhooks
       from:
@@ -20,6 +22,7 @@ spec:
             matchLabels:
               {{- include "tutti.selector" . | nindent 14 }}
         {{- toYaml .Values.networkPolicy.webhooksFrom | nindent 8 }}
+    {{- end }}
     - ports:
         - port: metrics
       {{- with .Values.networkPolicy.metricsFrom }}

@@ -1,5 +1,6 @@
 {{- $rules := .Files.Get "files/rules.yaml" | fromYaml }}
-{{- $issues := not .Values.certManager.enabled }}
+{{- $admits := ne .Values.mode "observe" }}
+{{- $issues := and $admits (not .Values.certManager.enabled) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -10,7 +11,7 @@ kind: ClusterRole
 metadata:
   {{- include "tutti.clusterMetadata" (list . "tutti") | nindent 2 }}
 rules:
-  {{- concat $rules.cluster (ternary $rules.issuingCluster list $issues) | toYaml | nindent 2 }}
+  {{- concat (ternary $rules.cluster $rules.observingCluster $admits) (ternary $rules.issuingCluster list $issues) | toYaml | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -23,7 +24,7 @@ kind: Role
 metadata:
   {{- include "tutti.metadata" (list . "tutti") | nindent 2 }}
 rules:
-  {{- concat $rules.namespace (ternary $rules.issuingNamespace list $issues) | toYaml | nindent 2 }}
+  {{- concat (ternary $rules.namespace $rules.observingNamespace $admits) (ternary $rules.issuingNamespace list $issues) | toYaml | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,3 +1,4 @@
+{{- if ne .Values.mode "observe" }}
 {{- /* They have no caBundle here, so an upgrade keeps the one that the operator or cert-manager wrote. */}}
 {{- range (.Files.Get "files/webhooks.yaml" | fromYaml).items }}
 {{- $installed := dict }}
@@ -14,4 +15,5 @@
 {{- $_ := set .metadata.annotations "cert-manager.io/inject-ca-from" (printf "%s/tutti" $.Release.Namespace) }}
 {{- end }}
 {{ include "tutti.generated" (list $ .) }}
+{{- end }}
 {{- end }}

@@ -53,9 +53,21 @@ def uninstall(
         raise Problem(str(error)) from error
 
 
-def await_webhooks(context: Context = None, kubeconfig: Kubeconfig = None) -> None:
-    """Wait until the API server calls Tutti's webhooks."""
-    from tutti.runtime.webhooks import readiness
+def await_webhooks(
+    absent: Annotated[bool, typer.Option("--absent", hidden=True)] = False,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Wait until the API server calls Tutti's webhooks. With --absent, fail if they are installed."""
+    from tutti.runtime.webhooks import readiness, registration
+
+    if absent:
+        if with_cluster(kubeconfig, context, registration.home):
+            raise Problem(
+                "Tutti admits gangs, and a rollback to observe mode would leave their pods waiting",
+                "use `helm upgrade --set mode=observe`, or run `tutti uninstall --yes` first",
+            )
+        return
 
     async def problem_of(client: "Client") -> str:
         return await readiness.await_webhooks(client, client.namespace, WEBHOOK_SECONDS, WEBHOOK_STREAK)

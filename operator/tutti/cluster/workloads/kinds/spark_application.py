@@ -54,6 +54,9 @@ class SparkApplication(Adapter):
             ),
         ]
 
+    def independence(self, raw: Json) -> str:
+        return "Spark works with the executors that it has"
+
     def check(self, raw: Json, spec: PodGroupSpec) -> list[str]:
         floors = [role.min_member for role in spec.roles or () if role.name == _EXECUTOR]
         needed, kept = max([spec.min_member - 1, *floors]), _executors(raw["spec"])[1]

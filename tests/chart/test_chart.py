@@ -69,6 +69,25 @@ def test_the_webhook_port_is_a_value(render, value, port):
     assert {"name": "webhooks", "containerPort": port} in container["ports"]
 
 
+def test_observe_mode_intercepts_nothing_and_writes_only_what_is_tuttis(render):
+    objects = render(
+        {"mode": "observe", "certManager": {"enabled": True}, "networkPolicy": {"enabled": True}}
+    )
+
+    assert not [kind for kind, _ in objects if "Webhook" in kind or kind in ("Certificate", "Secret")]
+    bound = [each["roleRef"] for (kind, _), each in objects.items() if kind.endswith("RoleBinding")]
+    rules = [rule for role in bound for rule in objects[role["kind"], role["name"]]["rules"]]
+    written = {
+        name for rule in rules if set(rule["verbs"]) - {"get", "list", "watch"} for name in rule["resources"]
+    }
+    assert written == {"leases"}
+    assert not {"secrets", "configmaps"} & {name for rule in rules for name in rule["resources"]}
+
+
+def test_values_of_a_chart_that_had_no_mode_go_on_admitting(render):
+    assert ("MutatingWebhookConfiguration", "tutti") in render({"mode": None})
+
+
 async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_profile(render, plane):
     values = {
         "networkPolicy": {"enabled": True, "webhooksFrom": [{"ipBlock": {"cidr": "10.0.0.0/28"}}]},
@@ -91,6 +110,7 @@ async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_pr
     [
         ({"replica": 3}, "replica"),
         ({"replicas": 0}, "replicas"),
+        ({"mode": "observer"}, "mode"),
         ({"webhookPort": 8080}, "webhookPort"),
         ({"holdDevices": "no"}, "holdDevices"),
         ({"networkPolicy": {"enabled": True}}, "networkPolicy.webhooksFrom"),

@@ -21,11 +21,11 @@ LOOPBACK = "127.0.0.1"
 class Replica(Operator):
     webhook_port = 0
 
-    def launch(self):
+    def launch(self, *more):
         self.port, self.webhook_port = free_ports(2)
         flags = ["--metrics-port", str(self.port), "--webhook-port", str(self.webhook_port)]
         environment = loopback_environment(KUBECONFIG=str(self.kubeconfig))
-        command = [sys.executable, "-m", "tutti", "run", *flags]
+        command = [sys.executable, "-m", "tutti", "run", *flags, *more]
         self.program = self._workspace.spawn(self.name, *command, env=environment)
 
 

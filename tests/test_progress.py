@@ -8,6 +8,7 @@ import shutil
 import socket
 import sys
 import time
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -18,7 +19,7 @@ from tests.support.objects import manifest, pod
 from tests.support.waiting import eventually
 from tutti import progress
 from tutti.cluster.client import ApiError, Client
-from tutti.model import names
+from tutti.model import heartbeats, names
 from tutti.model.raw import parse_time
 
 RBAC = "rbac.authorization.k8s.io"
@@ -104,11 +105,16 @@ async def inside(plane, installed, tmp_path):
     return Inside(plane, kubeconfig, tmp_path)
 
 
-async def test_a_pod_may_change_only_its_own_two_annotations(plane, inside):
+async def test_a_pod_may_change_only_its_own_reports(plane, inside):
     path = await plane.path(pod("worker"))
     owner = {"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "1"}
     cases = [
         (annotations(progress="rendezvous", checkpointed_at="2030-01-01T00:00:00Z"), 200),
+        (annotations(heartbeat_at="step 7", next_heartbeat_within="3600"), 200),
+        (annotations(checkpoint_failed_at="2030-01-01T00:00:00Z"), 200),
+        (annotations(checkpoint_failed_at="now"), 422),
+        (annotations(heartbeat_at="x" * 65), 422),
+        (annotations(heartbeat_seconds="1"), 403),
         (annotations(progress="done"), 422),
         (annotations(checkpointed_at="now"), 422),
         (annotations(evict_at="2030-01-01T00:00:00Z"), 403),
@@ -165,11 +171,13 @@ async def test_only_a_pods_own_report_fails_closed_and_the_role_is_useless_in_ku
 
 async def test_python_the_command_and_curl_all_report(plane, installed, inside):
     done = await inside.python(
-        "print(progress.computing(), progress.checkpoint(), progress.eviction_deadline())"
+        "print(progress.computing(), progress.checkpoint(), progress.eviction_deadline())\n"
+        "print(progress.heartbeat(), progress.checkpoint_failed())"
     )
-    assert (done.stdout, done.stderr) == ("True True None\n", "")
+    assert (done.stdout, done.stderr) == ("True True None\nTrue True\n", "")
     stored = await inside.stored()
-    assert stored[names.PROGRESS] == "computing"
+    assert (stored[names.PROGRESS], stored[names.NEXT_HEARTBEAT_WITHIN]) == ("computing", "180")
+    assert stored[names.CHECKPOINTED_AT] < stored[names.HEARTBEAT_AT] < stored[names.CHECKPOINT_FAILED_AT]
     assert 0 <= time.time() - parse_time(stored[names.CHECKPOINTED_AT]) < 120
 
     (curl,) = re.findall(r"^curl .*$", (ROOT / "docs/progress.md").read_text(), re.MULTILINE)
@@ -225,6 +233,50 @@ def test_outside_a_pod_nothing_happens(afresh, caplog):
     assert not caplog.records
 
 
+@pytest.fixture
+def server(afresh, monkeypatch):
+    """The pod's annotations, and the patches that they got, on a clock that the test moves."""
+    fake = SimpleNamespace(annotations={}, patches=[], now=0.0)
+
+    def call(patch=None):
+        fake.patches.append(patch["metadata"]["annotations"])
+        return fake.annotations
+
+    def run_until(at):
+        fake.now = at
+        with progress._link._changed:
+            progress._link._release_beat()
+        if progress._link._wanted != progress._link._stored:
+            progress._link._exchange()
+
+    fake.run_until = run_until
+    monkeypatch.setattr(progress, "_call", call)
+    clock = {"monotonic": lambda: fake.now, "time": lambda: fake.now}
+    monkeypatch.setattr(progress, "time", SimpleNamespace(**(vars(time) | clock)))
+    return fake
+
+
+def test_heartbeats_are_limited_in_rate_and_the_last_is_not_dropped(server):
+    for second in range(590):
+        progress.heartbeat()
+        server.run_until(second)
+    assert len(server.patches) == 10
+    progress.heartbeat(next_within=7200)
+    server.run_until(600)
+    server.run_until(6000)
+    assert [patch.get(names.NEXT_HEARTBEAT_WITHIN) for patch in server.patches[10:]] == ["7200"]
+
+
+@pytest.mark.parametrize(("pace", "sent_at"), [("5", [0, 5, 10, 15]), ("480", [0, 60, 540, 1020])])
+def test_a_new_pace_never_breaks_the_promise_of_the_last_heartbeat(server, pace, sent_at):
+    server.annotations[names.HEARTBEAT_SECONDS] = pace
+    for second in range(sent_at[-1] + 1):
+        progress.heartbeat()
+        server.run_until(second)
+    assert [parse_time(patch[names.HEARTBEAT_AT]) for patch in server.patches] == sent_at
+    assert server.patches[1][names.NEXT_HEARTBEAT_WITHIN] == str(3 * int(pace))
+
+
 @pytest.mark.parametrize("fault", ["silent server", "no token", "broken token"])
 async def test_no_fault_stops_the_script(plane, tmp_path, fault):
     inside = Inside(
@@ -248,5 +300,7 @@ async def test_no_fault_stops_the_script(plane, tmp_path, fault):
 
 
 def test_the_single_file_repeats_the_operators_names():
-    copies = (progress._PROGRESS, progress._CHECKPOINTED_AT, progress._EVICT_AT)
-    assert copies == (names.PROGRESS, names.CHECKPOINTED_AT, names.EVICT_AT)
+    copies = {key[1:]: text for key, text in vars(progress).items() if str(text).startswith(names.PREFIX)}
+    assert len(copies) == 7 and copies == {key: getattr(names, key) for key in copies}
+    assert progress.HEARTBEAT_SECONDS == heartbeats.USUAL_SECONDS
+    assert progress._HEARTBEATS_PER_TIMEOUT == heartbeats.PER_TIMEOUT

@@ -4,7 +4,9 @@
 
     progress.rendezvous()    # all ranks have joined
     progress.computing()     # the first step is done
+    progress.heartbeat()     # another step is done
     progress.checkpoint()    # a checkpoint is safely stored
+    progress.checkpoint_failed()
     progress.eviction_deadline()
 
 This file needs only Python 3.8 and its standard library, so it can be copied into an image. No function
@@ -18,6 +20,7 @@ import calendar
 import http.client
 import json
 import logging
+import math
 import os
 import ssl
 import sys
@@ -25,15 +28,21 @@ import threading
 import time
 from collections.abc import Callable
 
-__all__ = ["checkpoint", "computing", "eviction_deadline", "rendezvous"]
+__all__ = ["checkpoint", "checkpoint_failed", "computing", "eviction_deadline", "heartbeat", "rendezvous"]
 
 WAIT_SECONDS = 3.0
 POLL_SECONDS = 5.0
+HEARTBEAT_SECONDS = 60.0
+_HEARTBEATS_PER_TIMEOUT = 3
 _REQUEST_SECONDS = 10.0
 _LONGEST_RETRY_SECONDS = 30.0
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _PROGRESS = "tutti.dev/progress"
 _CHECKPOINTED_AT = "tutti.dev/checkpointed-at"
+_CHECKPOINT_FAILED_AT = "tutti.dev/checkpoint-failed-at"
+_HEARTBEAT_AT = "tutti.dev/heartbeat-at"
+_NEXT_HEARTBEAT_WITHIN = "tutti.dev/next-heartbeat-within"
+_HEARTBEAT_SECONDS = "tutti.dev/heartbeat-seconds"
 _EVICT_AT = "tutti.dev/evict-at"
 _SECONDS = "%Y-%m-%dT%H:%M:%S"
 
@@ -52,10 +61,22 @@ def computing() -> bool:
 
 def checkpoint() -> bool:
     """Report that the work up to now is saved. Under an eviction notice, the pod may be stopped at once."""
-    now = time.time()
-    return _link.report(
-        _CHECKPOINTED_AT, f"{time.strftime(_SECONDS, time.gmtime(now))}.{int(now % 1 * 1e6):06}Z"
-    )
+    return _link.report(_CHECKPOINTED_AT, _now())
+
+
+def checkpoint_failed() -> bool:
+    """Report that a checkpoint could not be stored."""
+    return _link.report(_CHECKPOINT_FAILED_AT, _now())
+
+
+def heartbeat(next_within: float = 0) -> bool:
+    """Report that the job advances. Call it from the training loop of one rank, never from a timer.
+
+    Only the first call waits. At most one in HEARTBEAT_SECONDS is sent, or at the pace that Tutti asks for.
+    Before work that may outlast the stall timeout, give its seconds as `next_within`. Returns whether
+    heartbeats get through.
+    """
+    return _link.beat(next_within)
 
 
 def eviction_deadline() -> float | None:
@@ -119,6 +140,10 @@ class _Link:
         self._read = False
         self._deadline: float | None = None
         self._thread: threading.Thread | None = None
+        self._pace = self._promised_pace = HEARTBEAT_SECONDS
+        self._beat_at = -math.inf
+        self._beat_waits = False
+        self._next_within = 0.0
 
     def report(self, key: str, value: str) -> bool:
         with self._changed:
@@ -126,6 +151,32 @@ class _Link:
                 self._wanted[key] = value
                 self._wait(lambda: self._stored.get(key) == value)
             return self._stored.get(key) == value
+
+    def beat(self, next_within: float) -> bool:
+        with self._changed:
+            waited, self._beat_waits, self._next_within = self._beat_waits, True, next_within
+            if _HEARTBEAT_AT not in self._wanted:
+                self._release_beat()
+                self._wait(lambda: _HEARTBEAT_AT in self._stored)
+            elif not waited:
+                self._changed.notify_all()
+            return _HEARTBEAT_AT in self._stored and not self.problem
+
+    def _release_beat(self) -> float:
+        """Have a waiting heartbeat sent if its time has come. Returns the seconds until then, if it has not.
+
+        One that comes too soon is put off and not dropped, so Tutti never sees a longer silence than there
+        was. Each says when to expect the next, in case Tutti wants a faster pace than this process knows of.
+        """
+        if not self._beat_waits:
+            return math.inf
+        early = self._beat_at + min(self._pace, self._promised_pace) - time.monotonic()
+        if early > 0:
+            return early
+        within = max(_HEARTBEATS_PER_TIMEOUT * self._pace, self._next_within)
+        self._wanted.update({_HEARTBEAT_AT: _now(), _NEXT_HEARTBEAT_WITHIN: f"{within:g}"})
+        self._beat_waits, self._beat_at, self._promised_pace = False, time.monotonic(), self._pace
+        return math.inf
 
     def deadline(self) -> float | None:
         with self._changed:
@@ -162,19 +213,26 @@ class _Link:
                 delay = 0.5
             else:
                 time.sleep(delay)
-                delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
+                delay = min(2 * delay, _LONGEST_RETRY_SECONDS, self._pace)
                 continue
-            with self._changed:
-                while self._wanted == self._stored and self._read:
-                    if not self._changed.wait(POLL_SECONDS if self._watching else None):
-                        break
+            self._wait_for_work()
+
+    def _wait_for_work(self) -> None:
+        began = time.monotonic()
+        with self._changed:
+            while True:
+                to_poll = began + POLL_SECONDS - time.monotonic() if self._watching else math.inf
+                seconds = min(self._release_beat(), to_poll)
+                if seconds <= 0 or self._wanted != self._stored or not self._read:
+                    return
+                self._changed.wait(min(seconds, threading.TIMEOUT_MAX))
 
     def _exchange(self) -> bool:
         with self._changed:
             # What another process of this pod has reported since must not be overwritten.
             news = {key: value for key, value in self._wanted.items() if self._stored.get(key) != value}
         try:
-            notice = _call({"metadata": {"annotations": news}} if news else None).get(_EVICT_AT)
+            annotations = _call({"metadata": {"annotations": news}} if news else None)
         except Exception as error:
             with self._changed:
                 self.lasting = isinstance(error, (_Refused, FileNotFoundError, LookupError))
@@ -183,9 +241,24 @@ class _Link:
             return False
         with self._changed:
             self._stored.update(news)
-            self._deadline, self._read, self.problem = _parse_time(notice), True, ""
+            self._deadline, self._read, self.problem = _parse_time(annotations.get(_EVICT_AT)), True, ""
+            self._pace = _parse_pace(annotations.get(_HEARTBEAT_SECONDS))
+            # The last heartbeat promised less than Tutti wants, so it is sent again.
+            self._beat_waits |= _HEARTBEAT_AT in self._wanted and self._pace < self._promised_pace
             self._changed.notify_all()
         return True
+
+
+def _now() -> str:
+    now = time.time()
+    return f"{time.strftime(_SECONDS, time.gmtime(now))}.{int(now % 1 * 1e6):06}Z"
+
+
+def _parse_pace(text: str | None) -> float:
+    try:
+        return max(1.0, float(text or HEARTBEAT_SECONDS))
+    except ValueError:
+        return HEARTBEAT_SECONDS
 
 
 def _parse_time(text: str | None) -> float | None:
@@ -206,7 +279,14 @@ _link = _Link()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
-_REPORTS = {"rendezvous": rendezvous, "computing": computing, "checkpoint": checkpoint}
+_REPORTS: dict[str, Callable[[], bool]] = {
+    "rendezvous": rendezvous,
+    "computing": computing,
+    # The process ends at once, so it puts off no heartbeat and has no pace to announce.
+    "heartbeat": lambda: _link.report(_HEARTBEAT_AT, _now()),
+    "checkpoint": checkpoint,
+    "checkpoint-failed": checkpoint_failed,
+}
 
 
 def _run_command(word: str) -> str:

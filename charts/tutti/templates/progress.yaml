@@ -72,8 +72,12 @@ spec:
         && authorizer.requestResource.check('report-progress').allowed()
         && !authorizer.requestResource.check('update').allowed()
   variables:
+    - name: times
+      expression: "['tutti.dev/checkpointed-at', 'tutti.dev/checkpoint-failed-at']"
+    - name: heartbeats
+      expression: "['tutti.dev/heartbeat-at', 'tutti.dev/next-heartbeat-within']"
     - name: own
-      expression: "['tutti.dev/progress', 'tutti.dev/checkpointed-at']"
+      expression: "['tutti.dev/progress'] + variables.times + variables.heartbeats"
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after
@@ -88,18 +92,22 @@ spec:
         && variables.before.all(key, key in variables.own || key in variables.after)
         && variables.after.all(key, key in variables.own
           || (key in variables.before && variables.before[key] == variables.after[key]))
-      message: the role tutti-progress allows changes only to the annotations tutti.dev/progress and tutti.dev/checkpointed-at
+      message: the role tutti-progress allows changes only to the annotations of a pod's progress, checkpoints and heartbeats
       reason: Forbidden
     - expression: >-
         variables.after[?'tutti.dev/progress'] == variables.before[?'tutti.dev/progress']
         || variables.after[?'tutti.dev/progress'].orValue('computing') in ['rendezvous', 'computing']
       message: tutti.dev/progress must be rendezvous or computing
     - expression: >-
-        variables.after[?'tutti.dev/checkpointed-at'] == variables.before[?'tutti.dev/checkpointed-at']
-        || !('tutti.dev/checkpointed-at' in variables.after)
-        || variables.after['tutti.dev/checkpointed-at'].matches(
-          '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})$')
-      message: tutti.dev/checkpointed-at must be a time such as 2026-01-31T12:00:00Z
+        variables.times.all(key, variables.after[?key] == variables.before[?key]
+          || !(key in variables.after)
+          || variables.after[key].matches(
+          '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})$'))
+      message: tutti.dev/checkpointed-at and tutti.dev/checkpoint-failed-at must be times such as 2026-01-31T12:00:00Z
+    - expression: >-
+        variables.heartbeats.all(key, variables.after[?key] == variables.before[?key]
+          || size(variables.after[?key].orValue('')) <= 64)
+      message: tutti.dev/heartbeat-at and tutti.dev/next-heartbeat-within may have 64 characters at most
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -11,12 +11,14 @@ from tutti.cli.common import Problem
 class Word(StrEnum):
     RENDEZVOUS = "rendezvous"
     COMPUTING = "computing"
+    HEARTBEAT = "heartbeat"
     CHECKPOINT = "checkpoint"
+    CHECKPOINT_FAILED = "checkpoint-failed"
     DEADLINE = "deadline"
 
 
 def progress(
-    word: Annotated[Word, typer.Argument(metavar="rendezvous|computing|checkpoint|deadline")],
+    word: Annotated[Word, typer.Argument(metavar="|".join(Word))],
 ) -> None:
     """From inside a pod, report its progress or print its eviction deadline.
 
@@ -25,7 +27,7 @@ def progress(
 
     Examples:
       tutti progress rendezvous || true
-      ./save.sh && tutti progress checkpoint
+      ./save.sh && tutti progress checkpoint || tutti progress checkpoint-failed
       tutti progress deadline
     """
     from tutti.progress import _run_command

@@ -1,0 +1,1 @@
+"""A real PyTorch job under Tutti, which `make training` runs."""

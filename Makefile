@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TRAINING_PYTHON ?= $(VENV)/training/bin/python
 INSTALLED := $(VENV)/.installed
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
@@ -10,7 +11,7 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --genera
 LACKING := $(if $(shell command -v promtool),,prometheus) $(if $(shell command -v chromium),,browser)
 SELECT := $(if $(strip $(LACKING)),-m "$(subst @,not ,$(subst $() , and ,$(addprefix @,$(strip $(LACKING)))))")
 
-.PHONY: help demo test lint generate lock reference e2e bench soak
+.PHONY: help demo test lint generate lock reference e2e training bench soak
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -57,6 +58,13 @@ reference: $(INSTALLED) ## Compare the allocator and CEL with Kubernetes' own, a
 
 e2e: $(INSTALLED) ## Build the image and try the chart on a real kubelet (needs Docker and kind, or root)
 	$(BIN)/python -m e2e
+
+training: $(INSTALLED) $(TRAINING_PYTHON) ## Run a real PyTorch job with each callback; TRAINING_PYTHON may name your own
+	TRAINING_PYTHON=$(abspath $(TRAINING_PYTHON)) $(BIN)/python -m pytest e2e/training $(ARGS)
+
+$(VENV)/training/bin/python:
+	$(PYTHON) -m venv $(VENV)/training
+	$@ -m pip install --quiet torch lightning transformers accelerate || { rm -r $(VENV)/training; exit 1; }
 
 bench: $(INSTALLED) ## Measure speed and scale, on an otherwise idle machine
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -222,7 +222,8 @@ spec:
                 required:
                 - countedAt
                 type: object
-                description: Kept if spec.pauseAfterFailedCheckpoints is set.
+                description: Kept if spec.pauseAfterFailedCheckpoints is set. Once it has reached that, the condition
+                  EvictionsAllowed is False.
               conditions:
                 description: GuaranteeMet is False while the guarantees on the queue's nodes add up to more than
                   they have. ResourcesKnown appears, as False, while the queue names a resource that matches nothing.

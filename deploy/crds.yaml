@@ -1295,7 +1295,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               failedCheckpoints:
-                description: Kept if spec.pauseAfterFailedCheckpoints is set.
+                description: Kept if spec.pauseAfterFailedCheckpoints is set. Once it has reached that, the condition
+                  EvictionsAllowed is False.
                 properties:
                   count:
                     description: The latest evictions in a row whose checkpoint failed.

@@ -9,29 +9,29 @@ import zipfile
 import pytest
 
 from e2e.training.ranks import Ranks
-from tests.conftest import cluster, pytest_runtest_makereport, stage  # noqa: F401
-from tests.support.objects import gang_job, manifest, node, priority_class, queue
+from tests.support.objects import gang_job, node, priority_class, queue, role_binding
 from tests.support.waiting import eventually
 from tutti.model import names
 
-RBAC = "rbac.authorization.k8s.io"
 NOTICE_SECONDS = 3600
+STALL_SECONDS = 20
 START_SECONDS = 400
+
+pytestmark = pytest.mark.timeout(3 * START_SECONDS)
 
 
 @pytest.fixture(params=["lightning", "huggingface"])
-async def ranks(cluster, request, tmp_path):  # noqa: F811
-    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": "tutti-progress"}
+async def ranks(cluster, request, tmp_path):
     account = {"kind": "ServiceAccount", "name": "default", "namespace": cluster.namespace}
     settings = {
         "queue": "q",
         "preemptible": "true",
-        "stall-timeout": "20s",
+        "stall-timeout": f"{STALL_SECONDS}s",
         "on-stall": "Retry",
         "backoff": "1s",
     }
     await cluster.apply(
-        manifest(f"{RBAC}/v1", "RoleBinding", "progress", roleRef=role, subjects=[account]),
+        role_binding("tutti-progress", account, namespace=cluster.namespace),
         *(node(name, gpus=1) for name in "ab"),
         queue("q", noticeSeconds=NOTICE_SECONDS),
         priority_class("urgent", 100),
@@ -66,8 +66,7 @@ def saved_step(ranks):
     return values[values.index("global_step") + 2]
 
 
-@pytest.mark.timeout(4 * START_SECONDS)
-async def test_a_job_saves_on_notice_resumes_there_and_is_restarted_when_a_rank_freezes(cluster, ranks):  # noqa: F811
+async def test_a_job_saves_on_notice_resumes_there_and_reports_a_failed_save(cluster, ranks):
     urgent = gang_job("urgent", 2, {"queue": "q", "priority-class": "urgent"}, gpus=1)
     await has_trained(ranks, 1)
     assert not list(ranks.checkpoints.glob("*"))
@@ -84,12 +83,6 @@ async def test_a_job_saves_on_notice_resumes_there_and_is_restarted_when_a_rank_
     assert ranks.steps(2, 0)[0] == ranks.steps(2, 1)[0] == step + 1
     assert not (await cluster.status("train")).get("retries")
 
-    ranks.processes[2, 1].send_signal(signal.SIGSTOP)
-    status = await cluster.until("train", attempt=3, retries=1, timeout=120)
-    assert status["usage"]["stalledGpuSeconds"] >= 2 * 20
-    await has_trained(ranks, 3)
-    assert ranks.steps(3)[0] == step + 1
-
     # The storage breaks: the next notice brings a report of the failure, and none of a checkpoint.
     ranks.checkpoints.rename(ranks.checkpoints.with_name("kept"))
     ranks.checkpoints.touch()
@@ -100,3 +93,14 @@ async def test_a_job_saves_on_notice_resumes_there_and_is_restarted_when_a_rank_
         return names.CHECKPOINT_FAILED_AT in keys and keys
 
     assert names.CHECKPOINTED_AT not in await eventually(reported)
+
+
+async def test_a_job_with_a_frozen_rank_is_restarted(cluster, ranks):
+    await has_trained(ranks, 1)
+    await asyncio.sleep(1.5 * STALL_SECONDS)
+    assert "stalledAt" not in await cluster.status("train")
+
+    ranks.processes[1, 1].send_signal(signal.SIGSTOP)
+    status = await cluster.until("train", attempt=2, retries=1, timeout=120)
+    assert status["usage"]["stalledGpuSeconds"] >= 2 * STALL_SECONDS
+    await has_trained(ranks, 2)

@@ -11,6 +11,7 @@ from tutti.model.names import DEFAULT_QUEUE
 from tutti.model.raw import Json, version_of
 from tutti.model.resource_names import name_problem
 from tutti.model.schema import ApiType, Conditions, Duration, LabelKey, ResourceList, Time, rules
+from tutti.model.updates import updated
 
 MAX_NOTICE_SECONDS = 7 * 24 * 3600
 RESOURCES_KNOWN = "ResourcesKnown"
@@ -130,7 +131,8 @@ class QueueStatus(ApiType):
     use: str = ""
     """In brief, what its gangs hold, out of the limit or else the guarantee."""
     failed_checkpoints: FailedCheckpoints | None = None
-    """Kept if spec.pauseAfterFailedCheckpoints is set."""
+    """Kept if spec.pauseAfterFailedCheckpoints is set. Once it has reached that, the condition
+    EvictionsAllowed is False."""
     conditions: Conditions = ()
     """GuaranteeMet is False while the guarantees on the queue's nodes add up to more than they have.
     ResourcesKnown appears, as False, while the queue names a resource that matches nothing."""
@@ -154,6 +156,10 @@ class Queue:
         limit, failed = self.spec.pause_after_failed_checkpoints, self.status.failed_checkpoints
         current = self.status.observed_generation == self.generation
         return bool(limit and failed and current and failed.count >= limit)
+
+    @property
+    def spec_in_force(self) -> QueueSpec:
+        return updated(self.spec, eviction_mode=EvictionMode.PAUSED) if self.evictions_paused else self.spec
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

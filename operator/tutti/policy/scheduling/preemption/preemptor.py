@@ -241,5 +241,7 @@ def _eviction_mode_note(request: Request, victims: Sequence[Victim]) -> str:
         who, queue = mention_pods(pods, request.gang), request.queue
     else:
         return ""
+    if queue.paused_itself:
+        return f"Evicting {who} would make room, but failed checkpoints have paused queue {queue.name}."
     mode = queue.spec.eviction_mode
     return f"Evicting {who} would make room, but queue {queue.name}'s evictionMode is {mode}."

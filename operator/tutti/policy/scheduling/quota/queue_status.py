@@ -5,16 +5,18 @@ from collections import Counter
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.quantity import format_quantity
-from tutti.model.queue import RESOURCES_KNOWN, Queue, QueueStatus
+from tutti.model.queue import RESOURCES_KNOWN, FailedCheckpoints, Queue, QueueStatus
 from tutti.model.schema import MAX_MESSAGE, Condition
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, beyond, describe, label, main_resources
+from tutti.policy.scheduling.quota.failed_checkpoints import count_failed_checkpoints
 from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import QueueUsage
 from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs
 from tutti.policy.world import World
 
 GUARANTEE_MET = "GuaranteeMet"
+EVICTIONS_ALLOWED = "EvictionsAllowed"
 
 
 class QueueReporter:
@@ -68,9 +70,18 @@ class QueueReporter:
             used=_resource_list(used),
             borrowed=_resource_list(borrowed),
             use=_summary(config, used),
+            failed_checkpoints=self._failed_checkpoints(queue, now),
             conditions=self._conditions(queue, quota, now),
             observed_generation=queue.generation,
         )
+
+    def _failed_checkpoints(self, queue: Queue, now: float) -> FailedCheckpoints | None:
+        if (limit := queue.spec.pause_after_failed_checkpoints) is None:
+            return None
+        gangs = [
+            gang for gang in self._world.gangs.values() if self._configs.queue_of(gang).name == queue.name
+        ]
+        return count_failed_checkpoints(queue, limit, gangs, now)
 
     def _conditions(self, queue: Queue, quota: Quota, now: float) -> tuple[Condition, ...]:
         problem = self._overcommitment(self._configs.queues[queue.name], quota)
@@ -81,6 +92,11 @@ class QueueReporter:
         elif absent := _not_offered(queue, quota):
             problem = f"No node offers {', '.join(absent)}."
             found.append(_condition(queue, RESOURCES_KNOWN, "NotOffered", problem, now))
+        if queue.evictions_paused:
+            problem = (
+                "Evictions are paused until one of its gangs stores a checkpoint, or its spec is edited."
+            )
+            found.append(_condition(queue, EVICTIONS_ALLOWED, "CheckpointsFailed", problem, now))
         return tuple(found)
 
     def _overcommitment(self, config: QueueConfig, quota: Quota) -> str:

@@ -26,6 +26,8 @@ class QueueConfig:
     spec: QueueSpec
     generation: int = 0
     exists: bool = True
+    paused_itself: bool = False
+    """Its checkpoints kept failing, and `spec` says Paused for that reason."""
 
     @cached_property
     def guaranteed(self) -> dict[str, int]:
@@ -61,7 +63,12 @@ class QueueConfigs:
             return set()
         self._version = world.config_version
         stored = {names.DEFAULT_QUEUE: Queue.implied_default(), **world.queues}
-        queues = {name: QueueConfig(name, queue.spec, queue.generation) for name, queue in stored.items()}
+        queues = {
+            name: QueueConfig(
+                name, queue.spec_in_force, queue.generation, paused_itself=queue.evictions_paused
+            )
+            for name, queue in stored.items()
+        }
         old, self._namespaces = self._namespaces, dict(world.namespaces)
         if queues != self.queues or world.priority_classes != self._classes:
             self.queues, self._classes = queues, dict(world.priority_classes)

@@ -31,7 +31,7 @@ def api_reference() -> str:
     for definition in custom_resource_definitions():
         schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         lines += ["", f"## {definition['spec']['names']['kind']}", "", schema["description"]]
-        for part in ("spec", "status"):
+        for part in filter(schema["properties"].get, ("spec", "status")):
             lines += [
                 "",
                 f"| `{part}` | Type | Meaning |",

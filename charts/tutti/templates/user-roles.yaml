@@ -6,6 +6,13 @@ rules:
   - apiGroups: [tutti.dev]
     resources: [podgroups, queues]
     verbs: [get, list, watch]
+  # Batches are cluster-scoped, so only a ClusterRoleBinding gives this.
+  - apiGroups: [tutti.dev]
+    resources: [historybatches]
+    verbs: [get, list]
+  - apiGroups: [tutti.dev]
+    resources: [historyqueries]
+    verbs: [create, watch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

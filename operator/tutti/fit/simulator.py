@@ -261,6 +261,10 @@ class Simulator:
         """How many GPUs the pods hold now."""
         return accounting.gpus(self._state, pods)
 
+    def gpus_by_model(self, pods: Iterable[Pod]) -> dict[str, float]:
+        """The same for each GPU model. One that is not known has the empty name."""
+        return accounting.gpus_by_model(self._state, pods)
+
     def counted(self, pod: Pod, node: str) -> tuple[DeviceCount, ...]:
         """The pod's extended resources that a DRA class serves on this node."""
         with suppress(Unanswerable, OutOfBudget):

@@ -4,16 +4,17 @@ from typing import Any
 
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
+from tutti.model.history.api import HistoryBatchSpec, HistoryQuerySpec, HistoryQueryStatus
 from tutti.model.queue import QueueSpec, QueueStatus
 from tutti.model.raw import Json, Resource
-from tutti.model.resources import POD_GROUPS, QUEUES
+from tutti.model.resources import HISTORY_BATCHES, HISTORY_QUERIES, POD_GROUPS, QUEUES
 from tutti.model.schema import ApiType, rules
 
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 
 
 def custom_resource_definitions() -> list[Json]:
-    return [_pod_groups(), _queues()]
+    return [_pod_groups(), _queues(), _history_batches(), _history_queries()]
 
 
 def _pod_groups() -> Json:
@@ -57,6 +58,21 @@ def _queues() -> Json:
     return _definition(QUEUES, schema, columns)
 
 
+def _history_batches() -> Json:
+    columns: list[Json] = [
+        {"name": key.title(), "type": "string", "jsonPath": rf".metadata.annotations.tutti\.dev/{key}"}
+        for key in ("since", "until", "bytes")
+    ]
+    schema = _object_schema("Records of history. Only the operator writes them.", HistoryBatchSpec, None)
+    return _definition(HISTORY_BATCHES, schema, columns, categories=[])
+
+
+def _history_queries() -> Json:
+    about = "A request for a namespace's history, which `tutti report` and `tutti history` make."
+    schema = _object_schema(about, HistoryQuerySpec, HistoryQueryStatus)
+    return _definition(HISTORY_QUERIES, schema, [_AGE], categories=[])
+
+
 def _definition(resource: Resource, schema: Json, columns: list[Json], **names: list[str]) -> Json:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -78,7 +94,7 @@ def _definition(resource: Resource, schema: Json, columns: list[Json], **names: 
                     "name": resource.version,
                     "served": True,
                     "storage": True,
-                    "subresources": {"status": {}},
+                    "subresources": {"status": {}} if "status" in schema["properties"] else {},
                     "additionalPrinterColumns": columns,
                     "schema": {"openAPIV3Schema": schema},
                 }
@@ -87,7 +103,7 @@ def _definition(resource: Resource, schema: Json, columns: list[Json], **names: 
     }
 
 
-def _object_schema(description: str, spec: type[ApiType], status: type[ApiType]) -> Json:
+def _object_schema(description: str, spec: type[ApiType], status: type[ApiType] | None) -> Json:
     return {
         "description": description,
         "type": "object",
@@ -97,7 +113,7 @@ def _object_schema(description: str, spec: type[ApiType], status: type[ApiType])
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": _structural_schema(spec, defaults=True),
-            "status": _structural_schema(status, defaults=False),
+            **({"status": _structural_schema(status, defaults=False)} if status else {}),
         },
     }
 

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from tutti.model.gang_spec import Role
+from tutti.model.history.status import History
 from tutti.model.phases import Cause, Phase, Stage
 from tutti.model.room_status import GaveWay, Hold, PodPreemption
 from tutti.model.schema import ApiType, Conditions, Message, Time
@@ -62,6 +63,8 @@ class Shortfall(ApiType):
     """Which members are missing, once it is stranded."""
     gpus_before: float = 0
     """GPUs that the gang held just before the shortfall."""
+    checkpointed_at: Time | None = None
+    """The last checkpoint before the shortfall, which outlives the pod that reported it."""
     gpu_seconds: float = 0
     """GPU time held during the shortfall, up to usage.countedAt, that is not yet counted as stranded."""
     lost_gpu_seconds: float = 0
@@ -123,7 +126,7 @@ class Usage(ApiType):
     stranded_gpu_seconds: float = 0
     """GPU time held below the minimum, in shortfalls that outlasted the grace period or were cancelled."""
     lost_gpu_seconds: float = 0
-    """GPU time worked since the last checkpoint, at each eviction or restart."""
+    """GPU time worked since the last checkpoint, at each eviction, restart or failure."""
     stalled_gpu_seconds: float = 0
     """GPU time held from the last heartbeat before each stall until that stall ended."""
     idle_gpu_seconds: float = 0
@@ -378,6 +381,8 @@ class PodGroupStatus(ApiType):
     """GPU time, over all attempts."""
     timeline: tuple[TimelineEntry, ...] = Field((), max_length=MAX_TIMELINE)
     """The stages that the latest attempts reached."""
+    history: History | None = None
+    """What `tutti report` and `tutti history` keep after the PodGroup has gone."""
 
     def idle_gpu_seconds_until(self, now: float) -> float:
         """The idle GPU time since usage.countedAt. Once the telemetry is outdated, nothing is known."""

@@ -43,6 +43,9 @@ RETRY_REQUEST = "tutti.dev/retry"
 APPROVAL = "tutti.dev/approve"
 APPROVED_BY = "tutti.dev/approved-by"
 
+# ... on workloads and hand-written PodGroups. Under `PREFIX`, release 0.1 would refuse it as an unknown setting.
+SUBMITTED_BY = "audit.tutti.dev/submitted-by"
+
 CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"
 JOB_TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 DEVICE_CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"

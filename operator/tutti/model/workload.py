@@ -91,6 +91,8 @@ class Workload:
     """Whether the workload reports an end at all. If not, a gang ends when its pods do, or never."""
     outcome: str = ""
     """The outcome that a PodGroup left on the workload when its time to live ran out."""
+    submitter: str = ""
+    """The user who created it, or who made it a gang. Empty if that is not known."""
     adopted: bool = False
     """The workload is another scheduler's PodGroup. Its gang is derived only in namespaces that opt in."""
     parent_uid: str = ""

@@ -28,6 +28,7 @@ from tutti.policy.planner.events import (
     PreemptorFound,
 )
 from tutti.policy.planner.planner import Planner
+from tutti.runtime.history.keeping import keep_history
 from tutti.runtime.mailbox import Mailbox
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.podgroups.controller import derive_groups
@@ -70,6 +71,7 @@ class Engine:
         )
         self._admissions = Admissions(informers, self._mailbox, self._fence, self._status_writer, metrics)
         self._queues = QueueStatuses(informers)
+        self._history = partial(keep_history, informers, metrics, settings, outages.current, self._throttle)
         self._search_worker = SearchWorker()
         self._planner = Planner(
             secrets.token_hex(3), Lifecycle(settings.restarts_per_minute, settings.backstop_seconds)
@@ -104,6 +106,7 @@ class Engine:
                 loops.create_task(self._fence.run(self._devices_exist))
                 loops.create_task(follow_quota_refusals(self._informers, self._on_change))
                 loops.create_task(self._time_orphan_sweeps())
+                loops.create_task(self._history())
                 for writer in (self._status_writer, self._events, self._queues):
                     loops.create_task(writer.run())
         finally:

@@ -30,13 +30,6 @@ _WHOLE_CLUSTER = typer.Option("--all-namespaces", "-A", help=_NO_EFFECT)
 _ANY_NAMESPACE = typer.Option("--namespace", "-n", metavar="NAME", help=_NO_EFFECT)
 
 
-class ReportFormat(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
-    HTML = "html"
-
-
 def list_gangs(
     namespace: Namespace = None,
     all_namespaces: AllNamespaces = False,
@@ -150,53 +143,6 @@ def timeline(
     from tutti.cli.gangs.timeline import run
 
     with_cluster(kubeconfig, context, lambda c: run(c, name, scope(c, namespace, all_namespaces), output))
-
-
-def report(
-    namespace: Namespace = None,
-    all_namespaces: AllNamespaces = False,
-    rate: Annotated[
-        float | None, typer.Option(metavar="PRICE", help="The price of one GPU-hour, in any currency.")
-    ] = None,
-    output: Annotated[
-        ReportFormat | None, typer.Option("--output", "-o", help="Print this instead of tables.")
-    ] = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
-) -> None:
-    """Add up useful, stranded and lost GPU-hours.
-
-    They are given by queue, cost centre and job, for the PodGroups that exist now.
-
-    Examples:
-      tutti report -A --rate 2.50
-      tutti report -A -o csv > gpu-hours.csv
-      tutti report -A -o html > report.html
-    """
-    import time
-
-    from tutti.cli import output as terminal
-    from tutti.cli.common import list_groups
-    from tutti.cli.report import page, tables
-    from tutti.policy.explaining.gpu_time import GpuTimeReport
-
-    if rate is not None and not (math.isfinite(rate) and 0 <= rate <= 1e9):
-        raise Problem(f"{rate} cannot be a price", "give --rate as a number such as 2.50")
-
-    async def read(client: "Client") -> GpuTimeReport:
-        where = scope(client, namespace, all_namespaces)
-        return GpuTimeReport.of(await list_groups(client, where), time.time(), where, rate)
-
-    gpu_time = with_cluster(kubeconfig, context, read)
-    match output:
-        case None:
-            tables.show(gpu_time)
-        case ReportFormat.CSV:
-            terminal.write(tables.as_csv(gpu_time))
-        case ReportFormat.HTML:
-            terminal.write(page.as_html(gpu_time))
-        case _:
-            terminal.emit(tables.as_data(gpu_time), Format(output))
 
 
 def cancel(

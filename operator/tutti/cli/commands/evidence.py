@@ -11,6 +11,7 @@ from tutti.cli.common import (
     GangName,
     Kubeconfig,
     Namespace,
+    NoSuchGang,
     Output,
     Problem,
     find_group,
@@ -38,7 +39,8 @@ def evidence(
     """Get the evidence of a gang's attempts: pods, devices, Events and versions.
 
     The operator saves it before it stops an attempt. An attempt that still has its pods is read as it stands.
-    Environment values are redacted. Without --dir, only the summary is printed.
+    A deleted gang's evidence is kept for 7 days. Environment values are redacted.
+    Without --dir, only the summary is printed.
 
     Examples:
       tutti evidence train --dir bundle
@@ -50,11 +52,12 @@ def evidence(
     async def gather(client: "Client") -> "Json":
         from tutti.cluster.evidence.store import load_evidence
 
-        group = await find_group(client, name, scope(client, namespace, all_namespaces))
+        group, deleted = await _find(client, name, scope(client, namespace, all_namespaces))
         records = await load_evidence(client, group, lambda text: note(f"warning: {text}, and is left out"))
-        if all(record["attempt"] != group.status.attempt for record in records):
+        if not deleted and all(record["attempt"] != group.status.attempt for record in records):
             records += await _current_attempt(client, group)
-        return evidence_bundle.assemble(group, records, await client.get("/version") or {})
+        bundle = evidence_bundle.assemble(group, records, await client.get("/version") or {})
+        return bundle | {"deleted": deleted}
 
     bundle = with_cluster(kubeconfig, context, gather)
     if directory is not None:
@@ -70,6 +73,19 @@ def evidence(
         write(evidence_bundle.summary(bundle))
     if directory is not None:
         note(f"Written to {directory}")
+
+
+async def _find(client: "Client", name: str, namespace: str | None) -> tuple["PodGroup", bool]:
+    """The gang, and whether it has been deleted."""
+    from tutti.cluster.evidence.store import find_deleted
+
+    its_namespace, _, its_name = name.rpartition("/")
+    try:
+        return await find_group(client, name, namespace), False
+    except NoSuchGang:
+        if group := await find_deleted(client, its_name, its_namespace or namespace):
+            return group, True
+        raise
 
 
 async def _current_attempt(client: "Client", group: "PodGroup") -> "list[Json]":

@@ -14,6 +14,7 @@ from tutti.cluster.evidence.redaction import redact
 from tutti.cluster.evidence.store import LISTS
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
+from tutti.model.history.status import Action
 from tutti.model.raw import Json, format_time
 
 SHOWN = 16
@@ -57,9 +58,10 @@ def _gang_of(directory: Path) -> object:
 def summary(bundle: Json) -> str:
     group, versions = bundle["podGroup"], bundle["versions"]
     status = group["status"]
+    now = f"{status['phase']} in attempt {status['attempt']}" + _after(": ", status.get("message"))
     lines = [
         f"Gang {group['namespace']}/{group['name']} (UID {group['uid']})",
-        f"{status['phase']} in attempt {status['attempt']}" + _after(": ", status.get("message")),
+        "It has been deleted." if bundle.get("deleted") else now,
         f"Kubernetes {versions['kubernetes']}, tutti {versions['tutti']}",
     ]
     for record in bundle["attempts"]:
@@ -77,9 +79,18 @@ def _attempt(record: Json) -> Iterator[str]:
     yield f"  Pods: {record['podCount']}" + _after("; driver versions: ", _driver_versions(record))
     yield from _table("Not members", missing, "name", "role", "node", "phase", "qosClass", "trouble")
     yield from _table("Devices", record["devices"], "pool", "device", "uuid", "claim")
-    warnings = [event for event in record["events"] if event.get("type") == "Warning"]
-    yield from _table("Warnings", warnings, "at", "name", "reason", "message")
+    yield from _table("Warnings", _warnings(record["events"]), "at", "name", "reason", "message")
     yield from (f"  Note: {gap}" for gap in record["gaps"])
+
+
+def _warnings(events: list[Json]) -> list[Json]:
+    """In order of time, and each once: Tutti posts its own on both the PodGroup and the workload."""
+    first: dict[str, Json] = {}
+    for event in sorted(events, key=lambda event: str(event.get("at")).rstrip("Z")):
+        if event.get("type") == "Warning":
+            about = event.get("name") if event.get("kind") in ("Pod", "ResourceClaim") else None
+            first.setdefault(str((about, event.get("reason"), event.get("message"))), event)
+    return list(first.values())
 
 
 def _verdict(record: Json) -> Iterator[str]:
@@ -89,6 +100,9 @@ def _verdict(record: Json) -> Iterator[str]:
         return
     if status.release:
         yield f"  Stopped ({status.release.cause}): {status.release.message}"
+    for decision in status.history.decisions if status.history else ():
+        if decision.action == Action.APPROVED and decision.attempt == record["attempt"]:
+            yield f"  Approved by {decision.by} at {format_time(decision.at)}, for {decision.for_gang}"
     for missing in status.shortfall.missing if status.shortfall else ():
         where = f"{plural(missing.count, 'member')} stuck at {missing.stage}"
         yield f"  {where}" + _after(": ", some(missing.pods)) + _after("; ", missing.detail)

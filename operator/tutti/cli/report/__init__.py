@@ -1,5 +1,6 @@
-"""The forms of `tutti report`. The sums are made by `tutti.policy.explaining`, from PodGroups' status.
+"""The forms of `tutti report` and `tutti history`. The sums are made by `tutti.policy.explaining.gpu_time`.
 
-`tables` turns them into rows for the terminal, CSV and data, and `page` into one HTML page that loads
-nothing. Names come from users, so each form keeps them as text: never markup, and never a formula.
+`options` reads the period and the rates, and `source` the records. `tables` turns the sums into rows for the
+terminal, `data` into CSV and JSON, and `page` into one HTML page that loads nothing. `decisions` is the whole
+of `tutti history`. Names come from users, so each form keeps them as text: never markup, and never a formula.
 """

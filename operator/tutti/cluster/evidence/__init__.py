@@ -5,7 +5,7 @@ stop, `collect` reads the pods, claims, devices, nodes and Events into one recor
 lists what it could not read under `gaps`. `redaction` removes environment values and credentials. `store`
 compresses the record, halving its heaviest list until it fits, into one immutable ConfigMap for each attempt.
 
-The PodGroup owns these ConfigMaps, so the garbage collector removes them with it. Nothing is cached. The
+They have no owner, and `expiry` deletes them some days after their PodGroup. Nothing is cached. The
 record is a stored format: a change needs a new `FORMAT` and a migration. The nearest counterpart is
 `kubectl cluster-info dump`, for one gang.
 """

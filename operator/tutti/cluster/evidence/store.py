@@ -1,22 +1,23 @@
-"""Evidence of an attempt, kept in a ConfigMap that the PodGroup owns, so that it outlives the pods."""
+"""Evidence of an attempt, kept in a ConfigMap with no owner, so that it outlives the pods and the job."""
 
 import asyncio
 import base64
 import gzip
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Protocol
 
 import msgspec
 import structlog
 
-from tutti.cluster.client import ApiError, Client
+from tutti.cluster.client import METADATA_ONLY, ApiError, Client
 from tutti.cluster.evidence.collect import FORMAT, read_attempt
 from tutti.cluster.evidence.redaction import redact
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
-from tutti.model.raw import Json
-from tutti.model.resources import CONFIG_MAPS, POD_GROUPS
+from tutti.model.raw import Json, version_of
+from tutti.model.resources import CONFIG_MAPS
 
 log = structlog.get_logger()
 
@@ -28,7 +29,6 @@ LATEST_KEPT = 4
 """The first attempt is kept as well: later ones often fail only in its wake."""
 
 LISTS = ("members", "pods", "claims", "devices", "nodes", "events")
-_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
 class Named(Protocol):
@@ -58,10 +58,10 @@ async def save_evidence(
         if supersede or attempt not in stored:
             packed = await asyncio.to_thread(_pack, await collect_evidence(client, gang, claims, settings))
             if attempt in stored:
-                await client.delete(CONFIG_MAPS.path(group.namespace, _name(group, attempt)))
+                await client.delete(CONFIG_MAPS.path(group.namespace, _name(group.uid, attempt)))
             await _create(client, _config_map(group, attempt, packed))
         for earlier in sorted(stored - {attempt})[1 : -(LATEST_KEPT - 1)]:
-            await client.delete(CONFIG_MAPS.path(group.namespace, _name(group, earlier)))
+            await client.delete(CONFIG_MAPS.path(group.namespace, _name(group.uid, earlier)))
     except ApiError as error:
         if error.transient:
             raise
@@ -77,22 +77,34 @@ async def load_evidence(
     records = []
     for raw in await client.items(CONFIG_MAPS, group.namespace, labelSelector=f"{LABEL}={group.uid}"):
         try:
-            records.append(_unpack(raw, group))
+            records.append(_unpack(raw))
         except ValueError as error:
             unreadable(f"ConfigMap {raw['metadata']['name']} {error}")
     return sorted(records, key=lambda record: record["attempt"])
 
 
-def _name(group: PodGroup, attempt: object) -> str:
-    return f"tutti-evidence-{group.uid}-{attempt}"
+async def find_deleted(client: Client, name: str, namespace: str | None) -> PodGroup | None:
+    """The latest gang of this name or UID that has evidence, as it was when that was saved."""
+    stored = await client.items(CONFIG_MAPS, namespace, labelSelector=LABEL)
+    for raw in sorted(stored, key=lambda raw: version_of(raw["metadata"]), reverse=True):
+        with suppress(ValueError, KeyError):
+            saved = _unpack(raw)["podGroup"]
+            if name in (saved["name"], saved["uid"]):
+                metadata = raw["metadata"] | {"name": saved["name"], "uid": saved["uid"]}
+                return PodGroup.from_json(saved | {"metadata": metadata})
+    return None
+
+
+def _name(uid: str, attempt: object) -> str:
+    return f"tutti-evidence-{uid}-{attempt}"
 
 
 async def _stored_attempts(client: Client, group: PodGroup) -> set[int]:
     selector = {"labelSelector": f"{LABEL}={group.uid}"}
     listing = await client.call(
-        "GET", CONFIG_MAPS.path(group.namespace), params=selector, headers=_METADATA_ONLY
+        "GET", CONFIG_MAPS.path(group.namespace), params=selector, headers=METADATA_ONLY
     )
-    suffixes = (item["metadata"]["name"].removeprefix(_name(group, "")) for item in listing["items"] or ())
+    suffixes = (item["metadata"]["name"].removeprefix(_name(group.uid, "")) for item in listing["items"] or ())
     return {int(suffix) for suffix in suffixes if suffix.isdigit()}
 
 
@@ -105,20 +117,13 @@ async def _create(client: Client, config_map: Json) -> None:
 
 
 def _config_map(group: PodGroup, attempt: int, packed: bytes) -> Json:
-    owner = {
-        "apiVersion": POD_GROUPS.api_version,
-        "kind": POD_GROUPS.kind,
-        "name": group.name,
-        "uid": group.uid,
-    }
     return {
         "apiVersion": CONFIG_MAPS.api_version,
         "kind": CONFIG_MAPS.kind,
         "metadata": {
             "namespace": group.namespace,
-            "name": _name(group, attempt),
+            "name": _name(group.uid, attempt),
             "labels": {LABEL: group.uid},
-            "ownerReferences": [owner],
         },
         "immutable": True,
         "binaryData": {KEY: base64.b64encode(packed).decode()},
@@ -165,7 +170,7 @@ class _Shape(msgspec.Struct, rename="camel"):
     gaps: list[str]
 
 
-def _unpack(raw: Json, group: PodGroup) -> Json:
+def _unpack(raw: Json) -> Json:
     try:
         packed = base64.b64decode(raw["binaryData"][KEY])
         text = zlib.decompressobj(wbits=31).decompress(packed, MAX_UNPACKED_BYTES)
@@ -174,7 +179,8 @@ def _unpack(raw: Json, group: PodGroup) -> Json:
         shape = msgspec.json.decode(text, type=_Shape)
     except (KeyError, RecursionError, zlib.error, msgspec.MsgspecError) as error:
         raise ValueError("is damaged") from error
-    if shape.pod_group.get("uid") != group.uid or raw["metadata"]["name"] != _name(group, shape.attempt):
+    uid = raw["metadata"]["labels"][LABEL]
+    if shape.pod_group.get("uid") != uid or raw["metadata"]["name"] != _name(uid, shape.attempt):
         raise ValueError("belongs to another gang or attempt")
     record: Json = msgspec.json.decode(text)
     return record

@@ -17,7 +17,7 @@ from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters
 from tutti.fit.filters.queue_pool import QueuePool
 from tutti.model.claims import Allocation, Claim, ClaimSpec, Grant
 from tutti.model.devices import Device, DeviceKind
-from tutti.model.gpu_models import is_gpu
+from tutti.model.gpu_models import is_gpu, label_form, model_of_device, model_of_node
 from tutti.model.names import DEVICE_CLASS_SUFFIX
 from tutti.model.nodes import Node
 from tutti.model.placement import Assignment
@@ -133,7 +133,21 @@ def _device_count(fit: NodeFit, node_filters: NodeFilters, request: ResolvedRequ
 
 
 def gpus(state: ClusterState, pods: Iterable[Pod]) -> float:
-    cache, total = state.assume_cache.cache, 0.0
+    return sum((count for count, _ in _gpus_held(state, pods)), 0.0)
+
+
+def gpus_by_model(state: ClusterState, pods: Iterable[Pod]) -> dict[str, float]:
+    counts: dict[str, float] = {}
+    for count, source in _gpus_held(state, pods):
+        model = model_of_node(source) if isinstance(source, Node) else model_of_device(source.kind) if source else ""
+        if count:
+            counts[label_form(model)] = counts.get(label_form(model), 0) + count
+    return counts
+
+
+def _gpus_held(state: ClusterState, pods: Iterable[Pod]) -> Iterator[tuple[float, Node | Device | None]]:
+    """Amounts of GPUs, each with the node or the device that says which model they are."""
+    cache = state.assume_cache.cache
     claims: dict[str, Claim] = {}
     for pod in pods:
         by_name = 0.0
@@ -144,11 +158,13 @@ def gpus(state: ClusterState, pods: Iterable[Pod]) -> float:
         claims.update(
             {c.uid: c for c in state.assume_cache.reserved_for(pod.uid) if not (c.extended and by_name)}
         )
-        total += by_name
+        if by_name:
+            yield by_name, cache.nodes.get(node)
     for claim in claims.values():
         for grant in claim.allocation.grants if claim.allocation else ():
-            total += 0 if grant.admin else _grant_gpus(grant, cache.device_allocations.device(grant.device))
-    return total
+            if not grant.admin:
+                device = cache.device_allocations.device(grant.device)
+                yield _grant_gpus(grant, device), device
 
 
 def resource_gpus(name: str, node: Node | None) -> float:

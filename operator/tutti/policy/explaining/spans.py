@@ -5,7 +5,7 @@ from itertools import groupby
 
 from tutti.model.gang_status import EvictedMember, TimelineEntry
 from tutti.model.group import PodGroup
-from tutti.model.phases import FINISHED, Phase, Stage
+from tutti.model.phases import FINISHED, Stage
 
 START_UP = (Stage.CLAIMS_ALLOCATED, Stage.BOUND, Stage.STARTED, Stage.RENDEZVOUS, Stage.COMPUTING)
 
@@ -57,10 +57,3 @@ def _span(entry: TimelineEntry, start: float) -> Span:
     # Nodes report whole seconds by their own clocks, so a stage can seem to precede the one before it.
     lag = max(0.0, entry.at - entry.first_at) if entry.first_at is not None else 0.0
     return Span(entry.stage, start, max(entry.at, start), lag, entry.slowest, entry.detail)
-
-
-def waiting_seconds(group: PodGroup, now: float) -> float:
-    """How long a Pending gang has waited for its current attempt."""
-    if group.status.phase is not Phase.PENDING:
-        return 0.0
-    return max(0.0, now - max((entry.at for entry in group.status.timeline), default=group.created))

@@ -36,7 +36,8 @@ def end_if_over(context: StepContext, inputs: StepInputs) -> None:
     elif _is_scaled_to_nothing(context):
         endings.begin_release(context, Cause.SUSPENDED, "Its workload was scaled to zero.", Phase.PENDING)
     elif _has_been_empty(context):
-        endings.begin_release(context, Cause.MEMBER_LOST, "None of its pods is left.", Phase.PENDING)
+        lost = usage.count_lost_attempt(context)
+        endings.begin_release(context, Cause.MEMBER_LOST, "None of its pods is left.", Phase.PENDING, lost)
         context.set(shortfall=None)
 
 
@@ -47,7 +48,8 @@ def track_membership(context: StepContext, inputs: StepInputs) -> None:
     minimum = due_quorum(gang).size
     if context.missing.size:
         if status.shortfall is None:
-            context.set(shortfall=Shortfall(since=context.now, gpus_before=context.gpus_before))
+            saved = usage.last_checkpoint((*gang.incidents, *gang.pods), context.now)
+            context.set(shortfall=Shortfall(since=context.now, gpus_before=context.gpus_before, checkpointed_at=saved))
         if not (status.shortfall and status.shortfall.stranded):
             sentence = f"{max(0, minimum - context.missing.size)} of {minimum} members are up"
             message = evicted_members.with_latest(context, _with_wait(sentence, wait))

@@ -8,6 +8,7 @@ from typing import Any
 from tutti.model.duration import parse_duration
 from tutti.model.gang import Gang
 from tutti.model.gang_status import MAX_TIMELINE, PodGroupStatus, TimelineEntry
+from tutti.model.history.status import MAX_DECISIONS, Action, Decision, History
 from tutti.model.outages import Outages
 from tutti.model.phases import TRANSITIONS, Stage, Trigger
 from tutti.model.schema import MAX_MESSAGE
@@ -69,6 +70,10 @@ class StepContext:
         return self.step.status
 
     @property
+    def history(self) -> History:
+        return self.status.history or History()
+
+    @property
     def grace(self) -> float:
         """The gang's grace period, in seconds."""
         return parse_duration(self.spec.grace_period)
@@ -104,6 +109,13 @@ class StepContext:
         """Post an Event once the status is stored. It replaces one of the same reason from this step."""
         kept = [earlier for earlier in self.step.announcements if earlier.reason != reason]
         self.step.announcements = [*kept, Announcement(str(reason), message, warning, audit)]
+
+    def record_decision(self, action: Action, facts: Decision | None = None) -> None:
+        """Add to the gang's history, in the same write that stores the decision."""
+        earlier = self.history.decisions
+        number = earlier[-1].number + 1 if earlier else 0
+        decision = updated(facts or Decision(), number=number, attempt=self.status.attempt, at=self.now, action=action)
+        self.set(history=updated(self.history, decisions=(*earlier, decision)[-MAX_DECISIONS:]))
 
     def add_effect(self, effect: Effect) -> None:
         self.step.effects.append(effect)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from tutti.model.gang_status import MAX_NAMED, Release
-from tutti.model.phases import Cause, Phase, Stage, Trigger
+from tutti.model.history.status import Action, Decision
+from tutti.model.phases import ACTIVE, EVICTIONS, Cause, Phase, Stage, Trigger
 from tutti.model.pods import Pod
 from tutti.model.schema import MAX_MESSAGE
 from tutti.model.stand_ins import injected_into
@@ -17,12 +18,7 @@ _ENDINGS = {Phase.SUCCEEDED: Trigger.SUCCEED, Phase.FAILED: Trigger.FAIL, Phase.
 
 def stop(context: StepContext, cause: Cause, message: str, then: Phase) -> float:
     """Stop the whole job. Returns the GPU time that this loses."""
-    was_running = context.status.phase is Phase.RUNNING
-    # Members that have already gone worked until then, too.
-    gpus = context.status.shortfall.gpus_before if context.status.shortfall else context.gpus_before
-    lost = usage.count_lost_work(context, gpus) if was_running and then is not Phase.SUCCEEDED else 0.0
-    if lost and context.status.shortfall:
-        usage.add(context, lost_gpu_seconds=-min(lost, context.status.shortfall.lost_gpu_seconds))
+    lost = 0.0 if then is Phase.SUCCEEDED else usage.count_lost_attempt(context)
     if cause in _PARTIAL:
         usage.mark_stranded(context)
         context.set(stranded_at=context.now)
@@ -30,7 +26,7 @@ def stop(context: StepContext, cause: Cause, message: str, then: Phase) -> float
         usage.add(context, stranded_gpu_seconds=context.status.shortfall.gpu_seconds)
     context.set(injected=() if cause is Cause.REQUESTED else injected_into(context.gang))
     context.step.disrupts = context.step.stops_owners = True
-    begin_release(context, cause, message, then)
+    begin_release(context, cause, message, then, lost)
     return lost
 
 
@@ -48,7 +44,7 @@ def stop_and_retry(context: StepContext, cause: Cause, message: str) -> None:
     )
 
 
-def begin_release(context: StepContext, cause: Cause, message: str, then: Phase) -> None:
+def begin_release(context: StepContext, cause: Cause, message: str, then: Phase, lost: float = 0) -> None:
     """Enter Releasing, where the gang waits for its pods to go and their devices to come free."""
     status = context.status
     if status.phase is Phase.RUNNING and then is Phase.PENDING and status.interrupted_at is None:
@@ -62,12 +58,20 @@ def begin_release(context: StepContext, cause: Cause, message: str, then: Phase)
     if cause not in _PARTIAL:
         context.set(shortfall=None)
     context.record_stage(Stage.CANCELLED, detail=f"{cause}: {message}")
+    if cause not in EVICTIONS:
+        context.record_decision(Action.STOPPED, Decision(cause=cause, message=message, lost_gpu_seconds=lost or None))
     intended = cause in (Cause.SUSPENDED, Cause.REQUESTED, Cause.REVISED) or then is Phase.SUCCEEDED
     context.set_reason(cause, message, warning=not intended)
 
 
 def finish(context: StepContext, phase: Phase, message: str, reason: str | None = None) -> None:
     """Enter Succeeded, Failed or Cancelled."""
+    lost = 0.0
+    if phase is Phase.FAILED and context.status.phase in ACTIVE:
+        lost = usage.count_lost_attempt(context)
+        usage.mark_stranded(context)
+    why = None if phase is Phase.SUCCEEDED else message
+    context.record_decision(Action.ENDED, Decision(cause=phase, message=why, lost_gpu_seconds=lost or None))
     context.transition(_ENDINGS[phase])
     context.state.failed_owner = ""
     context.set(finished_at=context.now, placements=(), reserved=(), retry_at=None, interrupted_at=None)

@@ -8,6 +8,7 @@ its preemptor is known.
 from dataclasses import replace
 
 from tutti.model.gang_status import MAX_NAMED, EvictedMember
+from tutti.model.history.status import Action, Decision
 from tutti.model.phases import ACTIVE, Phase, Stage
 from tutti.model.pods import PREEMPTION, Pod, PodPhase, Trouble
 from tutti.model.updates import updated
@@ -47,8 +48,8 @@ def record(context: StepContext, world: World) -> float:
 
 
 def count_loss(context: StepContext, lost: float) -> None:
-    """Count the evicted members' work as lost, unless this step has stopped the job and counted all of it."""
-    if lost and not context.step.stops_owners:
+    """Count the evicted members' work as lost, unless this step has ended the job and counted all of it."""
+    if lost and not context.step.stops_owners and context.status.phase is not Phase.FAILED:
         usage.add(context, lost_gpu_seconds=lost)
         if shortfall := context.status.shortfall:
             context.set(shortfall=updated(shortfall, lost_gpu_seconds=shortfall.lost_gpu_seconds + lost))
@@ -141,5 +142,8 @@ def _announce(context: StepContext, entries: list[EvictedMember]) -> None:
         if found:
             more = f"; and {len(found) - 3} more" if found[3:] else ""
             lost = sum(entry.lost_gpu_seconds for entry in found)
-            message = f"{'; '.join(map(describe, found[:3]))}{more}. GPU-seconds of work lost: {lost:.0f}."
+            what = "; ".join(map(describe, found[:3])) + more
+            message = f"{what}. GPU-seconds of work lost: {lost:.0f}."
             context.announce(reason, message, warning=True)
+            facts = Decision(cause=found[0].reason or None, message=what, lost_gpu_seconds=lost or None)
+            context.record_decision(Action.MEMBER_EVICTED, facts)

@@ -2,6 +2,7 @@
 
 from tutti.model import names
 from tutti.model.gang_status import EvictionCheckpoint, Notice
+from tutti.model.history.status import Action, Decision
 from tutti.model.phases import Phase
 from tutti.model.raw import format_time
 from tutti.model.updates import updated
@@ -45,6 +46,16 @@ def _audit(action: str, notice: Notice, **more: object) -> dict[str, object]:
     }
 
 
+def _facts(notice: Notice, message: str | None = None) -> Decision:
+    return Decision(cause=notice.cause, for_gang=notice.for_gang, rule=notice.rule or None, message=message)
+
+
+def _approver(context: StepContext, notice: Notice) -> str | None:
+    annotations = context.gang.group.annotations
+    approved = annotations.get(names.APPROVAL) == notice.id
+    return annotations.get(names.APPROVED_BY, "an unknown user") if approved else None
+
+
 def _justification(notice: Notice) -> str:
     return f"for {notice.for_gang} ({notice.rule.rstrip('.')}; Queue generation {notice.queue_generation})"
 
@@ -53,6 +64,7 @@ def _announce_change(context: StepContext, stored: Notice | None, notice: Notice
     if notice is None:
         if stored and stored.id != context.status.handled_eviction:
             context.announce("EvictionWithdrawn", f"It is no longer to be evicted for {stored.for_gang}.")
+            context.record_decision(Action.WITHDRAWN, updated(_facts(stored), rule=None))
         return
     if stored and stored.id == notice.id and (stored.evict_at is None) == (notice.evict_at is None):
         return
@@ -62,16 +74,17 @@ def _announce_change(context: StepContext, stored: Notice | None, notice: Notice
             f"{who} would be evicted {_justification(notice)}, but its Queue's evictionMode holds that back."
         )
         context.announce("EvictionProposed", message, warning=True, audit=_audit("propose", notice))
+        context.record_decision(Action.PROPOSED, _facts(notice))
         return
-    annotations = context.gang.group.annotations
-    if annotations.get(names.APPROVAL) == notice.id:
-        by = annotations.get(names.APPROVED_BY, "an unknown user")
+    if by := _approver(context, notice):
+        context.record_decision(Action.APPROVED, updated(_facts(notice), by=by, rule=None))
         audit = _audit("approve", notice, approved_by=by)
         context.announce(
             "EvictionApproved", f"{by} approved its eviction {_justification(notice)}.", audit=audit
         )
     message = f"{who} will be evicted at {format_time(notice.evict_at)} {_justification(notice)}."
     context.announce("EvictionNotice", message, warning=True, audit=_audit("notify", notice))
+    context.record_decision(Action.NOTICED, _facts(notice, f"{who} will be evicted at {format_time(notice.evict_at)}."))
 
 
 def _evict(context: StepContext, notice: Notice, world: World) -> None:
@@ -89,6 +102,8 @@ def _evict(context: StepContext, notice: Notice, world: World) -> None:
         message = f"{len(victims)} surplus pod(s) evicted {_justification(notice)}, {saved}"
         lost = usage.count_lost_work(context, world.simulator.gpus(victims))
         context.step.disrupts = True
+    facts = _facts(notice, f"{len(victims)} {'surplus ' * (notice.pods is not None)}pod(s), {saved}.")
+    context.record_decision(Action.EVICTED, updated(facts, by=_approver(context, notice), lost_gpu_seconds=lost or None))
     audit = _audit(
         "evict", notice, pods=len(victims), checkpointed=checkpointed, lost_gpu_seconds=round(lost)
     )

@@ -12,6 +12,7 @@ from tutti.policy.lifecycle import (
     endings,
     evicted_members,
     eviction,
+    history,
     notices,
     ordinary_pods,
     pending,
@@ -74,6 +75,8 @@ class Lifecycle:
             services.follow_edits(context)
             self._advance(context, world, verdict)
         evicted_members.count_loss(context, lost)
+        history.open_attempt(context)
+        history.follow_size(context, world)
         count_completions(context)
         track_refusing_nodes(context)
         ordinary_pods.follow_verdict(context, verdict)
@@ -153,6 +156,7 @@ def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus |
     context = _begin(gang, usage.counted_up_to(draft or gang.status, now), AttemptState(), now, Outages())
     services.note_admission(context)
     pending.admit(context, admission)
+    history.open_attempt(context)
     summary.count_members(context)
     summary.set_conditions(context)
     context.step.write_within = 0.0
@@ -163,6 +167,8 @@ def _begin(
     gang: Gang, status: PodGroupStatus, state: AttemptState, now: float, outages: Outages
 ) -> StepContext:
     context = StepContext(gang, status, state, now, outages)
+    if status.history is None:
+        context.set(history=history.first_history(gang.group, history.submitter_of(gang)))
     if not status.timeline:
         # Creation times are cut down to the second; within it, this orders the gangs.
         context.record_stage(Stage.SUBMITTED, min(now, gang.group.created + 0.999))

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice, StopNotice
+from tutti.model.history.status import Action, Decision
 from tutti.model.outages import Outages
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod, PodPhase
@@ -40,6 +41,7 @@ def stop_after_notice(
         context.set(stop_notices=(*context.status.stop_notices, notice))
         sentence = f"{message} The gang will be stopped at {format_time(notice.stop_at)}."
         context.announce("StopNotice", sentence, warning=True)
+        context.record_decision(Action.NOTICED, Decision(cause=cause, message=sentence))
     # A notice runs only once it is stored, so that a crash cannot hide it.
     if notice not in context.gang.status.stop_notices:
         return
@@ -56,6 +58,7 @@ def withdraw(context: StepContext, cause: Cause) -> None:
     if notice := notice_for(context, cause):
         context.set(stop_notices=tuple(other for other in context.status.stop_notices if other != notice))
         context.announce("StopWithdrawn", f"The notice for {cause} is withdrawn.")
+        context.record_decision(Action.WITHDRAWN, Decision(cause=cause))
 
 
 def has_saved(gang: Gang, notified_at: float) -> bool:

@@ -4,6 +4,7 @@ import math
 
 from tutti.model.duration import format_duration
 from tutti.model.gang_status import Shortfall, StoppedOwner
+from tutti.model.history.status import Action, Decision
 from tutti.model.phases import BEING_CREATED, Cause, Phase, Reason, Stage, Trigger
 from tutti.model.placement import attempt_of
 from tutti.model.raw import format_time
@@ -112,6 +113,7 @@ def admit(context: StepContext, admission: Admission) -> None:
     context.set(backfill=admission.backfill, retry_at=None, quota_yield=None)
     usage.add(context, waited_seconds=waited)
     context.record_stage(Stage.ADMITTED)
+    context.record_decision(Action.ADMITTED, Decision(message=message, rule=admission.rule or None))
     audit: dict[str, object] = {
         "action": "admit",
         "rule": admission.rule,
@@ -132,6 +134,7 @@ def _recognise_as_admitted(context: StepContext) -> None:
     context.set(reason=None, message="Its pods were released already.", retry_at=None)
     context.set(admitted_at=context.now, shortfall=Shortfall(since=context.now))
     context.record_stage(Stage.ADMITTED)
+    context.record_decision(Action.ADMITTED, Decision(message=context.status.message))
 
 
 def _count(number: int, noun: str) -> str:

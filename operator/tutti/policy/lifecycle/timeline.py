@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tutti.model.history.status import Action, Decision
 from tutti.model.phases import Stage
 from tutti.model.pods import Pod, PodPhase
 from tutti.policy.lifecycle.context import StepContext
@@ -35,6 +36,7 @@ def end_interruption(context: StepContext) -> None:
     reports = any(entry.stage is Stage.COMPUTING for entry in context.status.timeline)
     if since is not None and (not reports or context.reached_at(Stage.COMPUTING) is not None):
         context.set(interrupted_at=None, recovery_seconds=round(context.now - since, 3))
+        context.record_decision(Action.RECOVERED, Decision(recovery_seconds=context.status.recovery_seconds))
 
 
 def _has_started(pod: Pod) -> bool:

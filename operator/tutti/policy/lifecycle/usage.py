@@ -49,6 +49,18 @@ def last_checkpoint(pods: Sequence[Pod], now: float) -> float | None:
     return min(max(reports), now) if reports else None
 
 
+def count_lost_attempt(context: StepContext) -> float:
+    """Count, and return, the work that the whole gang loses by ending now without success."""
+    if context.status.phase is not Phase.RUNNING:
+        return 0.0
+    shortfall = context.status.shortfall
+    # Members that have already gone worked until then, too.
+    lost = count_lost_work(context, shortfall.gpus_before if shortfall else context.gpus_before)
+    if lost and shortfall:
+        add(context, lost_gpu_seconds=-min(lost, shortfall.lost_gpu_seconds))
+    return lost
+
+
 def count_lost_work(context: StepContext, gpus: float) -> float:
     """Count, and return, the GPU time that these GPUs worked since the last checkpoint."""
     began = context.reached_at(Stage.COMPUTING) or context.reached_at(Stage.STARTED)
@@ -57,6 +69,8 @@ def count_lost_work(context: StepContext, gpus: float) -> float:
     # Time below the minimum or in a stall was no work, and is counted already.
     halt = context.status.stall or context.status.shortfall
     ended = halt.since if halt else context.now
-    lost = gpus * max(0.0, ended - max(began, last_checkpoint(context.gang.pods, context.now) or began))
+    shortfall = context.status.shortfall
+    saves = (last_checkpoint(context.gang.pods, context.now), shortfall and shortfall.checkpointed_at)
+    lost = gpus * max(0.0, ended - max((began, *filter(None, saves))))
     add(context, lost_gpu_seconds=lost)
     return lost

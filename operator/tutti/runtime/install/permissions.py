@@ -37,7 +37,8 @@ def cluster_rules() -> list[Json]:
             rule(kinds.POD_GROUPS, "update", "patch", subresource="status"),
             rule(kinds.QUEUES, "update", "patch", subresource="status"),
             rule(kinds.EVENTS, "create", "list"),
-            rule(kinds.CONFIG_MAPS, "list", "create", "delete"),
+            rule(kinds.CONFIG_MAPS, "list", "create", "patch", "delete"),
+            *history_rules(),
             rule(ACCESS_REVIEWS, "create"),
             *(_named(rule(kind, "get"), NAME) for kind in KINDS),
             *catalog.rbac_rules(),
@@ -45,9 +46,20 @@ def cluster_rules() -> list[Json]:
     )
 
 
+def history_rules() -> list[Json]:
+    return [
+        rule(kinds.HISTORY_BATCHES, "get", "list", "create", "delete"),
+        rule(kinds.HISTORY_QUERIES, "list", "watch", "delete"),
+        rule(kinds.HISTORY_QUERIES, "patch", subresource="status"),
+    ]
+
+
 def explaining_rules() -> list[Json]:
     """The rules needed to see the cluster as the operator does, for `explain`, `fit` and `inventory`."""
-    return merged(each | {"verbs": ["get", "list"]} for each in cluster_rules() if "watch" in each["verbs"])
+    watched = (each for each in cluster_rules() if "watch" in each["verbs"])
+    # A query holds its answer, which is not for everybody who may see the cluster.
+    seen = (each for each in watched if kinds.HISTORY_QUERIES.plural not in each["resources"])
+    return merged(each | {"verbs": ["get", "list"]} for each in seen)
 
 
 def namespace_rules() -> list[Json]:

@@ -27,6 +27,9 @@ class OutageWatch:
         for informer in informers.all:
             informer.resume_listeners.append(partial(self._note_resumed, informer))
 
+    def current(self) -> Outages:
+        return self._log.outages
+
     def begin_term(self) -> None:
         self._term_began = self._reached_at = time.monotonic()
 

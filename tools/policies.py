@@ -107,7 +107,9 @@ def _pod_groups() -> list[Json]:
     may_stop_all = f"variables.owners.all(owner, !({kind} in variables.plurals) || {may_stop})"
     # `kubectl replace` drops the annotation, which by then is in the status.
     unnamed = f"!('{names.SUBMITTED_BY}' in variables.annotations)"
-    own_name = f"(oldObject == null && variables.annotations['{names.SUBMITTED_BY}'] == request.userInfo.username)"
+    own_name = (
+        f"(oldObject == null && variables.annotations['{names.SUBMITTED_BY}'] == request.userInfo.username)"
+    )
     steering = "a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one"
     checks = {
         _same(

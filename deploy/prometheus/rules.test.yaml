@@ -213,3 +213,30 @@ tests:
       - eval_time: 22m
         expr: count by (queue) (ALERTS{alertname="TuttiDeviceOverlap", alertstate="firing"})
         exp_samples: []
+
+  - name: the store of history is down until the backlog is full
+    interval: 1m
+    input_series:
+      - series: tutti_history_failing
+        values: 0 1x9 0x20
+      - series: tutti_history_dropped_records_total
+        values: 0x8 40x22
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (queue) (ALERTS{alertname="TuttiHistoryNotStored", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 6m
+        expr: count by (queue) (ALERTS{alertname="TuttiHistoryNotStored", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]
+      - eval_time: 12m
+        expr: count by (queue) (ALERTS{alertname="TuttiHistoryNotStored", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 8m
+        expr: count by (queue) (ALERTS{alertname="TuttiHistoryDropped", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 9m
+        expr: count by (queue) (ALERTS{alertname="TuttiHistoryDropped", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]
+      - eval_time: 26m
+        expr: count by (queue) (ALERTS{alertname="TuttiHistoryDropped", alertstate="firing"})
+        exp_samples: []

@@ -17,7 +17,19 @@ from tutti.cli.output import clean, say
 
 TUTTI = str(Path(sys.executable).with_name("tutti"))
 COMMANDS = typer.main.get_command(app).commands
-ASKING = ("list", "explain", "fit", "inventory", "timeline", "report", "cancel", "retry", "approve", "doctor")
+ASKING = (
+    "list",
+    "explain",
+    "fit",
+    "inventory",
+    "timeline",
+    "report",
+    "history",
+    "cancel",
+    "retry",
+    "approve",
+    "doctor",
+)
 
 
 def kubeconfig_for(folder, server):

@@ -23,6 +23,10 @@ class Problem(Exception):
         super().__init__(f"{cause.rstrip('. ')}; {fix}" if fix else cause)
 
 
+class NoSuchGang(Problem):
+    """No PodGroup has the name that the user gave."""
+
+
 class Format(StrEnum):
     JSON = "json"
     YAML = "yaml"
@@ -161,7 +165,7 @@ async def find_group(client: "Client", name: str, namespace: str | None) -> "Pod
         raise Problem(f"several namespaces have a gang {name} ({places})", "choose one with -n")
     close = difflib.get_close_matches(name, [group.name for group in groups], n=1)
     where = f"namespace {namespace}" if namespace else "any namespace"
-    raise Problem(
+    raise NoSuchGang(
         f"no gang {name} in {where}", f"did you mean {close[0]}?" if close else "see `tutti list -A`"
     )
 

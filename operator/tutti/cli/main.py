@@ -11,6 +11,7 @@ from tutti.cli.commands import cluster
 from tutti.cli.commands.convert import convert
 from tutti.cli.commands.demo import demo
 from tutti.cli.commands.evidence import evidence
+from tutti.cli.commands.history import history, report
 from tutti.cli.commands.progress import progress
 from tutti.cli.commands.run import run
 from tutti.cli.commands.sandbox import sandbox
@@ -72,7 +73,8 @@ register(cluster.fit)
 register(cluster.inventory)
 register(scan)
 register(cluster.timeline)
-register(cluster.report)
+register(report)
+register(history)
 register(cluster.cancel)
 register(cluster.retry)
 register(cluster.approve)

@@ -19,6 +19,14 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(f"({_NUMBER})({_UNIT})", text))
 
 
+def parse_age(text: str) -> float:
+    """Seconds, from a duration that may have weeks and days: `2w`, `1d12h`. Raises ValueError otherwise."""
+    found = re.fullmatch(f"(?:({_NUMBER})w)?(?:({_NUMBER})d)?(.*)", text.strip().lower())
+    if not found or not found[0]:
+        raise ValueError("not an age; write it like 7d or 12h")
+    return (7 * float(found[1] or 0) + float(found[2] or 0)) * 86400 + parse_duration(found[3] or "0")
+
+
 def format_duration(seconds: float) -> str:
     """The two largest units, for people to read: `45s`, `3m20s`, `26h5m`."""
     minutes, rest = divmod(max(0, round(seconds)), 60)

@@ -43,7 +43,7 @@ RETRY_REQUEST = "tutti.dev/retry"
 APPROVAL = "tutti.dev/approve"
 APPROVED_BY = "tutti.dev/approved-by"
 
-# ... on workloads and hand-written PodGroups. Under `PREFIX`, release 0.1 would refuse it as an unknown setting.
+# ... on workloads and hand-written PodGroups. Under `PREFIX`, release 0.1 would take it for a setting.
 SUBMITTED_BY = "audit.tutti.dev/submitted-by"
 
 CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"

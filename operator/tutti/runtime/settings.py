@@ -15,3 +15,5 @@ class Settings:
     """How long the scheduler may refuse an ungated member before Tutti steps in."""
     grace_period: str = "10m"
     """In observe mode: the grace period of gangs that state none."""
+    history_retention_seconds: float = 400 * 86400
+    """How long a record of history is kept after its end."""

@@ -1,7 +1,5 @@
 """The options and help of the commands that ask about a cluster. Their work is imported when they run."""
 
-import math
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,18 +7,16 @@ import typer
 from tutti.cli.common import (
     AllNamespaces,
     Context,
-    Format,
     GangName,
     Kubeconfig,
     Namespace,
     Output,
-    Problem,
     scope,
     with_cluster,
 )
 
 if TYPE_CHECKING:
-    from tutti.cluster.client import Client
+    pass
 
 NO = 1
 """The exit status of a question whose answer is no."""

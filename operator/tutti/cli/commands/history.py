@@ -23,10 +23,13 @@ if TYPE_CHECKING:
 
 Since = Annotated[
     str | None,
-    typer.Option(metavar="T", help="A date, a month (2026-11), a time or an age (7d). Default: all there is."),
+    typer.Option(
+        metavar="T", help="A date, a month (2026-11), a time or an age (7d). Default: all there is."
+    ),
 ]
 Until = Annotated[
-    str | None, typer.Option(metavar="T", help="Likewise. A date or month means its start, in UTC. Default: now.")
+    str | None,
+    typer.Option(metavar="T", help="Likewise. A date or month means its start, in UTC. Default: now."),
 ]
 QueueName = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Only this queue.")]
 
@@ -84,7 +87,9 @@ def report(
         )
         # The operator's clock may be ahead of this one.
         latest = max((time.time(), *(record.end for record in found.records if record.uid)))
-        return GpuTimeReport(found.records, start, max(start or 0, min(selection.until, latest)), where, rates, found.gaps)
+        return GpuTimeReport(
+            found.records, start, max(start or 0, min(selection.until, latest)), where, rates, found.gaps
+        )
 
     gpu_time = with_cluster(kubeconfig, context, read)
     match output:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import suppress
 from enum import StrEnum
 from ipaddress import ip_address
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from tutti.cli.common import Context, GracePeriod, Kubeconfig, Problem, as_problem
+from tutti.model.duration import parse_age
 from tutti.runtime.settings import Settings
 
 
@@ -23,6 +25,13 @@ def _positive(value: float) -> float:
     if not 0 < value < math.inf:
         raise typer.BadParameter("must be a number above 0")
     return value
+
+
+def _retention(text: str) -> str:
+    with suppress(ValueError):
+        if parse_age(text) >= 86400:
+            return text
+    raise typer.BadParameter("must be a day or more, such as 400d")
 
 
 def _own_address(text: str) -> str:
@@ -56,6 +65,9 @@ def run(
     backstop_seconds: Annotated[
         float, typer.Option(callback=_positive, help="How long the scheduler may refuse a released member.")
     ] = Settings.backstop_seconds,
+    history_retention: Annotated[
+        str, typer.Option(metavar="AGE", callback=_retention, help="How long history is kept.")
+    ] = "400d",
     log_level: Annotated[LogLevel, typer.Option(help="Least severe level that is logged.")] = LogLevel.info,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -75,6 +87,8 @@ def run(
     ] = False,
 ) -> None:
     """Run the operator.
+
+    History is kept in the cluster, or in the PostgreSQL database that $TUTTI_POSTGRES_URI names.
 
     Examples:
       kubectl apply --server-side -f crds/
@@ -106,6 +120,7 @@ def run(
                 restarts_per_minute=restarts_per_minute,
                 backstop_seconds=backstop_seconds,
                 grace_period=grace_period,
+                history_retention_seconds=parse_age(history_retention),
             )
             if observe:
                 from tutti.runtime.observing.replica import ObservingReplica

@@ -16,8 +16,8 @@ from tutti.model.phases import ACTIVE, BEING_CREATED, Phase, Reason
 from tutti.model.raw import format_time
 from tutti.model.room_status import Hold
 from tutti.policy.explaining.analysis import Analysis, analyse
-from tutti.policy.lifecycle.records import waiting_seconds
 from tutti.policy.lifecycle.evicted_members import describe
+from tutti.policy.lifecycle.records import waiting_seconds
 from tutti.policy.world import World
 
 

@@ -29,7 +29,13 @@ def describe(record: DecisionRecord) -> str:
 
 def show(found: Found[DecisionRecord], subject: str) -> None:
     rows = [
-        [format_time(each.at), f"{each.namespace}/{each.gang}", str(each.attempt), each.action, describe(each)]
+        [
+            format_time(each.at),
+            f"{each.namespace}/{each.gang}",
+            str(each.attempt),
+            each.action,
+            describe(each),
+        ]
         for each in in_order(found.records)
     ]
     if rows:

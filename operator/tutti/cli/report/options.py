@@ -7,14 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 from tutti.cli.common import Problem
 from tutti.model.annotations import quote
-from tutti.model.duration import parse_duration
-from tutti.model.history.roll_up import DAY
+from tutti.model.duration import parse_age
 from tutti.model.raw import format_time, parse_time
 from tutti.policy.explaining.gpu_time import Rates
 
 _FORMS = "write a date (2026-11-05), a month (2026-11), a time (2026-11-05T09:30:00Z) or an age (7d, 12h)"
 _CALENDAR = re.compile(r"([0-9]{4})-([0-9]{1,2})(?:-([0-9]{1,2}))?")
-_AGE = re.compile(r"(?:([0-9]{1,4})w)?(?:([0-9]{1,5}(?:\.[0-9]{1,6})?)d)?(.*)")
 
 
 def read_period(since: str | None, until: str | None, now: float) -> tuple[float | None, float | None]:
@@ -38,18 +36,10 @@ def _span(flag: str, given: str, now: float) -> tuple[float, float]:
             start = datetime(int(found[1]), int(found[2]), int(found[3] or 1), tzinfo=UTC)
             end = start + timedelta(1) if found[3] else (start + timedelta(31)).replace(day=1)
             return max(0.0, start.timestamp()), end.timestamp()
-        moment = parse_time(text.upper()) if _CALENDAR.match(text) else now - read_age(text)
+        moment = parse_time(text.upper()) if _CALENDAR.match(text) else now - parse_age(text)
     except (ValueError, OverflowError):
         raise Problem(f"{flag} {quote(given)} is not a time", _FORMS) from None
     return max(0.0, moment), moment
-
-
-def read_age(text: str) -> float:
-    """Seconds, from a duration that may have weeks and days: 2w, 7d, 1d12h. Raises ValueError otherwise."""
-    found = _AGE.fullmatch(text.strip().lower())
-    if not found or not found[0]:
-        raise ValueError(text)
-    return (7 * int(found[1] or 0) + float(found[2] or 0)) * DAY + parse_duration(found[3] or "0")
 
 
 def read_rates(given: Sequence[str]) -> Rates:

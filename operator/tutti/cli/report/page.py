@@ -20,15 +20,21 @@ _WAITS = {
 
 def as_html(report: GpuTimeReport) -> str:
     form = "%Y-%m-%d %H:00" if report.step == HOUR else "%Y-%m-%d"
-    page = environment(__package__).get_template("page.html").render(
-        report=report,
-        tables=tables,
-        groupings={title: report.by(grouping) for grouping, title in tables.TITLES.items()},
-        jobs=[job.total for job in report.jobs(JOBS_SHOWN)],
-        waits=_waits(report.total),
-        trend={f"{datetime.fromtimestamp(at, UTC):{form}}": total for at, total in report.trend().items()},
-        step={HOUR: "hour", 24 * HOUR: "day"}.get(report.step, f"{report.step // (24 * HOUR)} days"),
-        age=age,
+    page = (
+        environment(__package__)
+        .get_template("page.html")
+        .render(
+            report=report,
+            tables=tables,
+            groupings={title: report.by(grouping) for grouping, title in tables.TITLES.items()},
+            jobs=[job.total for job in report.jobs(JOBS_SHOWN)],
+            waits=_waits(report.total),
+            trend={
+                f"{datetime.fromtimestamp(at, UTC):{form}}": total for at, total in report.trend().items()
+            },
+            step={HOUR: "hour", 24 * HOUR: "day"}.get(report.step, f"{report.step // (24 * HOUR)} days"),
+            age=age,
+        )
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 

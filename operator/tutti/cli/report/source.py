@@ -1,4 +1,4 @@
-"""Gets the records that a command asks for: the stored ones, brought up to date by the PodGroups that exist."""
+"""Gets a command's records: the stored ones, brought up to date by the PodGroups that exist."""
 
 from collections.abc import Callable, Iterable
 

@@ -27,7 +27,9 @@ def coverage(report: GpuTimeReport) -> str:
     period = f"{format_time(report.start)} to {format_time(report.end)} ({age(report.end - report.start)})"
     if jobs := report.total.jobs:
         return f"{jobs:,} gang{'s' * (jobs != 1)} in {where}, from {period}."
-    return f"No gangs in {where} " + (f"from {period}." if report.start < report.end else f"at {format_time(report.end)}.")
+    return f"No gangs in {where} " + (
+        f"from {period}." if report.start < report.end else f"at {format_time(report.end)}."
+    )
 
 
 def remarks(report: GpuTimeReport) -> list[str]:
@@ -65,13 +67,14 @@ def show(report: GpuTimeReport) -> None:
         return
     groupings = {title: report.by(grouping) for grouping, title in TITLES.items()}
     groupings["queue"].append(report.total)
-    groupings["job"] = [job.total for job in report.jobs(JOBS_SHOWN)]
+    if jobs := report.jobs(JOBS_SHOWN):
+        groupings["job"] = [job.total for job in jobs]
     for name, totals in groupings.items():
         heading(f"GPU-hours by {name}")
         header = [title.upper().replace(" ", "-") for title in (name, *titles(report, of_jobs=name == "job"))]
         rows = [[t.name or NO_NAME, *cells(t, report, of_jobs=name == "job")] for t in totals]
         table(header, rows, right=" ".join(title for title in header[1:] if title != "PHASE"))
-    if (more := report.total.jobs - len(groupings["job"])) > 0:
+    if (more := report.total.jobs - len(jobs)) > 0:
         say(f"... and {more:,} more; -o csv adds up to the total.")
     say()
     for kind in WASTE:

@@ -26,7 +26,9 @@ EXPIRES = "tutti.dev/expires"
 async def expire_evidence(client: Client, groups: Informer[PodGroup]) -> None:
     while True:
         try:
-            listing = await client.call("GET", CONFIG_MAPS.path(), params={"labelSelector": LABEL}, headers=METADATA_ONLY)
+            listing = await client.call(
+                "GET", CONFIG_MAPS.path(), params={"labelSelector": LABEL}, headers=METADATA_ONLY
+            )
             stored = [item["metadata"] for item in listing["items"] or ()]
             await sweep(client, stored, {group.uid for group in groups.values()}, time.time())
         except ApiError as error:
@@ -61,7 +63,7 @@ def _expiry_of(metadata: Json) -> float | None:
 
 
 async def _change(client: Client, metadata: Json, patch: Json | None) -> None:
-    """Patch the metadata, or with None delete the ConfigMap. One that is refused does not hold up the rest."""
+    """Patch the metadata, or with None delete the ConfigMap. A refusal does not hold up the rest."""
     path = CONFIG_MAPS.path(metadata["namespace"], metadata["name"])
     try:
         await (client.patch(path, {"metadata": patch}) if patch else client.delete(path, metadata["uid"]))

@@ -104,7 +104,9 @@ async def _stored_attempts(client: Client, group: PodGroup) -> set[int]:
     listing = await client.call(
         "GET", CONFIG_MAPS.path(group.namespace), params=selector, headers=METADATA_ONLY
     )
-    suffixes = (item["metadata"]["name"].removeprefix(_name(group.uid, "")) for item in listing["items"] or ())
+    suffixes = (
+        item["metadata"]["name"].removeprefix(_name(group.uid, "")) for item in listing["items"] or ()
+    )
     return {int(suffix) for suffix in suffixes if suffix.isdigit()}
 
 

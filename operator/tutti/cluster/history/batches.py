@@ -1,4 +1,4 @@
-"""History in the cluster itself, as a log of HistoryBatch objects that are created and deleted, never changed.
+"""History in the cluster, as a log of HistoryBatch objects that are created and deleted, never changed.
 
 Each write creates a small *fresh* batch. Once there are many, their closed records are merged into a large
 *packed* batch, and their open ones into one fresh batch. Sources are deleted last, so a crash leaves only
@@ -23,7 +23,16 @@ from tutti.cluster.client import METADATA_ONLY, ApiError, Client
 from tutti.cluster.history.store import Position, StoreError
 from tutti.model import names
 from tutti.model.history.api import FORMAT, MAX_PACKED_BYTES, HistoryBatchSpec, pack, unpack
-from tutti.model.history.records import DecisionRecord, Found, R, Record, Selection, UsageRecord, latest, overlaid
+from tutti.model.history.records import (
+    DecisionRecord,
+    Found,
+    R,
+    Record,
+    Selection,
+    UsageRecord,
+    latest,
+    overlaid,
+)
 from tutti.model.history.roll_up import DAY, roll_up
 from tutti.model.history.status import Action
 from tutti.model.raw import Json, format_time, parse_time, version_of
@@ -72,7 +81,9 @@ class Batch:
         notes = metadata["annotations"]
         times = (parse_time(notes[key]) for key in (_SINCE, _UNTIL))
         horizon = parse_time(notes[_HORIZON]) if _HORIZON in notes else 0.0
-        return cls(metadata["name"], version_of(metadata), next(times), next(times), int(notes[_BYTES]), horizon)
+        return cls(
+            metadata["name"], version_of(metadata), next(times), next(times), int(notes[_BYTES]), horizon
+        )
 
     def is_at(self, level: Level) -> bool:
         return self.name.startswith(level)
@@ -154,7 +165,9 @@ class BatchStore:
         wanted = [b for b in batches if b.since < selection.until and b.until >= selection.since]
 
         async def selected(these: list[Batch]) -> list[R]:
-            return [r async for found in self._read(these, kind, gaps) for r in found if selection.includes(r)]
+            return [
+                r async for found in self._read(these, kind, gaps) for r in found if selection.includes(r)
+            ]
 
         # Newest first, as those are the next to be merged away.
         single = await selected([batch for batch in reversed(wanted) if not batch.horizon])
@@ -186,14 +199,16 @@ class BatchStore:
         # One object, so that the sums and their horizon appear together. The sums matter most.
         while _size(spec := await asyncio.to_thread(_spec, [*sums, *notable])) > MAX_PACKED_BYTES and notable:
             notable = notable[len(notable) // 2 + 1 :]
-        since = min((record.queued for record in (*sums, *notable)), default=new_horizon)
+        since = min([new_horizon, *(each.queued for each in sums), *(each.at for each in notable)])
         notes = _annotations(since, new_horizon, spec) | {_HORIZON: format_time(new_horizon)}
         await self._client.create(HISTORY_BATCHES, _manifest(f"{Level.ROLLED_UP}-{horizon:.0f}", notes, spec))
 
     async def _create(self, level: Level, records: Sequence[Record]) -> None:
         for part, spec in await asyncio.to_thread(lambda: list(_in_parts(records))):
             notes = _annotations(min(each.queued for each in part), max(each.end for each in part), spec)
-            await self._client.create(HISTORY_BATCHES, _manifest(f"{level}-{secrets.token_hex(8)}", notes, spec))
+            await self._client.create(
+                HISTORY_BATCHES, _manifest(f"{level}-{secrets.token_hex(8)}", notes, spec)
+            )
             self._fresh += level is Level.FRESH
 
     async def _delete(self, batch: Batch) -> None:
@@ -242,7 +257,9 @@ class BatchStore:
         name, spec = raw["metadata"]["name"], HistoryBatchSpec.model_validate(raw["spec"])
         try:
             if spec.format == FORMAT:
-                return await asyncio.to_thread(unpack, spec.usage if kind is UsageRecord else spec.decisions, kind)
+                return await asyncio.to_thread(
+                    unpack, spec.usage if kind is UsageRecord else spec.decisions, kind
+                )
             problem = f"has format {spec.format}, which this version of tutti cannot read"
         except ValueError:
             problem = "is damaged"

@@ -37,7 +37,7 @@ LARGEST_GANGS = 2000
 
 _ROWS_AT_ONCE = 2000
 _MIGRATION_LOCK = int.from_bytes(b"tutti")
-_TABLES: dict[type[Record], str] = {UsageRecord: "tutti_usage", DecisionRecord: "tutti_decisions"}
+_TABLES: dict[type, str] = {UsageRecord: "tutti_usage", DecisionRecord: "tutti_decisions"}
 _LABELS = "namespace, queue, cost_center, submitter, gpu_model"
 
 # $1 to $6 are the fields of a Selection.
@@ -55,14 +55,16 @@ _SPLIT_TIME_BY_DAY = f"""
     SELECT {_LABELS}, day, {", ".join(f"sum({each} * share)" for each in _AMOUNTS)}
     FROM tutti_usage,
         generate_series(floor(greatest(start, $1) / {DAY})::int, floor(least("end", $2) / {DAY})::int) AS day,
-        LATERAL (SELECT greatest(0, least("end", $2, (day + 1.0) * {DAY}) - greatest(start, $1, day * {DAY}.0))
+        LATERAL (SELECT day::float8 * {DAY} AS midnight) AS days,
+        LATERAL (SELECT greatest(0, least("end", $2, midnight + {DAY}) - greatest(start, $1, midnight))
             / ("end" - start) AS share) AS shares
     WHERE {_THE_REST} AND NOT ({_WITHIN_A_DAY}) AND "end" > start GROUP BY 1, 2, 3, 4, 5, 6"""
 # A gang is counted by its last record in the period.
 _GANGS_BY_WAIT = f"""
     SELECT {_LABELS}, width_bucket(waited, ARRAY{list(WAIT_STEPS)}::float8[]), count(*), max(waited),
         count(*) FILTER (WHERE phase = 'Succeeded' AND "end" <= $2)
-    FROM tutti_usage WHERE {_THE_REST} AND part = 0 AND (phase <> '' OR "end" >= $2) GROUP BY 1, 2, 3, 4, 5, 6"""
+    FROM tutti_usage WHERE {_THE_REST} AND part = 0 AND (phase <> '' OR "end" >= $2)
+    GROUP BY 1, 2, 3, 4, 5, 6"""
 
 
 class PostgresStore:
@@ -102,8 +104,14 @@ class PostgresStore:
         asked, sums = msgspec.structs.astuple(selection), []
         async with self._transaction(isolation="repeatable_read", readonly=True) as connection:
             if summary:
-                largest = f"SELECT uid FROM tutti_usage WHERE {_USAGE} ORDER BY held DESC LIMIT {LARGEST_GANGS}"
-                apart = ["", *{row[0] for row in await connection.fetch(largest, *asked)}, *{r.uid for r in newer}]
+                largest = (
+                    f"SELECT uid FROM tutti_usage WHERE {_USAGE} ORDER BY held DESC LIMIT {LARGEST_GANGS}"
+                )
+                apart = [
+                    "",
+                    *{row[0] for row in await connection.fetch(largest, *asked)},
+                    *{r.uid for r in newer},
+                ]
                 found = await _select(connection, UsageRecord, f"{_USAGE} AND uid = ANY($7)", *asked, apart)
                 sums = await _roll_up(connection, selection, apart)
             else:
@@ -129,7 +137,9 @@ class PostgresStore:
             )
         except (ValueError, asyncpg.ClientConfigurationError):
             # The library's message may quote the password.
-            raise StoreError("the PostgreSQL URI cannot be read; write it like postgresql://USER:PASSWORD@HOST/DATABASE") from None
+            raise StoreError(
+                "the PostgreSQL URI cannot be read; write it like postgresql://USER:PASSWORD@HOST/DATABASE"
+            ) from None
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise StoreError(f"cannot connect to PostgreSQL: {str(error) or 'timed out'}") from error
         try:
@@ -154,11 +164,11 @@ async def _migrate(connection: Any) -> None:
         await connection.execute("INSERT INTO tutti_migrations VALUES ($1)", name)
 
 
-def _columns(kind: type[Record]) -> str:
+def _columns(kind: type[msgspec.Struct]) -> str:
     return ", ".join(f'"{name}"' for name in kind.__struct_fields__)
 
 
-def _upsert(kind: type[Record]) -> str:
+def _upsert(kind: type[msgspec.Struct]) -> str:
     table, fields = _TABLES[kind], kind.__struct_fields__
     values = ", ".join(f"${number}" for number in range(1, len(fields) + 1))
     insert = f"INSERT INTO {table} ({_columns(kind)}) VALUES ({values}) ON CONFLICT"
@@ -173,13 +183,16 @@ def _row(record: Record) -> list[object]:
         # A roll-up has no key but its content.
         digest = hashlib.sha256(msgspec.json.encode(record)).digest()
         record = msgspec.structs.replace(record, part=int.from_bytes(digest[:7]))
-    values = (msgspec.json.encode(v).decode() if isinstance(v, dict) else v for v in msgspec.structs.astuple(record))
+    values = (
+        msgspec.json.encode(v).decode() if isinstance(v, dict) else v for v in msgspec.structs.astuple(record)
+    )
     # PostgreSQL's text cannot hold a NUL, and one such name would block all records behind it.
     return [value.replace("\0", "\ufffd") if isinstance(value, str) else value for value in values]
 
 
 async def _select(connection: Any, kind: type[R], condition: str, *arguments: object) -> Found[R]:
-    query = f"SELECT json_build_array({_columns(kind)}) FROM {_TABLES[kind]} WHERE {condition} LIMIT {MAX_RECORDS + 1}"
+    query = f"SELECT json_build_array({_columns(kind)}) FROM {_TABLES[kind]} WHERE {condition}"
+    query += f" LIMIT {MAX_RECORDS + 1}"
     found: Found[R] = Found([])
     decoder, cursor = msgspec.json.Decoder(kind), await connection.cursor(query, *arguments)
     while rows := await cursor.fetch(_ROWS_AT_ONCE):

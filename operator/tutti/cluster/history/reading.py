@@ -47,7 +47,7 @@ async def read(
 
 async def _ask(client: Client, kind: type[R], selection: Selection, summary: bool) -> Found[R]:
     spec = HistoryQuerySpec(
-        subject={UsageRecord: Subject.USAGE, DecisionRecord: Subject.DECISIONS}[kind],
+        subject=Subject.USAGE if kind is UsageRecord else Subject.DECISIONS,
         since=selection.since,
         until=None if selection.until == math.inf else selection.until,
         namespace=selection.namespace,
@@ -66,7 +66,9 @@ async def _ask(client: Client, kind: type[R], selection: Selection, summary: boo
         return await _follow(client, query["metadata"], kind)
     except (TimeoutError, StoreError):
         with suppress(ApiError):
-            await client.delete(HISTORY_QUERIES.path(query["metadata"]["namespace"], query["metadata"]["name"]))
+            await client.delete(
+                HISTORY_QUERIES.path(query["metadata"]["namespace"], query["metadata"]["name"])
+            )
         raise StoreError("the operator does not answer") from None
 
 

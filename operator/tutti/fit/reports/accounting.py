@@ -139,7 +139,13 @@ def gpus(state: ClusterState, pods: Iterable[Pod]) -> float:
 def gpus_by_model(state: ClusterState, pods: Iterable[Pod]) -> dict[str, float]:
     counts: dict[str, float] = {}
     for count, source in _gpus_held(state, pods):
-        model = model_of_node(source) if isinstance(source, Node) else model_of_device(source.kind) if source else ""
+        model = (
+            model_of_node(source)
+            if isinstance(source, Node)
+            else model_of_device(source.kind)
+            if source
+            else ""
+        )
         if count:
             counts[label_form(model)] = counts.get(label_form(model), 0) + count
     return counts

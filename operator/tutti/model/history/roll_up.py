@@ -31,7 +31,23 @@ class Sum:
     def as_record(self, labels: Labels, start: float, end: float) -> UsageRecord:
         namespace, queue, cost_center, submitter, gpu_model = labels
         return UsageRecord(
-            *("", 0, 0, 0, namespace, "", queue, cost_center, submitter, gpu_model, 0, start, start, start, end),
+            *(
+                "",
+                0,
+                0,
+                0,
+                namespace,
+                "",
+                queue,
+                cost_center,
+                submitter,
+                gpu_model,
+                0,
+                start,
+                start,
+                start,
+                end,
+            ),
             held=round(self.held, 3),
             wasted={kind: round(seconds, 3) for kind, seconds in self.wasted.items() if seconds},
             waited=self.longest_wait,

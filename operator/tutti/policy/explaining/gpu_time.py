@@ -84,7 +84,9 @@ class Total:
         waits = self.waits
         seconds, count = sorted(waits), waits.total()
         ranks = list(zip(accumulate(map(waits.__getitem__, seconds)), seconds, strict=True))
-        middle = (next((wait for rank, wait in ranks if rank > at), 0) for at in ((count - 1) // 2, count // 2))
+        middle = (
+            next((wait for rank, wait in ranks if rank > at), 0) for at in ((count - 1) // 2, count // 2)
+        )
         return sum(middle) / 2
 
     @property
@@ -145,7 +147,7 @@ class GpuTimeReport:
             self.total.merge(cell)
 
     def by(self, grouping: str) -> list[Total]:
-        """The totals for each value of one of `GROUPINGS`, largest first. A value that is not known is empty."""
+        """The totals for each value of one of `GROUPINGS`, largest first. An unknown value is empty."""
         totals: dict[str, Total] = {}
         for labels, cell in self._cells.items():
             name = labels[GROUPINGS.index(grouping)]
@@ -173,7 +175,7 @@ class GpuTimeReport:
 
     @cached_property
     def step(self) -> int:
-        """The seconds of each point of the trend: an hour, a day, or whole days that make at most 100 points."""
+        """The seconds of each point of the trend: an hour, or days that make at most 100 points."""
         length = self.end - self._trend_start
         return HOUR if length <= 2 * DAY else DAY * math.ceil(length / DAY / 100)
 
@@ -189,9 +191,15 @@ class GpuTimeReport:
     def rate_warnings(self) -> list[str]:
         held = {total.name: total.held for total in self.by("gpu_model") if total.held}
         used = {self.rates.name_for(model) for model in held}
-        unpriced = [model or "an unknown model" for model in held if self.rates and self.rates.of(model) is None]
+        unpriced = [
+            model or "an unknown model" for model in held if self.rates and self.rates.of(model) is None
+        ]
         return [
-            *(f"No GPU time in this period is priced by the rate for {n}." for n in self.rates.by_model if n not in used),
+            *(
+                f"No GPU time in this period is priced by the rate for {n}."
+                for n in self.rates.by_model
+                if n not in used
+            ),
             *(f"There is no rate for {model}, so its time costs nothing here." for model in unpriced),
         ]
 

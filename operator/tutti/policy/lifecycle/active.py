@@ -49,7 +49,9 @@ def track_membership(context: StepContext, inputs: StepInputs) -> None:
     if context.missing.size:
         if status.shortfall is None:
             saved = usage.last_checkpoint((*gang.incidents, *gang.pods), context.now)
-            context.set(shortfall=Shortfall(since=context.now, gpus_before=context.gpus_before, checkpointed_at=saved))
+            context.set(
+                shortfall=Shortfall(since=context.now, gpus_before=context.gpus_before, checkpointed_at=saved)
+            )
         if not (status.shortfall and status.shortfall.stranded):
             sentence = f"{max(0, minimum - context.missing.size)} of {minimum} members are up"
             message = evicted_members.with_latest(context, _with_wait(sentence, wait))

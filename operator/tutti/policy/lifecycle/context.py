@@ -114,7 +114,9 @@ class StepContext:
         """Add to the gang's history, in the same write that stores the decision."""
         earlier = self.history.decisions
         number = earlier[-1].number + 1 if earlier else 0
-        decision = updated(facts or Decision(), number=number, attempt=self.status.attempt, at=self.now, action=action)
+        decision = updated(
+            facts or Decision(), number=number, attempt=self.status.attempt, at=self.now, action=action
+        )
         self.set(history=updated(self.history, decisions=(*earlier, decision)[-MAX_DECISIONS:]))
 
     def add_effect(self, effect: Effect) -> None:

@@ -59,7 +59,9 @@ def begin_release(context: StepContext, cause: Cause, message: str, then: Phase,
         context.set(shortfall=None)
     context.record_stage(Stage.CANCELLED, detail=f"{cause}: {message}")
     if cause not in EVICTIONS:
-        context.record_decision(Action.STOPPED, Decision(cause=cause, message=message, lost_gpu_seconds=lost or None))
+        context.record_decision(
+            Action.STOPPED, Decision(cause=cause, message=message, lost_gpu_seconds=lost or None)
+        )
     intended = cause in (Cause.SUSPENDED, Cause.REQUESTED, Cause.REVISED) or then is Phase.SUCCEEDED
     context.set_reason(cause, message, warning=not intended)
 

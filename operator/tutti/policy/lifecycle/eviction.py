@@ -84,7 +84,9 @@ def _announce_change(context: StepContext, stored: Notice | None, notice: Notice
         )
     message = f"{who} will be evicted at {format_time(notice.evict_at)} {_justification(notice)}."
     context.announce("EvictionNotice", message, warning=True, audit=_audit("notify", notice))
-    context.record_decision(Action.NOTICED, _facts(notice, f"{who} will be evicted at {format_time(notice.evict_at)}."))
+    context.record_decision(
+        Action.NOTICED, _facts(notice, f"{who} will be evicted at {format_time(notice.evict_at)}.")
+    )
 
 
 def _evict(context: StepContext, notice: Notice, world: World) -> None:
@@ -103,7 +105,9 @@ def _evict(context: StepContext, notice: Notice, world: World) -> None:
         lost = usage.count_lost_work(context, world.simulator.gpus(victims))
         context.step.disrupts = True
     facts = _facts(notice, f"{len(victims)} {'surplus ' * (notice.pods is not None)}pod(s), {saved}.")
-    context.record_decision(Action.EVICTED, updated(facts, by=_approver(context, notice), lost_gpu_seconds=lost or None))
+    context.record_decision(
+        Action.EVICTED, updated(facts, by=_approver(context, notice), lost_gpu_seconds=lost or None)
+    )
     audit = _audit(
         "evict", notice, pods=len(victims), checkpointed=checkpointed, lost_gpu_seconds=round(lost)
     )

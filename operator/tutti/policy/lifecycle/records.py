@@ -94,7 +94,9 @@ def closed_by_deletion(record: UsageRecord, at: float, now: float) -> Iterator[R
     end, finished = round(max(at, record.end), 1), record.phase in FINISHED
     held = round(record.held + record.gpus * (end - record.end), 1)
     phase = record.phase if finished else DELETED
-    yield replace(record, written=max(now, record.written + 0.001), end=end, held=held, phase=phase, open=False, gpus=0)
+    yield replace(
+        record, written=max(now, record.written + 0.001), end=end, held=held, phase=phase, open=False, gpus=0
+    )
     if not finished and not record.part:
         about = record.namespace, record.gang, record.queue, record.attempt
         yield DecisionRecord(record.uid, _DELETION, max(at, end), *about, Action.ENDED.value, DELETED)

@@ -16,7 +16,6 @@ from tutti.runtime.history.recorder import Recorder
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.settings import Settings
 
-
 POSTGRES_URI = "TUTTI_POSTGRES_URI"
 """An environment variable, and no setting, because settings are saved in evidence that tenants read."""
 

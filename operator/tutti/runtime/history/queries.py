@@ -46,7 +46,9 @@ class _Query:
     def from_json(cls, raw: Json) -> "_Query":
         about = raw["metadata"]
         spec = HistoryQuerySpec.model_validate(raw["spec"])
-        return cls(about["namespace"], about["name"], about["uid"], parse_time(about["creationTimestamp"]), spec)
+        return cls(
+            about["namespace"], about["name"], about["uid"], parse_time(about["creationTimestamp"]), spec
+        )
 
 
 class Queries:
@@ -117,7 +119,9 @@ class Queries:
         selection = Selection(spec.since or 0, until, namespace, spec.queue, spec.gang, born)
         store, newer = self._recorder.store, await self._recorder.unwritten()
         if spec.subject is Subject.DECISIONS:
-            return await store.decisions(selection, [each for each in newer if isinstance(each, DecisionRecord)])
+            return await store.decisions(
+                selection, [each for each in newer if isinstance(each, DecisionRecord)]
+            )
         usage = [each for each in newer if isinstance(each, UsageRecord)]
         return await store.usage(selection, usage, summary=spec.summary)
 

@@ -47,7 +47,7 @@ class Recorder:
         """By gang UID: hashes of the records that are stored or in the backlog."""
         self._untouched: set[str] = set()
         """Finished gangs whose records an earlier leader has stored."""
-        self._opened = False
+        self._opened = self._overflowed = False
 
     def add(self, records: Iterable[Record]) -> None:
         """Have the records stored. An open one must be added again every `RECOUNT_SECONDS`."""
@@ -56,6 +56,7 @@ class Recorder:
                 self._backlog[record.key] = record
             else:
                 self._known.pop(record.uid, None)
+                self._overflowed = True
                 self._metrics.dropped.inc()
         self._metrics.backlog.set(len(self._backlog))
 
@@ -99,6 +100,11 @@ class Recorder:
         for record in records:
             if self._backlog.get(record.key) is record:
                 del self._backlog[record.key]
+        if self._overflowed:
+            self._overflowed, current = False, self._groups.values()
+            self._changed.update(
+                (g.uid, g) for g in current if g.uid not in self._known and g.uid not in self._untouched
+            )
         self._metrics.backlog.set(len(self._backlog))
 
     async def _try(self, work: Callable[[], Awaitable[None]]) -> bool:

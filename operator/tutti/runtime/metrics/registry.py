@@ -19,6 +19,7 @@ from tutti.model.group import PodGroup
 from tutti.model.queue import Queue
 from tutti.runtime.metrics.counters import GangCounters
 from tutti.runtime.metrics.gauges import GangGauges
+from tutti.runtime.metrics.history import HistoryMetrics
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PASS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -41,6 +42,7 @@ class Metrics:
         build = Gauge("tutti_build_info", "The operator's version.", ["version"], registry=replica)
         build.labels(__version__).set(1)
         self._leader = Gauge("tutti_leader", "1 on the replica that leads.", registry=replica)
+        self.history = HistoryMetrics(replica)
         self._fence = CollectorRegistry()
         Gauge(
             "tutti_fence_live", "1 while the API server calls the device fence.", registry=self._fence

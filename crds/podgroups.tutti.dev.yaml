@@ -540,6 +540,11 @@ spec:
                   gpusBefore:
                     description: GPUs that the gang held just before the shortfall.
                     type: number
+                  checkpointedAt:
+                    format: date-time
+                    type: string
+                    description: The last checkpoint before the shortfall, which outlives the pod that reported
+                      it.
                   gpuSeconds:
                     description: GPU time held during the shortfall, up to usage.countedAt, that is not yet counted
                       as stranded.
@@ -998,7 +1003,7 @@ spec:
                       or were cancelled.
                     type: number
                   lostGpuSeconds:
-                    description: GPU time worked since the last checkpoint, at each eviction or restart.
+                    description: GPU time worked since the last checkpoint, at each eviction, restart or failure.
                     type: number
                   stalledGpuSeconds:
                     description: GPU time held from the last heartbeat before each stall until that stall ended.
@@ -1053,6 +1058,106 @@ spec:
                   type: object
                 maxItems: 80
                 type: array
+              history:
+                properties:
+                  submitter:
+                    type: string
+                    description: The user who created the workload or the PodGroup.
+                  intervals:
+                    description: The latest times in which the gang ran at one size.
+                    items:
+                      properties:
+                        number:
+                          description: Its place among all of the gang's intervals.
+                          type: integer
+                        attempt:
+                          description: The attempt that it belongs to.
+                          type: integer
+                        queuedAt:
+                          description: When the interval before it ended, or else when the gang was created.
+                          format: date-time
+                          type: string
+                        since:
+                          description: When the attempt was admitted, or went on at another size.
+                          format: date-time
+                          type: string
+                        until:
+                          format: date-time
+                          type: string
+                          description: When the gang last held a GPU. Absent while it does.
+                        resizedAt:
+                          format: date-time
+                          type: string
+                          description: When its number of GPUs changed. If that lasts, a new interval begins.
+                        queue:
+                          description: The queue that the attempt was admitted in.
+                          type: string
+                        costCenter:
+                          type: string
+                          description: The cost center that the attempt was admitted with.
+                        gpuModels:
+                          additionalProperties:
+                            type: number
+                          description: The GPUs that it holds, by model.
+                          type: object
+                        before:
+                          additionalProperties:
+                            type: number
+                          description: The gang's GPU-seconds before this interval, by kind.
+                          type: object
+                      required:
+                      - number
+                      - attempt
+                      - queuedAt
+                      - since
+                      - queue
+                      type: object
+                    maxItems: 16
+                    type: array
+                  decisions:
+                    description: The latest decisions.
+                    items:
+                      properties:
+                        number:
+                          description: Its place among all of the gang's decisions.
+                          type: integer
+                        attempt:
+                          description: The attempt that it belongs to.
+                          type: integer
+                        at:
+                          description: When it was made.
+                          format: date-time
+                          type: string
+                        action:
+                          description: Such as Submitted, Admitted, Approved, Noticed, Evicted, Stopped, Recovered
+                            or Ended.
+                          type: string
+                        cause:
+                          type: string
+                          description: Why, as one word. For Ended, the phase.
+                        message:
+                          type: string
+                          description: The same, as a sentence.
+                        by:
+                          type: string
+                          description: The user who submitted the gang, or approved its eviction.
+                        forGang:
+                          type: string
+                          description: The namespace and name of the gang that gets the room.
+                        rule:
+                          type: string
+                          description: The rule that allows it.
+                        lostGpuSeconds:
+                          type: number
+                          description: The work that it lost.
+                        recoverySeconds:
+                          type: number
+                          description: For Recovered, the time from the interruption to computing again.
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
+                description: What `tutti report` and `tutti history` keep after the PodGroup has gone.
             type: object
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63

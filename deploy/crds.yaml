@@ -2,6 +2,159 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: historybatches.tutti.dev
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  group: tutti.dev
+  names:
+    categories: []
+    kind: HistoryBatch
+    listKind: HistoryBatchList
+    plural: historybatches
+    singular: historybatch
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.annotations.tutti\.dev/since
+      name: Since
+      type: string
+    - jsonPath: .metadata.annotations.tutti\.dev/until
+      name: Until
+      type: string
+    - jsonPath: .metadata.annotations.tutti\.dev/bytes
+      name: Bytes
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Records of history. Only the operator writes them.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              decisions:
+                default: ''
+                description: Decision records, likewise.
+                type: string
+              format:
+                default: 1
+                description: The version of the packing and of the records.
+                type: integer
+              usage:
+                default: ''
+                description: 'Usage records: JSON, compressed with xz, in base64.'
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: historyqueries.tutti.dev
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  group: tutti.dev
+  names:
+    categories: []
+    kind: HistoryQuery
+    listKind: HistoryQueryList
+    plural: historyqueries
+    singular: historyquery
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A request for a namespace's history, which `tutti report` and `tutti history` make.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              gang:
+                description: Only gangs of this name.
+                maxLength: 253
+                type: string
+              namespace:
+                description: 'Only in kube-system: the namespace to ask about, or else all. Any other query is about
+                  its own.'
+                maxLength: 253
+                type: string
+              queue:
+                description: Only this queue.
+                maxLength: 253
+                type: string
+              since:
+                description: The start of the period.
+                format: date-time
+                type: string
+              subject:
+                description: Usage or Decisions.
+                enum:
+                - Usage
+                - Decisions
+                type: string
+              summary:
+                default: false
+                description: All but the largest gangs may be rolled up.
+                type: boolean
+              until:
+                description: The end of the period.
+                format: date-time
+                type: string
+            required:
+            - subject
+            type: object
+          status:
+            properties:
+              gaps:
+                description: What could not be read.
+                items:
+                  type: string
+                type: array
+              page:
+                description: Which page of the answer this is, from 1. Each replaces the one before.
+                type: integer
+              pages:
+                description: How many pages the answer has. After the last, the query is deleted.
+                type: integer
+              records:
+                description: This page's records, packed as in a HistoryBatch.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: podgroups.tutti.dev
   labels:
     app.kubernetes.io/name: tutti
@@ -449,6 +602,106 @@ spec:
               handledRequest:
                 description: The last `tutti cancel` or `tutti retry` that was carried out.
                 type: string
+              history:
+                description: What `tutti report` and `tutti history` keep after the PodGroup has gone.
+                properties:
+                  decisions:
+                    description: The latest decisions.
+                    items:
+                      properties:
+                        action:
+                          description: Such as Submitted, Admitted, Approved, Noticed, Evicted, Stopped, Recovered
+                            or Ended.
+                          type: string
+                        at:
+                          description: When it was made.
+                          format: date-time
+                          type: string
+                        attempt:
+                          description: The attempt that it belongs to.
+                          type: integer
+                        by:
+                          description: The user who submitted the gang, or approved its eviction.
+                          type: string
+                        cause:
+                          description: Why, as one word. For Ended, the phase.
+                          type: string
+                        forGang:
+                          description: The namespace and name of the gang that gets the room.
+                          type: string
+                        lostGpuSeconds:
+                          description: The work that it lost.
+                          type: number
+                        message:
+                          description: The same, as a sentence.
+                          type: string
+                        number:
+                          description: Its place among all of the gang's decisions.
+                          type: integer
+                        recoverySeconds:
+                          description: For Recovered, the time from the interruption to computing again.
+                          type: number
+                        rule:
+                          description: The rule that allows it.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    type: array
+                  intervals:
+                    description: The latest times in which the gang ran at one size.
+                    items:
+                      properties:
+                        attempt:
+                          description: The attempt that it belongs to.
+                          type: integer
+                        before:
+                          additionalProperties:
+                            type: number
+                          description: The gang's GPU-seconds before this interval, by kind.
+                          type: object
+                        costCenter:
+                          description: The cost center that the attempt was admitted with.
+                          type: string
+                        gpuModels:
+                          additionalProperties:
+                            type: number
+                          description: The GPUs that it holds, by model.
+                          type: object
+                        number:
+                          description: Its place among all of the gang's intervals.
+                          type: integer
+                        queue:
+                          description: The queue that the attempt was admitted in.
+                          type: string
+                        queuedAt:
+                          description: When the interval before it ended, or else when the gang was created.
+                          format: date-time
+                          type: string
+                        resizedAt:
+                          description: When its number of GPUs changed. If that lasts, a new interval begins.
+                          format: date-time
+                          type: string
+                        since:
+                          description: When the attempt was admitted, or went on at another size.
+                          format: date-time
+                          type: string
+                        until:
+                          description: When the gang last held a GPU. Absent while it does.
+                          format: date-time
+                          type: string
+                      required:
+                      - number
+                      - attempt
+                      - queuedAt
+                      - since
+                      - queue
+                      type: object
+                    maxItems: 16
+                    type: array
+                  submitter:
+                    description: The user who created the workload or the PodGroup.
+                    type: string
+                type: object
               hold:
                 description: Set while room is held for the gang's waiting pods, against pods of their priority
                   or less.
@@ -808,6 +1061,11 @@ spec:
               shortfall:
                 description: Set while an admitted gang is below its minimum.
                 properties:
+                  checkpointedAt:
+                    description: The last checkpoint before the shortfall, which outlives the pod that reported
+                      it.
+                    format: date-time
+                    type: string
                   gpuSeconds:
                     description: GPU time held during the shortfall, up to usage.countedAt, that is not yet counted
                       as stranded.
@@ -1036,7 +1294,7 @@ spec:
                     description: GPU time in which telemetry showed the GPU idle. It may overlap the other kinds.
                     type: number
                   lostGpuSeconds:
-                    description: GPU time worked since the last checkpoint, at each eviction or restart.
+                    description: GPU time worked since the last checkpoint, at each eviction, restart or failure.
                     type: number
                   stalledGpuSeconds:
                     description: GPU time held from the last heartbeat before each stall until that stall ended.

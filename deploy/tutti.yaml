@@ -29,6 +29,7 @@ rules:
   - create
   - delete
   - list
+  - patch
 - apiGroups:
   - ''
   resources:
@@ -331,6 +332,29 @@ rules:
 - apiGroups:
   - tutti.dev
   resources:
+  - historybatches
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historyqueries
+  verbs:
+  - delete
+  - list
+  - watch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historyqueries/status
+  verbs:
+  - patch
+- apiGroups:
+  - tutti.dev
+  resources:
   - podgroups
   verbs:
   - create
@@ -628,6 +652,21 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historybatches
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historyqueries
+  verbs:
+  - create
+  - watch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -1440,6 +1479,34 @@ webhooks:
     service:
       name: tutti
       namespace: tutti-system
+      path: /submitter
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: oldObject == null
+    name: is-created
+  name: submitter.tutti.dev
+  objectSelector:
+    matchExpressions:
+    - key: tutti.dev/workload-id
+      operator: DoesNotExist
+  rules:
+  - apiGroups:
+    - tutti.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - podgroups
+  sideEffects: None
+  timeoutSeconds: 2
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
       path: /check-mutating
   failurePolicy: Fail
   matchConditions:
@@ -1613,6 +1680,11 @@ spec:
   validations:
   - expression: '[''tutti.dev/workload-id''].all(key, variables.labels[?key] == variables.oldLabels[?key]) || variables.trusted'
     message: only Tutti writes the label tutti.dev/workload-id on a PodGroup
+    reason: Forbidden
+  - expression: '!(''audit.tutti.dev/submitted-by'' in variables.annotations) || [''audit.tutti.dev/submitted-by''].all(key,
+      variables.annotations[?key] == variables.oldAnnotations[?key]) || (oldObject == null && variables.annotations[''audit.tutti.dev/submitted-by'']
+      == request.userInfo.username) || variables.trusted'
+    message: audit.tutti.dev/submitted-by is the user who creates a PodGroup, and cannot be changed
     reason: Forbidden
   - expression: '!variables.steers || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed()
       || variables.trusted'

@@ -107,15 +107,15 @@ def _pod_groups() -> list[Json]:
     may_stop_all = f"variables.owners.all(owner, !({kind} in variables.plurals) || {may_stop})"
     # `kubectl replace` drops the annotation, which by then is in the status.
     unnamed = f"!('{names.SUBMITTED_BY}' in variables.annotations)"
-    own_name = (
-        f"(oldObject == null && variables.annotations['{names.SUBMITTED_BY}'] == request.userInfo.username)"
-    )
+    kept = _same("annotations", [names.SUBMITTED_BY])
+    submitter = f"variables.annotations['{names.SUBMITTED_BY}']"
+    own_name = f"(oldObject == null && {submitter} == request.userInfo.username)"
     steering = "a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one"
     checks = {
         _same(
             "labels", [names.WORKLOAD_ID]
         ): f"only Tutti writes the label {names.WORKLOAD_ID} on a PodGroup",
-        f"{unnamed} || {_same('annotations', [names.SUBMITTED_BY])} || {own_name}": f"{names.SUBMITTED_BY} is the user "
+        f"{unnamed} || {kept} || {own_name}": f"{names.SUBMITTED_BY} is the user "
         "who creates a PodGroup, and cannot be changed",
         f"!variables.steers || {may_delete}": f"{steering} takes the right to delete pods in its namespace",
         f"!variables.steers || {may_stop_all}": f"{steering} takes the right to patch the workload it is for",

@@ -100,3 +100,22 @@ groups:
           summary: Two ResourceClaims held the same device
           description: The operator's log names the device and the claims. Check that only one pod uses it.
           runbook: docs/runbooks.md#tuttideviceoverlap
+
+      - alert: TuttiHistoryNotStored
+        expr: max(tutti_history_failing) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Tutti cannot store its history
+          description: Admission goes on. Up to 100,000 records wait in the leader's memory.
+          runbook: docs/runbooks.md#tuttihistorynotstored
+
+      - alert: TuttiHistoryDropped
+        expr: sum(increase(tutti_history_dropped_records_total[15m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Tutti is dropping records of history
+          description: The backlog is full, so gangs that are deleted now will be missing from reports.
+          runbook: docs/runbooks.md#tuttihistorydropped

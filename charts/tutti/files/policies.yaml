@@ -372,6 +372,11 @@ items:
         variables.trusted'
       message: only Tutti writes the label tutti.dev/workload-id on a PodGroup
       reason: Forbidden
+    - expression: '!(''audit.tutti.dev/submitted-by'' in variables.annotations) || [''audit.tutti.dev/submitted-by''].all(key,
+        variables.annotations[?key] == variables.oldAnnotations[?key]) || (oldObject == null && variables.annotations[''audit.tutti.dev/submitted-by'']
+        == request.userInfo.username) || variables.trusted'
+      message: audit.tutti.dev/submitted-by is the user who creates a PodGroup, and cannot be changed
+      reason: Forbidden
     - expression: '!variables.steers || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed()
         || variables.trusted'
       message: a PodGroup can make Tutti stop a job, so creating, changing, cancelling or retrying one takes the

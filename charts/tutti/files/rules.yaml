@@ -8,6 +8,7 @@ cluster:
   - create
   - delete
   - list
+  - patch
 - apiGroups:
   - ''
   resources:
@@ -307,6 +308,29 @@ cluster:
   - list
   - patch
   - watch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historybatches
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historyqueries
+  verbs:
+  - delete
+  - list
+  - watch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historyqueries/status
+  verbs:
+  - patch
 - apiGroups:
   - tutti.dev
   resources:

@@ -599,6 +599,33 @@ items:
         && (oldObject == null || object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))'
     failurePolicy: Fail
     timeoutSeconds: 10
+  - name: submitter.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /submitter
+    rules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - podgroups
+    objectSelector:
+      matchExpressions:
+      - key: tutti.dev/workload-id
+        operator: DoesNotExist
+    matchConditions:
+    - name: is-created
+      expression: oldObject == null
+    failurePolicy: Ignore
+    timeoutSeconds: 2
   - name: check-mutating.tutti.dev
     admissionReviewVersions:
     - v1

@@ -18,7 +18,7 @@ from tutti.model.history.api import (
     Subject,
     unpack,
 )
-from tutti.model.history.records import DecisionRecord, Found, R, Selection, UsageRecord
+from tutti.model.history.records import Found, R, Selection, UsageRecord
 from tutti.model.raw import Json
 from tutti.model.resources import HISTORY_QUERIES
 

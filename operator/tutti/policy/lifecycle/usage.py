@@ -70,7 +70,10 @@ def count_lost_work(context: StepContext, gpus: float) -> float:
     halt = context.status.stall or context.status.shortfall
     ended = halt.since if halt else context.now
     shortfall = context.status.shortfall
-    saves = (last_checkpoint(context.gang.pods, context.now), shortfall.checkpointed_at if shortfall else None)
+    saves = (
+        last_checkpoint(context.gang.pods, context.now),
+        shortfall.checkpointed_at if shortfall else None,
+    )
     lost = gpus * max(0.0, ended - max((began, *filter(None, saves))))
     add(context, lost_gpu_seconds=lost)
     return lost

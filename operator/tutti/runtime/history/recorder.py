@@ -162,17 +162,21 @@ class Recorder:
                 await asyncio.sleep(0)
 
     def _take(self, group: PodGroup) -> None:
-        records = {_hash(r): r for r in (*usage_records(group, time.time()), *decision_records(group))}
+        records = {_hash(r): r for r in _records_of(group, time.time())}
         known, self._known[group.uid] = self._known.get(group.uid, set()), set(records)
         self.add(record for code, record in records.items() if code not in known)
 
     def _take_deleted(self, group: PodGroup, at: float) -> None:
         known, now = self._known.pop(group.uid, None), time.time()
-        for record in (*usage_records(group, at), *decision_records(group)):
+        for record in _records_of(group, at):
             if isinstance(record, UsageRecord) and record.open:
                 self.add(closed_by_deletion(record, at, now))
             elif known is None or _hash(record) not in known:
                 self.add([record])
+
+
+def _records_of(group: PodGroup, now: float) -> list[Record]:
+    return [*usage_records(group, now), *decision_records(group)]
 
 
 def _goes_on(group: PodGroup) -> bool:

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.commands import tutti
 from tests.support.objects import dra_nodes, manifest, pod, pod_group
 from tests.support.waiting import eventually
 from tutti.cluster.client import Client
-from tutti.cluster.evidence import store
+from tutti.cluster.evidence import expiry, store
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
@@ -83,10 +84,15 @@ async def test_evidence_outlives_the_pods_and_holds_no_environment_value(plane, 
 
     await plane.delete(pod_group("train", 3))
 
-    async def collected():
-        return not await store.load_evidence(plane.client, gang.group)
+    async def after_sweep(now):
+        stored = [raw["metadata"] for raw in await plane.items(CONFIG_MAPS, labelSelector=store.LABEL)]
+        await expiry.sweep(plane.client, stored, (), now)
+        return await tutti(plane, "evidence", "train", code=None)
 
-    await eventually(collected)
+    await after_sweep(1000)
+    kept = (await after_sweep(999 + expiry.KEPT_SECONDS)).out
+    assert "It has been deleted" in kept and "GPU-node-0-2" in kept
+    assert "no gang train" in (await after_sweep(1000 + expiry.KEPT_SECONDS)).err
 
 
 async def test_a_live_attempt_is_read_as_it_stands_and_no_other_file_is_overwritten(plane, gang, tmp_path):

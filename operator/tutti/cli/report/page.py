@@ -36,7 +36,7 @@ def as_html(report: GpuTimeReport) -> str:
             age=age,
         )
     )
-    return page.encode("ascii", "xmlcharrefreplace").decode()
+    return page.lstrip().encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _waits(total: Total) -> dict[str, int]:

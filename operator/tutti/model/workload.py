@@ -31,6 +31,8 @@ class RolePlan:
     """A pod that succeeded is not made again in a later attempt, though `count` may still include it."""
     counts_down: bool = False
     """`count` leaves out every pod that has succeeded, and reaches zero only when the role has ended."""
+    essential_pod: str = ""
+    """The name of its first pod, if the others meet there. No other pod makes up for that one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Completions
@@ -18,6 +18,9 @@ class Quorum:
 
     total: int
     roles: dict[str, int]
+    # Not in the repr, whose hash is stored in `status.service.shape`.
+    essential: dict[str, str] = field(default_factory=dict, repr=False)
+    """The role of each pod, by name, that must be among them."""
 
     @property
     def size(self) -> int:
@@ -25,9 +28,13 @@ class Quorum:
 
     def less(self, pods: Iterable[Pod]) -> "Quorum":
         """What is still lacking once these pods are counted."""
+        pods, absent = tuple(pods), self.essential
         counts = Counter(pod.role for pod in pods)
         roles = {role: need - counts[role] for role, need in self.roles.items() if need > counts[role]}
-        return Quorum(max(0, self.total - counts.total()), roles)
+        if absent:
+            absent = {name: absent[name] for name in absent.keys() - {pod.name for pod in pods}}
+            roles = dict.fromkeys(absent.values(), 1) | roles
+        return Quorum(max(0, self.total - counts.total()), roles, absent)
 
     def met_by(self, pods: Iterable[Pod]) -> "Quorum":
         """The part that these pods make up."""
@@ -65,6 +72,12 @@ def full_quorum(gang: Gang) -> Quorum:
     return quorum.within({role.name: role.count + done[role.name] for role in gang.roles}, absent=0)
 
 
+def essential_pods(gang: Gang) -> dict[str, str]:
+    """The role of each pod, by name, that the gang could have its minimum without, and yet needs."""
+    essential = {role.essential_pod: role.name for role in gang.roles if role.essential_pod and role.count}
+    return essential if essential and gang.spec.min_member < sum(role.count for role in gang.roles) else {}
+
+
 def due_counts(gang: Gang) -> dict[str, int]:
     """For each of the workload's roles, how many pods its controller should have made by now."""
     running, done = Counter(pod.role for pod in gang.running), Counter(pod.role for pod in gang.succeeded)
@@ -96,7 +109,8 @@ def due_quorum(gang: Gang) -> Quorum:
     """The members that should run by now: the minimum, less the stages that are not due."""
     quorum = full_quorum(gang)
     if all(role.upfront >= role.count for role in gang.roles):
-        return quorum
+        essential = essential_pods(gang)
+        return replace(quorum, essential=essential) if essential else quorum
     due, done = due_counts(gang), Counter(pod.role for pod in gang.succeeded)
     later = sum(role.count - due[role.name] for role in gang.roles)
     # The pods of a scale-up that waits come last, and are no part of the minimum yet.

@@ -11,7 +11,8 @@ from tests.support.workloads import example
 from tutti.cluster.client import APPLY
 from tutti.cluster.workloads.catalog import adapter_for
 from tutti.cluster.workloads.paths import Edit
-from tutti.cluster.workloads.submission import deadline_warnings
+from tutti.cluster.workloads.self_healing import keep_stopped
+from tutti.cluster.workloads.submission import deadline_warnings, submit
 from tutti.model import names
 from tutti.sandbox.behaviour import Behaviour
 from tutti.sandbox.pod_status import Stage
@@ -196,3 +197,35 @@ def test_each_kinds_deadline_is_found(name, path):
 def test_a_suspended_job_without_a_start_time_may_still_have_pods(status, allowed):
     body = job("train", 2, job_spec={"suspend": True}) | {"status": status}
     assert adapter_for("batch/v1", "Job").may_relabel(body) is allowed
+
+
+@pytest.mark.parametrize(
+    ("name", "switch", "scaled", "written"),
+    [
+        (
+            "raycluster",
+            {"enableInTreeAutoscaling": True},
+            ("spec", "workerGroupSpecs", 0),
+            {"replicas": 5, "scaleStrategy": {"workersToDelete": ["idle"]}},
+        ),
+        ("pytorchjob", {"elasticPolicy": {}}, ("spec", "pytorchReplicaSpecs", "Worker"), {"replicas": 5}),
+    ],
+)
+@pytest.mark.parametrize("case", ["healed", "corrected", "no autoscaler"])
+def test_healing_what_an_autoscaler_wrote_is_no_correction(name, switch, scaled, written, case):
+    (raw,) = example(name)
+    raw["metadata"]["namespace"] = "default"
+    raw["spec"] |= {} if case == "no autoscaler" else switch
+    adapter, old, new = adapter_for(raw["apiVersion"], raw["kind"]), Edit(copy.deepcopy(raw)), Edit(raw)
+    submit(adapter, old)
+    old.set(("metadata", "annotations", names.STOPPED), "true")
+    old.set(adapter.suspend_path, True)
+    for key, value in written.items():
+        old.set((*scaled, key), value)
+    new.set(adapter.suspend_path, False)
+    if case == "corrected":
+        new.set((*scaled, "template", "spec", "containers", 0, "image"), "next")
+
+    keep_stopped(adapter, new, old.raw, "kustomize-controller")
+
+    assert adapter.suspended(new.raw) == (case == "healed")

@@ -32,6 +32,8 @@ class Part:
     """The workload's own minimum for this role, if it is elastic."""
     essential: bool = False
     """True for a role that the job cannot do without, such as a launcher. Every minimum includes it."""
+    essential_pod: str = ""
+    """The name of its first pod, if the others meet there. Every minimum includes that too."""
     upfront: int | None = None
     """How many are created at once, if others wait for the roles below."""
     after_running: tuple[str, ...] = ()
@@ -147,6 +149,10 @@ class Adapter:
     def resumed_value(self, raw: Json) -> object:
         """What `suspend_path` holds while the workload runs. For a flag, Ray needs false and not nothing."""
         return False
+
+    def autoscaled_paths(self, raw: Json) -> list[Path]:
+        """The fields that the kind's own autoscaler writes, if the workload has it switched on."""
+        return []
 
     def may_relabel(self, raw: Json) -> bool:
         """Whether the labels of its templates can change, with no pod left that has the old ones."""

@@ -28,8 +28,15 @@ class KubeflowAdapter(Adapter):
         for path in self.template_paths(raw):
             role = self.role_at(raw, path)
             size = dig(raw, *path[:3], "replicas", default=self.default_workers if role == "worker" else 1)
-            parts.append(replace(self.part(raw, path, size), essential=role not in ("worker", "evaluator")))
+            part = replace(self.part(raw, path, size), essential=role not in ("worker", "evaluator"))
+            if role == "worker" and self.meets_at_first_worker(raw):
+                part = replace(part, essential_pod=f"{raw['metadata']['name']}-worker-0")
+            parts.append(part)
         return parts
+
+    def meets_at_first_worker(self, raw: Json) -> bool:
+        """Whether the controller gives the pods worker 0 as the address of their rendezvous."""
+        return False
 
     def adopts_pods(self, raw: Json) -> bool:
         # The Training Operator claims pods by their labels. The MPI Operator refuses those it does not own.

@@ -161,6 +161,7 @@ def _role_plan(part: Part, parts: list[Part], raw: Json) -> RolePlan:
         one_by_one=part.one_by_one,
         keeps_succeeded=part.keeps_succeeded,
         counts_down=part.remaining is not None and not part.keeps_succeeded,
+        essential_pod=part.essential_pod,
         after_running=part.after_running,
         after_completed=_ended_before(part, {other.role: other for other in parts}),
     )

@@ -42,10 +42,15 @@ def _is_applier(raw: Json, manager: str) -> bool:
 
 
 def _only_resumes(adapter: Adapter, raw: Json, old: Json) -> bool:
-    """Whether the spec is the one that Tutti stopped. Any other is a correction, and gets its chance."""
+    """Whether the spec is the one that Tutti stopped. Any other is a correction, and gets its chance.
+
+    What an autoscaler wrote is drift too, which the tool heals in the same request.
+    """
     new, resumed = Edit(copy.deepcopy(raw)), Edit(copy.deepcopy(old))
     for each in (new, resumed):
         each.set(adapter.suspend_path, adapter.resumed_value(each.raw))
+        for path in adapter.autoscaled_paths(each.raw):
+            each.remove(path)
         if workload_id := own_id(adapter, old):
             label_templates(adapter, each, label_safe(old["metadata"]["name"]), workload_id)
     return bool(new.raw["spec"] == resumed.raw["spec"])

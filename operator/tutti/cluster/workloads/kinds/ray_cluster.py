@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from tutti.cluster.workloads.adapter import Adapter, Part
-from tutti.cluster.workloads.paths import EACH, Path, dig, labels_of
+from tutti.cluster.workloads.paths import EACH, Path, dig, expand, labels_of
 from tutti.model.raw import Json, Resource
 from tutti.model.workload import Rollout, Strategy
 
@@ -28,6 +28,11 @@ class RayCluster(Adapter):
     def disowns(self, pod: Json) -> bool:
         # KubeRay makes it from the head's template once the cluster is deleted, and waits for it.
         return labels_of(pod).get("ray.io/node-type") == "redis-cleanup"
+
+    def autoscaled_paths(self, raw: Json) -> list[Path]:
+        scaled = dig(raw, "spec", "enableInTreeAutoscaling")
+        groups = expand(raw, ("spec", "workerGroupSpecs", EACH)) if scaled else ()
+        return [(*group, key) for group in groups for key in ("replicas", "scaleStrategy")]
 
     def rollout(self, raw: Json) -> Rollout | None:
         return (

@@ -14,6 +14,7 @@ from tutti.model.priorities import DisruptionBudget
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.policy.lifecycle.usage import last_checkpoint
+from tutti.policy.quorum import essential_pods
 from tutti.policy.scheduling.amounts import Amounts, beyond, describe, has_devices, main_resources
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
@@ -282,8 +283,10 @@ def surplus_of(gang: Gang) -> list[Pod]:
     role, size = max(counts.items(), key=lambda item: (item[1], item[0]))
     least = max(gang.role_minimums.get(role, 0), 1)
     spare = min(len(gang.placed) - gang.spec.min_member, size - least)
-    running = {pod.uid for pod in gang.running}
-    pods = [pod for pod in reversed(gang.placed) if pod.role == role and pod.occupies]
+    running, kept = {pod.uid for pod in gang.running}, essential_pods(gang)
+    pods = [
+        pod for pod in reversed(gang.placed) if pod.role == role and pod.occupies and pod.name not in kept
+    ]
     return sorted(pods, key=lambda pod: pod.uid in running)[: max(0, spare)]
 
 

@@ -218,6 +218,8 @@ def _too_few_pods(gang: Gang, lacking: Quorum, ungated: tuple[Pod, ...]) -> Wait
     absent, have = lacking.less(gang.waiting), len(gang.placed) + len(gang.succeeded)
     if absent.total or (absent.size and not absent.roles):
         message = f"{have + len(gang.waiting)} of {have + lacking.size} pods exist."
+    elif absent.essential:
+        message = f"The pod {min(absent.essential)}, at which the others meet, does not exist."
     elif absent.roles:
         role = min(absent.roles)
         made = sum(pod.role == role for pod in gang.live)

@@ -93,6 +93,10 @@ class Pod:
     may_preempt: bool = True
     endless: bool = False
     """The pod's containers are always restarted, so it never ends by itself."""
+    static: bool = False
+    """It only mirrors a pod that a kubelet runs from a file, so deleting it stops nothing."""
+    daemon: bool = False
+    """It is a DaemonSet's."""
     gates: tuple[str, ...] = ()
     refusal: Trouble | None = None
     """The scheduler's last verdict, if it could not place the pod."""
@@ -187,7 +191,7 @@ class Pod:
         refused = scheduled.get("status") == "False" and scheduled.get("reason") != "SchedulingGated"
         # On any other pod, Tutti's annotations could have been written by anybody.
         member = names.POD_GROUP in labels
-        created = metadata.get("creationTimestamp")
+        created, owners = metadata.get("creationTimestamp"), metadata.get("ownerReferences")
         return cls(
             uid=metadata["uid"],
             namespace=metadata["namespace"],
@@ -205,6 +209,8 @@ class Pod:
             priority=spec.get("priority") or 0,
             may_preempt=spec.get("preemptionPolicy") != "Never",
             endless=spec.get("restartPolicy") == "Always",
+            static="kubernetes.io/config.mirror" in annotations,
+            daemon=owners[0].get("kind") == "DaemonSet" if owners else False,
             gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
             refusal=_trouble(scheduled) if refused else None,
             claim_names=tuple(

@@ -22,6 +22,7 @@ from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.stand_ins import shows_extended_toleration
 from tutti.model.volumes import VolumeClaim
 from tutti.model.workload import RolePlan, Workload
+from tutti.policy.binding_pods import BindingPods
 from tutti.policy.quota_ledger import QuotaLedger
 
 GangName = tuple[str, str]
@@ -64,6 +65,8 @@ class World:
         """Rises whenever one of `refused_pods` comes or goes."""
         self.ordinary_priorities: Counter[int] = Counter()
         """How many pods outside any gang have each priority, of those that are not ending."""
+        self.last_ordinary_pod: dict[int, float] = {}
+        """By each of those priorities: when the newest pod that has had it was created."""
         self.nominees: dict[str, Pod] = {}
         """By UID: the waiting members that hold room."""
         self.unbound_members: dict[str, Pod] = {}
@@ -76,6 +79,9 @@ class World:
         """By the UID of a member that kube-scheduler preempted: for which pod. Empty if that is unknown."""
         self.heartbeats: dict[str, SeenHeartbeat] = predecessor.heartbeats if predecessor else {}
         """By UID: the last heartbeat of each pod that has sent one."""
+        self.home: str = predecessor.home if predecessor else ""
+        """The operator's own namespace."""
+        self._binding_pods = BindingPods(self.pending_pods, self.claims)
         self._groups: dict[GangName, PodGroup] = {}
         self._pods: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
         self._workloads: dict[str, Workload] = {}
@@ -119,6 +125,8 @@ class World:
                 self._update_defaults(value, present=new is not None)
         elif not isinstance(new or old, PodGroup | Workload | Queue | DisruptionBudget):
             self.simulator.update(old, new)
+            for pod in self._binding_pods.affected_by(old, new):
+                self.simulator.update(pod, pod)
 
     def refresh(self, errors: list[tuple[str, Exception]] | None = None) -> set[str]:
         """Bring `gangs` up to date. Returns the UIDs of those that came, changed or went since last time.
@@ -347,6 +355,9 @@ class World:
             self.ordinary_priorities[pod.priority] += 1 if present else -1
             if self.ordinary_priorities[pod.priority] <= 0:
                 del self.ordinary_priorities[pod.priority]
+                self.last_ordinary_pod.pop(pod.priority, None)
+            elif pod.created > self.last_ordinary_pod.get(pod.priority, 0):
+                self.last_ordinary_pod[pod.priority] = pod.created
         if pod.gang:
             name = (pod.namespace, pod.gang)
             _set(self._pods[name], pod.uid, pod, present)

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.support.objects import JOB_LABEL, manifest, pod, priority_class, queue
+from tests.support.objects import DRIVER, JOB_LABEL, claim, manifest, pod, priority_class, queue
 from tests.support.virtual import VirtualCluster, gpu_nodes
 from tutti.model import names
+from tutti.model.selectors import NodeSelector
 from tutti.policy.scheduling.backfill.holds import HOLD_SECONDS, LAPSE_SECONDS
 
 URGENT = {"gpus": 1, "priority": 100}
@@ -21,6 +22,18 @@ def refused(name, priority, created=None, **spec):
     made["metadata"]["creationTimestamp"] = created
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
     return made | {"status": {"conditions": [condition]}}
+
+
+def with_metadata(made, **metadata):
+    return made | {"metadata": made["metadata"] | metadata}
+
+
+def allocated(name, node="n0", device="gpu-0"):
+    """The claim of the pod of the same name."""
+    result = {"request": "gpu", "driver": DRIVER, "pool": node, "device": device}
+    allocation = {"devices": {"results": [result]}, "nodeSelector": NodeSelector.only(node).to_json()}
+    users = [{"resource": "pods", "name": name, "uid": f"Pod/{name}"}]
+    return claim(name) | {"status": {"allocation": allocation, "reservedFor": users}}
 
 
 def nominated(cluster, name):
@@ -265,3 +278,85 @@ def test_nobody_is_evicted_for_room_that_a_pending_pod_would_get_first():
     cluster.remove("Pod", "ahead")
     cluster.advance(5)
     assert cluster.running("urgent")
+
+
+@pytest.mark.parametrize(
+    ("priority", "gpus", "cpu", "goes"),
+    [(-10, 2, 1, True), (0, 2, 1, False), (0, 1, 8, True), (0, 2, 8, False)],
+    ids=["a filler's device", "a device", "CPU beside a free device", "CPU and a device"],
+)
+def test_only_a_pod_of_negative_priority_is_preempted_for_its_dra_device(priority, gpus, cpu, goes):
+    user = running("p", priority=priority, claim="p", cpu=1)
+    cluster = VirtualCluster(*gpu_nodes(2, dra=True, cpu=8), user, allocated("p"))
+    cluster.submit("urgent", 1, template=f"gpu{gpus}", cpu=cpu, priority=100)
+    cluster.advance(5)
+    assert bool(cluster.preempted) == goes
+    cluster.remove("ResourceClaim", "p" if goes else "none")
+    cluster.advance(5)
+    assert bool(cluster.running("urgent")) == goes
+
+
+@pytest.mark.parametrize(
+    ("metadata", "goes"),
+    [
+        ({"annotations": {"kubernetes.io/config.mirror": "1"}}, False),
+        ({"labels": {"app.kubernetes.io/name": "tutti"}, "namespace": "tutti-system"}, False),
+        ({"labels": {"app.kubernetes.io/name": "tutti"}}, True),
+    ],
+    ids=["static", "the operator", "a tenant's with the operator's label"],
+)
+def test_a_static_pod_and_the_operator_are_spared(metadata, goes):
+    cluster = VirtualCluster(*gpu_nodes(4, cpu=8), with_metadata(running("p", cpu=1), **metadata))
+    cluster.world.home = "tutti-system"
+    cluster.submit("urgent", 4, cpu=2, **URGENT)
+    cluster.advance(5)
+    assert bool(cluster.preempted) == goes
+
+
+@pytest.mark.parametrize("daemon", ["a", "b"])
+def test_the_pod_of_a_daemon_set_goes_last(daemon):
+    owners = {daemon: [{"kind": "DaemonSet"}]}
+    pods = [with_metadata(running(name, cpu=2), ownerReferences=owners.get(name)) for name in "ab"]
+    cluster = VirtualCluster(*gpu_nodes(4, cpu=8), *pods)
+    cluster.submit("urgent", 3, cpu=2, **URGENT)
+    cluster.advance(5)
+    assert set(cluster.preempted) == {"a", "b"} - {daemon}
+
+
+def test_room_is_held_once_a_later_pod_of_equal_priority_has_taken_some():
+    cluster = VirtualCluster(*gpu_nodes(4), running("first", gpus=2))
+    cluster.submit("big", 4, gpus=1)
+    cluster.advance(5)
+    assert not nominated(cluster, "big")
+    cluster.apply(with_metadata(running("later", gpus=1), creationTimestamp=LATER))
+    cluster.advance(30)
+    assert nominated(cluster, "big") == ["n0"] * 4
+
+
+def selected(node):
+    annotations = {"volume.kubernetes.io/selected-node": node} if node else {}
+    return manifest("v1", "PersistentVolumeClaim", "p", annotations=annotations, spec={})
+
+
+@pytest.mark.parametrize("pod_first", [False, True])
+@pytest.mark.parametrize(
+    ("needs", "sign", "withdrawn"),
+    [
+        ({"claim": "p"}, allocated("p"), claim("p")),
+        (
+            {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "p"}}]},
+            selected("n0"),
+            selected(""),
+        ),
+    ],
+    ids=["device", "volume"],
+)
+def test_a_pod_that_is_being_bound_counts_though_it_is_not_nominated(needs, sign, withdrawn, pod_first):
+    both = [pod("p", cpu=8, **needs), sign]
+    cluster = VirtualCluster(*gpu_nodes(1, dra=True, cpu=8), *(both if pod_first else reversed(both)))
+    job = cluster.submit("train", 2, cpu=4, priority=100, preemptionPolicy="Never")
+    cluster.advance(60)
+    assert not job.starts
+    cluster.apply(withdrawn)
+    cluster.advance(20)
+    assert job.starts

@@ -77,10 +77,14 @@ class _Pass:
 class Planner:
     """Use it from one thread at a time."""
 
-    def __init__(self, salt: str, lifecycle: Lifecycle) -> None:
-        """`salt` differs between leaders, and makes the IDs of placements and notices unique."""
+    def __init__(self, salt: str, lifecycle: Lifecycle, home: str = "") -> None:
+        """`salt` differs between leaders, and makes the IDs of placements and notices unique.
+
+        `home` is the operator's namespace.
+        """
         self._salt = salt
         self._store = WorldStore()
+        self.world.home = home
         self._placements, self._steps = Placements(self._store), Steps(lifecycle)
         self._nominations = Nominations()
         self._rechecks = Rechecks(self._nominations)

@@ -107,7 +107,9 @@ def _has_pods_behind(world: World, request: Request) -> bool:
     """False if no ordinary pod could come after the gang. Cheap, as it is asked for every pending gang."""
     if world.has_ordinary_pods_below(request.pod_priority):
         return True
-    return bool(world.refused_pods) and request.pod_priority in world.ordinary_priorities
+    if world.refused_pods and request.pod_priority in world.ordinary_priorities:
+        return True
+    return world.last_ordinary_pod.get(request.pod_priority, 0) > request.pods_created
 
 
 def _goes_first(context: CycleContext, reservation: Reservation) -> bool:
@@ -124,7 +126,11 @@ def _goes_first(context: CycleContext, reservation: Reservation) -> bool:
             equals = world.simulator.contends(_TRIAL, equals)
     if any(map(request.comes_after, equals)):
         return False
-    return bool(equals) or world.has_ordinary_pods_below(request.pod_priority)
+    if equals or world.has_ordinary_pods_below(request.pod_priority):
+        return True
+    # Small pods that come one after another are never refused, and yet keep the room from gathering.
+    awaited = (pod for holder in reservation.others for pod in holder.pods if not (pod.gang or pod.deleting))
+    return not all(map(request.comes_after, awaited))
 
 
 def _room(request: Request, gang: Gang, assignment: GangAssignment | None) -> HeldRoom:

@@ -3,6 +3,9 @@
 Only the members' own priority and `preemptionPolicy` give that right, as anybody may name any PriorityClass
 in a PodGroup. As in kube-scheduler, the lowest priorities go first, and a PodDisruptionBudget is broken only
 if there is no other way.
+
+kube-scheduler preempts nobody for a DRA device, and the users of one count on that. So a victim's devices are
+taken as freed only if its priority is negative, which is how a pod says that it merely fills idle room.
 """
 
 from collections import Counter
@@ -20,6 +23,7 @@ from tutti.policy.world import World
 
 _REASON = EvictionReason(Cause.PREEMPTED, "A pod of higher priority preempts one of lower priority.")
 _MOST_CEILINGS = 3
+_NAME_LABEL = "app.kubernetes.io/name"
 
 
 def outranks_ordinary_pods(world: World, request: Request) -> bool:
@@ -38,8 +42,10 @@ def pod_victims(
     priority, wanted = _priority(queued.request), main_resources(to_free(queued.need))
     victims = []
     for pod in pods:
-        if not (pod.gang or pod.deleting or pod.planned) and pod.priority < priority:
+        if pod.priority < priority and _may_be_preempted(context.world, pod):
             holder = replace(context.queue_usage.part([pod]), priority=pod.priority)
+            if pod.resource_claims and pod.priority >= 0:
+                holder = replace(holder, usage=dict(pod.needs.requests), keeps_devices=True)
             victims.append(Victim(holder, _REASON, False, 0.0, eligibility.budget_use([pod])))
     useful = {victim for victim in victims if any(name in victim.holder.frees for name in wanted)}
     on_node = Counter(victim.holder.pods[0].occupies for victim in useful)
@@ -48,6 +54,8 @@ def pod_victims(
         pod = victim.holder.pods[0]
         return (
             pod.priority,
+            # The gang may depend on what a DaemonSet runs on its node.
+            pod.daemon,
             victim not in useful,
             on_node[pod.occupies],
             pod.occupies,
@@ -74,6 +82,12 @@ def choices(gangs: Sequence[GangVictim], pods: Sequence[Victim]) -> Iterator[lis
     if covered := dict.fromkeys(victim for victim in pods if victim.budgets):
         others = (victim for victim in within_budgets if victim not in covered)
         yield [*others, *(replace(victim, budgets={}) for victim in covered)]
+
+
+def _may_be_preempted(world: World, pod: Pod) -> bool:
+    # Without the operator, nobody would start the gang or end its hold.
+    is_operator = pod.namespace == world.home and pod.labels.get(_NAME_LABEL) == "tutti"
+    return not (pod.gang or pod.deleting or pod.planned or pod.static or is_operator)
 
 
 def _priority(request: Request) -> int:

@@ -38,6 +38,8 @@ class Holder:
     """What the whole gang keeps whether or not its pods use it. `usage` is at least this."""
     unused: Amounts = field(default_factory=dict)
     """The part of `min_resources` that no pod or assignment uses."""
+    keeps_devices: bool = False
+    """In a trial without it, the claims of its pods stay allocated."""
 
     @cached_property
     def nodes(self) -> frozenset[str]:
@@ -185,11 +187,14 @@ class QueueUsage:
     def without(self, holders: Sequence[Holder]) -> Iterator[None]:
         """A trial in which the holders have ended. Trials nest, and may name the same pods."""
         simulator = self._world.simulator
-        pods = {pod.uid: pod for holder in holders for pod in holder.pods if pod.uid not in self._gone_pods}
+        whole = (pod for holder in holders if not holder.keeps_devices for pod in holder.pods)
+        pods = {pod.uid: pod for pod in whole if pod.uid not in self._gone_pods}
         assignments = {name for holder in holders for name in holder.assumed} - self._gone_assumed
         with ExitStack() as stack:
             stack.enter_context(self.uncharged(holders))
             stack.enter_context(simulator.without(list(pods.values())))
+            if keeping := [pod for holder in holders if holder.keeps_devices for pod in holder.pods]:
+                stack.enter_context(simulator.off_nodes(keeping))
             for name in sorted(assignments):
                 stack.enter_context(simulator.without_assumed(name))
             self._gone_pods.update(pods)

@@ -25,7 +25,6 @@ from tutti.model.priorities import DisruptionBudget, PriorityClass
 from tutti.model.queue import Queue
 from tutti.model.raw import Owner
 from tutti.model.updates import updated
-from tutti.model.volumes import VolumeClaim
 from tutti.model.workload import GangPlan, RolePlan, Workload
 from tutti.policy.lifecycle import steps
 from tutti.policy.lifecycle.lifecycle import Lifecycle, commit
@@ -46,7 +45,6 @@ _KINDS = {
     "PriorityClass": PriorityClass,
     "PodDisruptionBudget": DisruptionBudget,
     "Namespace": Namespace,
-    "PersistentVolumeClaim": VolumeClaim,
     "Pod": Pod,
 }
 

@@ -3,9 +3,10 @@
 import pytest
 
 from tests.support.objects import DRIVER, JOB_LABEL, claim, manifest, pod, priority_class, queue
-from tests.support.virtual import VirtualCluster, gpu_nodes
+from tests.support.virtual import NAMESPACE, VirtualCluster, gpu_nodes, value_of
 from tutti.model import names
 from tutti.model.selectors import NodeSelector
+from tutti.model.volumes import VolumeClaim
 from tutti.policy.scheduling.backfill.holds import HOLD_SECONDS, LAPSE_SECONDS
 
 URGENT = {"gpus": 1, "priority": 100}
@@ -333,30 +334,26 @@ def test_room_is_held_once_a_later_pod_of_equal_priority_has_taken_some():
     assert nominated(cluster, "big") == ["n0"] * 4
 
 
-def selected(node):
-    annotations = {"volume.kubernetes.io/selected-node": node} if node else {}
-    return manifest("v1", "PersistentVolumeClaim", "p", annotations=annotations, spec={})
+VOLUME = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "p"}}]}
 
 
 @pytest.mark.parametrize("pod_first", [False, True])
 @pytest.mark.parametrize(
     ("needs", "sign", "withdrawn"),
     [
-        ({"claim": "p"}, allocated("p"), claim("p")),
-        (
-            {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "p"}}]},
-            selected("n0"),
-            selected(""),
-        ),
+        ({"claim": "p"}, value_of(allocated("p")), value_of(claim("p"))),
+        (VOLUME, VolumeClaim(NAMESPACE, "p", selected_node="n0"), VolumeClaim(NAMESPACE, "p")),
     ],
     ids=["device", "volume"],
 )
 def test_a_pod_that_is_being_bound_counts_though_it_is_not_nominated(needs, sign, withdrawn, pod_first):
-    both = [pod("p", cpu=8, **needs), sign]
-    cluster = VirtualCluster(*gpu_nodes(1, dra=True, cpu=8), *(both if pod_first else reversed(both)))
+    cluster = VirtualCluster(*gpu_nodes(1, dra=True, cpu=8))
+    both = [(("Pod", "p"), value_of(pod("p", cpu=8, **needs))), (("Claim", "p"), sign)]
+    for key, value in both if pod_first else reversed(both):
+        cluster.put(key, value)
     job = cluster.submit("train", 2, cpu=4, priority=100, preemptionPolicy="Never")
     cluster.advance(60)
     assert not job.starts
-    cluster.apply(withdrawn)
+    cluster.put(("Claim", "p"), withdrawn)
     cluster.advance(20)
     assert job.starts

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import DRIVER, JOB_LABEL, claim, manifest, pod, priority_class, queue
-from tests.support.virtual import NAMESPACE, VirtualCluster, gpu_nodes, value_of
+from tests.support.virtual import NAMESPACE, VirtualCluster, gpu_nodes, role, value_of
 from tutti.model import names
 from tutti.model.selectors import NodeSelector
 from tutti.model.volumes import VolumeClaim
@@ -357,3 +357,37 @@ def test_a_pod_that_is_being_bound_counts_though_it_is_not_nominated(needs, sign
     cluster.put(("Claim", "p"), withdrawn)
     cluster.advance(20)
     assert job.starts
+
+
+STAGES = [role("init", 1, cpu=1, priority=100), role("worker", 4, after_completed=["init"], **URGENT)]
+
+
+def test_a_pod_is_preempted_for_a_later_stage_only_when_that_is_due():
+    cluster = VirtualCluster(*gpu_nodes(4), running("p", gpus=1), termination=30)
+    cluster.submit("urgent", roles=STAGES)
+    cluster.advance(100)
+    assert len(cluster.running("urgent")) == 1 and not cluster.preempted
+    cluster.finish("urgent", "init")
+    cluster.advance(5)
+    assert list(cluster.preempted) == ["p"] and nominated(cluster, "urgent") == ["n0"] * 4
+    cluster.advance(30)
+    assert len(cluster.running("urgent")) == 4 and cluster.status("urgent").attempt == 1
+
+
+@pytest.mark.parametrize(("priority", "mode"), [(100, "Automatic"), (0, "Approval"), (0, "DryRun")])
+def test_no_first_stage_starts_unless_a_later_one_is_sure_to_preempt(priority, mode):
+    blocker = running("p", priority=priority, gpus=1)
+    cluster = VirtualCluster(*gpu_nodes(4), blocker, queue("default", evictionMode=mode))
+    job = cluster.submit("urgent", roles=STAGES)
+    cluster.advance(30)
+    assert not job.starts and not cluster.preempted
+
+
+@pytest.mark.parametrize(("needs", "goes"), [({"gpus": 1}, True), ({"cpu": 8}, False)])
+def test_workers_preempt_by_their_own_priority_and_their_launcher_does_not(needs, goes):
+    cluster = VirtualCluster(*gpu_nodes(4, cpu=8), running("p", priority=50, **needs), termination=30)
+    cluster.submit("mpi", roles=[role("launcher", 1, cpu=1), role("worker", 4, **URGENT)])
+    cluster.advance(5)
+    cluster.apply(refused("replacement", 50, **needs))
+    cluster.advance(30)
+    assert bool(cluster.preempted) == bool(cluster.running("mpi")) == goes

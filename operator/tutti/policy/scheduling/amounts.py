@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from tutti.model import names
+from tutti.model.pods import Pod
 from tutti.model.quantity import capped_quantity, format_quantity
 
 Amounts = Mapping[str, int]
@@ -58,6 +59,10 @@ def to_free(shortage: Amounts) -> Amounts:
 
 def has_devices(amounts: Amounts) -> bool:
     return any("/" in name and amount > 0 for name, amount in amounts.items())
+
+
+def asks_for_devices(pod: Pod) -> bool:
+    return bool(pod.needs.claims) or has_devices(pod.needs.requests)
 
 
 def main_resources(amounts: Amounts) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 from tutti.fit.budget import Slice
@@ -17,6 +17,7 @@ from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import Holder, QueueUsage, lingering_claims
 from tutti.policy.scheduling.requests import staged_fit
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
+from tutti.policy.scheduling.requests.preemption_rights import preemptible_later
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import FitFailure, GangAssignment
@@ -94,13 +95,14 @@ class CycleContext:
         self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
     ) -> GangAssignment | FitFailure:
         """Search for an assignment on the nodes that the gang may use. `changes` replace demand fields."""
+        preemptible = partial(preemptible_later, self.world, request)
         with self.held_capacity.available_to(request):
-            answer = staged_fit.assign(self.world.simulator, request, budget, **changes)
+            answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
             while isinstance(answer, GangAssignment) and (
                 exclusion := self.constraints.exclusion(self, request, answer)
             ):
                 changes["except_nodes"] = changes.get("except_nodes", frozenset()) | exclusion.nodes
-                answer = staged_fit.assign(self.world.simulator, request, budget, **changes)
+                answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
                 if isinstance(answer, NoFit):
                     return NoFit(exclusion.wait.reason, exclusion.wait.message, ever=answer.ever)
             return answer
@@ -115,7 +117,9 @@ class CycleContext:
         if self.constraints.restricts_nodes(self, request):
             return self.assign_minimum(request) is not None
         with self.held_capacity.available_to(request):
-            return staged_fit.fits(self.world.simulator, request)
+            return staged_fit.fits(
+                self.world.simulator, request, partial(preemptible_later, self.world, request)
+            )
 
     def excess(self, request: Request, usage: Amounts) -> Excess | None:
         """The first usage limit that the request would exceed by using this much. None if there is none."""

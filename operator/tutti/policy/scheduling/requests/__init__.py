@@ -8,7 +8,8 @@ Some workloads create their pods in `stages`, such as a JobSet whose trainer fol
 do not exist yet are planned as *stand-ins*, made from their role's template. `staged_fit` asks the simulator
 for one stage after another, and a gang is charged the most that any one stage uses. After admission,
 `held_capacity` keeps the capacity of later stages, and of members that were lost, from other gangs.
-`min_resources` keeps an amount instead, for pods that no template describes.
+`min_resources` keeps an amount instead, for pods that no template describes. `preemption_rights` says which
+ordinary pods a request may preempt. A later stage is planned as if those were gone, if it fits no other way.
 
 Caches:
 

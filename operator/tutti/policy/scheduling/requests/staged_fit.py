@@ -1,7 +1,7 @@
 """Fitting a whole request, one stage after another, and measuring what the result uses."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +20,8 @@ from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.stages import PlannedStage, stages_of
 
 FitFailure = NoFit | Invalid | Unknown
+Preemptible = Callable[[Demand], Sequence[Pod]]
+"""Gives the pods that will be preempted for a later stage, if they are still in its way then."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class GangAssignment:
 
 
 def assign(
-    simulator: Simulator, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
+    simulator: Simulator,
+    request: Request,
+    budget: int = DEFAULT_BUDGET,
+    preemptible: Preemptible | None = None,
+    **changes: Any,
 ) -> GangAssignment | FitFailure:
     """Find an assignment for every stage, or say why there is none. `changes` replace demand fields."""
     demand = replace(request.demand, **changes) if changes else request.demand
@@ -67,7 +73,11 @@ def assign(
     assignments = answer.assignments
     for stage in request.later:
         with stage_view(simulator, request.gang, stage, assignments):
-            answer = simulator.place(later_demand(demand, stage, assignments), budget)
+            later = later_demand(demand, stage, assignments)
+            answer = simulator.place(later, budget)
+            if isinstance(answer, NoFit) and preemptible and (victims := preemptible(later)):
+                with simulator.without(victims):
+                    answer = simulator.place(later, budget)
         if not isinstance(answer, Placed):
             return replace(answer, message=f"For the later role {stage.pods[0].role}: {answer.message}")
         assignments += answer.assignments
@@ -75,10 +85,11 @@ def assign(
     return GangAssignment(assignments, _with_min_resources(usage, request))
 
 
-def fits(simulator: Simulator, request: Request) -> bool:
+def fits(simulator: Simulator, request: Request, preemptible: Preemptible | None = None) -> bool:
     """Whether the request's minimum is proven to fit."""
     if request.later or request.min_resources:
-        return isinstance(assign(simulator, request, maximum=request.demand.minimum), GangAssignment)
+        answer = assign(simulator, request, preemptible=preemptible, maximum=request.demand.minimum)
+        return isinstance(answer, GangAssignment)
     return simulator.fits(request.demand) is True
 
 

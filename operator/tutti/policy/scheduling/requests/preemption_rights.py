@@ -1,0 +1,71 @@
+"""Which ordinary pods a gang may preempt: those that kube-scheduler would have preempted for a member.
+
+Only the members' own priority and `preemptionPolicy` give that right, as anybody may name any PriorityClass
+in a PodGroup.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from tutti.fit.demand import Demand
+from tutti.model.pods import Pod
+from tutti.model.queue import EvictionMode
+from tutti.policy.scheduling.amounts import asks_for_devices
+from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.world import World
+
+_NAME_LABEL = "app.kubernetes.io/name"
+
+
+def outranks_ordinary_pods(world: World, request: Request) -> bool:
+    """False if the request may preempt no ordinary pod in the cluster."""
+    return _outranks_any(world, request, request.demand.pods, request.pod_priority)
+
+
+def preemptible_now(world: World, request: Request, pods: Iterable[Pod]) -> list[Pod]:
+    """Those of the pods that may be preempted for the request's first stage."""
+    if not outranks_ordinary_pods(world, request):
+        return []
+    lowest = min(pod.priority for pod in request.demand.pods)
+    below = _below(world, pods, min(request.pod_priority, request.priority))
+    # A pod that only the members with devices outrank must not go for the sake of the others.
+    return [pod for pod in below if pod.priority < lowest or asks_for_devices(pod)]
+
+
+def preemptible_later(world: World, request: Request, stage: Demand) -> list[Pod]:
+    """The pods in the way of a later stage that are sure to be preempted for it once it is due.
+
+    Preempting them sooner would be in vain: the stage has no pods to nominate, so their replacements would
+    take the room again.
+    """
+    priority = min(pod.priority for pod in stage.pods)
+    is_automatic = request.queue.spec.eviction_mode is EvictionMode.AUTOMATIC
+    if not is_automatic or not _outranks_any(world, request, stage.pods, priority):
+        return []
+    pods = _below(world, world.simulator.holders(stage), min(priority, request.priority))
+    return [pod for pod in pods if not keeps_devices(pod)]
+
+
+def keeps_devices(pod: Pod) -> bool:
+    """True if the pod is never preempted for its DRA devices.
+
+    kube-scheduler preempts nobody for one, and their users count on that. A negative priority is how a pod
+    says that it only fills idle room.
+    """
+    return pod.priority >= 0 and bool(pod.resource_claims)
+
+
+def _outranks_any(world: World, request: Request, members: Sequence[Pod], priority: int) -> bool:
+    # The gang's priority is within its queue's ceiling.
+    if not request.may_preempt or not world.has_ordinary_pods_below(min(priority, request.priority)):
+        return False
+    return all(pod.may_preempt for pod in members)
+
+
+def _below(world: World, pods: Iterable[Pod], priority: int) -> list[Pod]:
+    return [
+        pod
+        for pod in pods
+        if pod.priority < priority and not (pod.gang or pod.deleting or pod.planned or pod.static)
+        # Without the operator, nobody would start the gang or end its hold.
+        if not (pod.namespace == world.home and pod.labels.get(_NAME_LABEL) == "tutti")
+    ]

@@ -139,6 +139,7 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     gates = [gate for each in await cluster.items(PODS) for gate in each["spec"].get("schedulingGates", ())]
     assert gates == [theirs]
     assert not (await cluster.get(claim("shared")))["status"]
+    assert "nominatedNodeName" not in (await cluster.get(pod("held")))["status"]
     resumed = await cluster.get(cancelled)
     assert not resumed["spec"]["suspend"] and names.STOPPED not in resumed["metadata"]["annotations"]
     assert await eventually(lambda: cluster.recorder.pods("cancelled")) and not cluster.recorder.gated(
@@ -157,6 +158,7 @@ async def hold_as_a_killed_leader_would(cluster):
         "reservedFor": [{"resource": "pods", "name": "held", "uid": member["metadata"]["uid"]}],
     }
     await cluster.patch(claim("shared"), {"status": status}, "status")
+    await cluster.patch(pod("held"), {"status": {"nominatedNodeName": "node-0"}}, "status")
 
 
 async def uninstall_hook(cluster):

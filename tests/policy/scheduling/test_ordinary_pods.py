@@ -391,3 +391,13 @@ def test_workers_preempt_by_their_own_priority_and_their_launcher_does_not(needs
     cluster.apply(refused("replacement", 50, **needs))
     cluster.advance(30)
     assert bool(cluster.preempted) == bool(cluster.running("mpi")) == goes
+
+
+@pytest.mark.parametrize(("priority", "evicts"), [(100, False), (99, True)])
+def test_nobody_is_evicted_for_a_later_stage_whose_room_a_pending_pod_would_keep(priority, evicts):
+    cluster = VirtualCluster(*gpu_nodes(4), queue("default", noticeSeconds=0))
+    cluster.submit("low", 4, gpus=1, preemptible=True)
+    cluster.apply(refused("p", priority, LATER, preemptionPolicy="Never"))
+    cluster.submit("urgent", roles=STAGES)
+    cluster.advance(30)
+    assert bool(cluster.evicted()) == evicts

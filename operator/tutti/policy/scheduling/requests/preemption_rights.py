@@ -37,12 +37,18 @@ def preemptible_later(world: World, request: Request, stage: Demand) -> list[Pod
     Preempting them sooner would be in vain: the stage has no pods to nominate, so their replacements would
     take the room again.
     """
-    priority = min(pod.priority for pod in stage.pods)
-    is_automatic = request.queue.spec.eviction_mode is EvictionMode.AUTOMATIC
-    if not is_automatic or not _outranks_any(world, request, stage.pods, priority):
+    if not _is_sure_to_preempt(world, request, stage.pods):
         return []
-    pods = _below(world, world.simulator.holders(stage), min(priority, request.priority))
-    return [pod for pod in pods if not keeps_devices(pod)]
+    return _preemptible_by(world, request, stage.pods, world.simulator.holders(stage))
+
+
+def would_block_later(world: World, request: Request, pod: Pod) -> bool:
+    """True if the pending pod would keep any room that it got from one of the request's later stages."""
+    return not all(
+        _is_sure_to_preempt(world, request, stage.pods) and _preemptible_by(world, request, stage.pods, [pod])
+        for stage in request.later
+        if stage.pods
+    )
 
 
 def keeps_devices(pod: Pod) -> bool:
@@ -52,6 +58,16 @@ def keeps_devices(pod: Pod) -> bool:
     says that it only fills idle room.
     """
     return pod.priority >= 0 and bool(pod.resource_claims)
+
+
+def _is_sure_to_preempt(world: World, request: Request, members: Sequence[Pod]) -> bool:
+    is_automatic = request.queue.spec.eviction_mode is EvictionMode.AUTOMATIC
+    return is_automatic and _outranks_any(world, request, members, min(pod.priority for pod in members))
+
+
+def _preemptible_by(world: World, request: Request, members: Sequence[Pod], pods: Iterable[Pod]) -> list[Pod]:
+    priority = min(request.priority, *(pod.priority for pod in members))
+    return [pod for pod in _below(world, pods, priority) if not keeps_devices(pod)]
 
 
 def _outranks_any(world: World, request: Request, members: Sequence[Pod], priority: int) -> bool:

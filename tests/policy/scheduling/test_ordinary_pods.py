@@ -2,11 +2,22 @@
 
 import pytest
 
-from tests.support.objects import DRIVER, JOB_LABEL, claim, manifest, pod, priority_class, queue
+from tests.support.objects import (
+    DRIVER,
+    JOB_LABEL,
+    claim,
+    manifest,
+    pod,
+    priority_class,
+    queue,
+    resource_slice,
+)
 from tests.support.virtual import NAMESPACE, VirtualCluster, gpu_nodes, role, value_of
 from tutti.model import names
+from tutti.model.placement import DeviceCount, HeldRoom
 from tutti.model.selectors import NodeSelector
 from tutti.model.volumes import VolumeClaim
+from tutti.policy.fencing import FenceState
 from tutti.policy.scheduling.backfill.holds import HOLD_SECONDS, LAPSE_SECONDS
 
 URGENT = {"gpus": 1, "priority": 100}
@@ -401,3 +412,17 @@ def test_nobody_is_evicted_for_a_later_stage_whose_room_a_pending_pod_would_keep
     cluster.submit("urgent", roles=STAGES)
     cluster.advance(30)
     assert bool(cluster.evicted()) == evicts
+
+
+@pytest.mark.parametrize("by_count", [False, True])
+@pytest.mark.parametrize(
+    ("priority", "device", "is_held"), [(100, "gpu-0", True), (101, "gpu-0", False), (0, "gpu-1", False)]
+)
+def test_the_fence_holds_only_the_rooms_devices_and_not_from_a_higher_priority(
+    priority, device, is_held, by_count
+):
+    fence, held = FenceState(), value_of(allocated("member")).allocation
+    fence.update(None, value_of(resource_slice("n0", 2)))
+    counted = DeviceCount(candidates=frozenset(held.devices), count=1)
+    fence.held_rooms = (HeldRoom(100, {}, counted=(counted,)) if by_count else HeldRoom(100, {}, (held,)),)
+    assert fence.is_held_from(value_of(allocated("p", device=device)), priority) == is_held

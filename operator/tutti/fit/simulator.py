@@ -125,6 +125,10 @@ class Simulator:
         """A context in which these pods, and the claims that only they hold, do not exist."""
         return self._assume_cache.hiding(pod.uid for pod in pods)
 
+    def off_nodes(self, pods: Iterable[Pod]) -> AbstractContextManager[None]:
+        """A context in which these pods are on no node, though their claims keep their devices."""
+        return self._assume_cache.off_nodes(pod.uid for pod in pods)
+
     def without_assumed(self, placement_id: str) -> AbstractContextManager[None]:
         """A context in which the assumed placement does not count."""
         return self._assume_cache.hiding(self._assume_cache.placements.get(placement_id, ()))

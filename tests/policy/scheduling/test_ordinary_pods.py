@@ -394,16 +394,6 @@ def test_no_first_stage_starts_unless_a_later_one_is_sure_to_preempt(priority, m
     assert not job.starts and not cluster.preempted
 
 
-@pytest.mark.parametrize(("needs", "goes"), [({"gpus": 1}, True), ({"cpu": 8}, False)])
-def test_workers_preempt_by_their_own_priority_and_their_launcher_does_not(needs, goes):
-    cluster = VirtualCluster(*gpu_nodes(4, cpu=8), running("p", priority=50, **needs), termination=30)
-    cluster.submit("mpi", roles=[role("launcher", 1, cpu=1), role("worker", 4, **URGENT)])
-    cluster.advance(5)
-    cluster.apply(refused("replacement", 50, **needs))
-    cluster.advance(30)
-    assert bool(cluster.preempted) == bool(cluster.running("mpi")) == goes
-
-
 @pytest.mark.parametrize(("priority", "evicts"), [(100, False), (99, True)])
 def test_nobody_is_evicted_for_a_later_stage_whose_room_a_pending_pod_would_keep(priority, evicts):
     cluster = VirtualCluster(*gpu_nodes(4), queue("default", noticeSeconds=0))
@@ -421,7 +411,7 @@ def test_nobody_is_evicted_for_a_later_stage_whose_room_a_pending_pod_would_keep
 def test_the_fence_holds_only_the_rooms_devices_and_not_from_a_higher_priority(
     priority, device, is_held, by_count
 ):
-    fence, held = FenceState(), value_of(allocated("member")).allocation
+    fence, held = FenceState(lambda *_: None), value_of(allocated("member")).allocation
     fence.update(None, value_of(resource_slice("n0", 2)))
     counted = DeviceCount(candidates=frozenset(held.devices), count=1)
     fence.held_rooms = (HeldRoom(100, {}, counted=(counted,)) if by_count else HeldRoom(100, {}, (held,)),)

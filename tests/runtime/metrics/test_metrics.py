@@ -174,7 +174,9 @@ def test_a_dry_run_awaits_no_approval(rig):
     rig.store(0, "a", {"queue": "asks"}, phase="Running", notice=notice)
     rig.store(0, "approved", {"queue": "asks"}, phase="Running", notice={**notice, "evictAt": at(60)})
     rig.store(0, "b", {"queue": "dry"}, phase="Running", notice=notice, backfill=backfill)
-    assert [rig.read("tutti_evictions_awaiting_approval", queue=name) for name in ("asks", "dry")] == [1, 0]
+    for name, started in (("proposed", False), ("started", True)):
+        rig.store(0, name, {"queue": "asks"}, preemption={"id": "pods-1", "pods": 3, "started": started})
+    assert [rig.read("tutti_evictions_awaiting_approval", queue=name) for name in ("asks", "dry")] == [2, 0]
     assert rig.read("tutti_overrunning_gangs", queue="dry") == 1
 
 

@@ -61,6 +61,7 @@ class GangCounters:
             "evictions", "Evictions of gangs or their surplus.", "cause", EVICTIONS
         )
         self._unsaved = self._counter("evictions_without_checkpoint", "Evictions with no fresh checkpoint.")
+        self._preempted = self._counter("preempted_pods", "Ordinary pods that were preempted for its gangs.")
         self._to_admission = self._histogram("time_to_admission", "The wait for admission.", _WAIT_BUCKETS)
         self._to_whole = self._histogram(
             "time_to_full_membership", "From admission until the minimum runs.", _STEP_BUCKETS
@@ -109,6 +110,10 @@ class GangCounters:
                 self._used_at[queue] = now
             elif now - used_at > FORGET_QUEUE_SECONDS:
                 self._drop_series(queue)
+
+    def count_preempted_pods(self, queue: str, pods: int) -> None:
+        self._use_series(queue)
+        self._preempted.labels(queue).inc(pods)
 
     def count_eviction(self, queue: str, cause: str, checkpointed: bool) -> None:
         self._use_series(queue)

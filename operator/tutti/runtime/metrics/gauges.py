@@ -140,5 +140,6 @@ def _approvals(by_queue: dict[str, list[PodGroup]], queues: Mapping[str, Queue |
         # A dry run's notice has no deadline either.
         asks = (queue := queues.get(name)) is not None and queue.spec.eviction_mode is EvictionMode.APPROVAL
         notices = [group.status.notice for group in groups if asks and group.status.notice]
-        family.add_metric([name], sum(notice.evict_at is None for notice in notices))
+        pods = sum(not group.status.preemption.started for group in groups if group.status.preemption)
+        family.add_metric([name], pods + sum(notice.evict_at is None for notice in notices))
     return family

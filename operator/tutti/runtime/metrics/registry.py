@@ -110,6 +110,9 @@ class Metrics:
     def count_undone_placement(self) -> None:
         self._undone.inc()
 
+    def count_preempted_pods(self, queue: str, pods: int) -> None:
+        self._counters.count_preempted_pods(queue, pods)
+
     def count_eviction(self, queue: str, cause: str, checkpointed: bool) -> None:
         """Count the eviction of a whole gang, or of the surplus of an elastic one."""
         self._counters.count_eviction(queue, cause, checkpointed)

@@ -152,6 +152,8 @@ class StatusWriter:
             **facts,
             **announcement.audit,
         )
+        if announcement.audit["action"] == "preempt" and status.preemption:
+            self._metrics.count_preempted_pods(spec.queue, status.preemption.pods)
         if announcement.audit["action"] == "evict":
             self._metrics.count_eviction(
                 spec.queue, announcement.reason, bool(announcement.audit["checkpointed"])

@@ -16,19 +16,19 @@ from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import Eligibility, GangVictim, Victim, allows_eviction
 from tutti.policy.scheduling.preemption.evaluator import PreemptionEvaluator
 from tutti.policy.scheduling.preemption.notices import Notices, PendingPreemption, waiting_for
-from tutti.policy.scheduling.preemption.ordinary_pods import outranks_ordinary_pods
 from tutti.policy.scheduling.preemption.overruns import Overruns
 from tutti.policy.scheduling.preemption.terminating import DEALLOCATION_TIMEOUT_SECONDS, TerminatingPods
 from tutti.policy.scheduling.preemption.throttle import PreemptionThrottle, proof_lifetime
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.usage import Holder
+from tutti.policy.scheduling.requests.preemption_rights import outranks_ordinary_pods
 from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
 
-_OUTRUN = "Nothing is evicted for it, as pending pods of a higher priority would take the room first."
+_OUTRUN = "Nothing is evicted for it, as pending pods would take the room first."
 
 
 class Preemptor:

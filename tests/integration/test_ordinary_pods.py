@@ -16,9 +16,11 @@ async def test_a_pod_is_preempted_and_no_other_gets_its_room(cluster, dra):
     await cluster.apply(*(pod(f"low-{index}", job="low", **filler) for index in range(2)))
     await eventually(lambda: len(cluster.recorder.running("low")) == 2)
     await cluster.apply(*(pod(f"filler-{index}", job="filler", **filler) for index in range(2)))
+    before = await cluster.operator.metric("tutti_preempted_pods_total")
     await cluster.apply(gang_job("urgent", 2, priorityClassName="high", **want))
     await cluster.until("urgent", phase="Running")
     assert not cluster.recorder.ever_bound("filler") and not holds(cluster.recorder)
+    assert await cluster.operator.metric("tutti_preempted_pods_total") == before + 2
 
     async def told():
         events = await cluster.events("low-0")

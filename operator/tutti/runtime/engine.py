@@ -74,7 +74,9 @@ class Engine:
         self._history = partial(keep_history, informers, metrics, settings, outages.current, self._throttle)
         self._search_worker = SearchWorker()
         self._planner = Planner(
-            secrets.token_hex(3), Lifecycle(settings.restarts_per_minute, settings.backstop_seconds), settings.namespace
+            secrets.token_hex(3),
+            Lifecycle(settings.restarts_per_minute, settings.backstop_seconds),
+            settings.namespace,
         )
         self._pass_began: float | None = None
         self._planned = False

@@ -416,3 +416,18 @@ def test_the_fence_holds_only_the_rooms_devices_and_not_from_a_higher_priority(
     counted = DeviceCount(candidates=frozenset(held.devices), count=1)
     fence.held_rooms = (HeldRoom(100, {}, counted=(counted,)) if by_count else HeldRoom(100, {}, (held,)),)
     assert fence.is_held_from(value_of(allocated("p", device=device)), priority) == is_held
+
+
+@pytest.mark.parametrize("taken", [2, 4])
+def test_a_pod_is_preempted_for_an_ordered_replica_only_once_that_exists(taken):
+    pods = [running(f"p{number}", gpus=1) for number in range(taken)]
+    cluster = VirtualCluster(*gpu_nodes(4), *pods, termination=5)
+
+    def check():
+        ending = [name for name, at in cluster.preempted.items() if cluster.now < at + 5]
+        assert len(ending) <= len(nominated(cluster, "set"))
+
+    job = cluster.submit("set", roles=[role("replica", 4, upfront=1, after_running=["replica"], **URGENT)])
+    cluster.after_each_pass = check
+    cluster.advance(60)
+    assert len(cluster.running("set")) == 4 and len(job.starts) == 1 and len(cluster.preempted) == taken

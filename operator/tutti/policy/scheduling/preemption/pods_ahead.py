@@ -12,7 +12,7 @@ from tutti.fit.simulator import Simulator
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.usage import Holder
-from tutti.policy.scheduling.requests.preemption_rights import would_block_later
+from tutti.policy.scheduling.requests.preemption_rights import blocking_stand_ins
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import assumed
 from tutti.policy.world import World
@@ -26,13 +26,10 @@ _MOST_PODS_PER_SHAPE = 1024
 def pods_ahead(world: World, request: Request, in_the_way: Sequence[Pod]) -> list[Demand]:
     """One demand for each kind of ordinary pod that could use the room, highest priority first."""
     shapes = defaultdict[object, list[Pod]](list)
+    blocking = blocking_stand_ins(world, request, world.refused_pods.values())
     for pod in world.refused_pods.values():
-        # A later stage has no pods that could hold its room.
-        is_ahead = pod.priority > request.pod_priority or (
-            request.later and would_block_later(world, request, pod)
-        )
         # The simulator counts a nominated pod already.
-        if is_ahead and not pod.nominated:
+        if (pod.priority > request.pod_priority or pod.uid in blocking) and not pod.nominated:
             shapes[pod.namespace, pod.needs, pod.priority].append(pod)
     if not shapes:
         return []

@@ -9,7 +9,7 @@ do not exist yet are planned as *stand-ins*, made from their role's template. `s
 for one stage after another, and a gang is charged the most that any one stage uses. After admission,
 `held_capacity` keeps the capacity of later stages, and of members that were lost, from other gangs.
 `min_resources` keeps an amount instead, for pods that no template describes. `preemption_rights` says which
-ordinary pods a request may preempt. A later stage is planned as if those were gone, if it fits no other way.
+ordinary pods a request may preempt. Stand-ins are planned as if those were gone, if they fit no other way.
 
 Caches:
 

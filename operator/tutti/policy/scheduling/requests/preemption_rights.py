@@ -4,7 +4,7 @@ Only the members' own priority and `preemptionPolicy` give that right, as anybod
 in a PodGroup.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tutti.fit.demand import Demand
 from tutti.model.pods import Pod
@@ -22,7 +22,7 @@ def outranks_ordinary_pods(world: World, request: Request) -> bool:
 
 
 def preemptible_now(world: World, request: Request, pods: Iterable[Pod]) -> list[Pod]:
-    """Those of the pods that may be preempted for the request's first stage."""
+    """Those of the pods that may be preempted for the request's pods that exist."""
     if not outranks_ordinary_pods(world, request):
         return []
     lowest = min(pod.priority for pod in request.demand.pods)
@@ -32,23 +32,24 @@ def preemptible_now(world: World, request: Request, pods: Iterable[Pod]) -> list
 
 
 def preemptible_later(world: World, request: Request, stage: Demand) -> list[Pod]:
-    """The pods in the way of a later stage that are sure to be preempted for it once it is due.
+    """The pods in the way of these stand-ins that are sure to be preempted once the members exist.
 
-    Preempting them sooner would be in vain: the stage has no pods to nominate, so their replacements would
-    take the room again.
+    Preempting them sooner would be in vain: a stand-in cannot be nominated, so their replacements would take
+    the room again.
     """
     if not _is_sure_to_preempt(world, request, stage.pods):
         return []
     return _preemptible_by(world, request, stage.pods, world.simulator.holders(stage))
 
 
-def would_block_later(world: World, request: Request, pod: Pod) -> bool:
-    """True if the pending pod would keep any room that it got from one of the request's later stages."""
-    return not all(
-        _is_sure_to_preempt(world, request, stage.pods) and _preemptible_by(world, request, stage.pods, [pod])
-        for stage in request.later
-        if stage.pods
-    )
+def blocking_stand_ins(world: World, request: Request, pending: Collection[Pod]) -> set[str]:
+    """The UIDs of those pending pods that would keep any room they got from members that are yet to exist."""
+    stand_ins = [pod for stage in (request.demand, *request.later) for pod in stage.pods if pod.planned]
+    if not stand_ins:
+        return set()
+    is_sure = _is_sure_to_preempt(world, request, stand_ins)
+    harmless = _preemptible_by(world, request, stand_ins, pending) if is_sure else []
+    return {pod.uid for pod in pending} - {pod.uid for pod in harmless}
 
 
 def keeps_devices(pod: Pod) -> bool:

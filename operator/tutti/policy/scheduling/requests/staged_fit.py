@@ -21,7 +21,7 @@ from tutti.policy.scheduling.requests.stages import PlannedStage, stages_of
 
 FitFailure = NoFit | Invalid | Unknown
 Preemptible = Callable[[Demand], Sequence[Pod]]
-"""Gives the pods that will be preempted for a later stage, if they are still in its way then."""
+"""Gives the pods that will be preempted for these stand-ins, if still in the way when the members exist."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,8 @@ def assign(
     """Find an assignment for every stage, or say why there is none. `changes` replace demand fields."""
     demand = replace(request.demand, **changes) if changes else request.demand
     answer = simulator.place(demand, budget)
+    if isinstance(answer, NoFit) and preemptible:
+        answer = _place_over(simulator, demand, budget, preemptible) or answer
     if not isinstance(answer, Placed):
         return answer
     if short := _short_of_min_resources(simulator, request):
@@ -75,9 +77,8 @@ def assign(
         with stage_view(simulator, request.gang, stage, assignments):
             later = later_demand(demand, stage, assignments)
             answer = simulator.place(later, budget)
-            if isinstance(answer, NoFit) and preemptible and (victims := preemptible(later)):
-                with simulator.without(victims):
-                    answer = simulator.place(later, budget)
+            if isinstance(answer, NoFit) and preemptible:
+                answer = _place_over(simulator, later, budget, preemptible) or answer
         if not isinstance(answer, Placed):
             return replace(answer, message=f"For the later role {stage.pods[0].role}: {answer.message}")
         assignments += answer.assignments
@@ -85,12 +86,37 @@ def assign(
     return GangAssignment(assignments, _with_min_resources(usage, request))
 
 
+def _place_over(simulator: Simulator, demand: Demand, budget: int, preemptible: Preemptible) -> Placed | None:
+    """Place the pods that exist on free room, and the stand-ins also on that of preemptible pods."""
+    if not (demand.pods and demand.pods[-1].planned):  # stand-ins come last
+        return None
+    stand_ins = PlannedStage(tuple(pod for pod in demand.pods if pod.planned))
+    if not (victims := preemptible(later_demand(demand, stand_ins, ()))):
+        return None
+    with simulator.without(victims):
+        whole = simulator.place(replace(demand, maximum=demand.minimum), budget)
+    if not isinstance(whole, Placed):
+        return None
+    existing = PlannedStage(tuple(each.pod for each in whole.assignments if not each.pod.planned))
+    if not existing.pods:
+        return whole
+    # Placed on its own, an existing pod could choose a topology domain that is too small for the rest.
+    first = simulator.place(later_demand(demand, existing, whole.assignments), budget)
+    if not isinstance(first, Placed):
+        return None
+    with simulator.without(victims), assumed(simulator, "existing", first.assignments):
+        rest = simulator.place(later_demand(demand, stand_ins, first.assignments), budget)
+    return Placed(first.assignments + rest.assignments) if isinstance(rest, Placed) else None
+
+
 def fits(simulator: Simulator, request: Request, preemptible: Preemptible | None = None) -> bool:
     """Whether the request's minimum is proven to fit."""
     if request.later or request.min_resources:
         answer = assign(simulator, request, preemptible=preemptible, maximum=request.demand.minimum)
         return isinstance(answer, GangAssignment)
-    return simulator.fits(request.demand) is True
+    if simulator.fits(request.demand) is True:
+        return True
+    return bool(preemptible and _place_over(simulator, request.demand, DEFAULT_BUDGET, preemptible))
 
 
 def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Assignment]) -> Demand:

@@ -17,7 +17,7 @@ from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import Holder, QueueUsage, lingering_claims
 from tutti.policy.scheduling.requests import staged_fit
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
-from tutti.policy.scheduling.requests.preemption_rights import preemptible_later
+from tutti.policy.scheduling.requests.preemption_rights import counts_on_preemption, preemptible_later
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import FitFailure, GangAssignment
@@ -127,6 +127,6 @@ class CycleContext:
 
     def shortage(self, queued: QueuedGang) -> dict[str, int]:
         """What must be freed, at least, before the gang can fit. Empty proves nothing."""
-        if self.held_capacity.of(queued.uid):
+        if self.held_capacity.of(queued.uid) or counts_on_preemption(self.world, queued.request):
             return {}
         return beyond(queued.min_usage, self.world.simulator.free(queued.request.demand.pool))

@@ -42,9 +42,18 @@ def preemptible_later(world: World, request: Request, stage: Demand) -> list[Pod
     return _preemptible_by(world, request, stage.pods, world.simulator.holders(stage))
 
 
+def counts_on_preemption(world: World, request: Request) -> bool:
+    """True if the stand-ins of the request's first stage may be planned on room that is not free."""
+    pods = request.demand.pods
+    if not (pods and pods[-1].planned):
+        return False
+    return _is_sure_to_preempt(world, request, [pod for pod in pods if pod.planned])
+
+
 def blocking_stand_ins(world: World, request: Request, pending: Collection[Pod]) -> set[str]:
     """The UIDs of those pending pods that would keep any room they got from members that are yet to exist."""
-    stand_ins = [pod for stage in (request.demand, *request.later) for pod in stage.pods if pod.planned]
+    stand_ins = [pod for pod in request.demand.pods if pod.planned]
+    stand_ins += [pod for stage in request.later for pod in stage.pods]
     if not stand_ins:
         return set()
     is_sure = _is_sure_to_preempt(world, request, stand_ins)

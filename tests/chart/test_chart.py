@@ -74,13 +74,13 @@ def test_observe_mode_intercepts_nothing_and_writes_only_what_is_tuttis(render):
         {"mode": "observe", "certManager": {"enabled": True}, "networkPolicy": {"enabled": True}}
     )
 
-    assert not [kind for kind, _ in objects if "Webhook" in kind or kind in ("Certificate", "Secret")]
+    assert not [kind for kind, _ in objects if "Webhook" in kind or "Admission" in kind or kind == "Secret"]
     bound = [each["roleRef"] for (kind, _), each in objects.items() if kind.endswith("RoleBinding")]
     rules = [rule for role in bound for rule in objects[role["kind"], role["name"]]["rules"]]
     written = {
         name for rule in rules if set(rule["verbs"]) - {"get", "list", "watch"} for name in rule["resources"]
     }
-    assert written == {"leases"}
+    assert written == {"leases", "historybatches", "historyqueries", "historyqueries/status"}
     assert not {"secrets", "configmaps"} & {name for rule in rules for name in rule["resources"]}
 
 

@@ -3,6 +3,7 @@
 import asyncio
 
 from tests.support.cluster import ROOT, Stage
+from tests.support.commands import tutti
 from tests.support.installation import Installation, Replica, helm
 from tests.support.objects import dra_nodes, gang_job
 from tests.support.operator import HOME
@@ -38,7 +39,9 @@ async def test_a_switch_to_observing_leaves_nothing_waiting_and_a_rollback_canno
         Installation.open(sandbox) as installation,
         Stage(sandbox, installation).test(operator=True) as cluster,
     ):
-        await cluster.apply(*dra_nodes(1, 2), gang_job("train", 3, {"grace-period": "1s"}, template="gpu"))
+        await cluster.apply(*dra_nodes(1, 3), gang_job("runs", 1, template="gpu"))
+        await cluster.until("runs", phase="Running")
+        await cluster.apply(gang_job("train", 3, {"grace-period": "1s"}, template="gpu"))
         await cluster.until("train", reason="InsufficientCapacity")
         await installation.stop()
 
@@ -47,6 +50,8 @@ async def test_a_switch_to_observing_leaves_nothing_waiting_and_a_rollback_canno
         )
         assert (ran.returncode, switched.returncode) == (0, 0), ran.stderr + switched.stderr
         assert not cluster.recorder.gated() and not await registration.home(cluster.client)
+        usage = (await cluster.status("runs"))["usage"]
+        assert usage["allocatedGpuSeconds"] and not usage["gpus"]
         (deployment,) = await cluster.client.items(DEPLOYMENTS, HOME)
         assert deployment["spec"]["replicas"] == 2
 
@@ -55,6 +60,12 @@ async def test_a_switch_to_observing_leaves_nothing_waiting_and_a_rollback_canno
         observer.launch(*(each for each in arguments[1:] if "POD_IP" not in each))
         await observer.program.wait_until(observer.ready)
         await eventually(lambda: observer.metric("tutti_gang_stranded", gang="train"))
+
+        async def recorded():
+            return "would have kept it waiting" in (await tutti(cluster, "history", "train")).out
+
+        await eventually(recorded)
+        assert (await tutti(cluster, "report", "-o", "json")).data["total"]["strandedGpuHours"] > 0
         assert "forbidden" not in observer.log()
         assert await observer.stop() == 0
 

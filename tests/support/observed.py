@@ -21,9 +21,14 @@ class Scene:
     """One node with `gpus` of a device plugin. Times are seconds from the start."""
 
     def __init__(self, gpus=4):
-        self.observer, self._values = Observer("10m"), {}
-        self.observer.update(None, value_of(node("node", gpus=gpus)))
-        self.observer.update(None, value_of(manifest("v1", "Namespace", "default", labels={"a": "b"})))
+        self._values = {"node": value_of(node("node", gpus=gpus, pods=100_000))}
+        self.restart([], 0)
+
+    def restart(self, open_records, at):
+        self.observer = Observer("10m")
+        self.observer.resume(open_records, START + at)
+        for value in self._values.values():
+            self.observer.update(None, value)
 
     def put(self, raw, at=0):
         metadata = raw["metadata"]

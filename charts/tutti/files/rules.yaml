@@ -585,6 +585,29 @@ observingCluster:
 - apiGroups:
   - tutti.dev
   resources:
+  - historybatches
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historyqueries
+  verbs:
+  - delete
+  - list
+  - watch
+- apiGroups:
+  - tutti.dev
+  resources:
+  - historyqueries/status
+  verbs:
+  - patch
+- apiGroups:
+  - tutti.dev
+  resources:
   - podgroups
   - queues
   verbs:

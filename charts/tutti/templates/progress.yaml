@@ -1,3 +1,4 @@
+{{- if ne .Values.mode "observe" }}
 # RBAC cannot say "only its own pod", so the role is wide and the policies below narrow it.
 # The verb report-progress means nothing to Kubernetes: it marks those to whom the policies apply.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -131,4 +132,5 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: {{ printf "system:serviceaccounts:%s" . | quote }}
+{{- end }}
 {{- end }}

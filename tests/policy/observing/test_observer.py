@@ -1,7 +1,11 @@
 """When an observed gang is stranded, the GPU time that it counts, and what Tutti would have decided."""
 
+import pytest
+
 from tests.support.observed import Scene
 from tests.support.virtual import START
+from tutti.model.history.records import UsageRecord
+from tutti.policy.lifecycle.records import decision_records, usage_records
 from tutti.policy.lifecycle.usage import counted_up_to
 
 
@@ -87,3 +91,57 @@ def test_a_look_at_an_unchanged_gang_changes_nothing():
     scene = Scene()
     scene.job("train", "RRP")
     assert scene.look(3600) == scene.look(3700)
+
+
+class Books:
+    """The records that a recorder would have stored."""
+
+    def __init__(self):
+        self.stored = {}
+
+    def take(self, scene, at):
+        for each in scene.look(at).values():
+            records = (*usage_records(each.group, START + at), *decision_records(each.group))
+            self.stored |= {record.key: record for record in records}
+
+    @property
+    def usage(self):
+        return sorted((r for r in self.stored.values() if isinstance(r, UsageRecord)), key=lambda r: r.start)
+
+    @property
+    def actions(self):
+        return [(r.action, r.cause) for r in self.stored.values() if not isinstance(r, UsageRecord)]
+
+
+@pytest.mark.parametrize("restart_at", [None, 500, 1200, 2000, 3500])
+def test_history_has_each_gpu_second_and_decision_once_wherever_the_observer_restarts(restart_at):
+    scene, books = Scene(), Books()
+    train, pods = scene.job("train", "RRRR")
+    for at in range(0, 4001, 100):
+        if at == 1100:
+            scene.remove(pods[3])
+            pods[3] = scene.pod("replacement", train, phase="Pending", at=at)
+        elif at == 3100:
+            scene.move(pods[3], "Running", at)
+        elif at == 4000:
+            for pod in pods:
+                scene.move(pod, "Succeeded", at)
+        books.take(scene, at)
+        if at == restart_at:
+            scene.restart([record for record in books.usage if record.open], at)
+
+    assert sum(record.held for record in books.usage) == 4 * 2000 + 3 * 2000
+    assert [(r.start - START, r.end - START, r.wasted) for r in books.usage] == [
+        (0, 1100, {}),
+        (1100, 3100, {"stranded": 6000}),
+        (3100, 4000, {}),
+    ]
+    assert books.actions == [("Stranded", "Admitted"), ("Recovered", ""), ("Ended", "Succeeded")]
+
+
+def test_no_time_is_counted_twice_when_the_last_leaders_records_cannot_be_read():
+    scene = Scene()
+    scene.job("train", "RRP")
+    scene.restart(None, 3600)
+    assert scene.stranded(3600) == {"train": (2, 3)}
+    assert gpu_seconds(scene, "train", 3700) == (200, 200)

@@ -20,6 +20,7 @@ class Action(StrEnum):
     EVICTED = "Evicted"
     MEMBER_EVICTED = "MemberEvicted"
     STOPPED = "Stopped"
+    STRANDED = "Stranded"  # only in observe mode, where nothing is done about it
     RECOVERED = "Recovered"
     ENDED = "Ended"
 

@@ -10,6 +10,8 @@
 3. `dating` says since when a gang that is already short when first seen has been so, from its pods' times.
 4. `decisions` takes the stranded gangs out of a copy of the cluster, submits them again in their order, and
    asks the scheduler. That costs a new `World`, so it is done once for each shortfall.
+5. `history` adds what the history's records are made of.
 
-The observer's memory is each gang's last finding. After a restart `dating` takes its place.
+The observer's memory is each gang's last finding. After a restart, `dating` and the history's open records
+take its place.
 """

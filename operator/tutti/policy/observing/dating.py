@@ -14,15 +14,17 @@ def short_since(gang: Gang, world: World, missing: int, now: float) -> tuple[flo
 
     A member that does not exist leaves no time behind. Then the result is the earliest that it can be.
     """
-    holding = [pod for pod in gang.live if pod.node and holds_gpus(world, [pod])]
-    first_held = min((_bound_at(pod) for pod in holding), default=now)
     absent = [*stuck_pods(gang), *gang.waiting]
     if len(absent) < missing:
         failed = (pod for pod in gang.pods if pod.phase is PodPhase.FAILED)
         absent += sorted(failed, key=_absent_since, reverse=True)[: missing - len(absent)]
     # The gang can spare as many pods as it has beyond its minimum, so the next one's absence began it.
     times = sorted(map(_absent_since, absent))[max(0, len(absent) - missing) :]
-    return min(now, max([first_held, *times[:1]])), bool(times)
+    return min(now, max([first_held(gang, world, now), *times[:1]])), bool(times)
+
+
+def first_held(gang: Gang, world: World, now: float) -> float:
+    return min([now, *(_bound_at(pod) for pod in gang.live if pod.node and holds_gpus(world, [pod]))])
 
 
 def gpu_seconds(gang: Gang, world: World, since: float, now: float) -> float:

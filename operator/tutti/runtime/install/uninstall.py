@@ -1,6 +1,7 @@
 """Takes Tutti out of the path of every job, so that removing it leaves nothing waiting for it."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -11,8 +12,10 @@ from tutti.cluster.owners import resume_all
 from tutti.cluster.workloads.paths import annotations_of
 from tutti.model import names
 from tutti.model.claims import Claim
+from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
-from tutti.model.resources import CLAIMS, PODS
+from tutti.model.resources import CLAIMS, POD_GROUPS, PODS
+from tutti.policy.lifecycle.usage import counted_up_to
 from tutti.runtime.install.permissions import DEPLOYMENTS
 from tutti.runtime.protocol.holds import undo_holds
 from tutti.runtime.startup import LOCAL_NAMESPACE
@@ -53,6 +56,7 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
         finally:
             await resume_all(client)
             say("Resumed the workloads that Tutti had stopped.")
+        await _unless_absent(_stop_counting(client))
     finally:
         await lease.release()
 
@@ -88,6 +92,15 @@ async def _remove_webhooks(client: Client, namespace: str) -> None:
         async with asyncio.timeout(UNLOAD_SECONDS):
             while await readiness.webhook_problem(client, namespace) != readiness.NOT_LOADED:
                 await asyncio.sleep(0.2)
+
+
+async def _stop_counting(client: Client) -> None:
+    """Close each gang's account of GPU time, which a report would otherwise continue for ever."""
+    for group in map(PodGroup.from_json, await client.items(POD_GROUPS)):
+        if group.status.usage.gpus:
+            usage = counted_up_to(group.status, time.time()).usage.to_json() | {"gpus": 0}
+            path = POD_GROUPS.path(group.namespace, group.name, "status")
+            await _unless_absent(client.patch(path, {"status": {"usage": usage}}))
 
 
 async def _ungate_pods(client: Client) -> int:

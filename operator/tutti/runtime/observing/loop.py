@@ -5,12 +5,16 @@ import time
 
 import structlog
 
+from tutti.cluster.client import Client
 from tutti.cluster.informer import Informer
 from tutti.cluster.informers import Informers
 from tutti.model.group import PodGroup
 from tutti.model.resources import CLAIMS, POD_GROUPS, PODS
 from tutti.policy.observing.observer import Finding, Observer
 from tutti.runtime.metrics.registry import Metrics
+from tutti.runtime.observing.history import ObservedHistory
+from tutti.runtime.settings import Settings
+from tutti.runtime.tasks import race
 
 log = structlog.get_logger()
 
@@ -37,10 +41,15 @@ class _ObservedGroups(Informer[PodGroup]):
 
 
 class ObservingLoop:
-    def __init__(self, informers: Informers, metrics: Metrics, grace_period: str) -> None:
-        self.ready = False
+    def __init__(
+        self, informers: Informers, own_client: Client, metrics: Metrics, settings: Settings
+    ) -> None:
+        self.ready = asyncio.Event()
         self._informers, self._metrics = informers, metrics
-        self._observer, self._groups = Observer(grace_period), _ObservedGroups()
+        self._observer, self._groups = Observer(settings.grace_period), _ObservedGroups()
+        self._history = ObservedHistory(
+            own_client, self._groups, metrics.history, settings.history_retention_seconds
+        )
         self._changes: list[tuple[object, object]] = []
         self._findings: dict[str, Finding] = {}
 
@@ -50,12 +59,21 @@ class ObservingLoop:
         return all(each.connected for each in self._informers.all if each.resource in (PODS, CLAIMS))
 
     async def run(self) -> None:
+        self._observer.resume(await self._history.open_records(), time.time())
+        await race(self._observe(), self._keep_history())
+
+    async def _keep_history(self) -> None:
+        # The recorder takes a gang that it does not find at its start for deleted.
+        await self.ready.wait()
+        await self._history.run()
+
+    async def _observe(self) -> None:
         unsubscribe = self._informers.subscribe(lambda old, new: self._changes.append((old, new)))
         unfollow = self._metrics.follow(self._groups)
         try:
             while True:
                 began = time.monotonic()
-                if self.current and (self._changes or self._awaits_grace_period()):
+                if self.current and (self._changes or self._changes_with_time()):
                     changes, self._changes = self._changes, []
                     self._publish(await asyncio.to_thread(self._look, changes))
                     self._metrics.observe_pass(time.monotonic() - began)
@@ -64,8 +82,10 @@ class ObservingLoop:
             unfollow()
             unsubscribe()
 
-    def _awaits_grace_period(self) -> bool:
-        return any(each.group.status.shortfall and not each.stranded for each in self._findings.values())
+    def _changes_with_time(self) -> bool:
+        """Whether a grace period is running, or a gang that has ended is still published."""
+        statuses = (each.group.status for each in self._findings.values() if not each.stranded)
+        return any(status.shortfall or status.finished_at for status in statuses)
 
     def _look(self, changes: list[tuple[object, object]]) -> dict[str, Finding]:
         for old, new in changes:
@@ -82,5 +102,6 @@ class ObservingLoop:
                     cause=finding.group.status.message,
                     decision=finding.decision and finding.decision.message,
                 )
-        self._findings, self.ready = findings, True
+        self._findings = findings
         self._groups.publish({uid: finding.group for uid, finding in findings.items()})
+        self.ready.set()

@@ -9,7 +9,7 @@ from tutti.cluster.workloads.adapter import rule
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
 from tutti.model.raw import Json
 from tutti.model.resources import LEASES, MUTATING_WEBHOOKS
-from tutti.runtime.install.permissions import READ, merged
+from tutti.runtime.install.permissions import READ, history_rules, merged
 from tutti.runtime.webhooks.registration import NAME
 
 
@@ -19,9 +19,9 @@ def cluster_rules() -> list[Json]:
         *(adapter.resource for adapter in ADAPTERS if not adapter.delegate),
         *(adapter.resources[0] for adapter in GROUP_ADAPTERS),
     ]
-    # For the chart's check before a rollback.
+    # They show whether a Tutti admits gangs.
     webhooks = rule(MUTATING_WEBHOOKS, "get") | {"resourceNames": [NAME]}
-    return merged([*(rule(resource, *READ) for resource in followed), webhooks])
+    return merged([*(rule(resource, *READ) for resource in followed), *history_rules(), webhooks])
 
 
 def namespace_rules() -> list[Json]:

@@ -26,9 +26,9 @@ DISCOVERY_SECONDS, RETRY_SECONDS = 15, 2
 
 class ObservingReplica:
     def __init__(self, client: Client, own_client: Client, settings: Settings, setup: startup.Setup) -> None:
-        """`client` reads the cluster, and can write nothing. `own_client` writes in Tutti's namespace."""
+        """`client` reads the cluster, and can write nothing. `own_client` writes the Lease and history."""
         client.may_write = lambda: False
-        self._settings = settings
+        self._own_client, self._settings = own_client, settings
         self._listeners = startup.metrics_listeners(setup)
         identity = f"{socket.gethostname()}@{startup.host_and_port(self._listeners[0])}"
         self._lease = Lease(
@@ -72,7 +72,7 @@ class ObservingReplica:
         await self._lease.run(self._lead)
 
     async def _lead(self, _: str) -> None:
-        self._loop = ObservingLoop(self._informers, self._metrics, self._settings.grace_period)
+        self._loop = ObservingLoop(self._informers, self._own_client, self._metrics, self._settings)
         self._metrics.set_leader(True)
         try:
             await self._loop.run()
@@ -98,4 +98,4 @@ class ObservingReplica:
             return "" if standing_by else f"waiting for the Lease {self._lease.problem}".strip()
         if not self._loop.current:
             return "the watches are interrupted"
-        return "" if self._loop.ready else "the first pass is not done"
+        return "" if self._loop.ready.is_set() else "the first pass is not done"

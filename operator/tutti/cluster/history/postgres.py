@@ -103,7 +103,8 @@ class PostgresStore:
     ) -> Found[UsageRecord]:
         asked, sums = msgspec.structs.astuple(selection), []
         async with self._transaction(isolation="repeatable_read", readonly=True) as connection:
-            if summary:
+            many = f"SELECT true FROM tutti_usage WHERE {_USAGE} OFFSET {MAX_RECORDS // 2} LIMIT 1"
+            if summary or await connection.fetchval(many, *asked):
                 largest = (
                     f"SELECT uid FROM tutti_usage WHERE {_USAGE} ORDER BY held DESC LIMIT {LARGEST_GANGS}"
                 )

@@ -55,6 +55,7 @@ async def review_workload(informers: Informers, request: Json) -> Allowed:
             else:
                 warnings = submit(adapter, edit, await _inherited_id(informers, adapter, raw))
                 warnings += _names_taken(informers, adapter, raw)
+            _record_submitter(adapter, edit, old, dig(request, "userInfo", "username"))
             return Allowed(edit.patch, warnings)
     except InvalidWorkload as error:
         raise Refusal(str(error)) from None
@@ -78,6 +79,16 @@ async def review_delegate(informers: Informers, request: Json) -> Allowed:
         edit.set(("metadata", "labels", names.WORKLOAD_ID), workload_id)
         label_templates(adapter.delegate, edit, label_safe(owner.name), workload_id)
     return Allowed(edit.patch)
+
+
+def _record_submitter(adapter: Adapter, edit: Edit, old: Json | None, user: str | None) -> None:
+    """Name the user who makes the workload a gang, whatever this or a later write says."""
+    if own_id(adapter, edit.raw):
+        path = ("metadata", "annotations", names.SUBMITTED_BY)
+        if submitter := dig(old, *path) if old and own_id(adapter, old) else user:
+            edit.set(path, submitter)
+        else:
+            edit.remove(path)
 
 
 async def _inherited_id(informers: Informers, adapter: Adapter, raw: Json) -> str:

@@ -57,6 +57,10 @@ progress:
   # Namespaces whose ServiceAccounts may report their own pod's progress.
   namespaces: []
 
+telemetry:
+  # A Prometheus that scrapes dcgm-exporter, such as http://prometheus.monitoring:9090. If empty, none is read.
+  prometheusUrl: ""
+
 certManager:
   # If false, Tutti issues and rotates its webhook certificate itself.
   enabled: false

@@ -19,6 +19,21 @@ tests:
               runbook: docs/runbooks.md#tuttigangstranded
       - {eval_time: 4m, alertname: TuttiGangStranded, exp_alerts: []}
 
+  - name: a stalled gang and a paused queue alert at once, and only while that lasts
+    interval: 1m
+    input_series:
+      - series: tutti_gang_stalled{namespace="team", gang="train", queue="a"}
+        values: _ 1 stale
+      - series: tutti_evictions_paused{queue="b"}
+        values: 0 1 0
+    promql_expr_test:
+      - eval_time: 1m
+        expr: count by (alertname, gang, queue) (ALERTS{queue!="", alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="TuttiGangStalled", gang="train", queue="a"}', value: 1}
+          - {labels: '{alertname="TuttiEvictionsPaused", queue="b"}', value: 1}
+      - {eval_time: 2m, expr: 'ALERTS{queue!=""}', exp_samples: []}
+
   - name: a release is stuck after ten minutes
     interval: 1m
     input_series:

@@ -13,6 +13,15 @@ groups:
           description: "See which members were missing: tutti evidence -n {{ $labels.namespace }} {{ $labels.gang }}"
           runbook: docs/runbooks.md#tuttigangstranded
 
+      - alert: TuttiGangStalled
+        expr: max by (namespace, gang, queue) (tutti_gang_stalled) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "Gang {{ $labels.namespace }}/{{ $labels.gang }} has stopped sending heartbeats"
+          description: "See what it held then: tutti evidence -n {{ $labels.namespace }} {{ $labels.gang }}"
+          runbook: docs/runbooks.md#tuttigangstalled
+
       - alert: TuttiReleaseStuck
         expr: max by (queue) (tutti_longest_release_seconds) > 600
         labels:
@@ -48,6 +57,15 @@ groups:
           summary: "A gang of queue {{ $labels.queue }} was evicted without a checkpoint"
           description: Its work since the last checkpoint is lost. `tutti report -A` shows how much.
           runbook: docs/runbooks.md#tuttievictionwithoutcheckpoint
+
+      - alert: TuttiEvictionsPaused
+        expr: max by (queue) (tutti_evictions_paused) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "Evictions in queue {{ $labels.queue }} have paused, because its checkpoints keep failing"
+          description: Other gangs wait for room that they could otherwise take back.
+          runbook: docs/runbooks.md#tuttievictionspaused
 
       - alert: TuttiEvictionAwaitsApproval
         expr: max by (queue) (tutti_evictions_awaiting_approval) > 0

@@ -49,6 +49,9 @@ spec:
             {{- if not .Values.holdDevices }}
             - --no-hold-devices
             {{- end }}
+            {{- with (.Values.telemetry).prometheusUrl }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
             {{- if .Values.certManager.enabled }}
             - --external-certificate
             {{- end }}

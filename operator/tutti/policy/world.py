@@ -20,6 +20,7 @@ from tutti.model.priorities import DisruptionBudget, PriorityClass
 from tutti.model.queue import Queue, QueueSpec
 from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.stand_ins import shows_extended_toleration
+from tutti.model.telemetry import Readings
 from tutti.model.volumes import VolumeClaim
 from tutti.model.workload import RolePlan, Workload
 from tutti.policy.binding_pods import BindingPods
@@ -82,6 +83,7 @@ class World:
         self.home: str = predecessor.home if predecessor else ""
         """The operator's own namespace."""
         self._binding_pods = BindingPods(self.pending_pods, self.claims)
+        self.gpu_readings: Readings | None = predecessor.gpu_readings if predecessor else None
         self._groups: dict[GangName, PodGroup] = {}
         self._pods: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
         self._workloads: dict[str, Workload] = {}

@@ -13,6 +13,8 @@ class Settings:
     """Retries that may begin each minute in the whole cluster."""
     backstop_seconds: float = 6
     """How long the scheduler may refuse an ungated member before Tutti steps in."""
+    prometheus_url: str = ""
+    """The Prometheus that has dcgm-exporter's series. If empty, no telemetry is read."""
     grace_period: str = "10m"
     """In observe mode: the grace period of gangs that state none."""
     history_retention_seconds: float = 400 * 86400

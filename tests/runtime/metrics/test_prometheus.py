@@ -9,15 +9,27 @@ from contextlib import closing
 import aiohttp
 import pytest
 import yaml
+from aiohttp import test_utils, web
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cluster import ROOT
-from tests.support.objects import dra_nodes, gang_job
+from tests.support.objects import (
+    claim_template,
+    device,
+    device_class,
+    dra_nodes,
+    gang_job,
+    node,
+    pod,
+    pod_group,
+    resource_slice,
+)
 from tests.support.waiting import eventually
 from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
 from tutti.model.resources import POD_GROUPS
 from tutti.runtime.metrics.registry import Metrics
+from tutti.runtime.telemetry import read_gpus
 from tutti.sandbox.behaviour import Behaviour, index_of
 from tutti.sandbox.pod_status import Stage
 from tutti.sandbox.processes import Workspace, free_ports, loopback_environment
@@ -65,7 +77,7 @@ def test_the_dashboards_queries_parse(tmp_path):
 
 
 def test_queries_name_only_real_metrics_and_labels():
-    labels = {"tutti_gang_stranded": {"namespace", "gang", "queue"}}
+    labels = {f"tutti_gang_{state}": {"namespace", "gang", "queue"} for state in ("stranded", "stalled")}
     labels |= {sample.name: set(sample.labels) for family in exported() for sample in family.samples}
     for query in (*QUERIES, *(alert["expr"] for alert in ALERTS)):
         used = re.findall(r"\w+(?==~?\")", query) + re.findall(
@@ -105,6 +117,60 @@ async def start_prometheus(workspace, target):
 
     await server.wait_until(ready)
     return f"http://{address}"
+
+
+def dcgm_series(namespace):
+    """One busy GPU found by UUID, and an idle one by its pod's name. The gang's third has no series."""
+    busy = 'UUID="GPU-busy",pod="exporter",namespace="gpu-operator"'
+    idle = f'UUID="GPU-idle",pod="exporter",exported_namespace="{namespace}",exported_pod="plugin"'
+    return f"""
+DCGM_FI_DEV_GPU_UTIL{{{busy}}} 90
+DCGM_FI_DEV_GPU_UTIL{{{idle}}} 0
+DCGM_FI_DEV_GPU_UTIL{{UUID="GPU-other",namespace="elsewhere",pod="silent"}} 0
+DCGM_FI_DEV_POWER_USAGE{{{busy}}} 600
+DCGM_FI_DEV_POWER_USAGE{{{idle}}} NaN
+DCGM_FI_DEV_XID_ERRORS{{{busy}}} 0
+DCGM_FI_DEV_XID_ERRORS{{{idle}}} 79
+"""
+
+
+@pytest.mark.prometheus
+async def test_telemetry_is_shown_and_counted_and_stops_nothing(cluster):
+    gpu = device("gpu-0", attributes={"uuid": {"string": "GPU-busy"}})
+    await cluster.apply(
+        *(node("a"), resource_slice("a", [gpu]), device_class(), claim_template(), node("b", gpus=2)),
+        pod_group("train", 3, stallTimeout="1s", onStall="Cancel"),
+        pod("claim", group="train", template="gpu"),
+        *(pod(name, group="train", gpus=1) for name in ("plugin", "silent")),
+    )
+
+    async def metrics(_):
+        return web.Response(text=dcgm_series(cluster.namespace))
+
+    exporter = web.Application()
+    exporter.router.add_get("/metrics", metrics)
+    async with test_utils.TestServer(exporter) as server:
+        with closing(Workspace()) as workspace:
+            url = await start_prometheus(workspace, f"127.0.0.1:{server.port}")
+            await cluster.until("train", phase="Running")
+
+            async def scraped():
+                return not (await read_gpus(url)).empty
+
+            await eventually(scraped)
+            await cluster.operator.restart(f"--prometheus-url={url}/")
+
+            async def counted():
+                return await cluster.operator.metric("tutti_idle_gpu_seconds_total") > 0
+
+            await eventually(counted)
+    explained = " ".join((await cluster.tutti("explain", "train")).stdout.split())
+    evidence = (await cluster.tutti("evidence", "train")).stdout
+    for text in (explained, evidence):
+        assert "Means of 2 GPUs" in text
+        assert "utilization 45%, tensor cores unknown, memory activity unknown, power 600 W." in text
+        assert "Idle: 1 GPU, in plugin." in text and "Last XID errors: plugin: 79." in text
+    assert "is Running" in explained and "held idle GPUs" in explained
 
 
 @pytest.mark.prometheus

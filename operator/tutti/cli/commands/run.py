@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from contextlib import suppress
 from enum import StrEnum
 from ipaddress import ip_address
@@ -32,6 +33,15 @@ def _retention(text: str) -> str:
         if parse_age(text) >= 86400:
             return text
     raise typer.BadParameter("must be a day or more, such as 400d")
+
+
+def _prometheus_url(text: str) -> str:
+    # Settings go into the evidence, which tenants read.
+    if "@" in text:
+        raise typer.BadParameter("must hold no user name or password")
+    if text and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", text.strip(), re.IGNORECASE):
+        raise typer.BadParameter("must be a URL such as http://prometheus.monitoring:9090")
+    return text.strip()
 
 
 def _own_address(text: str) -> str:
@@ -68,6 +78,9 @@ def run(
     history_retention: Annotated[
         str, typer.Option(metavar="AGE", callback=_retention, help="How long history is kept.")
     ] = "400d",
+    prometheus_url: Annotated[
+        str, typer.Option(callback=_prometheus_url, help="Read dcgm-exporter's series from this Prometheus.")
+    ] = Settings.prometheus_url,
     log_level: Annotated[LogLevel, typer.Option(help="Least severe level that is logged.")] = LogLevel.info,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -119,6 +132,7 @@ def run(
                 hold_devices=hold_devices,
                 restarts_per_minute=restarts_per_minute,
                 backstop_seconds=backstop_seconds,
+                prometheus_url=prometheus_url,
                 grace_period=grace_period,
                 history_retention_seconds=parse_age(history_retention),
             )

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from tutti import __version__
 from tutti.cli.common import Problem
+from tutti.cli.gangs.progress import telemetry_facts
 from tutti.cli.output import clean, columns, plural, some
 from tutti.cluster.evidence.collect import FORMAT
 from tutti.cluster.evidence.redaction import redact
@@ -103,6 +104,8 @@ def _verdict(record: Json) -> Iterator[str]:
     for decision in status.history.decisions if status.history else ():
         if decision.action == Action.APPROVED and decision.attempt == record["attempt"]:
             yield f"  Approved by {decision.by} at {format_time(decision.at)}, for {decision.for_gang}"
+    if status.telemetry:
+        yield from (f"  {line}" for line in telemetry_facts(status.telemetry))
     for missing in status.shortfall.missing if status.shortfall else ():
         where = f"{plural(missing.count, 'member')} stuck at {missing.stage}"
         yield f"  {where}" + _after(": ", some(missing.pods)) + _after("; ", missing.detail)

@@ -7,6 +7,7 @@ from tutti.cli.capacity.advice import analysis_data, show_analysis
 from tutti.cli.capacity.snapshot import PartialView, load_view
 from tutti.cli.common import Format, find_group
 from tutti.cli.gangs.listing import summary, unseen
+from tutti.cli.gangs.progress import progress_facts
 from tutti.cli.output import PHASE_STYLES, Piece, age, emit, heading, plural, say, some, table
 from tutti.cluster.client import Client
 from tutti.model.devices import Slice
@@ -97,6 +98,7 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
     for entry in status.evicted_members[-3:]:
         lost = f", which lost {plural(round(entry.lost_gpu_seconds), 'GPU-second')} of work"
         yield f"{age(now - entry.at)} ago, {describe(entry)}{lost if entry.lost_gpu_seconds else ''}."
+    yield from progress_facts(status, now)
     if status.release:
         yield f"Once its pods are gone and its devices are free, it becomes {status.release.then}."
     if status.reason == Reason.RESOURCE_QUOTA_EXCEEDED:

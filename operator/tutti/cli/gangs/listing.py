@@ -138,6 +138,7 @@ def _row(group: PodGroup, now: float) -> list[Piece]:
         remarks.insert(0, "Stranded")
     if status.notice:
         remarks.append("EvictionDue" if status.notice.evict_at else "EvictionProposed")
+    remarks += [f"{notice.cause}Due" for notice in status.stop_notices]
     return [
         group.namespace,
         group.name,
@@ -147,5 +148,5 @@ def _row(group: PodGroup, now: float) -> list[Piece]:
         str(status.queue_position or "-"),
         str(status.attempt),
         age(now - group.created),
-        (",".join(remarks) or "-", "red" if stranded or status.notice else ""),
+        (",".join(remarks) or "-", "red" if stranded or status.stall or status.notice else ""),
     ]

@@ -78,7 +78,11 @@ def _amounts(total: Total, report: GpuTimeReport) -> Json:
     amounts = {f"{kind}GpuHours": hours for kind, hours in ({"held": total.held} | total.by_kind()).items()}
     if report.rates:
         amounts |= {"cost": total.cost, "wastedCost": total.wasted_cost}
-    return {key: round(float(value), 4) for key, value in amounts.items()}
+    rounded = {key: round(float(value), 4) for key, value in amounts.items()}
+    return rounded | {
+        "idleGpuHours": round(total.idle, 4),
+        "goodput": total.goodput and round(total.goodput, 4),
+    }
 
 
 def _job(job: Job, report: GpuTimeReport) -> Json:

@@ -19,6 +19,8 @@ MEANINGS = {
     "stranded": "Held by gangs below their minimum.",
     "lost": "Work since the last checkpoint, at an eviction, a restart or a failure.",
     "stalled": "Held by gangs that had stopped sending heartbeats.",
+    "goodput": "Useful time over time held.",
+    "idle": "Held while telemetry showed the GPU idle. It may overlap the other kinds.",
 }
 
 
@@ -41,12 +43,17 @@ def hours(value: float) -> str:
     return "<0.01" if 0 < value < 0.005 else f"{value:,.2f}"
 
 
+def goodput(total: Total) -> str:
+    return "-" if total.goodput is None else f"{total.goodput:.1%}"
+
+
 def titles(report: GpuTimeReport, *, of_jobs: bool) -> list[str]:
     costs = ["Cost", "Wasted cost"] if report.rates else []
     rest = (
         ["Waited", "Attempts", "Phase"] if of_jobs else ["Median wait", "Longest wait", "Jobs", "Completed"]
     )
-    return ["Held", "Useful", *map(str.title, WASTE), *costs, *rest]
+    idle = ["Idle"] if report.total.idle else []
+    return ["Held", "Useful", *map(str.title, WASTE), "Goodput", *idle, *costs, *rest]
 
 
 def cells(total: Total, report: GpuTimeReport, *, of_jobs: bool) -> list[str]:
@@ -56,7 +63,8 @@ def cells(total: Total, report: GpuTimeReport, *, of_jobs: bool) -> list[str]:
         rest = [age(last.waited), str(last.attempt), last.phase]
     else:
         rest = [age(total.median_wait), age(total.longest_wait), str(total.jobs), str(total.completed)]
-    return [hours(total.held), *map(hours, total.by_kind().values()), *costs, *rest]
+    idle = [hours(total.idle)] if report.total.idle else []
+    return [hours(total.held), *map(hours, total.by_kind().values()), goodput(total), *idle, *costs, *rest]
 
 
 def show(report: GpuTimeReport) -> None:
@@ -77,5 +85,5 @@ def show(report: GpuTimeReport) -> None:
     if (more := report.total.jobs - len(jobs)) > 0:
         say(f"... and {more:,} more; -o csv adds up to the total.")
     say()
-    for kind in WASTE:
+    for kind in (*WASTE, "goodput", *(["idle"] if report.total.idle else [])):
         say((f"{kind.title()}: {MEANINGS[kind]}", "dim"))

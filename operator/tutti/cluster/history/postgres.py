@@ -47,7 +47,7 @@ _DECISIONS = f"""at >= $1 AND at < $2 AND at >= $6 AND {_OF_WHOM} AND ($5::text 
     OR for_gang <> '' AND split_part(for_gang, '/', 2) = $5 AND ($3 IS NULL OR for_gang = $3 || '/' || $5))"""
 _THE_REST = f"{_USAGE} AND uid NOT IN (SELECT unnest($7::text[]))"
 _WITHIN_A_DAY = f'start >= $1 AND "end" < $2 AND floor(start / {DAY}) = floor("end" / {DAY})'
-_AMOUNTS = ("held", *(f"(wasted ->> '{kind}')::float8" for kind in WASTE))
+_AMOUNTS = ("held", "idle", *(f"(wasted ->> '{kind}')::float8" for kind in WASTE))
 _TIME_BY_DAY = f"""
     SELECT {_LABELS}, floor(start / {DAY})::int, {", ".join(f"sum({each})" for each in _AMOUNTS)}
     FROM tutti_usage WHERE {_THE_REST} AND {_WITHIN_A_DAY} GROUP BY 1, 2, 3, 4, 5, 6"""
@@ -216,10 +216,11 @@ async def _roll_up(connection: Any, selection: Selection, apart: Iterable[str]) 
     first: dict[Labels, tuple[Labels, float, float]] = {}
     for query in (_TIME_BY_DAY, _SPLIT_TIME_BY_DAY):
         for row in await connection.fetch(query, *asked):
-            labels, (day, held, *wasted) = row[:5], row[5:]
+            labels, (day, held, idle, *wasted) = row[:5], row[5:]
             key = labels, max(since, day * DAY), min(until, (day + 1) * DAY)
             if held and key[1] < key[2]:
                 sums[key].held += held
+                sums[key].idle += idle
                 first.setdefault(labels, key)
                 for kind, seconds in zip(WASTE, wasted, strict=True):
                     sums[key].wasted[kind] += seconds or 0

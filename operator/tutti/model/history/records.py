@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 HELD = "held"
+IDLE = "idle"
 WASTE = {"stranded": "stranded_gpu_seconds", "lost": "lost_gpu_seconds", "stalled": "stalled_gpu_seconds"}
 """Each kind of time that is held and not useful, with the field of `status.usage` that counts it."""
 
@@ -56,6 +57,8 @@ class UsageRecord(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """In a roll-up: how many gangs waited at least so many seconds, and less than the next step."""
     completed: int = 0
     """In a roll-up: how many of those succeeded."""
+    idle: float = 0
+    """The part of `held` in which telemetry showed the GPU idle. It may overlap any other part."""
 
     @property
     def key(self) -> Key:

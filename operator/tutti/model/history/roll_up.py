@@ -18,6 +18,7 @@ Labels = tuple[str, str, str, str, str]
 @dataclass
 class Sum:
     held: float = 0
+    idle: float = 0
     wasted: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     waits: Counter[int] = field(default_factory=Counter)
     longest_wait: float = 0
@@ -25,6 +26,7 @@ class Sum:
 
     def add_time(self, record: UsageRecord, share: float) -> None:
         self.held += record.held * share
+        self.idle += record.idle * share
         for kind, seconds in record.wasted.items():
             self.wasted[kind] += seconds * share
 
@@ -53,6 +55,7 @@ class Sum:
             waited=self.longest_wait,
             waits=dict(self.waits),
             completed=self.completed,
+            idle=round(self.idle, 3),
         )
 
 

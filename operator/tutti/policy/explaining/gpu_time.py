@@ -48,6 +48,7 @@ class Total:
 
     name: str = ""
     held: float = 0
+    idle: float = 0
     wasted_by_kind: dict[str, float] = field(default_factory=dict)
     cost: float = 0
     wasted_cost: float = 0
@@ -58,6 +59,11 @@ class Total:
     @property
     def useful(self) -> float:
         return max(0.0, self.held - sum(self.wasted_by_kind.values()))
+
+    @property
+    def goodput(self) -> float | None:
+        """Useful time over time held. None if none was held."""
+        return self.useful / self.held if self.held else None
 
     def by_kind(self) -> dict[str, float]:
         return {"useful": self.useful} | {kind: self.wasted_by_kind.get(kind, 0.0) for kind in WASTE}
@@ -95,6 +101,7 @@ class Total:
 
     def add(self, record: UsageRecord, share: float, rate: float) -> None:
         self.held += (held := record.held * share / HOUR)
+        self.idle += record.idle * share / HOUR
         self.cost += held * rate
         for kind, seconds in record.wasted.items():
             self.wasted_by_kind[kind] = self.wasted_by_kind.get(kind, 0) + seconds * share / HOUR
@@ -102,6 +109,7 @@ class Total:
 
     def merge(self, other: "Total") -> None:
         self.held += other.held
+        self.idle += other.idle
         self.cost += other.cost
         self.wasted_cost += other.wasted_cost
         for kind, hours in other.wasted_by_kind.items():

@@ -96,7 +96,7 @@ def _evict(context: StepContext, notice: Notice, world: World) -> None:
     checkpointed = checkpoint is not None and checkpoint >= int(notice.notified_at or notice.since)
     saved = "after a checkpoint" if checkpointed else "with no checkpoint since the notice"
     if notice.pods is None:
-        if checkpoint is not None or any(pod.progress.checkpoint_failed_at for pod in victims):
+        if checkpoint is not None or any(pod.progress.checkpoint_failed_at for pod in context.gang.pods):
             context.set(eviction_checkpoint=EvictionCheckpoint(at=context.now, saved=checkpointed))
         message = f"Evicted {_justification(notice)}, {saved}"
         lost = endings.stop(context, notice.cause, f"{message}.", Phase.PENDING)

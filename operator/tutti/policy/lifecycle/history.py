@@ -8,7 +8,7 @@ from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus, Usage
 from tutti.model.group import PodGroup
-from tutti.model.history.records import HELD, WASTE
+from tutti.model.history.records import HELD, IDLE, WASTE
 from tutti.model.history.status import MAX_DECISIONS, MAX_INTERVALS, Action, Decision, History, Interval
 from tutti.model.phases import FINISHED, Stage
 from tutti.model.updates import updated
@@ -22,7 +22,8 @@ _ACTIONS = {Stage.ADMITTED: Action.ADMITTED, Stage.CANCELLED: Action.STOPPED, St
 
 def gpu_seconds(usage: Usage) -> dict[str, float]:
     """The gang's GPU time so far, by kind."""
-    amounts = {HELD: usage.allocated_gpu_seconds} | {kind: getattr(usage, f) for kind, f in WASTE.items()}
+    amounts = {HELD: usage.allocated_gpu_seconds, IDLE: usage.idle_gpu_seconds}
+    amounts |= {kind: getattr(usage, f) for kind, f in WASTE.items()}
     return {kind: amount for kind, amount in amounts.items() if amount}
 
 

@@ -32,6 +32,7 @@ from tutti.policy.lifecycle.refusing_nodes import track_refusing_nodes
 from tutti.policy.lifecycle.releasing import step_releasing
 from tutti.policy.lifecycle.retries import RestartLimiter, move_up
 from tutti.policy.lifecycle.steps import Step
+from tutti.policy.lifecycle.telemetry import record_telemetry
 from tutti.policy.lifecycle.user_requests import handle_request, open_request
 from tutti.policy.verdicts import Admission, Verdict
 from tutti.policy.world import World
@@ -79,6 +80,7 @@ class Lifecycle:
         history.follow_size(context, world)
         count_completions(context)
         track_refusing_nodes(context)
+        record_telemetry(context, world)
         ordinary_pods.follow_verdict(context, verdict)
         summary.count_members(context)
         summary.set_conditions(context)

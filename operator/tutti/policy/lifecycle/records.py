@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
-from tutti.model.history.records import DELETED, HELD, WASTE, DecisionRecord, Record, UsageRecord
+from tutti.model.history.records import DELETED, HELD, IDLE, WASTE, DecisionRecord, Record, UsageRecord
 from tutti.model.history.status import Action, History, Interval
 from tutti.model.phases import FINISHED, Phase
 from tutti.policy.lifecycle.history import first_history, gpu_seconds
@@ -54,6 +54,7 @@ def usage_records(group: PodGroup, now: float) -> list[UsageRecord]:
                     end=round(max(interval.since, until), 1),
                     held=round(held * share, 1),
                     wasted={kind: round(seconds * share, 1) for kind, seconds in wasted.items()},
+                    idle=round(amounts.get(IDLE, 0) * share, 1),
                     waited=waited,
                     phase=status.phase.value if is_last else "",
                     open=is_last and goes_on,

@@ -8,6 +8,7 @@ from tutti.model.claims import Allocation
 from tutti.model.outages import Outages
 from tutti.model.placement import Placement
 from tutti.model.pods import Pod
+from tutti.model.telemetry import Readings
 from tutti.policy.lifecycle.steps import Effect
 
 
@@ -118,6 +119,11 @@ class PreemptorFound:
     """Its namespace and name. Empty if it was not found."""
 
 
+@dataclass(frozen=True)
+class TelemetryRead:
+    readings: Readings
+
+
 Event = (
     ObjectChanged
     | AllocationInFlight
@@ -129,4 +135,5 @@ Event = (
     | OrphanSweepDue
     | OutagesChanged
     | PreemptorFound
+    | TelemetryRead
 )

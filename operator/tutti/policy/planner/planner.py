@@ -37,6 +37,7 @@ from tutti.policy.planner.events import (
     RecheckRequested,
     RepairEnded,
     StepEnded,
+    TelemetryRead,
 )
 from tutti.policy.planner.nominations import Nominations
 from tutti.policy.planner.placements import Placements
@@ -135,17 +136,8 @@ class Planner:
 
     def _record(self, event: Event, now: float) -> None:
         match event:
-            case ObjectChanged(old, Pod() as pod) if pod.is_heartbeat_after(old):
-                # The scheduler never learns of it.
-                self._store.pass_over(old, pod)
-                self._store.note_heartbeat(old, pod, event.seen_at or now)
-                if group := self.world.group_of(pod):
-                    self._steps.renew_timer(group.uid, now)
-            case ObjectChanged(old, new):
-                if new is None and isinstance(old, PodGroup):
-                    self._deleted.append(Gang(old, ()))
-                self._store.update(old, new)
-                self._store.note_heartbeat(old, new, now)
+            case ObjectChanged():
+                self._record_change(event, now)
             case AllocationInFlight():
                 self._store.set_allocation(event.claim_uid, event.allocation)
             case RecheckRequested():
@@ -163,10 +155,28 @@ class Planner:
                 self.world.outages = event.outages
             case PreemptorFound():
                 self.world.note_preemptor(event.victim, event.preemptor)
+            case TelemetryRead():
+                self.world.gpu_readings = event.readings
+                self._steps.due.update(
+                    uid for uid, gang in self.world.gangs.items() if gang.status.usage.gpus
+                )
             case OrphanSweepDue():
                 self._sweep_due = True
             case _:
                 assert_never(event)
+
+    def _record_change(self, event: ObjectChanged, now: float) -> None:
+        old, new = event.old, event.new
+        if new is None and isinstance(old, PodGroup):
+            self._deleted.append(Gang(old, ()))
+        if isinstance(new, Pod) and new.is_heartbeat_after(old):
+            # The scheduler never learns of it.
+            self._store.pass_over(old, new)
+            if group := self.world.group_of(new):
+                self._steps.renew_timer(group.uid, now)
+        else:
+            self._store.update(old, new)
+        self._store.note_heartbeat(old, new, event.seen_at or now)
 
     def _decide(self, attempt: _Pass) -> None:
         # 1. Bring the World up to date.

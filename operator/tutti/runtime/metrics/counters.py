@@ -16,8 +16,8 @@ _WAIT_BUCKETS = (0.5, 1, 2.5, 5, 15, 30, 60, 300, 900, 1800, 3600, 4 * 3600, 12 
 _STEP_BUCKETS = (1, 2.5, 5, 10, 20, 30, 45, 60, 120, 300, 600, 1200, 1800, 3600)
 _NEW = PodGroupStatus()
 
-GpuSeconds = tuple[float, float, float]
-"""GPU seconds that were allocated, stranded and lost."""
+GpuSeconds = tuple[float, ...]
+"""GPU seconds that were allocated, stranded, lost, stalled and idle."""
 
 
 def gpu_seconds(status: PodGroupStatus, now: float) -> GpuSeconds:
@@ -29,6 +29,8 @@ def gpu_seconds(status: PodGroupStatus, now: float) -> GpuSeconds:
         usage.allocated_gpu_seconds + accrued,
         usage.stranded_gpu_seconds + stranded,
         usage.lost_gpu_seconds,
+        usage.stalled_gpu_seconds + (accrued if status.stall else 0.0),
+        usage.idle_gpu_seconds + status.idle_gpu_seconds_until(now),
     )
 
 
@@ -52,6 +54,12 @@ class GangCounters:
             self._counter("stranded_gpu_seconds", "GPU time held by gangs stranded below their minimum."),
             self._counter(
                 "lost_gpu_seconds", "GPU time since the last checkpoint, at evictions and restarts."
+            ),
+            self._counter(
+                "stalled_gpu_seconds", "GPU time held by stalled gangs since their last heartbeat."
+            ),
+            self._counter(
+                "idle_gpu_seconds", "GPU time that gangs held while telemetry showed the GPU idle."
             ),
         )
         self._finished = self._counter("gangs_finished", "Gangs that ended.", "outcome", FINISHED)
@@ -128,8 +136,7 @@ class GangCounters:
             for counter, total, counted in zip(self._gpu_seconds, totals, gang.counted, strict=True):
                 if total > counted:
                     counter.labels(queue).inc(total - counted)
-            allocated, stranded, lost = map(max, totals, gang.counted)
-            gang.counted = (allocated, stranded, lost)
+            gang.counted = tuple(map(max, totals, gang.counted))
 
     def _count_start(self, queue: str, old: PodGroupStatus, new: PodGroupStatus, now: float) -> None:
         if new.admitted_at is None:

@@ -20,13 +20,35 @@ def _is_stranded(group: PodGroup) -> bool:
     return bool(group.status.shortfall and group.status.shortfall.stranded)
 
 
-def _was_just_cancelled(group: PodGroup, now: float) -> bool:
-    """Whether the gang was cancelled for a partial start within `STRANDED_LINGER_SECONDS`.
+def _is_recent(at: float | None, now: float) -> bool:
+    """A gang is named for a while after it was stopped, as its retry may run before the next scrape."""
+    return at is not None and now - at < STRANDED_LINGER_SECONDS
 
-    True even if its retry already runs whole, which may take less than the time between two scrapes.
-    """
-    cancelled_at = group.status.stranded_at
-    return cancelled_at is not None and now - cancelled_at < STRANDED_LINGER_SECONDS
+
+@dataclass(frozen=True)
+class _GangGauge:
+    """A series for each gang that is in trouble, or has just been."""
+
+    name: str
+    text: str
+    holds: Callable[[PodGroup], object]
+    last_at: Callable[[PodGroup], float | None]
+
+
+_GANG_GAUGES = (
+    _GangGauge(
+        "gang_stranded",
+        "1 while a gang is below its minimum past the grace period, and 5 minutes after a cancellation.",
+        _is_stranded,
+        lambda group: group.status.stranded_at,
+    ),
+    _GangGauge(
+        "gang_stalled",
+        "1 while a gang is stalled, and for at least 5 minutes after it was found so.",
+        lambda group: group.status.stall,
+        lambda group: group.status.stalled_at,
+    ),
+)
 
 
 def _wait(group: PodGroup, now: float) -> float:
@@ -86,7 +108,11 @@ class GangGauges:
 
     def remember_deleted(self, group: PodGroup, now: float) -> None:
         """Keep a deleted group that was just cancelled, so that a short TTL does not hide it from scrapes."""
-        self._deleted = [known for known in (*self._deleted, group) if _was_just_cancelled(known, now)]
+        self._deleted = [
+            known
+            for known in (*self._deleted, group)
+            if any(_is_recent(gauge.last_at(known), now) for gauge in _GANG_GAUGES)
+        ]
 
     def at(self, now: float, queues: Mapping[str, Queue | None]) -> Collector:
         groups = self._groups.values()
@@ -94,16 +120,14 @@ class GangGauges:
         for group in groups:
             by_queue.setdefault(group.spec.queue, []).append(group)
         families = [*_counts(by_queue), *_queue_gauges(by_queue, now), _approvals(by_queue, queues)]
-        return _Scrape([*families, self._stranded(groups, now)])
-
-    def _stranded(self, groups: list[PodGroup], now: float) -> GaugeMetricFamily:
-        family = GaugeMetricFamily(
-            "tutti_gang_stranded",
-            "1 while a gang is below its minimum past the grace period, and 5 minutes after a cancellation.",
-            labels=["namespace", "gang", "queue"],
+        return _Scrape(
+            [*families, _paused(queues), *(self._troubled(gauge, groups, now) for gauge in _GANG_GAUGES)]
         )
-        named = [group for group in self._deleted if _was_just_cancelled(group, now)]
-        named += [group for group in groups if _is_stranded(group) or _was_just_cancelled(group, now)]
+
+    def _troubled(self, gauge: _GangGauge, groups: list[PodGroup], now: float) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(f"tutti_{gauge.name}", gauge.text, labels=["namespace", "gang", "queue"])
+        named = [group for group in (*self._deleted, *groups) if _is_recent(gauge.last_at(group), now)]
+        named += filter(gauge.holds, groups)
         for labels in {(group.namespace, group.name, group.spec.queue) for group in named}:
             family.add_metric(labels, 1)
         return family
@@ -142,4 +166,15 @@ def _approvals(by_queue: dict[str, list[PodGroup]], queues: Mapping[str, Queue |
         notices = [group.status.notice for group in groups if asks and group.status.notice]
         pods = sum(not group.status.preemption.started for group in groups if group.status.preemption)
         family.add_metric([name], pods + sum(notice.evict_at is None for notice in notices))
+    return family
+
+
+def _paused(queues: Mapping[str, Queue | None]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(
+        "tutti_evictions_paused",
+        "1 while failed checkpoints keep a queue's evictions paused.",
+        labels=["queue"],
+    )
+    for name, queue in queues.items():
+        family.add_metric([name], queue is not None and queue.evictions_paused)
     return family

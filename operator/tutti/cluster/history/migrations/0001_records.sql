@@ -23,6 +23,7 @@ CREATE TABLE tutti_usage (
     gpus float8 NOT NULL,
     waits jsonb NOT NULL,
     completed integer NOT NULL,
+    idle float8 NOT NULL,
     PRIMARY KEY (uid, number, part)
 );
 CREATE INDEX ON tutti_usage ("end", queued);

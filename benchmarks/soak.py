@@ -65,6 +65,7 @@ async def test_a_day_on_the_control_plane(seed):
             Path(f"build/soak-day-{seed}.log").write_text(cluster.operator.log())
         print(f"\nseed {seed}: {dict(day.checks.tally)}")
         assert (day.checks.violations, day.unfinished) == ([], {})
+        assert day.checks.tally["evictions"] and day.checks.tally["edits of a running service"]
         assert "Traceback" not in cluster.operator.log()
 
 

@@ -135,7 +135,18 @@ def script(seed, seconds, pace):
         else:
             actions.append((at, Outage(pace * rng.uniform(0.2, 4))))
     actions += [(seconds, Deletion(name)) for name in services]
-    return sorted(actions, key=lambda action: action[0])
+    return sorted([*_fillers(rng, seconds, pace), *actions], key=lambda action: action[0])
+
+
+def _fillers(rng, seconds, pace):
+    """Now and then more pods of the lowest priority than the cluster holds, so some wait for any room."""
+    at = 0.0
+    while at < seconds:
+        for index in range(12):
+            pod = Pod(f"filler-{at:.0f}-{index}", False, 4, "spot")
+            yield at, pod
+            yield min(at + pace * rng.uniform(8, 20), seconds), Deletion(pod.name)
+        at += pace * rng.uniform(20, 40)
 
 
 def _pause(rng, pace, opening):

@@ -110,17 +110,20 @@ class StatusWriter:
             # A few at a time, so that a backlog of old statuses is sorted again with the new ones.
             for at, uid in due[:50]:
                 await self._throttle.give_way(at)
-                if (entry := self._deferred.get(uid)) and entry.due <= now:
-                    self._flushing[uid] = asyncio.create_task(self._flush(entry))
-                    try:
-                        await self._flushing[uid]
-                    finally:
-                        del self._flushing[uid]
-                    await asyncio.sleep(DEFERRED_PAUSE_SECONDS)
+                self._flushing[uid] = asyncio.create_task(self._flush(uid, now))
+                try:
+                    await self._flushing[uid]
+                finally:
+                    del self._flushing[uid]
+                await asyncio.sleep(DEFERRED_PAUSE_SECONDS)
             if not due:
                 await asyncio.sleep(_POLL_SECONDS)
 
-    async def _flush(self, entry: _Deferred) -> None:
+    async def _flush(self, uid: str, now: float) -> None:
+        # Looked up only here: until this task starts, a newer status can take the place of the due one.
+        entry = self._deferred.get(uid)
+        if entry is None or entry.due > now:
+            return
         group = entry.group
         try:
             if self.is_latest(group):

@@ -42,7 +42,7 @@ class Readings:
         held: dict[GpuReading, str] = {}
         for pod, uuids in uuids_by_pod.items():
             known = [self._by_uuid[uuid] for uuid in uuids if uuid in self._by_uuid]
-            held |= dict.fromkeys(known or self._by_pod.get((namespace, pod), ()), pod)
+            held |= dict.fromkeys(known or self._by_pod.get((namespace, pod), []), pod)
         if not held:
             return None
         idle = [pod for gpu, pod in held.items() if gpu.peak_percent < IDLE_BELOW_PERCENT]

@@ -889,9 +889,9 @@ webhooks:
       && object.?metadata.?annotations.orValue({}).all(k, !k.startsWith('tutti.dev/') || (k in oldObject.?metadata.?annotations.orValue({})
       && oldObject.?metadata.?annotations.orValue({})[k] == object.?metadata.?annotations.orValue({})[k])) && oldObject.?metadata.?annotations.orValue({}).all(k,
       !k.startsWith('tutti.dev/') || (k in object.?metadata.?annotations.orValue({}) && object.?metadata.?annotations.orValue({})[k]
-      == oldObject.?metadata.?annotations.orValue({})[k])) && object.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by']
-      in [optional.none(), oldObject.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by']] && object.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']
-      == oldObject.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']))
+      == oldObject.?metadata.?annotations.orValue({})[k])) && (!('audit.tutti.dev/submitted-by' in object.?metadata.?annotations.orValue({}))
+      || object.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by'] == oldObject.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by'])
+      && object.?metadata.?labels.orValue({})[?'tutti.dev/workload-id'] == oldObject.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']))
     name: matters
   name: workloads.tutti.dev
   namespaceSelector:

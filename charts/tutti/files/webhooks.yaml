@@ -143,8 +143,9 @@ items:
         && oldObject.?metadata.?annotations.orValue({})[k] == object.?metadata.?annotations.orValue({})[k])) &&
         oldObject.?metadata.?annotations.orValue({}).all(k, !k.startsWith('tutti.dev/') || (k in object.?metadata.?annotations.orValue({})
         && object.?metadata.?annotations.orValue({})[k] == oldObject.?metadata.?annotations.orValue({})[k])) &&
-        object.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by'] in [optional.none(), oldObject.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by']]
-        && object.?metadata.?labels.orValue({})[?'tutti.dev/workload-id'] == oldObject.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']))
+        (!('audit.tutti.dev/submitted-by' in object.?metadata.?annotations.orValue({})) || object.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by']
+        == oldObject.?metadata.?annotations.orValue({})[?'audit.tutti.dev/submitted-by']) && object.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']
+        == oldObject.?metadata.?labels.orValue({})[?'tutti.dev/workload-id']))
   - name: misplaced.tutti.dev
     admissionReviewVersions:
     - v1

@@ -77,8 +77,9 @@ _CHANGES_GANG = (
     "oldObject == null || (!has(object.metadata.deletionTimestamp) && !("
     f"object.?spec == oldObject.?spec && {_settings_within('object', 'oldObject')} && "
     f"{_settings_within('oldObject', 'object')} && "
-    f"{_map('object', 'annotations')}[?'{names.SUBMITTED_BY}'] in "
-    f"[optional.none(), {_map('oldObject', 'annotations')}[?'{names.SUBMITTED_BY}']] && "
+    f"(!('{names.SUBMITTED_BY}' in {_map('object', 'annotations')}) || "
+    f"{_map('object', 'annotations')}[?'{names.SUBMITTED_BY}'] == "
+    f"{_map('oldObject', 'annotations')}[?'{names.SUBMITTED_BY}']) && "
     f"{_map('object', 'labels')}[?'{names.WORKLOAD_ID}'] == "
     f"{_map('oldObject', 'labels')}[?'{names.WORKLOAD_ID}']))"
 )

@@ -42,7 +42,6 @@ def stop_after_notice(
         sentence = f"{message} The gang will be stopped at {format_time(notice.stop_at)}."
         context.announce("StopNotice", sentence, warning=True)
         context.record_decision(Action.NOTICED, Decision(cause=cause, message=sentence))
-        context.record_decision(Action.NOTICED, Decision(cause=cause, message=sentence))
     # A notice runs only once it is stored, so that a crash cannot hide it.
     if notice not in context.gang.status.stop_notices:
         return
@@ -59,7 +58,6 @@ def withdraw(context: StepContext, cause: Cause) -> None:
     if notice := notice_for(context, cause):
         context.set(stop_notices=tuple(other for other in context.status.stop_notices if other != notice))
         context.announce("StopWithdrawn", f"The notice for {cause} is withdrawn.")
-        context.record_decision(Action.WITHDRAWN, Decision(cause=cause))
         context.record_decision(Action.WITHDRAWN, Decision(cause=cause))
 
 

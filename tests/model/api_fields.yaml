@@ -74,11 +74,12 @@ V1Pod: {modelled: spec status}
 V1PodSpec:
   modelled: activeDeadlineSeconds affinity containers hostNetwork hostUsers initContainers nodeName nodeSelector
     overhead preemptionPolicy priority priorityClassName resourceClaims resources restartPolicy runtimeClassName
-    schedulerName schedulingGates terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes
+    schedulerName schedulingGates schedulingGroup terminationGracePeriodSeconds tolerations
+    topologySpreadConstraints volumes
   irrelevant: automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers
     evictionResponders hostAliases hostIPC hostPID hostname hostnameOverride imagePullSecrets os readinessGates
     securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
-  limit: schedulingGroup
+V1PodSchedulingGroup: {modelled: podGroupName}
 V1Container:
   modelled: name ports resources restartPolicy restartPolicyRules volumeMounts
   irrelevant: args command env envFrom image imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy

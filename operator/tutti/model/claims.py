@@ -17,6 +17,7 @@ from tutti.model.selectors import NodeSelector, Toleration, tolerations_of
 MAX_RESERVATIONS = 256
 MAX_DEVICES = 32
 
+_NATIVE_GROUPS = "scheduling.k8s.io"
 _EXTENDED_CLAIM = "resource.kubernetes.io/extended-resource-claim"
 _OPTION_FIELDS = frozenset(
     {
@@ -193,6 +194,18 @@ class Claim:
     allocation: Allocation | None = None
     extended: bool = False
     """The scheduler made this claim, for a pod's extended resources."""
+
+    @property
+    def of_native_group(self) -> bool:
+        """Whether it belongs to one of Kubernetes' own PodGroups, and so can serve any number of its pods."""
+        owned = self.owner is not None and self.owner.api_version.startswith(f"{_NATIVE_GROUPS}/")
+        return owned or any(user.api_group == _NATIVE_GROUPS for user in self.reserved_for)
+
+    def is_reserved_for(self, pod_uid: str) -> bool:
+        """A native group's claim lists only some of its pods, or only the group."""
+        if self.of_native_group:
+            return bool(self.reserved_for)
+        return any(user.uid == pod_uid for user in self.reserved_for)
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

@@ -97,6 +97,8 @@ class Pod:
     """It only mirrors a pod that a kubelet runs from a file, so deleting it stops nothing."""
     daemon: bool = False
     """It is a DaemonSet's."""
+    native_group: str = ""
+    """Kubernetes' own PodGroup, with whose other pods kube-scheduler queues this one."""
     gates: tuple[str, ...] = ()
     refusal: Trouble | None = None
     """The scheduler's last verdict, if it could not place the pod."""
@@ -211,6 +213,7 @@ class Pod:
             endless=spec.get("restartPolicy") == "Always",
             static="kubernetes.io/config.mirror" in annotations,
             daemon=owners[0].get("kind") == "DaemonSet" if owners else False,
+            native_group=(spec.get("schedulingGroup") or {}).get("podGroupName", ""),
             gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
             refusal=_trouble(scheduled) if refused else None,
             claim_names=tuple(

@@ -48,7 +48,7 @@ def test_all_of_an_autoscaling_ray_job_is_its_desired_pods():
 @pytest.mark.parametrize(("node_type", "member"), [("head", True), ("redis-cleanup", False)])
 async def test_rays_cleanup_pod_is_no_member(node_type, member):
     raw = pod("a", group="ray", labels={names.WORKLOAD_ID: "raycluster-1", "ray.io/node-type": node_type})
-    await review_pod({"object": raw})
+    await review_pod(None, {"object": raw})
     assert (names.POD_GROUP in raw["metadata"]["labels"], "schedulingGates" in raw["spec"]) == (
         member,
         member,

@@ -174,4 +174,4 @@ async def test_a_pod_keeps_other_gates_loses_forged_decisions_and_hands_over_har
         names.SPREAD: [hard]
     }
     # The API server may call the webhook again with its own result.
-    assert (await review_pod({"object": made})).patch == []
+    assert (await review_pod(None, {"object": made})).patch == []

@@ -60,9 +60,7 @@ class _Classifier:
         self.pool = LabelSelector.of(pool)
         # One priority for all: the lowest, which must leave room for the most nominated pods.
         self.priority = min((pod.priority for pod in pods), default=0)
-        self.named = Counter(
-            name for pod in pods if pod.needs.claims for name in {ref.claim_name for ref in pod.needs.claims}
-        )
+        self.named = Counter(name for pod in pods if pod.needs.claims for name in _shareable_claims(pod))
         self.mounted = Counter(volume.name for pod in pods for volume in pod.needs.volumes)
         self.consumers: dict[str, set[str]] = {}
         self.single_pod_volumes: set[str] = set()
@@ -126,7 +124,7 @@ class _Classifier:
         allocation, subject = self.assume_cache.allocation(claim), f"ResourceClaim {claim.name}"
         sharers = self.named[claim.name]
         self.by_class.volatile |= bool(sharers) or self.assume_cache.has_allocation(claim)
-        if sharers or allocation:
+        if (sharers or allocation) and not claim.of_native_group:
             if claim.uid not in self.consumers:
                 self.consumers[claim.uid] = self.assume_cache.consumers(claim)
             consumers = self.consumers[claim.uid]
@@ -193,6 +191,11 @@ class _Classifier:
             lack = f"no available volume of class {storage_class} that the gang's other claims leave it"
             raise _waiting(Reason.WAITING_FOR_VOLUMES, f"PersistentVolumeClaim {name} has {lack}.")
         takers.add(name)
+
+
+def _shareable_claims(pod: Pod) -> set[str | None]:
+    """The claims that other pods may use too. A native PodGroup's template makes one claim for them all."""
+    return {pod.claim_name(ref) if pod.native_group else ref.claim_name for ref in pod.needs.claims}
 
 
 def _class_key(pod_claim: PodClaim) -> Hashable:

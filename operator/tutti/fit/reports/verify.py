@@ -91,7 +91,7 @@ def _claim_failure(fit: NodeFit, assignment: Assignment, claim_key: str, hold: C
             return f"{subject} was deleted or replaced"
         if (claim.allocation or seen.allocation) and _devices(claim.allocation) != _devices(hold.allocation):
             return f"the allocation of {subject} changed"
-        if len(assume_cache.consumers(claim)) > MAX_RESERVATIONS:
+        if len(assume_cache.consumers(claim)) > MAX_RESERVATIONS and not claim.of_native_group:
             return f"{subject} is reserved for too many other pods"
     if hold.allocation.node_selector and not hold.allocation.node_selector.matches(node.name, node.labels):
         return f"node {node.name} can no longer reach the devices of pod {assignment.pod.name}"

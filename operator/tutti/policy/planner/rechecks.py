@@ -121,6 +121,6 @@ def _problem(world: World, request: RecheckRequested) -> str | None:
             return f"pod {pod.name} is gone"
         for claim in (hold.claim for hold in assignment.claims if hold.claim and request.devices_held):
             stored = world.claims.get((claim.namespace, claim.name))
-            if not stored or stored.deleting or all(user.uid != pod.uid for user in stored.reserved_for):
+            if not stored or stored.deleting or not stored.is_reserved_for(pod.uid):
                 return f"claim {claim.name} is no longer held"
     return world.simulator.verify(placement.id, current_pool(world, gang))

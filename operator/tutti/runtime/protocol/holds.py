@@ -11,7 +11,7 @@ from tutti.cluster.claim_bytes import update_claim
 from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.informers import Informers
 from tutti.model import names
-from tutti.model.claims import Allocation, Claim, Consumer
+from tutti.model.claims import MAX_RESERVATIONS, Allocation, Claim, Consumer
 from tutti.model.placement import Assignment, Placement
 from tutti.model.pods import Pod
 from tutti.model.raw import NO_FIELD_MANAGERS, Json, needs_no_field_managers
@@ -36,7 +36,9 @@ async def hold_devices(informers: Informers, placement: Placement, manager: str)
     async def hold_one(entry: tuple[Claim, Allocation, list[Pod]]) -> None:
         claim, allocation, pods = entry
         users = {user.uid: user for user in (*claim.reserved_for, *(Consumer(p.uid, p.name) for p in pods))}
-        status: Json = {"reservedFor": [user.to_json() for user in users.values()]}
+        # Where a native group has more pods, the scheduler needs the last entry to reserve for the group.
+        most = max(MAX_RESERVATIONS - 1, len(claim.reserved_for)) if claim.of_native_group else None
+        status: Json = {"reservedFor": [user.to_json() for user in users.values()][:most]}
         if claim.allocation is None:
             # Kubernetes frees only a claim that has this finalizer when its last pod ends.
             finalizers = list(dict.fromkeys((*claim.finalizers, names.CLAIM_FINALIZER)))

@@ -217,6 +217,6 @@ def reviews(informers: Informers) -> dict[str, Review]:
         "rollback": partial(review_workload, informers),
         "self-healing": partial(review_workload, informers),
         "delegates": partial(review_delegate, informers),
-        "pods": review_pod,
+        "pods": partial(review_pod, informers),
         "adoption": partial(review_adopted_pod, informers),
     }

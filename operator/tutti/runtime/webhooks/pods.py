@@ -6,6 +6,7 @@ from tutti.cluster.client import ApiError
 from tutti.cluster.informers import Informers
 from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import GROUP_ADAPTERS, adapter_of_id
+from tutti.cluster.workloads.foreign import native
 from tutti.cluster.workloads.paths import Edit, annotations_of, labels_of
 from tutti.model import names, resources
 from tutti.model.raw import Json, needs_no_field_managers
@@ -18,7 +19,7 @@ _ANNOTATIONS, _LABELS = ("metadata", "annotations"), ("metadata", "labels")
 _DECISIONS = (names.PLACEMENT, names.NODE, names.EVICT_AT)
 
 
-async def review_pod(request: Json) -> Allowed:
+async def review_pod(informers: Informers, request: Json) -> Allowed:
     edit = Edit(request["object"])
     labels = labels_of(edit.raw)
     name = labels[names.POD_GROUP]
@@ -35,6 +36,7 @@ async def review_pod(request: Json) -> Allowed:
         for key, value in adapter.pod_labels(edit.raw).items():
             edit.set((*_LABELS, key), value)
     _gate(edit)
+    await _leave_native_group(informers, request, edit)
     _stop_field_tracking(edit)
     return Allowed(edit.patch)
 
@@ -56,6 +58,7 @@ async def review_adopted_pod(informers: Informers, request: Json) -> Allowed:
             edit.set((*_LABELS, adapter.preemptible_key), "true")
     if request["operation"] == "CREATE":
         _gate(edit)
+        await _leave_native_group(informers, request, edit)
         if await _adopt_mode(informers, request["namespace"]) == REPLACE:
             edit.set(("spec", "schedulerName"), names.DEFAULT_SCHEDULER)
     return Allowed(edit.patch)
@@ -91,6 +94,13 @@ def _gate(edit: Edit) -> None:
     if spec.get("topologySpreadConstraints") or names.SPREAD in annotations:
         # With the gate already there, this is a second call for the same pod and the annotation is Tutti's.
         _move_spread(edit, _moved_before(annotations) if gated else [])
+
+
+async def _leave_native_group(informers: Informers, request: Json, edit: Edit) -> None:
+    """kube-scheduler starts no pod of a native PodGroup while another is gated, as elastic surplus may be."""
+    name = native.ADAPTER.group_of(edit.raw)
+    if name and await native.ADAPTER.may_leave(informers.client, request["namespace"], name):
+        edit.remove(("spec", "schedulingGroup"))
 
 
 def _stop_field_tracking(edit: Edit) -> None:

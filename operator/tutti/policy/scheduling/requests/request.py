@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from tutti.model.phases import ACTIVE, Phase, Reason, Stage
 from tutti.model.pods import Pod
 from tutti.model.revisions import is_recreated
 from tutti.policy.lifecycle.refusing_nodes import nodes_in_backoff
-from tutti.policy.quorum import Quorum
+from tutti.policy.quorum import Quorum, due_counts
 from tutti.policy.scheduling.requests import services
 from tutti.policy.scheduling.requests.min_resources import covered_pods, min_resources_of
 from tutti.policy.scheduling.requests.queue_config import (
@@ -143,6 +143,7 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
         if not gang.waiting:
             return None if gang.placed else _too_few_pods(gang, Quorum(1, {}), ())
         lacking = Quorum(1, {})
+    lacking = _with_native_groups(gang, lacking)
     ungated = tuple(pod for pod in gang.waiting if len(pod.gates) == 1)
     if lacking.less(ungated).size:
         return _too_few_pods(gang, lacking, ungated)
@@ -162,9 +163,17 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
     )
 
 
+def _with_native_groups(gang: Gang, lacking: Quorum) -> Quorum:
+    """kube-scheduler starts no pod of a native PodGroup while another is gated, so all go together."""
+    if not any(pod.native_group for pod in gang.waiting):
+        return lacking
+    to_come = sum(due_counts(gang).values()) - len(gang.placed) - len(gang.succeeded)
+    return replace(lacking, total=max(lacking.total, len(gang.waiting), to_come))
+
+
 def _covered(world: World, configs: QueueConfigs, gang: Gang, queue: QueueConfig) -> Request | None:
     """The request for the waiting pods that the gang's minResources cover. None if there are none."""
-    if not gang.spec.min_resources:
+    if not gang.spec.min_resources or any(pod.native_group for pod in gang.waiting):
         return None
     ready = [pod for pod in gang.waiting if len(pod.gates) == 1 and not _missing_claim(world, pod)]
     if not (pods := covered_pods(world.simulator, gang, ready)):
@@ -207,9 +216,8 @@ def _demand(
     planned: tuple[Pod, ...],
 ) -> Demand:
     minimum = lacking.size + len(planned)
-    maximum = {Purpose.REPLENISH: minimum, Purpose.CONTINUE: gang.spec.min_member - len(gang.placed)}.get(
-        purpose
-    )
+    next_wave = max(minimum, gang.spec.min_member - len(gang.placed))
+    maximum = {Purpose.REPLENISH: minimum, Purpose.CONTINUE: next_wave}.get(purpose)
     roles = Counter(lacking.roles) + Counter(pod.role for pod in planned)
     return demand_for(gang, queue, ready + planned, minimum, role_minimums=dict(roles), maximum=maximum)
 

@@ -9,6 +9,7 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --genera
 
 # Markers of the tests that need a program which this machine lacks.
 LACKING := $(if $(shell command -v promtool),,prometheus) $(if $(shell command -v chromium),,browser)
+LACKING += $(if $(shell command -v initdb)$(wildcard /usr/lib/postgresql/*/bin/initdb),,postgres)
 SELECT := $(if $(strip $(LACKING)),-m "$(subst @,not ,$(subst $() , and ,$(addprefix @,$(strip $(LACKING)))))")
 
 .PHONY: help demo test lint generate lock reference e2e training bench soak
@@ -31,7 +32,7 @@ test: $(INSTALLED) ## Run the tests on a real control plane; ARGS are passed to 
 	$(BIN)/python -m pytest -n 2 --dist loadfile --random-order $(SELECT) $(ARGS)
 ifneq ($(SELECT),)
 	@printf '\n*** NOT RUN: the tests marked: %s\n' "$(strip $(LACKING))"
-	@printf '*** "prometheus" needs promtool on PATH, and "browser" needs chromium.\n'
+	@printf '*** "prometheus" needs promtool on PATH, "browser" needs chromium, and "postgres" needs PostgreSQL.\n'
 endif
 
 lint: $(INSTALLED) ## Check style, types, import rules, and that generated files are current
@@ -71,6 +72,7 @@ bench: $(INSTALLED) ## Measure speed and scale, on an otherwise idle machine
 	$(BIN)/python -m benchmarks.fit_scale
 	$(BIN)/python -m benchmarks.policy_scale
 	$(BIN)/python -m benchmarks.day
+	$(BIN)/python -m benchmarks.history
 
 soak: $(INSTALLED) ## Run every fault, the races and the churn, for about an hour
 	$(BIN)/python -m pytest -s tests/integration/test_faults.py tests/integration/test_start.py tests/integration/test_crashes*.py tests/chart/test_installation.py benchmarks/soak.py $(ARGS)

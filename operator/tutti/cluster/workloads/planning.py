@@ -64,6 +64,7 @@ def read_workload(adapter: Adapter, raw: Json) -> Workload | None:
         finished=adapter.finished(raw),
         finishes=bool(adapter.endings),
         outcome=outcome,
+        submitter=annotations.get(names.SUBMITTED_BY, ""),
         stoppable=adapter.single_gang and may_stop(adapter, raw),
         rollout=adapter.rollout(raw) if gangs else None,
     )

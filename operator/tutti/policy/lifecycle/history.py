@@ -5,13 +5,13 @@ begins one, and so does a change of size that lasts. A start-up or a wind-down i
 """
 
 from tutti.model import names
-from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus, Usage
 from tutti.model.group import PodGroup
 from tutti.model.history.records import HELD, IDLE, WASTE
 from tutti.model.history.status import MAX_DECISIONS, MAX_INTERVALS, Action, Decision, History, Interval
 from tutti.model.phases import FINISHED, Stage
 from tutti.model.updates import updated
+from tutti.model.workload import Workload
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.world import World
 
@@ -27,13 +27,10 @@ def gpu_seconds(usage: Usage) -> dict[str, float]:
     return {kind: amount for kind, amount in amounts.items() if amount}
 
 
-def submitter_of(gang: Gang) -> str | None:
-    name = gang.workload.submitter if gang.workload else gang.group.annotations.get(names.SUBMITTED_BY, "")
-    return name[:_MAX_USER_NAME] or None
-
-
-def first_history(group: PodGroup, submitter: str | None = None) -> History:
+def first_history(group: PodGroup, workload: Workload | None = None) -> History:
     """The history of a gang that has none: one that is new, or that release 0.1 stored."""
+    user = workload.submitter if workload else group.annotations.get(names.SUBMITTED_BY, "")
+    submitter = user[:_MAX_USER_NAME] or None
     decisions = [Decision(at=group.created, action=Action.SUBMITTED, by=submitter)]
     for entry in (entry for entry in group.status.timeline if entry.stage in _ACTIONS):
         cause, _, message = (entry.detail or "").partition(": ")

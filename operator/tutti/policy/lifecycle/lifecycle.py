@@ -170,7 +170,7 @@ def _begin(
 ) -> StepContext:
     context = StepContext(gang, status, state, now, outages)
     if status.history is None:
-        context.set(history=history.first_history(gang.group, history.submitter_of(gang)))
+        context.set(history=history.first_history(gang.group, gang.workload))
     if not status.timeline:
         # Creation times are cut down to the second; within it, this orders the gangs.
         context.record_stage(Stage.SUBMITTED, min(now, gang.group.created + 0.999))

@@ -81,14 +81,14 @@ async def test_a_kill_at_a_write_of_history_neither_loses_nor_doubles_time(tappe
         counted = sum(4 * (ended[key] - at) for key, at in bound.items() if key[0] == name)
         # The Lease, which says until when the operator ran, is renewed every 2 seconds.
         margin = 8 * (MARGIN_SECONDS + 2 * (name == "b-deleted"))
-        print(name, job["heldGpuHours"] * 3600, counted)
         assert job["heldGpuHours"] * 3600 == pytest.approx(counted, abs=margin)
     assert len(billed) == 3
 
 
 async def test_a_tenant_reads_their_own_history_and_changes_none(tapped):
     other = await tapped.new_namespace()
-    await tapped.apply(node("n", gpus=2), role_binding("admin", {"kind": "User", "name": "ann"}))
+    tenant = role_binding("admin", {"kind": "User", "name": "ann"}, namespace=tapped.namespace)
+    await tapped.apply(node("n", gpus=2), tenant)
     ann = tapped.sandbox.user_kubeconfig("ann", namespace=tapped.namespace)
     forged = {"metadata": {"annotations": {names.SUBMITTED_BY: "bob"}}}
     mine, written = gang_job("mine", 1, gpus=1), pod_group("written", 1)

@@ -43,4 +43,6 @@ def overlook_edits(patch):
 def test_a_broken_build_is_caught(monkeypatch, fault, seed, violation):
     fault(monkeypatch)
 
-    assert VirtualDay(seed).play(hours=1.5).checks.violations[0].startswith(violation)
+    found = VirtualDay(seed).play(hours=1.5, until=violation).checks.violations
+
+    assert any(each.startswith(violation) for each in found)

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
 from tutti.fit.budget import DEFAULT_BUDGET, Budget, Meter, OutOfBudget
+from tutti.fit.budget import Slice as StepSlice
 from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.cache.nodes import NodeCache
 from tutti.fit.cache.state import ClusterState
@@ -20,7 +21,7 @@ from tutti.fit.filters.classify import classify
 from tutti.fit.filters.node_fit import FitCache, NodeFit
 from tutti.fit.filters.pod_class import PodsByClass
 from tutti.fit.long_searches import Basis, Findings, LongSearch, LongSearches
-from tutti.fit.reports import accounting, verify
+from tutti.fit.reports import accounting, nominees, verify
 from tutti.fit.reports.funnel import RoleFunnel, funnel, holders
 from tutti.fit.reports.inventory import Stock, describe, inventory
 from tutti.fit.reports.no_fit import explain
@@ -43,6 +44,7 @@ __all__ = ["DEFAULT_BUDGET", "MAX_PODS", "Simulator"]
 
 MAX_PODS = 20_000
 _REPORT_BUDGET = 20 * DEFAULT_BUDGET
+_RIVAL_STEPS = 5_000
 _REMEMBERED_REFUSALS = 4096
 _REMEMBERED_POOLS = 256
 _LONG_SEARCH = "long search"
@@ -217,7 +219,10 @@ class Simulator:
         assignments, pods = list(self._assume_cache.placements.get(placement_id, {}).values()), list(pods)
         if not assignments or not pods:
             return []
-        with self._assume_cache.off_nodes(pod.uid for pod in pods):
+        with (
+            self._assume_cache.off_nodes(pod.uid for pod in pods),
+            self.meter.within(StepSlice(_RIVAL_STEPS)),
+        ):
             with self.without_assumed(placement_id):
                 rivals, arrivals_by_node = verify.possible_arrivals(self._node_fit(), assignments, pods)
             fit, devices = self._node_fit(), any(each.claims or each.counted for each in assignments)
@@ -225,6 +230,10 @@ class Simulator:
                 if verify.overfills(fit, name, [pod_class for _, pod_class in arrivals], devices=devices):
                     rivals.update(pod.uid for pod, _ in arrivals)
         return [pod for pod in pods if pod.uid in rivals]
+
+    def harmless_nominees(self, node: str, members: Sequence[Pod], pods: Iterable[Pod]) -> list[Pod]:
+        """Those of the pods that can be nominated to the node while these assumed members are bound there."""
+        return nominees.harmless(self._node_fit(), node, members, pods)
 
     def would_bind(self, pod: Pod) -> bool:
         """Whether the scheduler has a node for this pending pod now."""

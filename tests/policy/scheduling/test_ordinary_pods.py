@@ -22,6 +22,8 @@ from tutti.policy.scheduling.backfill.holds import HOLD_SECONDS, LAPSE_SECONDS
 
 URGENT = {"gpus": 1, "priority": 100}
 NEVER = {**URGENT, "preemptionPolicy": "Never"}
+TERM = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {JOB_LABEL: "big"}}}
+APART = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [TERM]}}
 LATER = "2030-01-01T00:00:00Z"
 
 
@@ -164,14 +166,18 @@ def test_room_is_held_only_against_pods_that_come_after_the_gang(others, is_held
     assert bool(nominated(cluster, "big")) == is_held
 
 
-def test_a_hold_makes_way_while_a_backfilled_gang_starts():
+@pytest.mark.parametrize(
+    ("size", "need", "kept"),
+    [(2, URGENT, 0), (1, URGENT, 1), (1, {"cpu": 1}, 4), (1, {"cpu": 1, "affinity": APART}, 0)],
+)
+def test_a_hold_makes_no_more_way_than_a_backfilled_gang_needs(size, need, kept):
     cluster = protected()
     seen = []
     commit = cluster._commit
     cluster._commit = lambda *args: (seen.append(nominated(cluster, "big")), commit(*args))
-    cluster.submit("short", 2, expected_duration="5m", **URGENT)
+    cluster.submit("short", size, expected_duration="5m", **need)
     cluster.advance(2)
-    assert cluster.running("short") and seen == [[]] and nominated(cluster, "big") == ["n0"] * 4
+    assert cluster.running("short") and seen == [["n0"] * kept] and nominated(cluster, "big") == ["n0"] * 4
 
 
 @pytest.mark.parametrize("restart", [False, True])

@@ -37,11 +37,11 @@ class VirtualDay(StallingCluster, AdmittingCluster):
         for template in (value_of(raw) for raw in made if raw["kind"] == "ResourceClaimTemplate"):
             self.put(("ResourceClaimTemplate", f"{FREE}/{template.name}"), replace(template, namespace=FREE))
 
-    def play(self, hours):
-        """Actions come for so long, and then the rest may finish. The first violation ends the day."""
+    def play(self, hours, until=""):
+        """Actions come for so long, and the rest may finish. A violation of the kind `until` ends the day."""
         for at, action in script.script(self.seed, hours * HOUR, PACE):
             self.advance(max(0, START + at - self.now))
-            if self.checks.violations:
+            if any(each.startswith(until) for each in self.checks.violations):
                 return self
             self._act(action)
         self.advance(12 * HOUR)

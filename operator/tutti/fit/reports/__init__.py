@@ -7,6 +7,7 @@
   are in a gang's way, for preemption.
 - `verify` rechecks an assumed placement before it is committed: every filter on the chosen nodes, then each
   held device, then the constraints across nodes. It also finds the pending pods that could upset a placement.
+- `nominees` says which nominations would make kube-scheduler refuse a member.
 - `accounting` says what pods and nodes amount to, in a quota's terms and in GPUs.
 - `inventory` lists every GPU, with its state and its holders.
 

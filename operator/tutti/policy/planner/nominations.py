@@ -3,8 +3,9 @@
 The wanted nominations are compared with those that the pods have, so the same code sets a hold, moves it, and
 undoes one that a crash or a deleted PodGroup has left.
 
-kube-scheduler would also keep other gangs' members off held room, though Tutti has let them pass. So the
-nominations on a node are withdrawn while a member is on its way there, and its commit waits for that.
+kube-scheduler would also keep other gangs' members off held room, though Tutti has let them pass. So while
+a member is on its way to a node, the nominations that would get it refused are withdrawn, and its commit
+waits for that. The others stay, or pending pods would take the room in that moment.
 """
 
 import math
@@ -68,38 +69,47 @@ class Nominations:
         """True if a nomination, stored or on its way, could make kube-scheduler refuse one of its pods."""
         if not world.nominees and not self._writes:
             return False
-        lowest = _lowest_priorities((each.pod, each.node) for each in placement.assignments)
+        nodes = {each.node for each in placement.assignments}
         own = {each.pod.uid for each in placement.assignments}
         nominations = (
             *((pod, pod.nominated) for pod in world.nominees.values()),
             *((write.pod, write.node) for write in self._writes.values()),
         )
-        return any(
-            pod.uid not in own and pod.priority >= lowest.get(node, math.inf) for pod, node in nominations
-        )
+        there = ((pod, node) for pod, node in nominations if node in nodes and pod.uid not in own)
+        return bool(_in_the_way(world, there))
 
 
 def _changes(world: World, rooms: Mapping[str, HeldRoom]) -> list[tuple[Pod, str]]:
     """Each pod whose nomination is not the wanted one, with that. An empty node withdraws it."""
-    in_flight = [(each.pod, each.node) for flight in world.in_flight.values() for each in flight.assignments]
-    starting = _lowest_priorities(
-        [*in_flight, *((pod, pod.pinned) for pod in world.unbound_members.values())]
-    )
-    wanted = {uid: (pod, "") for uid, pod in world.nominees.items()}
-    for uid, room in rooms.items():
-        for pod in world.gangs[uid].waiting if uid in world.gangs else ():
-            node = room.nominations.get(pod.uid)
-            if node and not (pod.placement or pod.pinned) and pod.priority < starting.get(node, math.inf):
-                wanted[pod.uid] = pod, node
     # A placement writes its own pods' nominations.
-    for pod, _ in in_flight:
-        wanted.pop(pod.uid, None)
+    in_flight = {each.pod.uid for flight in world.in_flight.values() for each in flight.assignments}
+    holding = [
+        (pod, node)
+        for uid, room in rooms.items()
+        for pod in (world.gangs[uid].waiting if uid in world.gangs else ())
+        if (node := room.nominations.get(pod.uid))
+        if not (pod.placement or pod.pinned or pod.uid in in_flight)
+    ]
+    withdrawn = _in_the_way(world, holding)
+    wanted = {uid: (pod, "") for uid, pod in world.nominees.items() if uid not in in_flight}
+    wanted |= {pod.uid: (pod, node) for pod, node in holding if pod.uid not in withdrawn}
     return [(pod, node) for pod, node in wanted.values() if pod.nominated != node]
 
 
-def _lowest_priorities(members: Iterable[tuple[Pod, str]]) -> dict[str, int]:
-    """By node, the lowest priority among the members that go there."""
-    lowest: dict[str, int] = {}
-    for pod, node in members:
-        lowest[node] = min(pod.priority, lowest.get(node, pod.priority))
-    return lowest
+def _in_the_way(world: World, nominations: Iterable[tuple[Pod, str]]) -> set[str]:
+    """The UIDs of those nominees that could get a member refused which is on its way to their node."""
+    in_flight = ((each.pod, each.node) for flight in world.in_flight.values() for each in flight.assignments)
+    starting = _by_node([*in_flight, *((pod, pod.pinned) for pod in world.unbound_members.values())])
+    found = set()
+    for node, pods in _by_node(each for each in nominations if each[1] in starting).items():
+        ordered = sorted(pods.values(), key=lambda pod: (-pod.priority, pod.nominated != node, pod.uid))
+        kept = world.simulator.harmless_nominees(node, list(starting[node].values()), ordered)
+        found |= pods.keys() - {pod.uid for pod in kept}
+    return found
+
+
+def _by_node(places: Iterable[tuple[Pod, str]]) -> dict[str, dict[str, Pod]]:
+    by_node: dict[str, dict[str, Pod]] = {}
+    for pod, node in places:
+        by_node.setdefault(node, {})[pod.uid] = pod
+    return by_node

@@ -50,3 +50,20 @@ def test_no_later_gang_of_its_queue_uses_up_what_a_preemptor_reclaims(share, wei
     cluster.submit("later", 1, gpus=2, queue="a")
     cluster.advance(300)
     assert cluster.running("urgent") and cluster.running("later")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("victims", ["pods", "gangs"])
+def test_a_preemptor_that_counts_on_another_s_victim_does_not_keep_both_waiting(victims, restart):
+    cluster = VirtualCluster(*gpu_nodes(4, 4), queue("default", noticeSeconds=10))
+    for node in ("n0", "n1"):
+        if victims == "gangs":
+            cluster.submit(node, 1, gpus=4, preemptible=True)
+        else:
+            cluster.apply(pod(node, nodeName=node, gpus=4, priority=-10) | {"status": {"phase": "Running"}})
+    cluster.submit("small", 1, gpus=1, priority=100)
+    cluster.submit("large", 5, gpus=1, priority=1000)
+    if restart:
+        cluster.restart()
+    cluster.advance(30)
+    assert cluster.running("large") and cluster.running("small")

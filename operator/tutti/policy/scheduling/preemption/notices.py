@@ -61,6 +61,8 @@ class PendingPreemption:
     reservation: Reservation | None = None
     evicted_at: float = math.inf
     """When the eviction of the first victim began."""
+    has_freed_room: bool = False
+    """True from when a victim goes until further ones are chosen."""
 
     @property
     def has_victims(self) -> bool:
@@ -83,9 +85,9 @@ class PendingPreemption:
         """The sort key among preemptors.
 
         One whose victims are evicted goes first, or another would take that capacity and spare its own
-        victims.
+        victims. One that only counts on another's victims does not, or the two would change places for ever.
         """
-        return (bool(self.notices or (self.chosen and not self.preempted)), self.evicted_at)
+        return (bool(self.notices) or not self.has_freed_room, self.evicted_at)
 
 
 class Notices:
@@ -109,9 +111,8 @@ class Notices:
         proposed = status.preemption and not status.preemption.started
         held = status.hold and status.hold.cause is HoldCause.PREEMPTION
         if held or (status.reason == Reason.WAITING_FOR_PREEMPTION and not proposed):
-            self.preemptions.setdefault(gang.uid, PendingPreemption()).grace_until = (
-                now + DEALLOCATION_GRACE_SECONDS
-            )
+            own = self.preemptions.setdefault(gang.uid, PendingPreemption())
+            own.grace_until, own.has_freed_room = now + DEALLOCATION_GRACE_SECONDS, True
         if notice is None or (status.phase not in ACTIVE and status.phase is not Phase.RELEASING):
             return
         preemption = self.preemptions.setdefault(notice.for_uid, PendingPreemption())
@@ -130,6 +131,7 @@ class Notices:
         phase = gang.status.phase if gang else None
         if uid in preemption.notices and phase is Phase.RELEASING:
             preemption.evicting[uid] = preemption.notices.pop(uid)
+            preemption.has_freed_room = True
         notice = preemption.notices.get(uid) or preemption.evicting[uid]
         if gang and phase is Phase.RELEASING:
             self._verdicts.set_notice(uid, notice)
@@ -138,7 +140,7 @@ class Notices:
             or phase not in ACTIVE
             or (uid in preemption.evicting and not occupying_under(notice, gang))
         ):
-            preemption.grace_until = now + DEALLOCATION_GRACE_SECONDS
+            preemption.grace_until, preemption.has_freed_room = now + DEALLOCATION_GRACE_SECONDS, True
             self.withdraw(preemption, uid)
 
     def pods_to_evict(self, context: CycleContext, apart_from: PendingPreemption | None) -> list[Pod]:
@@ -221,6 +223,7 @@ class Notices:
             preemption.evicted_at = (
                 min(preemption.evicted_at, context.now) if evict else preemption.evicted_at
             )
+            preemption.has_freed_room = evict
             preemption.notices.pop(uid, None)
             (preemption.evicting if evict else preemption.notices)[uid] = notice
             self.preemptor_of[uid] = gang.uid
@@ -250,7 +253,7 @@ class Notices:
         self, context: CycleContext, gang: Gang, chosen: PodVictims, *, may_start: bool
     ) -> None:
         preemption, due = self.preemptions[gang.uid], chosen.since + LEAST_NOTICE_SECONDS
-        started = may_start and context.now >= due
+        started = preemption.has_freed_room = may_start and context.now >= due
         if may_start:
             context.wake(context.now + _LOOK_AGAIN_SECONDS if started else due)
         if started:

@@ -811,6 +811,7 @@ spec:
         - run
         - --address=$(POD_IP)
         - --log-level=info
+        - --history-retention=400d
         - --restarts-per-minute=10
         - --backstop-seconds=6
         - --webhook-port=9443

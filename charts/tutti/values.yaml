@@ -57,6 +57,13 @@ progress:
   # Namespaces whose ServiceAccounts may report their own pod's progress.
   namespaces: []
 
+history:
+  # How long records are kept, in hours, days or weeks. At least a day.
+  retention: 400d
+  postgres:
+    # A Secret in Tutti's namespace whose key `uri` names a database. If empty, history is kept in the cluster.
+    secretName: ""
+
 telemetry:
   # A Prometheus that scrapes dcgm-exporter, such as http://prometheus.monitoring:9090. If empty, none is read.
   prometheusUrl: ""

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.support.cluster import ROOT
+from tutti.runtime.history.keeping import POSTGRES_URI
 from tutti.sandbox.binaries import find_or_fetch
 
 
@@ -69,6 +70,18 @@ def test_the_webhook_port_is_a_value(render, value, port):
     assert {"name": "webhooks", "containerPort": port} in container["ports"]
 
 
+@pytest.mark.parametrize(("mode", "name"), [("admit", "tutti"), ("observe", "tutti-observer")])
+def test_history_has_its_retention_and_its_database_in_either_mode(render, mode, name):
+    def container(history):
+        deployment = render({"mode": mode, "history": history})["Deployment", name]
+        return deployment["spec"]["template"]["spec"]["containers"][0]
+
+    given = container({"retention": "52w", "postgres": {"secretName": "1"}})
+    assert "--history-retention=52w" in given["args"]
+    assert {"name": POSTGRES_URI, "valueFrom": {"secretKeyRef": {"name": "1", "key": "uri"}}} in given["env"]
+    assert POSTGRES_URI not in str([container({}), container(None)])
+
+
 def test_observe_mode_intercepts_nothing_and_writes_only_what_is_tuttis(render):
     objects = render(
         {"mode": "observe", "certManager": {"enabled": True}, "networkPolicy": {"enabled": True}}
@@ -112,6 +125,8 @@ async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_pr
         ({"replicas": 0}, "replicas"),
         ({"mode": "observer"}, "mode"),
         ({"webhookPort": 8080}, "webhookPort"),
+        ({"history": {"retention": 400}}, "retention"),
+        ({"history": {"retention": "12h"}}, "retention"),
         ({"holdDevices": "no"}, "holdDevices"),
         ({"networkPolicy": {"enabled": True}}, "networkPolicy.webhooksFrom"),
     ],

@@ -42,6 +42,9 @@ spec:
             - run
             - --address=$(POD_IP)
             - --log-level={{ .Values.logLevel }}
+            {{- with (.Values.history).retention }}
+            - --history-retention={{ . }}
+            {{- end }}
             {{- if $admits }}
             - --restarts-per-minute={{ .Values.restartsPerMinute }}
             - --backstop-seconds={{ .Values.backstopSeconds }}
@@ -64,6 +67,13 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            {{- with ((.Values.history).postgres).secretName }}
+            - name: TUTTI_POSTGRES_URI
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: uri
+            {{- end }}
           ports:
             {{- if $admits }}
             - name: webhooks

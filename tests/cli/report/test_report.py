@@ -178,7 +178,7 @@ def test_the_page_in_chromium(tmp_path, width):
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom)[1]))
 
-    assert seen["figures"] == ["125.00", "100.00", "20.00", "5.00", "0.00", "1 of 2"]
+    assert seen["figures"] == ["125.00", "100.00", "20.00", "5.00", "0.00", "80.0%", "1 of 2"]
     assert seen["centres"] == ["(none)", HOSTILE]
     assert (seen["title"], seen["active"], seen["fetched"], seen["overflow"]) == ("GPU time report", 0, 0, 0)
     assert len(seen["trend"]) == 3 and sum(seen["trend"]) == pytest.approx(192, abs=2)

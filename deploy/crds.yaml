@@ -155,6 +155,114 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: nodehealths.tutti.dev
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  group: tutti.dev
+  names:
+    categories: []
+    kind: NodeHealth
+    listKind: NodeHealthList
+    plural: nodehealths
+    singular: nodehealth
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What Tutti holds against the node of this name.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              clear:
+                description: Each new value makes Tutti forget the node's strikes. `tutti nodes clear` sets it.
+                maxLength: 64
+                type: string
+            type: object
+          status:
+            description: Only the operator writes it.
+            properties:
+              clearedAt:
+                description: Strikes from before this do not count.
+                format: date-time
+                type: string
+              down:
+                description: The node stopped being ready without having been cordoned, and is not back.
+                type: boolean
+              faults:
+                description: The conditions, labels and devices that report a fault now.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              handledClear:
+                description: The last spec.clear that was carried out.
+                type: string
+              maintenanceAt:
+                description: The time that is announced for maintenance. 1970 if the announcement gives none.
+                format: date-time
+                type: string
+              message:
+                description: Why, as a sentence.
+                type: string
+              state:
+                description: A Suspect node is used last. One that is Faulty or in Maintenance is not used.
+                enum:
+                - Healthy
+                - Suspect
+                - Faulty
+                - Maintenance
+                type: string
+              strikes:
+                description: The latest failures of gangs here, one for each gang, and the latest repairs.
+                items:
+                  properties:
+                    at:
+                      description: When it was given.
+                      format: date-time
+                      type: string
+                    cause:
+                      description: What happened.
+                      type: string
+                    gang:
+                      description: The namespace and name of the gang that failed here. Absent for a fault that
+                        has been repaired.
+                      type: string
+                    gangUid:
+                      description: That gang's UID.
+                      type: string
+                  required:
+                  - at
+                  - cause
+                  type: object
+                maxItems: 16
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: podgroups.tutti.dev
   labels:
     app.kubernetes.io/name: tutti
@@ -406,8 +514,7 @@ spec:
                     type: string
                 type: object
               ttlSecondsAfterFinished:
-                description: 'Deletes the PodGroup and its evidence this long after it finishes. Default: they are
-                  kept.'
+                description: 'Deletes the PodGroup this long after it finishes. Default: it is kept.'
                 maximum: 2147483647
                 minimum: 0
                 type: integer
@@ -794,6 +901,8 @@ spec:
                     - BackfillOverrun
                     - Stalled
                     - TimeLimit
+                    - NodeFault
+                    - NodeMaintenance
                     - Yielded
                     - Revised
                     - Suspended
@@ -957,6 +1066,8 @@ spec:
                     - BackfillOverrun
                     - Stalled
                     - TimeLimit
+                    - NodeFault
+                    - NodeMaintenance
                     - Yielded
                     - Revised
                     - Suspended
@@ -1142,11 +1253,22 @@ spec:
                       - BackfillOverrun
                       - Stalled
                       - TimeLimit
+                      - NodeFault
+                      - NodeMaintenance
                       - Yielded
                       - Revised
                       - Suspended
                       - Requested
                       type: string
+                    cordoned:
+                      description: All of them have been seen cordoned or tainted. If that ends, so has the drain.
+                      type: boolean
+                    drained:
+                      description: 'For NodeMaintenance: the nodes from which somebody has asked to evict a member.'
+                      items:
+                        type: string
+                      maxItems: 16
+                      type: array
                     message:
                       description: The cause, as a sentence.
                       type: string
@@ -1192,6 +1314,32 @@ spec:
                 description: When an attempt was last cancelled for running in part.
                 format: date-time
                 type: string
+              strikes:
+                description: The latest failures of members that may be their node's fault. Its NodeHealth adds
+                  them up.
+                items:
+                  properties:
+                    at:
+                      description: When Tutti saw that.
+                      format: date-time
+                      type: string
+                    cause:
+                      description: How it failed.
+                      type: string
+                    counts:
+                      description: False if the failure is as likely the job's own, so that it is not held against
+                        the node.
+                      type: boolean
+                    node:
+                      description: The node on which a member failed.
+                      type: string
+                  required:
+                  - node
+                  - at
+                  - cause
+                  type: object
+                maxItems: 16
+                type: array
               telemetry:
                 description: What dcgm-exporter says of this attempt's GPUs, if the operator reads it.
                 properties:

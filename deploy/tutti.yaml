@@ -355,6 +355,7 @@ rules:
 - apiGroups:
   - tutti.dev
   resources:
+  - nodehealths
   - podgroups
   verbs:
   - create
@@ -610,6 +611,7 @@ rules:
 - apiGroups:
   - tutti.dev
   resources:
+  - nodehealths
   - podgroups
   - queues
   verbs:
@@ -656,6 +658,7 @@ rules:
   - tutti.dev
   resources:
   - historybatches
+  - nodehealths
   verbs:
   - get
   - list
@@ -815,6 +818,10 @@ spec:
         - --restarts-per-minute=10
         - --backstop-seconds=6
         - --webhook-port=9443
+        - --node-conditions=nvsentinel,eks,node-problem-detector
+        - --node-labels=autopilot
+        - --node-maintenance=gke,autopilot,tutti
+        - --max-avoided-percent=25
         env:
         - name: POD_IP
           valueFrom:
@@ -2242,6 +2249,33 @@ webhooks:
     - CREATE
     resources:
     - resourceclaims
+    scope: Namespaced
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 3
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /evictions
+  failurePolicy: Ignore
+  name: evictions.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods/eviction
     scope: Namespaced
   sideEffects: NoneOnDryRun
   timeoutSeconds: 3

@@ -64,6 +64,16 @@ history:
     # A Secret in Tutti's namespace whose key `uri` names a database. If empty, history is kept in the cluster.
     secretName: ""
 
+nodeHealth:
+  # Presets, and TYPE=STATUS of further node conditions that mean a fault. * stands for any text.
+  conditions: [nvsentinel, eks, node-problem-detector]
+  # Presets, and KEY=VALUE of further node labels that mean a fault.
+  labels: [autopilot]
+  # Presets, and KEY or KEY=VALUE of further labels and taints that announce maintenance.
+  maintenance: [gke, autopilot, tutti]
+  # If more nodes than this report a fault, they are only used last.
+  maxAvoidedPercent: 25
+
 telemetry:
   # A Prometheus that scrapes dcgm-exporter, such as http://prometheus.monitoring:9090. If empty, none is read.
   prometheusUrl: ""

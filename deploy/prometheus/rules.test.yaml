@@ -255,3 +255,19 @@ tests:
       - eval_time: 26m
         expr: count by (queue) (ALERTS{alertname="TuttiHistoryDropped", alertstate="firing"})
         exp_samples: []
+
+  - name: a node is suspect until it is cleared
+    interval: 1m
+    input_series:
+      - series: tutti_suspect_nodes
+        values: 0 1x14 0x5
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count by (queue) (ALERTS{alertname="TuttiSuspectNodes", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 11m
+        expr: count by (queue) (ALERTS{alertname="TuttiSuspectNodes", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]
+      - eval_time: 17m
+        expr: count by (queue) (ALERTS{alertname="TuttiSuspectNodes", alertstate="firing"})
+        exp_samples: []

@@ -87,6 +87,16 @@ groups:
           description: It cannot be evicted, and keeps the gang that it passed waiting.
           runbook: docs/runbooks.md#tuttibackfilloverrun
 
+      - alert: TuttiSuspectNodes
+        expr: max(tutti_suspect_nodes) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} node(s) are suspect or faulty"
+          description: Gangs use them last or not at all. `tutti nodes` says which, and why.
+          runbook: docs/runbooks.md#tuttisuspectnodes
+
   - name: tutti-operator
     rules:
       - alert: TuttiOperatorDown

@@ -145,7 +145,8 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     assert await eventually(lambda: cluster.recorder.pods("cancelled")) and not cluster.recorder.gated(
         "cancelled"
     )
-    assert len(await cluster.client.items(CRDS)) == 2 and await cluster.status("waiting")
+    assert len(await cluster.client.items(CRDS)) == len(list((ROOT / "crds").glob("*.yaml")))
+    assert await cluster.status("waiting")
     for kind in (*registration.KINDS, CLAIMS, LEASES, SECRETS):
         assert not await cluster.client.items(kind, HOME)
 

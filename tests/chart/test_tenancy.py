@@ -216,7 +216,8 @@ async def test_an_approval_needs_a_right_on_the_queue_and_records_who_gave_it(cl
     tenant = await user("editor", "edit")
     with refused("editor may not approve evictions from queue research"):
         await tenant.annotate(group, names.APPROVAL, "notice-1")
-    assert not (await tenant.annotate(group, names.APPROVED_BY, "the boss"))["metadata"].get("annotations")
+    named = await tenant.annotate(group, names.APPROVED_BY, "the boss")
+    assert names.APPROVED_BY not in named["metadata"]["annotations"]
 
     approver = await user("on-call", "tutti-approve", namespace=None)
     forged = {"metadata": {"annotations": {names.APPROVAL: "notice-1", names.APPROVED_BY: "the boss"}}}

@@ -118,6 +118,7 @@ async def test_a_kind_that_cannot_be_listed_does_not_keep_the_others_waiting(pla
     monkeypatch.setattr(discovery, "LIST_TIMEOUT_SECONDS", 0.5)
     user = {"apiGroup": RBAC.partition("/")[0], "kind": "User", "name": "without-jobs"}
     groups = ["", "apps", "policy", "tutti.dev", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io"]
+    groups.append("node.k8s.io")
     rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["list", "watch"]}]
     await plane.apply(*cluster_role("without-jobs", user, rules))
     async with await Client.connect(str(plane.sandbox.user_kubeconfig("without-jobs"))) as client:

@@ -127,7 +127,11 @@ async def test_a_gang_that_holds_devices_of_the_quota_yields_them_and_comes_back
 
     await cluster.until("first", phase="Running", retries=0)
     await cluster.until("late", phase="Pending", reason="ResourceQuotaExceeded", retries=0)
-    assert "There is no Queue named absent" in (await cluster.tutti("explain", "late")).stdout
+
+    async def names_its_own_cause():
+        return "There is no Queue named absent" in (await cluster.status("late"))["message"]
+
+    await eventually(names_its_own_cause)
 
     await cluster.apply(queue("absent"))
     await cluster.delete(first)

@@ -32,8 +32,13 @@ async def test_the_gang_names_the_pod_for_which_the_scheduler_preempted_a_member
     for command in ("explain", "timeline"):
         assert words in " ".join((await tutti(cluster, command, "train")).out.split())
 
-    (survivor,) = (p for p in cluster.recorder.running("train") if "deletionTimestamp" not in p["metadata"])
-    name = survivor["metadata"]["name"]
+
+async def test_an_elastic_gangs_surplus_is_evicted_at_once_and_the_gang_says_so(cluster):
+    await cluster.apply(node("n", gpus=2), gang_job("train", 2, {"min-member": "1"}, **PATIENT))
+    await eventually(lambda: len(cluster.recorder.running("train")) == 2)
+    await cluster.until("train", phase="Running")
+
+    name = cluster.recorder.running("train")[0]["metadata"]["name"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     await cluster.client.call("POST", PODS.path(cluster.namespace, name, "eviction"), eviction)
 

@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.support.objects import dra_nodes, gang_job, job, manifest, node, pod, pod_group
+from tests.support.objects import (
+    JOB_LABEL,
+    dra_nodes,
+    gang_job,
+    job,
+    manifest,
+    node,
+    pod,
+    pod_group,
+    pod_spec,
+)
 from tests.support.waiting import consistently, eventually
 from tutti.cluster.client import ApiError
 from tutti.model.resources import CONFIG_MAPS, POD_GROUPS
@@ -135,7 +145,7 @@ async def test_a_half_created_gang_yields_its_pods_to_another(cluster):
     await cluster.until("small", phase="Running")
 
 
-async def test_the_time_to_live_removes_the_group_and_its_evidence_for_good(cluster):
+async def test_the_time_to_live_removes_the_group_for_good_and_keeps_its_evidence(cluster):
     stall_first_worker(cluster)
     settings = QUICK | {"on-partial-start": "Cancel", "ttl-seconds-after-finished": 0}
     train = gang_job("train", 2, settings, gpus=1)
@@ -144,13 +154,13 @@ async def test_the_time_to_live_removes_the_group_and_its_evidence_for_good(clus
     async def outcome():
         return (await cluster.get(train))["metadata"]["annotations"].get("tutti.dev/outcome")
 
-    async def nothing_is_left():
-        evidence = await cluster.items(CONFIG_MAPS, labelSelector="tutti.dev/evidence-of")
-        return not await cluster.items(POD_GROUPS) and not evidence
+    async def is_gone():
+        return not await cluster.items(POD_GROUPS)
 
     assert await eventually(outcome) == "Cancelled"
-    await eventually(nothing_is_left)
-    await consistently(nothing_is_left, seconds=0.5)
+    await eventually(is_gone)
+    await consistently(is_gone, seconds=0.5)
+    assert len(await cluster.items(CONFIG_MAPS, labelSelector="tutti.dev/evidence-of")) == 1
     assert (await cluster.get(train))["spec"]["suspend"]
 
 
@@ -217,7 +227,12 @@ async def test_growth_backs_off_from_a_node_whose_kubelet_refuses_it(cluster):
     cluster.kubelet.behaviour = lambda pod: (
         Behaviour(reject="UnexpectedAdmissionError") if pod["spec"]["nodeName"] == "bad" else None
     )
-    await cluster.apply(node("good", gpus=1), gang_job("train", 2, {"min-member": 1}, gpus=1))
+    # Unlike a Job, a Deployment replaces a failed pod with no backoff of its own.
+    labels = {JOB_LABEL: "train"}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(gpus=1, restartPolicy="Always")}
+    spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
+    train = manifest("apps/v1", "Deployment", "train", annotations={"tutti.dev/min-member": "1"}, spec=spec)
+    await cluster.apply(node("good", gpus=1), train)
     await cluster.until("train", phase="Running")
 
     await cluster.apply(node("bad", gpus=1))
@@ -225,3 +240,4 @@ async def test_growth_backs_off_from_a_node_whose_kubelet_refuses_it(cluster):
     status = await cluster.until("train", phase="Running", reason="Backoff")
     assert "Node bad refused its pods (UnexpectedAdmissionError" in status["message"]
     assert [each["node"] for each in status["refusingNodes"]] == ["bad"]
+    assert len(cluster.recorder.ever_bound("train")) <= 2 + status["refusingNodes"][0]["backoffs"]

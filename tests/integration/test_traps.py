@@ -14,6 +14,7 @@ from tests.support.objects import (
     pod,
     pod_group,
     priority_class,
+    queue,
     resource_slice,
 )
 from tests.support.proxy import Pause, failure
@@ -31,7 +32,9 @@ def claim_uids(cluster):
 
 
 async def test_room_that_is_taken_during_the_hold_starts_nothing_and_preempts_nobody(tapped):
-    await tapped.apply(node("n", gpus=2), priority_class("high", 1000))
+    # Tutti may not preempt here, but kube-scheduler would for a member that got through.
+    paused = queue("default", evictionMode="Paused")
+    await tapped.apply(node("n", gpus=2), priority_class("high", 1000), paused)
     pause = pause_at(tapped, "nominate")
     await tapped.apply(gang_job("train", 2, gpus=1, priorityClassName="high"))
     await pause.wait()
@@ -41,7 +44,12 @@ async def test_room_that_is_taken_during_the_hold_starts_nothing_and_preempts_no
     pause.go()
 
     await tapped.until("train", reason="InsufficientCapacity")
-    await eventually(lambda: not holds(tapped.recorder))
+
+    async def is_held_only_as_the_protected_gang():
+        placed = any("tutti.dev/placement" in str(each["metadata"]) for each in tapped.recorder.gated())
+        return not placed and (await tapped.status("train")).get("hold", {}).get("cause") == "Protection"
+
+    await eventually(is_held_only_as_the_protected_gang)
     assert not tapped.recorder.ever_bound("train")
     assert not tapped.recorder.deleted()
 

@@ -135,9 +135,11 @@ V1PodCondition:
   modelled: lastTransitionTime message reason status type
   irrelevant: lastProbeTime observedGeneration
 V1ContainerStatus:
-  modelled: allocatedResources name resources
-  irrelevant: allocatedResourcesStatus containerID image imageID lastState ready restartCount started state
+  modelled: allocatedResources allocatedResourcesStatus name resources
+  irrelevant: containerID image imageID lastState ready restartCount started state
     stopSignal user volumeMounts
+V1ResourceStatus: {modelled: resources, irrelevant: name}
+V1ResourceHealth: {modelled: health resourceID, irrelevant: message}
 V1PodResourceClaimStatus: {modelled: name resourceClaimName}
 V1PodExtendedResourceClaimStatus: {modelled: resourceClaimName, irrelevant: requestMappings}
 V1NodeAllocatableResourceClaimStatus: {modelled: containers mapping overhead, irrelevant: resourceClaimName}

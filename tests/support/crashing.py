@@ -1,14 +1,22 @@
 """Kills the operator at every write of a protocol at once: each gang is stopped at another write."""
 
 import asyncio
+import base64
+import gzip
+import json
 import re
 from collections import Counter
 
 from tests.support.waiting import eventually
+from tutti.cluster.evidence.store import KEY
 
 
 def _gang_number(write):
-    about = str(write.body["metadata"]) if write.kind == "post configmaps" else write.name
+    about = write.name
+    if write.kind == "post configmaps":
+        about = json.loads(gzip.decompress(base64.b64decode(write.body["binaryData"][KEY])))["podGroup"][
+            "name"
+        ]
     found = re.search(r"\bg(\d+)\b", about)
     return int(found[1]) if found and write.resource != "events" else None
 

@@ -18,6 +18,7 @@ from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus, StoppedOwner
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
+from tutti.model.node_health import NodeHealth
 from tutti.model.nodes import Node
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod, PodPhase, Progress
@@ -100,9 +101,12 @@ class VirtualCluster:
         self.on_error = _raise
         self.admission_seconds = 0.0
         self.long_searches, self.long_search_seconds = [], 1.0
+        self.on_start = lambda pod: pod
+        """Gives a member as its kubelet leaves it, which is running unless a test says otherwise."""
         self.is_undone = lambda admission: False
         self._termination, self._claim_lag = termination, claim_lag
         self._stored, self._agenda, self._numbers = {}, [], itertools.count(1)
+        self.signals, self._refusals = None, {}
         self._unsynced, self._terms = set(), itertools.count(1)
         self.restart()
         self.apply(*manifests)
@@ -117,7 +121,8 @@ class VirtualCluster:
 
     def restart(self, restarts_per_minute=1000, backstop_seconds=10):
         """A new leader, which knows only what is stored. What the last one had under way is dropped."""
-        self.planner = Planner(f"s{next(self._terms)}x", Lifecycle(restarts_per_minute, backstop_seconds))
+        lifecycle = Lifecycle(restarts_per_minute, backstop_seconds)
+        self.planner = Planner(f"s{next(self._terms)}x", lifecycle, signals=self.signals)
         self._events = [events.ObjectChanged(None, self._stored[key]) for key in sorted(self._stored)]
         self._admissions, self._wake_at = {}, self.now
         self.held_rooms = ()
@@ -176,6 +181,14 @@ class VirtualCluster:
         job.roles = tuple(replace(each, count=0) if each.name == role else each for each in job.roles)
         self._put_workload(job)
 
+    def fail(self, name, *pods):
+        """These members exit with an error."""
+        for pod in pods:
+            failed = replace(pod, phase=PodPhase.FAILED, progress=replace(pod.progress, exit_codes=(1,)))
+            self._put_pod(self.jobs[name], failed)
+            self._later(self._claim_lag, self._remove_claims, pod)
+        self.advance()
+
     def checkpoint(self, name, members=None):
         self.set_progress(name, members, checkpointed_at=int(self.now))
 
@@ -189,6 +202,20 @@ class VirtualCluster:
 
     def status(self, name):
         return self._stored["PodGroup", name].status
+
+    def node_health(self, name):
+        return self._stored.get(("NodeHealth", name), NodeHealth(name))
+
+    def change_node(self, name, **fields):
+        self.put(("Node", name), replace(self._stored["Node", name], **fields))
+        self.advance()
+
+    def ask_to_evict(self, *pods):
+        """Returns the webhook's refusal for each. An empty one lets the eviction go ahead."""
+        for pod in pods:
+            self.post(events.EvictionRequested(pod.uid, pod))
+        self.advance()
+        return [self._refusals.pop(pod.uid) for pod in pods]
 
     def queue_status(self, name):
         return self._stored["Queue", name].status
@@ -238,7 +265,7 @@ class VirtualCluster:
         self.after_each_pass()
         return bool(posted or self._events or self._unsynced)
 
-    def _dispatch(self, action):
+    def _dispatch(self, action):  # noqa: C901, one case each
         """What the engine does."""
         match action:
             case actions.Admit():
@@ -262,6 +289,12 @@ class VirtualCluster:
                     step = replace(step, write_within=None, announcements=[])
                 self._take(action.gang, step)
                 self.post(events.StepEnded(action.gang.uid, events.StepResult.DONE, action.effects))
+            case actions.WriteNodeHealth():
+                for name, status in action.by_node.items():
+                    stored = self._stored.get(("NodeHealth", name), NodeHealth(name))
+                    self.put(("NodeHealth", name), status and replace(stored, status=status))
+            case actions.EvictionAnswered():
+                self._refusals[action.id] = action.refusal
             case actions.RunLongSearch(search):
                 self.long_searches.append(search)
                 self._later(self.long_search_seconds, self._end_long_search, search)
@@ -330,7 +363,7 @@ class VirtualCluster:
         progress = Progress(ready=True, bound_at=self.now, started_at=self.now)
         for assignment in admission.placement.assignments:
             pod = replace(job.pods[assignment.pod.uid], gates=(), node=assignment.node, nominated="")
-            self._put_pod(job, replace(pod, phase=PodPhase.RUNNING, progress=progress))
+            self._put_pod(job, self.on_start(replace(pod, phase=PodPhase.RUNNING, progress=progress)))
 
     def _lose_member(self, job):
         job.frozen = True

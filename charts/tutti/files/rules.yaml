@@ -334,6 +334,7 @@ cluster:
 - apiGroups:
   - tutti.dev
   resources:
+  - nodehealths
   - podgroups
   verbs:
   - create
@@ -608,6 +609,7 @@ observingCluster:
 - apiGroups:
   - tutti.dev
   resources:
+  - nodehealths
   - podgroups
   - queues
   verbs:
@@ -784,6 +786,7 @@ explain:
 - apiGroups:
   - tutti.dev
   resources:
+  - nodehealths
   - podgroups
   - queues
   verbs:

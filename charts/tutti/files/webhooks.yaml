@@ -727,6 +727,32 @@ items:
         && (has(request.options.fieldManager) && request.options.fieldManager.startsWith(''tutti-leader-''))'
     failurePolicy: Fail
     timeoutSeconds: 3
+  - name: evictions.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: NoneOnDryRun
+    clientConfig:
+      service:
+        name: tutti
+        path: /evictions
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - pods/eviction
+      operations:
+      - CREATE
+      scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    failurePolicy: Ignore
+    timeoutSeconds: 3
   - name: podgroups.tutti.dev
     admissionReviewVersions:
     - v1

@@ -55,6 +55,14 @@ spec:
             {{- with (.Values.telemetry).prometheusUrl }}
             - {{ printf "--prometheus-url=%s" . | quote }}
             {{- end }}
+            {{- with .Values.nodeHealth }}
+            {{- range $key, $signals := pick . "conditions" "labels" "maintenance" }}
+            - {{ printf "--node-%s=%s" $key (join "," $signals) | quote }}
+            {{- end }}
+            {{- if hasKey . "maxAvoidedPercent" }}
+            - --max-avoided-percent={{ .maxAvoidedPercent }}
+            {{- end }}
+            {{- end }}
             {{- if .Values.certManager.enabled }}
             - --external-certificate
             {{- end }}

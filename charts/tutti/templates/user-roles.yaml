@@ -6,9 +6,9 @@ rules:
   - apiGroups: [tutti.dev]
     resources: [podgroups, queues]
     verbs: [get, list, watch]
-  # Batches are cluster-scoped, so only a ClusterRoleBinding gives this.
+  # These are cluster-scoped, so only a ClusterRoleBinding gives this.
   - apiGroups: [tutti.dev]
-    resources: [historybatches]
+    resources: [historybatches, nodehealths]
     verbs: [get, list]
   - apiGroups: [tutti.dev]
     resources: [historyqueries]

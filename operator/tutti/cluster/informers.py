@@ -13,6 +13,7 @@ from tutti.model.csi import CsiDriver, CsiNode, StorageCapacity
 from tutti.model.devices import DeviceClass, Slice, TaintRule
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
+from tutti.model.node_health import NodeHealth
 from tutti.model.nodes import Node
 from tutti.model.pod_defaults import LimitRange, RuntimeClass
 from tutti.model.pods import Pod
@@ -38,10 +39,12 @@ class Informers:
         self.queues = Informer(resources.QUEUES, Queue.from_json)
         self.namespaces = Informer(resources.NAMESPACES, Namespace.from_json)
         self.nodes = Informer(resources.NODES, Node.from_json)
+        self.node_healths = OptionalInformer([resources.NODE_HEALTHS], NodeHealth.from_json)
         self.resource_quotas = Informer(resources.RESOURCE_QUOTAS, ResourceQuota.from_json)
         self.all: list[Informer[Any]] = [
             self.namespaces,
             self.nodes,
+            self.node_healths,
             self.taint_rules,
             self.slices,
             Informer(resources.DEVICE_CLASSES, DeviceClass.from_json),

@@ -137,6 +137,8 @@ class Simulator:
 
     def place(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> Answer:
         """Place the demand, counting nothing as used. kube-scheduler can bind the assignments in order."""
+        if self._cache.suspect:
+            demand = replace(demand, avoid_nodes=demand.avoid_nodes | self._cache.suspect)
         with self._own_nominations_ignored(demand):
             try:
                 by_class = self._classify(demand)
@@ -300,6 +302,9 @@ class Simulator:
 
     def inventory(self) -> list[Stock]:
         return inventory(self._assume_cache)
+
+    def gpu_nodes(self) -> frozenset[str]:
+        return frozenset(stock.node for stock in self.inventory())
 
     def describe(self, device_id: DeviceId) -> dict[str, str]:
         """The device's attributes, such as `uuid` and `driverVersion`; empty if it is not published."""

@@ -5,16 +5,17 @@ from typing import Any
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.history.api import HistoryBatchSpec, HistoryQuerySpec, HistoryQueryStatus
+from tutti.model.node_health import NodeHealthSpec, NodeHealthStatus
 from tutti.model.queue import QueueSpec, QueueStatus
 from tutti.model.raw import Json, Resource
-from tutti.model.resources import HISTORY_BATCHES, HISTORY_QUERIES, POD_GROUPS, QUEUES
+from tutti.model.resources import HISTORY_BATCHES, HISTORY_QUERIES, NODE_HEALTHS, POD_GROUPS, QUEUES
 from tutti.model.schema import ApiType, rules
 
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 
 
 def custom_resource_definitions() -> list[Json]:
-    return [_pod_groups(), _queues(), _history_batches(), _history_queries()]
+    return [_pod_groups(), _queues(), _node_healths(), _history_batches(), _history_queries()]
 
 
 def _pod_groups() -> Json:
@@ -56,6 +57,20 @@ def _queues() -> Json:
     ]
     schema = _object_schema("A team's share of the cluster.", QueueSpec, QueueStatus)
     return _definition(QUEUES, schema, columns)
+
+
+def _node_healths() -> Json:
+    columns: list[Json] = [
+        {"name": "State", "type": "string", "jsonPath": ".status.state"},
+        {"name": "Message", "type": "string", "jsonPath": ".status.message"},
+    ]
+    schema = _object_schema(
+        "What Tutti holds against the node of this name.", NodeHealthSpec, NodeHealthStatus
+    )
+    definition = _definition(NODE_HEALTHS, schema, columns, categories=[])
+    # So that one write creates it with its status.
+    definition["spec"]["versions"][0]["subresources"] = {}
+    return definition
 
 
 def _history_batches() -> Json:

@@ -140,7 +140,7 @@ class PodGroupSpec(ApiType):
     policies: tuple[LifecyclePolicy, ...] | None = Field(None, max_length=32)
     """What a member's failure, eviction or completion does to the whole job. The first match applies."""
     ttl_seconds_after_finished: int | None = Field(None, ge=0, le=2**31 - 1)
-    """Deletes the PodGroup and its evidence this long after it finishes. Default: they are kept."""
+    """Deletes the PodGroup this long after it finishes. Default: it is kept."""
     topology: Topology | None = None
     """Keeps the members close together."""
     device_models: DeviceModels = DeviceModels.PREFER_SAME

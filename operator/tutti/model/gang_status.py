@@ -167,6 +167,10 @@ class StopNotice(ApiType):
     """When the notice was given."""
     stop_at: Time
     """The deadline."""
+    drained: tuple[str, ...] = Field((), max_length=MAX_NAMED)
+    """For NodeMaintenance: the nodes from which somebody has asked to evict a member."""
+    cordoned: bool = False
+    """All of them have been seen cordoned or tainted. If that ends, so has the drain."""
 
 
 class EvictionCheckpoint(ApiType):
@@ -289,6 +293,17 @@ class RefusingNode(ApiType):
     """No pod of the gang is placed there before this. Absent once the backoff has ended."""
 
 
+class NodeStrike(ApiType):
+    node: str
+    """The node on which a member failed."""
+    at: Time
+    """When Tutti saw that."""
+    cause: Message
+    """How it failed."""
+    counts: bool = True
+    """False if the failure is as likely the job's own, so that it is not held against the node."""
+
+
 class PodGroupStatus(ApiType):
     """What Tutti has seen and decided. Only the operator writes it."""
 
@@ -336,6 +351,8 @@ class PodGroupStatus(ApiType):
     """The next attempt does not start before this."""
     avoid_nodes: tuple[str, ...] = ()
     """Nodes on which members failed. Later attempts use them only if there is no other choice."""
+    strikes: tuple[NodeStrike, ...] = Field((), max_length=MAX_NAMED)
+    """The latest failures of members that may be their node's fault. Its NodeHealth adds them up."""
     evicted_members: tuple[EvictedMember, ...] = Field((), max_length=MAX_NAMED)
     """The latest members that kube-scheduler preempted, or that anything else but Tutti evicted."""
     refusing_nodes: tuple[RefusingNode, ...] = ()

@@ -12,6 +12,11 @@ from tutti.model.selectors import Taint, taints_of
 _allocatable = interned(capped_amounts)
 
 
+@interned
+def _conditions(pairs: list[list[str]]) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted((kind, status) for kind, status in pairs))
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     name: str
@@ -22,14 +27,19 @@ class Node:
     """Only the taints that keep pods off the node."""
     cordoned: bool = False
     ready: bool = True
-    """The Ready condition, for reports only. The scheduler goes by the taints that follow from it."""
+    """The Ready condition. A placement goes by the taints that follow from it."""
     soft_taints: tuple[Taint, ...] = ()
     declared_features: tuple[str, ...] = ()
+    conditions: tuple[tuple[str, str], ...] = ()
+    """The type and status of each."""
+    out_of_service: str = ""
+    """Why no gang may use it. Like `suspect`, this is not in the Node, but follows from its NodeHealth."""
+    suspect: bool = False
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
         metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
-        labels = metadata.get("labels") or {}
+        labels, conditions = metadata.get("labels") or {}, status.get("conditions") or ()
         return cls(
             name=sys.intern(metadata["name"]),
             labels={sys.intern(key): sys.intern(value) for key, value in labels.items()},
@@ -37,9 +47,10 @@ class Node:
             taints=taints_of(spec.get("taints")),
             soft_taints=taints_of(spec.get("taints"), ("PreferNoSchedule",)),
             declared_features=tuple(map(sys.intern, status.get("declaredFeatures") or ())),
+            conditions=_conditions([[each.get("type", ""), each.get("status", "")] for each in conditions]),
             cordoned=bool(spec.get("unschedulable")),
             ready=not any(
                 condition.get("type") == "Ready" and condition.get("status") != "True"
-                for condition in status.get("conditions") or ()
+                for condition in conditions
             ),
         )

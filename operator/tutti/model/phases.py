@@ -78,6 +78,8 @@ class Cause(StrEnum):
     BACKFILL_OVERRUN = "BackfillOverrun"
     STALLED = "Stalled"
     TIME_LIMIT = "TimeLimit"
+    NODE_FAULT = "NodeFault"
+    NODE_MAINTENANCE = "NodeMaintenance"
     YIELDED = "Yielded"
     REVISED = "Revised"
     SUSPENDED = "Suspended"

@@ -61,6 +61,8 @@ class Progress:
     evicted_at: float | None = None
     rejected: Trouble | None = None
     """The kubelet's refusal to run the pod."""
+    unhealthy_devices: tuple[str, ...] = ()
+    """The IDs of its devices that their driver reports as unhealthy."""
     reported: str = ""
     checkpointed_at: float | None = None
     checkpoint_failed_at: float | None = None
@@ -255,12 +257,24 @@ def _succeeded_before(status: Json, condition: Json) -> bool:
     return all(end is not None and end < marked for end in ends)
 
 
+def _unhealthy_devices(containers: tuple[Json, ...]) -> tuple[str, ...]:
+    found = {
+        device.get("resourceID", "")
+        for container in containers
+        for resource in container.get("allocatedResourcesStatus") or ()
+        for device in resource.get("resources") or ()
+        if device.get("health") == "Unhealthy"
+    }
+    return tuple(sorted(found))
+
+
 def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, Json]) -> Progress:
     def holds(kind: str) -> bool:
         return kind in conditions and conditions[kind].get("status") == "True"
 
     waiting, exit_codes, starts, recovering = None, [], [], False
-    for container in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
+    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    for container in containers:
         state, earlier = container.get("state") or {}, container.get("lastState") or {}
         recovering = recovering or bool((earlier.get("terminated") or {}).get("exitCode"))
         if "waiting" in state:
@@ -293,6 +307,7 @@ def _progress(annotations: dict[str, str], status: Json, conditions: dict[str, J
         eviction=_trouble(mark or status) if evicted else None,
         evicted_at=_time(mark.get("lastTransitionTime")) if evicted else None,
         rejected=rejected,
+        unhealthy_devices=_unhealthy_devices(containers),
         reported=annotations.get(names.PROGRESS, "").strip().lower(),
         checkpointed_at=_time(annotations.get(names.CHECKPOINTED_AT, "").strip()),
         checkpoint_failed_at=_time(annotations.get(names.CHECKPOINT_FAILED_AT, "").strip()),

@@ -44,5 +44,6 @@ TAINT_RULE_VERSIONS = tuple(
 
 POD_GROUPS = Resource("tutti.dev/v1alpha1", "PodGroup", "podgroups")
 QUEUES = Resource("tutti.dev/v1alpha1", "Queue", "queues", namespaced=False)
+NODE_HEALTHS = Resource("tutti.dev/v1alpha1", "NodeHealth", "nodehealths", namespaced=False)
 HISTORY_BATCHES = Resource("tutti.dev/v1alpha1", "HistoryBatch", "historybatches", namespaced=False)
 HISTORY_QUERIES = Resource("tutti.dev/v1alpha1", "HistoryQuery", "historyqueries")

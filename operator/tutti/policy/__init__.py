@@ -6,6 +6,7 @@ empty memory decides the same, at worst a little later.
 
 - `world` indexes the objects seen, assembles them into gangs, and owns the `fit` simulator.
 - `binding_pods` finds the pending pods that kube-scheduler has given a node already.
+- `node_health` says which nodes are suspect, faulty or about to be maintained.
 - `scheduling` decides who is admitted, who waits and who is preempted, and says so in `verdicts`.
 - `lifecycle` turns one gang and its verdict into the gang's next status and effects.
 - `planner` runs the two in one pass, which takes events and returns actions.

@@ -12,6 +12,8 @@ from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
 from tutti.model.heartbeats import SeenHeartbeat
 from tutti.model.namespaces import Namespace
+from tutti.model.node_health import NodeHealth
+from tutti.model.nodes import Node
 from tutti.model.outages import Outages
 from tutti.model.placement import Placement
 from tutti.model.pod_defaults import LimitRange, PodDefaults, RuntimeClass
@@ -24,6 +26,7 @@ from tutti.model.telemetry import Readings
 from tutti.model.volumes import VolumeClaim
 from tutti.model.workload import RolePlan, Workload
 from tutti.policy.binding_pods import BindingPods
+from tutti.policy.node_health.index import NodeIndex
 from tutti.policy.quota_ledger import QuotaLedger
 
 GangName = tuple[str, str]
@@ -84,6 +87,7 @@ class World:
         """The operator's own namespace."""
         self._binding_pods = BindingPods(self.pending_pods, self.claims)
         self.gpu_readings: Readings | None = predecessor.gpu_readings if predecessor else None
+        self.nodes: NodeIndex = NodeIndex(predecessor.nodes if predecessor else None)
         self._groups: dict[GangName, PodGroup] = {}
         self._pods: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
         self._workloads: dict[str, Workload] = {}
@@ -105,6 +109,11 @@ class World:
 
     def update(self, old: object | None, new: object | None) -> None:
         """One model value was added (`old` is None), changed, or removed (`new` is None)."""
+        if isinstance(changed := new or old, Node | NodeHealth):
+            self._update_node(changed, present=new is not None)
+            return
+        if isinstance(old, Pod) and new is None:
+            self.nodes.evictions.pop(old.uid, None)
         if isinstance(old, PodGroup) and new is None:
             self._incidents.pop((old.namespace, old.name), None)
         if isinstance(new, Pod) and new.gang:
@@ -239,6 +248,18 @@ class World:
             for pod in self._pods.get(name, {}).values()
             if name not in self._groups or not _belongs(pod, self._groups[name])
         ]
+
+    def _update_node(self, value: Node | NodeHealth, *, present: bool) -> None:
+        name, index = value.name, self.nodes
+        old, announced = self.simulator.nodes.get(name), index.maintenance_at(name)
+        new = index.update(value, present=present)
+        if old or new:
+            self.simulator.update(old, new)
+        maintenance = index.maintenance_at(name) != announced
+        if maintenance or (old and new and (old.cordoned, old.taints) != (new.cordoned, new.taints)):
+            for gang in self.gangs.values():
+                if (maintenance or gang.status.stop_notices) and any(pod.node == name for pod in gang.pods):
+                    self._touch(gang.uid)
 
     def _update_defaults(
         self, value: LimitRange | RuntimeClass | PriorityClass | ResourceQuota, *, present: bool

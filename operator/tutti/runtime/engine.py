@@ -17,6 +17,7 @@ from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model.claims import Allocation
 from tutti.model.duration import parse_duration
 from tutti.model.pods import Pod
+from tutti.model.telemetry import Readings
 from tutti.policy.lifecycle.lifecycle import Lifecycle
 from tutti.policy.planner import actions
 from tutti.policy.planner.events import (
@@ -26,6 +27,7 @@ from tutti.policy.planner.events import (
     OrphanSweepDue,
     OutagesChanged,
     PreemptorFound,
+    TelemetryRead,
 )
 from tutti.policy.planner.planner import Planner
 from tutti.runtime.history.keeping import keep_history
@@ -40,9 +42,12 @@ from tutti.runtime.protocol.overlaps import Overlaps
 from tutti.runtime.search_worker import SearchWorker
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import Background, retry_transient
+from tutti.runtime.telemetry import follow_telemetry
+from tutti.runtime.webhooks import evictions
 from tutti.runtime.webhooks.hooks import Review
 from tutti.runtime.webhooks.outages import OutageWatch
 from tutti.runtime.writers.effects import Effects
+from tutti.runtime.writers.node_health import NodeHealthWriter
 from tutti.runtime.writers.podgroup_status import StatusWriter
 from tutti.runtime.writers.queue_status import QueueStatuses
 
@@ -71,17 +76,21 @@ class Engine:
         )
         self._admissions = Admissions(informers, self._mailbox, self._fence, self._status_writer, metrics)
         self._queues = QueueStatuses(informers)
+        self._node_health = NodeHealthWriter(informers.client)
+        self._evictions = evictions.EvictionReviews(informers, partial(self._mailbox.post, urgent=True))
+        self._prometheus_url = settings.prometheus_url
         self._history = partial(keep_history, informers, metrics, settings, outages.current, self._throttle)
         self._search_worker = SearchWorker()
         self._planner = Planner(
             secrets.token_hex(3),
             Lifecycle(settings.restarts_per_minute, settings.backstop_seconds),
             settings.namespace,
+            settings.health_signals,
         )
         self._pass_began: float | None = None
         self._planned = False
         self.reviews: dict[str, Review] = {}
-        """The fence's webhooks, from the moment that its state is complete."""
+        """The webhooks that only the leader answers, from the moment that the fence's state is complete."""
 
     @property
     def ready(self) -> bool:
@@ -97,9 +106,11 @@ class Engine:
         """Lead until cancelled. Whatever is under way then is left for the next leader to repair."""
         await self._informers.synced()
         unsubscribe = self._informers.subscribe(self._on_change)
-        unfollow = self._metrics.follow(self._informers.groups, self._informers.queues)
+        unfollow = self._metrics.follow(
+            self._informers.groups, self._informers.queues, self._informers.node_healths
+        )
         unwatch = self._outages.follow(lambda outages: self._mailbox.post(OutagesChanged(outages)))
-        self.reviews.update(self._fence.reviews)
+        self.reviews.update({**self._fence.reviews, evictions.HOOK.name: self._evictions.review})
         thread = ThreadPoolExecutor(1, "planner")
         try:
             async with asyncio.TaskGroup() as loops:
@@ -109,7 +120,9 @@ class Engine:
                 loops.create_task(follow_quota_refusals(self._informers, self._on_change))
                 loops.create_task(self._time_orphan_sweeps())
                 loops.create_task(self._history())
-                for writer in (self._status_writer, self._events, self._queues):
+                if self._prometheus_url:
+                    loops.create_task(follow_telemetry(self._prometheus_url, self._on_readings))
+                for writer in (self._status_writer, self._events, self._queues, self._node_health):
                     loops.create_task(writer.run())
         finally:
             self.reviews.clear()
@@ -146,6 +159,9 @@ class Engine:
     async def _find_preemptor(self, victim: Pod) -> None:
         self._mailbox.post(PreemptorFound(victim, await find_preemptor(self._informers.client, victim)))
 
+    def _on_readings(self, readings: Readings) -> None:
+        self._mailbox.post(TelemetryRead(readings))
+
     def _on_unseen_allocation(self, claim_uid: str, allocation: Allocation | None) -> None:
         self._mailbox.post(AllocationInFlight(claim_uid, allocation))
 
@@ -173,7 +189,7 @@ class Engine:
         began = time.thread_time()
         return self._planner.run(events, time.time()), time.thread_time() - began
 
-    def _dispatch(self, action: actions.Action, decided_at: float) -> None:
+    def _dispatch(self, action: actions.Action, decided_at: float) -> None:  # noqa: C901, one case each
         match action:
             case actions.Admit():
                 self._tasks.start(self._admissions.admit(action.admission, action.generation))
@@ -197,6 +213,10 @@ class Engine:
                 self._tasks.start(self._search_worker.run(action.search, self._mailbox.post))
             case actions.WriteQueueStatuses():
                 self._queues.update(action.by_name)
+            case actions.WriteNodeHealth():
+                self._node_health.update(action.by_node)
+            case actions.EvictionAnswered():
+                self._evictions.deliver(action)
             case actions.CleanUpGang():
                 self._status_writer.discard(action.gang.uid)
                 self._effects.forget(action.gang.uid)

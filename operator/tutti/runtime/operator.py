@@ -23,13 +23,13 @@ from tutti.runtime.metrics.registry import CONTENT_TYPE, Metrics
 from tutti.runtime.protocol import fence
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import race, wait_for
-from tutti.runtime.webhooks import gating, readiness, registration, server, tls
+from tutti.runtime.webhooks import evictions, gating, readiness, registration, server, tls
 from tutti.runtime.webhooks.certificates import Certificates
 from tutti.runtime.webhooks.outages import OutageWatch
 
 log = structlog.get_logger()
 
-HOOKS = [*gating.HOOKS, *fence.HOOKS, *host.HOOKS, *readiness.HOOKS]
+HOOKS = [*gating.HOOKS, *fence.HOOKS, evictions.HOOK, *host.HOOKS, *readiness.HOOKS]
 
 DISCOVERY_SECONDS = 60
 REDISCOVERY_SECONDS = 3

@@ -1,6 +1,8 @@
 """The operator's settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from tutti.model.health_signals import HealthSignals
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class Settings:
     """How long the scheduler may refuse an ungated member before Tutti steps in."""
     prometheus_url: str = ""
     """The Prometheus that has dcgm-exporter's series. If empty, no telemetry is read."""
+    health_signals: HealthSignals = field(default_factory=HealthSignals)
+    """What reports a node's faults and maintenance."""
     grace_period: str = "10m"
     """In observe mode: the grace period of gangs that state none."""
     history_retention_seconds: float = 400 * 86400

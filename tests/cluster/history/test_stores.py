@@ -43,7 +43,9 @@ async def postgres_store(database):
 
 
 @pytest.fixture
-def batch_store(plane):
+async def batch_store(plane):
+    # An earlier test's operator may have stored its last records after the cluster was wiped.
+    await plane.client.delete(HISTORY_BATCHES.path())
     return BatchStore(plane.client)
 
 
@@ -185,7 +187,7 @@ async def test_a_summary_in_sql_has_the_same_sums(postgres_store, monkeypatch, p
 
 
 @in_postgres
-async def test_the_clusters_history_moves_to_postgres_once(plane, database, monkeypatch):
+async def test_the_clusters_history_moves_to_postgres_once(plane, batch_store, database, monkeypatch):
     monkeypatch.setattr(batches, "MAX_FRESH", 1)
     earlier, records = BatchStore(plane.client, budget=0), list(week(12))
     await earlier.write(records[:6])

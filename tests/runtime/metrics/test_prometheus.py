@@ -27,7 +27,8 @@ from tests.support.objects import (
 from tests.support.waiting import eventually
 from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
-from tutti.model.resources import POD_GROUPS
+from tutti.model.node_health import NodeHealth
+from tutti.model.resources import NODE_HEALTHS, POD_GROUPS
 from tutti.runtime.metrics.registry import Metrics
 from tutti.runtime.telemetry import read_gpus
 from tutti.sandbox.behaviour import Behaviour, index_of
@@ -55,7 +56,9 @@ def promtool(*args):
 
 def exported():
     metrics = Metrics()
-    metrics.follow(Informer(POD_GROUPS, PodGroup.from_json))
+    metrics.follow(
+        Informer(POD_GROUPS, PodGroup.from_json), nodes=Informer(NODE_HEALTHS, NodeHealth.from_json)
+    )
     metrics.set_fence_live(True)
     families = text_string_to_metric_families(metrics.render().decode())
     return [family for family in families if family.name.startswith("tutti_")]

@@ -218,8 +218,7 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
-                description: 'Deletes the PodGroup and its evidence this long after it finishes. Default: they are
-                  kept.'
+                description: 'Deletes the PodGroup this long after it finishes. Default: it is kept.'
               topology:
                 properties:
                   required:
@@ -571,6 +570,8 @@ spec:
                     - BackfillOverrun
                     - Stalled
                     - TimeLimit
+                    - NodeFault
+                    - NodeMaintenance
                     - Yielded
                     - Revised
                     - Suspended
@@ -632,6 +633,32 @@ spec:
                 description: Nodes on which members failed. Later attempts use them only if there is no other choice.
                 items:
                   type: string
+                type: array
+              strikes:
+                description: The latest failures of members that may be their node's fault. Its NodeHealth adds
+                  them up.
+                items:
+                  properties:
+                    node:
+                      description: The node on which a member failed.
+                      type: string
+                    at:
+                      description: When Tutti saw that.
+                      format: date-time
+                      type: string
+                    cause:
+                      description: How it failed.
+                      type: string
+                    counts:
+                      description: False if the failure is as likely the job's own, so that it is not held against
+                        the node.
+                      type: boolean
+                  required:
+                  - node
+                  - at
+                  - cause
+                  type: object
+                maxItems: 16
                 type: array
               evictedMembers:
                 description: The latest members that kube-scheduler preempted, or that anything else but Tutti evicted.
@@ -724,6 +751,8 @@ spec:
                     - BackfillOverrun
                     - Stalled
                     - TimeLimit
+                    - NodeFault
+                    - NodeMaintenance
                     - Yielded
                     - Revised
                     - Suspended
@@ -782,6 +811,8 @@ spec:
                       - BackfillOverrun
                       - Stalled
                       - TimeLimit
+                      - NodeFault
+                      - NodeMaintenance
                       - Yielded
                       - Revised
                       - Suspended
@@ -798,6 +829,15 @@ spec:
                       description: The deadline.
                       format: date-time
                       type: string
+                    drained:
+                      description: 'For NodeMaintenance: the nodes from which somebody has asked to evict a member.'
+                      items:
+                        type: string
+                      maxItems: 16
+                      type: array
+                    cordoned:
+                      description: All of them have been seen cordoned or tainted. If that ends, so has the drain.
+                      type: boolean
                   required:
                   - cause
                   - message

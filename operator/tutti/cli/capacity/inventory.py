@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tutti.cli.capacity.snapshot import DEVICE_KINDS, load_view
 from tutti.cli.common import Format, Problem
-from tutti.cli.output import Piece, emit, heading, note, say, table
+from tutti.cli.output import Piece, emit, heading, note, plural, say, some, table
 from tutti.cluster.client import Client
 from tutti.model.devices import Slice
 from tutti.model.group import PodGroup
@@ -73,6 +73,10 @@ def _show(gpu_inventory: GpuInventory, labels: list[str]) -> None:
         table(("NODE", "GPUS", "CAUSE"), unhealthy, right="GPUS", indent=2)
         if len(problems) > PROBLEMS_SHOWN:
             say(f"  ... and {len(problems) - PROBLEMS_SHOWN} more; -o json lists them all.")
+    if suspect := _suspect_nodes(gpu_inventory):
+        gpus = plural(GpuTotals("", gpu_inventory.groups).sum("suspect"), "GPU")
+        say()
+        say((f"Suspect, and so used last: {gpus} on {some(suspect)}. `tutti nodes` says why.", "yellow"))
     say()
     say(
         ("Largest gang is pods x GPUs each, by free GPUs of one model. `tutti fit` checks a real job.", "dim")
@@ -88,6 +92,10 @@ def _row(totals: GpuTotals) -> list[Piece]:
     return [totals.name or "(none)", *figures, gang or "-"]
 
 
+def _suspect_nodes(gpu_inventory: GpuInventory) -> list[str]:
+    return sorted({group.node for group in gpu_inventory.groups if group.suspect})
+
+
 def _problems(gpu_inventory: GpuInventory) -> list[tuple[str, str, float]]:
     found: Counter[tuple[str, str]] = Counter()
     for group in gpu_inventory.groups:
@@ -99,7 +107,7 @@ def _problems(gpu_inventory: GpuInventory) -> list[tuple[str, str, float]]:
 def _data(gpu_inventory: GpuInventory, labels: list[str]) -> Json:
     def figures(totals: GpuTotals) -> Json:
         shapes = [{"pods": pods, "gpusEach": gpus} for pods, gpus in totals.largest_gang()]
-        return {state: totals.sum(state) for state in STATES} | {"largestGang": shapes}
+        return {state: totals.sum(state) for state in (*STATES, "suspect")} | {"largestGang": shapes}
 
     return {
         "total": figures(GpuTotals("", gpu_inventory.groups)),
@@ -115,6 +123,7 @@ def _data(gpu_inventory: GpuInventory, labels: list[str]) -> Json:
             {"queue": t.name, "heldByQueue": gpu_inventory.held_by(t.name), **figures(t)}
             for t in gpu_inventory.by_queue()
         ],
+        "suspectNodes": _suspect_nodes(gpu_inventory),
         "unhealthy": [
             {"node": node, "cause": cause, "gpus": gpus} for node, cause, gpus in _problems(gpu_inventory)
         ],

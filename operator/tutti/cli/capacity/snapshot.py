@@ -21,7 +21,7 @@ from tutti.runtime.discovery import WorkloadDiscovery
 DEVICE_KINDS = frozenset(
     {
         *(resources.NODES, resources.SLICES, resources.DEVICE_CLASSES, resources.CLAIMS),
-        *(resources.PODS, resources.POD_GROUPS, resources.QUEUES),
+        *(resources.PODS, resources.POD_GROUPS, resources.QUEUES, resources.NODE_HEALTHS),
         *resources.TAINT_RULE_VERSIONS,
     }
 )
@@ -69,6 +69,7 @@ class View:
 async def load_view(client: Client, only: frozenset[Resource] | None = None) -> View:
     informers = Informers(client)
     essential = {informer.resource for informer in informers.all} - _VOLUME_KINDS - ADMISSION_KINDS
+    essential.discard(resources.NODE_HEALTHS)
     essential.update(resources.TAINT_RULE_VERSIONS)
     if only is None:
         await WorkloadDiscovery(informers).refresh()

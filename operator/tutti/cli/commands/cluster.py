@@ -1,6 +1,7 @@
 """The options and help of the commands that ask about a cluster. Their work is imported when they run."""
 
-from typing import TYPE_CHECKING, Annotated
+from enum import StrEnum
+from typing import Annotated
 
 import typer
 
@@ -11,12 +12,10 @@ from tutti.cli.common import (
     Kubeconfig,
     Namespace,
     Output,
+    Problem,
     scope,
     with_cluster,
 )
-
-if TYPE_CHECKING:
-    pass
 
 NO = 1
 """The exit status of a question whose answer is no."""
@@ -120,6 +119,34 @@ def inventory(
     from tutti.cli.capacity.inventory import run
 
     with_cluster(kubeconfig, context, lambda client: run(client, by or [], output))
+
+
+class NodeAction(StrEnum):
+    clear = "clear"
+
+
+def nodes(
+    action: Annotated[
+        NodeAction | None, typer.Argument(metavar="[clear NAME]", help="Forget the strikes of a node.")
+    ] = None,
+    name: Annotated[str | None, typer.Argument(metavar="", hidden=True)] = None,
+    namespace: Annotated[str | None, _ANY_NAMESPACE] = None,
+    all_namespaces: Annotated[bool, _WHOLE_CLUSTER] = False,
+    output: Output = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Say which nodes are suspect or faulty, and why.
+
+    Examples:
+      tutti nodes
+      tutti nodes clear gpu-17
+    """
+    from tutti.cli.capacity.node_health import clear, show
+
+    if action and not name:
+        raise Problem("clear needs the name of a node", "see `tutti nodes`")
+    with_cluster(kubeconfig, context, lambda c: clear(c, name, output) if name else show(c, output))
 
 
 def timeline(

@@ -3,14 +3,16 @@
 import logging
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
 from ipaddress import ip_address
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tutti.cli.common import Context, GracePeriod, Kubeconfig, Problem, as_problem
+from tutti.model import health_signals as health
 from tutti.model.duration import parse_age
 from tutti.runtime.settings import Settings
 
@@ -42,6 +44,23 @@ def _prometheus_url(text: str) -> str:
     if text and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", text.strip(), re.IGNORECASE):
         raise typer.BadParameter("must be a URL such as http://prometheus.monitoring:9090")
     return text.strip()
+
+
+def _percent(value: float) -> float:
+    if not 0 <= value <= 100:
+        raise typer.BadParameter("must be from 0 to 100")
+    return value
+
+
+def _signals_option(parse: Callable[[str], object], about: str) -> Any:
+    def check(text: str) -> str:
+        try:
+            parse(text)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+        return text
+
+    return typer.Option(metavar="LIST", callback=check, help=about)
 
 
 def _own_address(text: str) -> str:
@@ -81,6 +100,20 @@ def run(
     prometheus_url: Annotated[
         str, typer.Option(callback=_prometheus_url, help="Read dcgm-exporter's series from this Prometheus.")
     ] = Settings.prometheus_url,
+    node_conditions: Annotated[
+        str, _signals_option(health.parse_conditions, "Presets and TYPE=STATUS that make a node faulty.")
+    ] = ",".join(health.CONDITION_PRESETS),
+    node_labels: Annotated[
+        str, _signals_option(health.parse_labels, "Presets and KEY=VALUE that make a node faulty.")
+    ] = ",".join(health.LABEL_PRESETS),
+    node_maintenance: Annotated[
+        str,
+        _signals_option(health.parse_maintenance, "Presets, labels and taints that announce maintenance."),
+    ] = ",".join(health.MAINTENANCE_PRESETS),
+    max_avoided_percent: Annotated[
+        float,
+        typer.Option(callback=_percent, help="The share of nodes that may be avoided for their health."),
+    ] = health.HealthSignals.max_avoided_percent,
     log_level: Annotated[LogLevel, typer.Option(help="Least severe level that is logged.")] = LogLevel.info,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -133,6 +166,12 @@ def run(
                 restarts_per_minute=restarts_per_minute,
                 backstop_seconds=backstop_seconds,
                 prometheus_url=prometheus_url,
+                health_signals=health.HealthSignals(
+                    health.parse_conditions(node_conditions),
+                    health.parse_labels(node_labels),
+                    health.parse_maintenance(node_maintenance),
+                    max_avoided_percent,
+                ),
                 grace_period=grace_period,
                 history_retention_seconds=parse_age(history_retention),
             )

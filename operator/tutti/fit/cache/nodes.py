@@ -106,6 +106,7 @@ class NodeCache:
         self.anti_affinity_pods: dict[tuple[str, PodTerm], dict[str, Occupant]] = {}
         """The pods that have a required anti-affinity, by their namespace and the term."""
         self.unbound: dict[str, Occupant] = {}
+        self.suspect: set[str] = set()
         self.softly_tainted: set[str] = set()
         self.volume_users: dict[tuple[str, str], dict[str, Occupant]] = {}
         self.device_allocations = DeviceAllocations()
@@ -133,6 +134,7 @@ class NodeCache:
             info.node_devices = info.device_usage = None
         info.node = node
         (self.softly_tainted.add if node and node.soft_taints else self.softly_tainted.discard)(name)
+        (self.suspect.add if node and node.suspect else self.suspect.discard)(name)
         if node is None:
             self.nodes.pop(name, None)
         else:

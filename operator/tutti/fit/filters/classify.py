@@ -19,6 +19,7 @@ from tutti.fit.filters.pod_class import (
     ResolvedPod,
 )
 from tutti.fit.filters.registry import FILTERS
+from tutti.model import names
 from tutti.model.claims import MAX_RESERVATIONS, Claim
 from tutti.model.interning import FrozenMap
 from tutti.model.phases import Reason
@@ -76,7 +77,7 @@ class _Classifier:
             except _Absent as absent:
                 self.by_class.absent.append((pod, absent.answer))
                 continue
-            key = (needs, volumes, tuple(map(_class_key, pod_claims)))
+            key = (needs, _is_member(pod), volumes, tuple(map(_class_key, pod_claims)))
             pod_class = pod_classes.get(key) or pod_classes.setdefault(
                 key, self._pod_class(pod, pod_claims, volumes)
             )
@@ -85,7 +86,7 @@ class _Classifier:
                 raise Unanswerable(Invalid(f"Its pods have more than {MAX_SHAPES} different sets of needs."))
 
     def _pod_class(self, pod: Pod, claims: tuple[PodClaim, ...], volumes: PodVolumes) -> PodClass:
-        resolved = ResolvedPod(pod.needs, self.pool, claims, volumes, self.state)
+        resolved = ResolvedPod(pod.needs, self.pool, claims, volumes, self.state, _is_member(pod))
         filters = [each for kind in FILTERS if (each := kind.for_pod(resolved)) is not None]
         return PodClass(
             node_filters=NodeFilters(tuple(each for each in filters if isinstance(each, NodeFilter))),
@@ -191,6 +192,10 @@ class _Classifier:
             lack = f"no available volume of class {storage_class} that the gang's other claims leave it"
             raise _waiting(Reason.WAITING_FOR_VOLUMES, f"PersistentVolumeClaim {name} has {lack}.")
         takers.add(name)
+
+
+def _is_member(pod: Pod) -> bool:
+    return pod.planned or names.POD_GROUP in pod.labels
 
 
 def _shareable_claims(pod: Pod) -> set[str | None]:

@@ -127,6 +127,8 @@ class ResolvedPod(NamedTuple):
     claims: tuple[PodClaim, ...]
     volumes: PodVolumes
     state: ClusterState
+    is_member: bool = True
+    """False for a pod outside any gang, which kube-scheduler places by its own rules alone."""
 
 
 class Member(NamedTuple):

@@ -11,6 +11,7 @@ from tutti.fit.filters.gpu_model import GpuModel
 from tutti.fit.filters.host_ports import HostPorts
 from tutti.fit.filters.local_volumes import LocalVolumes
 from tutti.fit.filters.node_affinity import NodeAffinity
+from tutti.fit.filters.node_health import InService
 from tutti.fit.filters.node_selector import NodeLabels
 from tutti.fit.filters.queue_pool import QueuePool
 from tutti.fit.filters.resources import Resources
@@ -27,6 +28,7 @@ FILTERS: tuple[type[Filter], ...] = (
     GpuModel,
     Cordon,
     Taints,
+    InService,
     DeclaredFeatures,
     Resources,
     HostPorts,

@@ -101,4 +101,5 @@ def _node_troubles(node: Node | None) -> list[str]:
     conditions = [t.key.partition("/")[2] for t in node.taints if t.key.startswith("node.kubernetes.io/")]
     known = {"unschedulable": "cordoned", "not-ready": "not ready"}
     found = [*(["not ready"] if not node.ready else ()), *(["cordoned"] if node.cordoned else ())]
+    found += [node.out_of_service] if node.out_of_service else []
     return list(dict.fromkeys(found + [known.get(condition, condition) for condition in conditions]))

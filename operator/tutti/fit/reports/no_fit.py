@@ -11,6 +11,7 @@ from tutti.fit.filters.base import ENOUGH_IN_TOTAL, Cause, NodeFilter
 from tutti.fit.filters.inter_pod import PodAffinity, PodAntiAffinity
 from tutti.fit.filters.node_affinity import NodeAffinity
 from tutti.fit.filters.node_fit import NodeFit
+from tutti.fit.filters.node_health import InService
 from tutti.fit.filters.node_selector import NodeLabels
 from tutti.fit.filters.pod_class import ANYWHERE, NodeFilters, PodsByClass
 from tutti.fit.filters.registry import FILTERS
@@ -43,14 +44,29 @@ def explain(search: Search, by_class: PodsByClass) -> NoFit | Invalid | Unknown:
         if any(s.pod_class.node_filters.only(NodeLabels, NodeAffinity).filters for s in problem.shapes):
             scope = f"the part of {scope} that it selects"
         message = f"{opening}: {scope} is too small, with {_share(*too_small)} that it needs, busy or idle."
-        return NoFit(Reason.INSUFFICIENT_CAPACITY, message, fitting)
+        return NoFit(Reason.INSUFFICIENT_CAPACITY, message + _out_of_service(idle), fitting)
     if short := shortage(problem):
         countable = short[0].request is not None or "/" in short[0].name or short[0].name == "pods"
         reason = Reason.INSUFFICIENT_CAPACITY
         cause = f"{_share(*short)} that it needs {'are' if countable else 'is'} free"
     else:
         reason, cause = _proven_cause(problem, by_class) or _placement_cause(search, idle)
-    return NoFit(reason, f"{opening}: {cause}{'' if ever else _NEVER}.", fitting, ever)
+    return NoFit(reason, f"{opening}: {cause}{'' if ever else _NEVER}.{_out_of_service(idle)}", fitting, ever)
+
+
+def _out_of_service(problem: Problem) -> str:
+    """A sentence on the nodes that only Tutti keeps the gang off, since `kubectl` shows nothing of them."""
+    fit, health = problem.fit, InService()
+    names: set[str] = set()
+    for node_filters in {shape.pod_class.node_filters for shape in problem.shapes}:
+        others = NodeFilters(tuple(each for each in node_filters.filters if each != health))
+        names.update(
+            fit.per_node(("out of service", others), others, lambda _, node: not health.allows(node))
+        )
+    if not names:
+        return ""
+    example = health.describe_with_example(fit.cache.nodes[min(names)])[:_LONGEST_DESCRIPTION]
+    return f" It is kept off {len(names)} node(s) by {example}."
 
 
 def _might_fit(idle: Problem) -> bool:

@@ -27,6 +27,8 @@ class GpuGroup:
     model: str
     total: float
     unhealthy: float = 0
+    suspect: float = 0
+    """On a node that gangs use last. They also count as held or free."""
     held: float = 0
     stranded: float = 0
     free: float = 0
@@ -141,6 +143,7 @@ class GpuInventory:
     def _group(self, stock: Stock, withdrawn: int) -> GpuGroup:
         each, used = stock.gpus / stock.count, min(stock.used, stock.count)
         unhealthy = stock.count if stock.health else withdrawn
+        node = self._world.simulator.nodes.get(stock.node)
         free = max(0, stock.count - unhealthy - used)
         # Pods that share a device count once, for the first of them.
         holders = stock.holders[:1] if stock.device else stock.holders
@@ -160,6 +163,7 @@ class GpuInventory:
             model=stock.model,
             total=stock.gpus,
             unhealthy=each * unhealthy,
+            suspect=each * (stock.count - unhealthy) if node and node.suspect else 0,
             held=each * used,
             stranded=sum(share for gang, share in shares if _is_stranded(gang)),
             free=each * free,
@@ -185,6 +189,7 @@ def _one_gpu(parts: list[GpuGroup]) -> GpuGroup:
         largest,
         total=total,
         unhealthy=total if largest.problem else 0,
+        suspect=total if largest.suspect else 0,
         held=held,
         stranded=min(held, sum(part.stranded for part in parts)),
         free=0 if largest.problem else total - held,

@@ -16,6 +16,9 @@ nothing. One step:
 4. counts pods that will not run again (`completions`) and the backoffs of `refusing_nodes`, derives member
    counts and conditions, and decides how soon the status is stored (`summary`).
 
+`node_failures` says when a member's failure is held against its node, and when a node's fault excuses the
+gang. `maintenance` moves it off a node that is drained.
+
 A new check of active gangs is a function of a `StepContext` and `StepInputs`, added to `ACTIVE_CHECKS`. It
 ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`, or with `has_lasted`
 if the deadline stops members, so that Tutti's own outages do not count (`model.outages`). To give the

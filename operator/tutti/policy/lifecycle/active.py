@@ -6,7 +6,7 @@ from tutti.model.gang_status import Shortfall
 from tutti.model.phases import Cause, Phase, Trigger
 from tutti.model.pods import PodPhase
 from tutti.model.updates import updated
-from tutti.policy.lifecycle import endings, evicted_members, services, timeline, usage
+from tutti.policy.lifecycle import endings, evicted_members, node_failures, services, timeline, usage
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.diagnosis import describe, diagnose, stuck_pods
 from tutti.policy.quorum import due_quorum, lacking_beside
@@ -94,7 +94,7 @@ def enforce_grace_period(context: StepContext, inputs: StepInputs) -> None:
         failed = [pod for pod in gang.pods if pod.phase is PodPhase.FAILED and gang.of_this_attempt(pod)]
         # Where some pods never started, the others miss the rendezvous through no fault of their nodes.
         unstarted = [pod for pod in stuck_pods(gang) if pod.phase is not PodPhase.RUNNING]
-        endings.avoid_nodes_of(context, [*unstarted, *failed] or stuck_pods(gang))
+        node_failures.avoid_nodes_of(context, [*unstarted, *failed] or stuck_pods(gang))
     act_on_partial_start(context, cause, message)
 
 

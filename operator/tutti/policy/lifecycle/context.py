@@ -14,6 +14,7 @@ from tutti.model.phases import TRANSITIONS, Stage, Trigger
 from tutti.model.schema import MAX_MESSAGE
 from tutti.model.updates import takes_fields_of, updated
 from tutti.policy.lifecycle.steps import Announcement, Effect, Step
+from tutti.policy.node_health.index import NodeIndex
 from tutti.policy.quorum import Quorum, lacking_beside, missing_members
 from tutti.policy.verdicts import Verdict
 from tutti.policy.world import World
@@ -58,9 +59,15 @@ class StepContext:
     """Builds one gang's `Step`. `gang.status` is the stored status, and `status` is the new one so far."""
 
     def __init__(
-        self, gang: Gang, status: PodGroupStatus, state: AttemptState, now: float, outages: Outages
+        self,
+        gang: Gang,
+        status: PodGroupStatus,
+        state: AttemptState,
+        now: float,
+        outages: Outages,
+        nodes: NodeIndex,
     ) -> None:
-        self.outages = outages
+        self.outages, self.nodes = outages, nodes
         self.gang, self.spec, self.state, self.now = gang, gang.spec, state, now
         self.step = Step(status)
         self.gpus_before = status.usage.gpus

@@ -58,6 +58,13 @@ def describe(missing: tuple[MissingMembers, ...]) -> str:
     return ", ".join(map(part, missing))
 
 
+def is_being_prepared(pod: Pod) -> bool:
+    """Whether the kubelet has yet to prepare the pod's devices, volumes and sandbox. Images come after."""
+    progress = pod.progress
+    creating = (progress.waiting.reason if progress.waiting else "") in _STILL_CREATING
+    return pod.phase is PodPhase.PENDING and creating and not progress.sandbox_ready
+
+
 def _is_lost(pod: Pod) -> bool:
     return pod.phase is PodPhase.FAILED or (pod.deleting and not pod.finished)
 
@@ -73,8 +80,7 @@ def _stage_of(pod: Pod, gang: Gang, world: World) -> str:
         return "ContainerStart"
     if pod.phase is PodPhase.RUNNING:
         return "Readiness" if gang.spec.membership is Membership.READY else "Rendezvous"
-    # The kubelet prepares devices before it makes the sandbox, and pulls images after.
-    if reason in _STILL_CREATING and not progress.sandbox_ready and world.claims_of(pod):
+    if is_being_prepared(pod) and world.claims_of(pod):
         return "DevicePreparation"
     return "ImagePull" if reason == "ContainerCreating" and progress.sandbox_ready else "ContainerStart"
 

@@ -1,15 +1,12 @@
 """The ways in which an attempt ends, and how the next one begins."""
 
-from collections.abc import Iterable
-
-from tutti.model.gang_status import MAX_NAMED, Release
+from tutti.model.gang_status import Release
 from tutti.model.history.status import Action, Decision
 from tutti.model.phases import ACTIVE, EVICTIONS, Cause, Phase, Stage, Trigger
-from tutti.model.pods import Pod
 from tutti.model.schema import MAX_MESSAGE
 from tutti.model.stand_ins import injected_into
 from tutti.model.updates import updated
-from tutti.policy.lifecycle import evicted_members, usage
+from tutti.policy.lifecycle import evicted_members, node_failures, usage
 from tutti.policy.lifecycle.context import StepContext
 
 _PARTIAL = frozenset({Cause.PARTIAL_START, Cause.MEMBER_LOST, Cause.MEMBER_REFUSED})
@@ -19,7 +16,7 @@ _ENDINGS = {Phase.SUCCEEDED: Trigger.SUCCEED, Phase.FAILED: Trigger.FAIL, Phase.
 def stop(context: StepContext, cause: Cause, message: str, then: Phase) -> float:
     """Stop the whole job. Returns the GPU time that this loses."""
     lost = 0.0 if then is Phase.SUCCEEDED else usage.count_lost_attempt(context)
-    if cause in _PARTIAL:
+    if _is_partial(context, cause):
         usage.mark_stranded(context)
         context.set(stranded_at=context.now)
     elif context.status.shortfall and then is not Phase.SUCCEEDED:
@@ -31,7 +28,10 @@ def stop(context: StepContext, cause: Cause, message: str, then: Phase) -> float
 
 
 def stop_and_retry(context: StepContext, cause: Cause, message: str) -> None:
-    """Stop the whole job, and spend a retry on it if one is left."""
+    """Stop the whole job, and spend a retry on it if one is left. A node's fault spends none."""
+    if fault := node_failures.node_fault(context):
+        stop(context, Cause.NODE_FAULT, f"{message}; {fault}, so no retry is spent.", Phase.PENDING)
+        return
     if context.status.retries >= context.spec.max_retries:
         stop(context, cause, f"{message}; no retries are left.", Phase.CANCELLED)
         return
@@ -49,13 +49,14 @@ def begin_release(context: StepContext, cause: Cause, message: str, then: Phase,
     status = context.status
     if status.phase is Phase.RUNNING and then is Phase.PENDING and status.interrupted_at is None:
         context.set(interrupted_at=status.shortfall.since if status.shortfall else context.now)
-    if cause in _PARTIAL or cause is Cause.POLICY:
+    partial = _is_partial(context, cause)
+    if partial or cause is Cause.POLICY:
         message = evicted_members.with_latest(context, message)[: MAX_MESSAGE - len(cause) - 2]
     release = Release(cause=cause, message=message, since=context.now, then=then)
     context.transition(Trigger.STOP)
     context.set(release=release, placements=(), reserved=(), backfill=None, retry_at=None)
     context.set(stall=None, stop_notices=())
-    if cause not in _PARTIAL:
+    if not partial:
         context.set(shortfall=None)
     context.record_stage(Stage.CANCELLED, detail=f"{cause}: {message}")
     if cause not in EVICTIONS:
@@ -96,14 +97,6 @@ def requeue(context: StepContext) -> None:
     context.record_stage(Stage.SUBMITTED)
 
 
-def avoid_nodes_of(context: StepContext, pods: Iterable[Pod]) -> None:
-    """Have later attempts avoid the nodes of these faulty pods."""
-    nodes = {pod.node or pod.pinned for pod in pods} - {""}
-    # A fault on every node of a gang says nothing about the nodes.
-    if len(nodes) == 1 or not nodes >= {pod.node or pod.pinned for pod in context.gang.placed}:
-        avoid(context, nodes)
-
-
-def avoid(context: StepContext, nodes: set[str]) -> None:
-    earlier = [node for node in context.status.avoid_nodes if node not in nodes]
-    context.set(avoid_nodes=(*earlier, *sorted(nodes))[-MAX_NAMED:])
+def _is_partial(context: StepContext, cause: Cause) -> bool:
+    """Whether the attempt is stopped for running in part, so that its shortfall counts as stranded."""
+    return cause in _PARTIAL or (cause is Cause.NODE_FAULT and context.status.shortfall is not None)

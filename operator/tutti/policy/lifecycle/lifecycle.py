@@ -13,6 +13,8 @@ from tutti.policy.lifecycle import (
     evicted_members,
     eviction,
     history,
+    maintenance,
+    node_failures,
     notices,
     ordinary_pods,
     pending,
@@ -34,6 +36,7 @@ from tutti.policy.lifecycle.retries import RestartLimiter, move_up
 from tutti.policy.lifecycle.steps import Step
 from tutti.policy.lifecycle.telemetry import record_telemetry
 from tutti.policy.lifecycle.user_requests import handle_request, open_request
+from tutti.policy.node_health.index import NodeIndex
 from tutti.policy.verdicts import Admission, Verdict
 from tutti.policy.world import World
 
@@ -46,6 +49,7 @@ ACTIVE_CHECKS: tuple[Callable[[StepContext, StepInputs], None], ...] = (
     active.enforce_grace_period,
     stalls.detect_stall,
     time_limit.enforce_max_runtime,
+    maintenance.move_off_nodes,
     notices.warn_pods,
 )
 """Run in this order on an Admitted or Running gang. Once one has ended the attempt, the rest are skipped."""
@@ -68,7 +72,7 @@ class Lifecycle:
         if gang.being_removed:
             return Step(before)
         counted = usage.counted_up_to(before, now)
-        context = _begin(gang, counted, self._state_of(gang), now, world.outages)
+        context = _begin(gang, counted, self._state_of(gang), now, world.outages, world.nodes)
         held = world.simulator.gpus([pod for pod in gang.pods if not pod.gated and not pod.finished])
         context.set(usage=updated(context.status.usage, gpus=held))
         lost = evicted_members.record(context, world)
@@ -137,7 +141,7 @@ class Lifecycle:
         gated = {pod.placement for pod in context.gang.live if pod.gated}
         context.set(placements=tuple(id for id in context.status.placements if id in gated))
         timeline.record_stages(context, world)
-        refusals.avoid_rejecting_nodes(context)
+        node_failures.note_failed_members(context)
         inputs = StepInputs(world, verdict, self._backstop_seconds)
         for check in ACTIVE_CHECKS:
             if context.status.phase in ACTIVE:
@@ -155,7 +159,8 @@ def may_commit(gang: Gang, attempt: int) -> bool:
 
 def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus | None = None) -> Step:
     """The step that commits a placement: once its status is stored, the pods may be ungated."""
-    context = _begin(gang, usage.counted_up_to(draft or gang.status, now), AttemptState(), now, Outages())
+    counted = usage.counted_up_to(draft or gang.status, now)
+    context = _begin(gang, counted, AttemptState(), now, Outages(), NodeIndex())
     services.note_admission(context)
     pending.admit(context, admission)
     history.open_attempt(context)
@@ -166,9 +171,9 @@ def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus |
 
 
 def _begin(
-    gang: Gang, status: PodGroupStatus, state: AttemptState, now: float, outages: Outages
+    gang: Gang, status: PodGroupStatus, state: AttemptState, now: float, outages: Outages, nodes: NodeIndex
 ) -> StepContext:
-    context = StepContext(gang, status, state, now, outages)
+    context = StepContext(gang, status, state, now, outages, nodes)
     if status.history is None:
         context.set(history=history.first_history(gang.group, gang.workload))
     if not status.timeline:

@@ -43,7 +43,7 @@ def stop_after_notice(
         context.announce("StopNotice", sentence, warning=True)
         context.record_decision(Action.NOTICED, Decision(cause=cause, message=sentence))
     # A notice runs only once it is stored, so that a crash cannot hide it.
-    if notice not in context.gang.status.stop_notices:
+    if not _is_stored(context, notice):
         return
     saved = ends_on_checkpoint and has_saved(context.gang, notice.since)
     if context.is_past(end_of_notice(context.outages, notice.since, notice.stop_at, saved=saved)):
@@ -52,6 +52,11 @@ def stop_after_notice(
 
 def notice_for(context: StepContext, cause: Cause) -> StopNotice | None:
     return next((notice for notice in context.status.stop_notices if notice.cause is cause), None)
+
+
+def _is_stored(context: StepContext, notice: StopNotice) -> bool:
+    stored = context.gang.status.stop_notices
+    return any((each.cause, each.since) == (notice.cause, notice.since) for each in stored)
 
 
 def withdraw(context: StepContext, cause: Cause) -> None:
@@ -86,7 +91,7 @@ def pods_under(notice: Notice, pods: Iterable[Pod]) -> tuple[Pod, ...]:
 def warn_pods(context: StepContext, inputs: StepInputs) -> None:
     """Tell each pod its earliest deadline, once that is stored, so that a restart cannot move it."""
     gang, status = context.gang, context.status
-    for_all = [notice.stop_at for notice in status.stop_notices if notice in gang.status.stop_notices]
+    for_all = [notice.stop_at for notice in status.stop_notices if _is_stored(context, notice)]
     eviction, victims, for_victims = gang.status.notice, set(), for_all
     if eviction and status.notice and status.notice.id == eviction.id and eviction.evict_at is not None:
         victims = {pod.uid for pod in pods_under(eviction, gang.placed)}

@@ -4,7 +4,7 @@ from tutti.model.gang import Gang
 from tutti.model.gang_spec import LifecyclePolicy, PolicyAction, PolicyEvent
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod, PodPhase
-from tutti.policy.lifecycle import endings, services
+from tutti.policy.lifecycle import endings, node_failures, services
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 
 
@@ -18,7 +18,7 @@ def apply_policies(context: StepContext, inputs: StepInputs) -> None:
             continue
         match policy.action:
             case PolicyAction.RESTART:
-                endings.avoid_nodes_of(context, pods)
+                node_failures.avoid_nodes_of(context, pods)
                 endings.stop_and_retry(context, Cause.POLICY, f"{event}, and its policy is Restart")
             case PolicyAction.CANCEL:
                 endings.stop(context, Cause.POLICY, f"{event}, and its policy is Cancel.", Phase.CANCELLED)

@@ -1,10 +1,9 @@
 """Members that the scheduler or kubelet refuses. They are pinned, so waiting will not move them."""
 
 from tutti.model.gang_spec import OnPartialStart
-from tutti.model.gang_status import MAX_NAMED
 from tutti.model.phases import Cause, Phase
 from tutti.model.pods import Pod
-from tutti.policy.lifecycle import endings
+from tutti.policy.lifecycle import node_failures
 from tutti.policy.lifecycle.active import act_on_partial_start
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.diagnosis import trouble_of
@@ -36,7 +35,7 @@ def handle_refusals(context: StepContext, inputs: StepInputs) -> None:
         return
     first = (*refused, *rejected)[0]
     message = f"{first.name} was refused on node {first.node or first.pinned}: {trouble_of(first)}"
-    endings.avoid_nodes_of(context, (*refused, *rejected))
+    node_failures.avoid_nodes_of(context, (*refused, *rejected))
     if _can_go_on_without(context, refused):
         if refused:
             context.step.disrupts = True
@@ -46,14 +45,6 @@ def handle_refusals(context: StepContext, inputs: StepInputs) -> None:
             )
     else:
         act_on_partial_start(context, Cause.MEMBER_REFUSED, message)
-
-
-def avoid_rejecting_nodes(context: StepContext) -> None:
-    """Avoid a node as soon as its kubelet rejects a member, which a controller may replace at once."""
-    pods = (*context.gang.incidents, *context.gang.pods)
-    nodes = {pod.node for pod in pods if pod.progress.rejected and context.gang.of_this_attempt(pod)}
-    if len(context.status.avoid_nodes) < MAX_NAMED or nodes.isdisjoint(context.status.avoid_nodes):
-        endings.avoid(context, nodes.difference(context.status.avoid_nodes))
 
 
 def _is_excused(context: StepContext, inputs: StepInputs, pod: Pod) -> bool:

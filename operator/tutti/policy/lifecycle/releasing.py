@@ -13,7 +13,7 @@ from tutti.policy.world import World
 
 # A stopped owner's controller gets this long to delete its pods before Tutti does.
 CONTROLLER_SECONDS = 15.0
-_NO_BACKOFF = EVICTIONS | {Cause.SUSPENDED, Cause.REQUESTED, Cause.REVISED}
+_NO_BACKOFF = EVICTIONS | {Cause.SUSPENDED, Cause.REQUESTED, Cause.REVISED, Cause.NODE_MAINTENANCE}
 
 
 def step_releasing(context: StepContext, release: Release, world: World, limiter: RestartLimiter) -> None:

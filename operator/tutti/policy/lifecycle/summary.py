@@ -62,6 +62,7 @@ def _decisions(status: PodGroupStatus) -> tuple[object, ...]:
         status.retries,
         status.reserved,
         status.avoid_nodes,
+        status.strikes,
         status.refusing_nodes,
         status.release,
         status.stopped,

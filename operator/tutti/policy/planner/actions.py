@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from tutti.fit.long_searches import LongSearch
 from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
+from tutti.model.node_health import NodeHealthStatus
 from tutti.model.phases import Phase
 from tutti.model.placement import Assignment, HeldRoom
 from tutti.model.pods import Pod
@@ -110,6 +111,21 @@ class WriteQueueStatuses:
 
 
 @dataclass(frozen=True)
+class WriteNodeHealth:
+    by_node: dict[str, NodeHealthStatus | None]
+    """None deletes the node's NodeHealth."""
+
+
+@dataclass(frozen=True)
+class EvictionAnswered:
+    """The answer to `EvictionRequested`."""
+
+    id: str
+    refusal: str
+    """Why the pod may not be evicted yet. Empty if it may."""
+
+
+@dataclass(frozen=True)
 class CleanUpGang:
     """A PodGroup was deleted: forget it, and resume the owners that wait for a retry that will not come."""
 
@@ -130,6 +146,8 @@ Action = (
     | CarryOutStep
     | RunLongSearch
     | WriteQueueStatuses
+    | WriteNodeHealth
+    | EvictionAnswered
     | CleanUpGang
 )
 

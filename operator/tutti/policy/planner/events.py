@@ -124,6 +124,14 @@ class TelemetryRead:
     readings: Readings
 
 
+@dataclass(frozen=True)
+class EvictionRequested:
+    """Somebody asks to evict a member. The planner answers with `EvictionAnswered`."""
+
+    id: str
+    pod: Pod
+
+
 Event = (
     ObjectChanged
     | AllocationInFlight
@@ -136,4 +144,5 @@ Event = (
     | OutagesChanged
     | PreemptorFound
     | TelemetryRead
+    | EvictionRequested
 )

@@ -1,6 +1,7 @@
 """One pass: record the events, decide, and hand out the actions or roll back."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,8 +9,11 @@ from typing import assert_never
 
 from tutti.model.gang import Gang
 from tutti.model.group import PodGroup
+from tutti.model.health_signals import HealthSignals
+from tutti.model.node_health import NodeHealth
 from tutti.model.pods import Pod
 from tutti.policy.lifecycle.lifecycle import Lifecycle
+from tutti.policy.node_health.monitor import NodeMonitor
 from tutti.policy.planner import repairs
 from tutti.policy.planner.actions import (
     Action,
@@ -17,17 +21,20 @@ from tutti.policy.planner.actions import (
     CarryOutStep,
     CarryThrough,
     DeferStatus,
+    EvictionAnswered,
     HoldDevices,
     Nominate,
     Outcome,
     RecheckAnswered,
     RunLongSearch,
     UndoUncommitted,
+    WriteNodeHealth,
     WriteQueueStatuses,
 )
 from tutti.policy.planner.events import (
     AllocationInFlight,
     Event,
+    EvictionRequested,
     LongSearchEnded,
     ObjectChanged,
     OrphanSweepDue,
@@ -39,6 +46,7 @@ from tutti.policy.planner.events import (
     StepEnded,
     TelemetryRead,
 )
+from tutti.policy.planner.evictions import Evictions
 from tutti.policy.planner.nominations import Nominations
 from tutti.policy.planner.placements import Placements
 from tutti.policy.planner.rechecks import Rechecks
@@ -78,7 +86,9 @@ class _Pass:
 class Planner:
     """Use it from one thread at a time."""
 
-    def __init__(self, salt: str, lifecycle: Lifecycle, home: str = "") -> None:
+    def __init__(
+        self, salt: str, lifecycle: Lifecycle, home: str = "", signals: HealthSignals | None = None
+    ) -> None:
         """`salt` differs between leaders, and makes the IDs of placements and notices unique.
 
         `home` is the operator's namespace.
@@ -88,6 +98,10 @@ class Planner:
         self.world.home = home
         self._placements, self._steps = Placements(self._store), Steps(lifecycle)
         self._nominations = Nominations()
+        self._monitor, self._evictions = NodeMonitor(signals or HealthSignals()), Evictions()
+        self._unobserved: deque[ObjectChanged] = deque()
+        """The monitor sees these changes within a pass, so that an error loses none."""
+        self._eviction_requests: list[EvictionRequested] = []
         self._rechecks = Rechecks(self._nominations)
         self.scheduler = Scheduler(salt)
         self._quotas = QuotaReviewer(self.world)
@@ -160,6 +174,8 @@ class Planner:
                 self._steps.due.update(
                     uid for uid, gang in self.world.gangs.items() if gang.status.usage.gpus
                 )
+            case EvictionRequested():
+                self._eviction_requests.append(event)
             case OrphanSweepDue():
                 self._sweep_due = True
             case _:
@@ -167,6 +183,9 @@ class Planner:
 
     def _record_change(self, event: ObjectChanged, now: float) -> None:
         old, new = event.old, event.new
+        self._unobserved.append(event)
+        if isinstance(new or old, NodeHealth):
+            return  # The World gets the monitor's own, which are ahead of the stored ones.
         if new is None and isinstance(old, PodGroup):
             self._deleted.append(Gang(old, ()))
         if isinstance(new, Pod) and new.is_heartbeat_after(old):
@@ -183,12 +202,14 @@ class Planner:
         self._placements.end_backoffs(attempt.now)
         if self._store.damaged:
             self._rebuild()
+        self._review_nodes(attempt)
         changed = self.world.refresh(attempt.confined_errors)
         self._steps.due |= changed
         self._placements.end_bindings()
         self._nominations.forget_finished(self.world, attempt.now)
-        # 2. Answer the placements that wait for their commit.
+        # 2. Answer the placements that wait for their commit, and the requests to evict a member.
         self._answer_rechecks(attempt)
+        self._answer_evictions(attempt)
         # 3. Finish what was left half done.
         self._clean_up(attempt)
         self._repair(attempt, changed)
@@ -204,6 +225,25 @@ class Planner:
         self._quotas = QuotaReviewer(self.world)
         self._rebuilds += 1
         self.scheduler, self._scheduler_is_new = Scheduler(f"{self._salt}r{self._rebuilds}r"), True
+
+    def _review_nodes(self, attempt: _Pass) -> None:
+        with attempt.confining_errors_to("node health"):
+            while self._unobserved:
+                self._monitor.observe(self._unobserved[0].old, self._unobserved[0].new)
+                self._unobserved.popleft()
+            for old, new in self._monitor.review(attempt.now, self.world.simulator.gpu_nodes):
+                self._store.update(old, new)
+        if self._monitor.unwritten:
+            attempt.actions.append(WriteNodeHealth(dict(self._monitor.unwritten)))
+
+    def _answer_evictions(self, attempt: _Pass) -> None:
+        for request in self._eviction_requests:
+            refusal, group = "", self.world.group_of(request.pod)
+            if gang := self.world.gangs.get(group.uid) if group else None:
+                with attempt.confining_errors_to(gang.key):
+                    refusal = self._evictions.refusal(self.world, gang, request.pod.uid, attempt.now)
+                    self._steps.due.add(gang.uid)
+            attempt.actions.append(EvictionAnswered(request.id, refusal))
 
     def _answer_rechecks(self, attempt: _Pass) -> None:
         for placement in self._rechecks.open:
@@ -333,8 +373,12 @@ class Planner:
             self._faulty.discard(gang.key)
             self._placements.forget(gang.uid)
             self._steps.forget(gang.uid)
-        self._deleted.clear()
+        for handled in (self._deleted, self._eviction_requests, self._monitor.unwritten):
+            handled.clear()
+        if self._unobserved:
+            self._unobserved.popleft()  # It failed in every try, and must not hold up the rest.
+            attempt.wake_at = attempt.now
         self._first_pass = self._sweep_due = False
         wake_at = min(attempt.wake_at, self._steps.wake_at, self._placements.wake_at, self._rechecks.wake_at)
-        wake_at = min(wake_at, self._nominations.wake_at)
+        wake_at = min(wake_at, self._nominations.wake_at, self._monitor.wake_at)
         outcome.actions, outcome.wake_at = attempt.actions, None if wake_at == math.inf else wake_at

@@ -36,6 +36,7 @@ def cluster_rules() -> list[Json]:
             rule(kinds.POD_GROUPS, "create", "patch", "delete"),
             rule(kinds.POD_GROUPS, "update", "patch", subresource="status"),
             rule(kinds.QUEUES, "update", "patch", subresource="status"),
+            rule(kinds.NODE_HEALTHS, "create", "patch", "delete"),
             rule(kinds.EVENTS, "create", "list"),
             rule(kinds.CONFIG_MAPS, "list", "create", "patch", "delete"),
             *history_rules(),

@@ -1,4 +1,4 @@
-"""Gauges, read from the stored PodGroups at each scrape."""
+"""Gauges, read from the stored objects at each scrape."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from tutti.cluster.informer import Informer
 from tutti.model.duration import parse_duration
 from tutti.model.group import PodGroup
+from tutti.model.node_health import NodeHealth, NodeState
 from tutti.model.phases import ACTIVE, Phase, Reason
 from tutti.model.queue import EvictionMode, Queue
 
@@ -131,6 +132,21 @@ class GangGauges:
         for labels in {(group.namespace, group.name, group.spec.queue) for group in named}:
             family.add_metric(labels, 1)
         return family
+
+
+def node_gauges(records: list[NodeHealth]) -> Collector:
+    states = Counter(record.status.state for record in records)
+    faulty = states[NodeState.FAULTY]
+    return _Scrape(
+        [
+            GaugeMetricFamily(
+                "tutti_suspect_nodes", "Nodes that are suspect or faulty.", states[NodeState.SUSPECT] + faulty
+            ),
+            GaugeMetricFamily(
+                "tutti_faulty_nodes", "Nodes that no gang gets, as they report a fault.", faulty
+            ),
+        ]
+    )
 
 
 def _counts(by_queue: dict[str, list[PodGroup]]) -> tuple[GaugeMetricFamily, GaugeMetricFamily]:

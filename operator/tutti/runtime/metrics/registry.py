@@ -16,9 +16,10 @@ from prometheus_client import (
 from tutti import __version__
 from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
+from tutti.model.node_health import NodeHealth
 from tutti.model.queue import Queue
 from tutti.runtime.metrics.counters import GangCounters
-from tutti.runtime.metrics.gauges import GangGauges
+from tutti.runtime.metrics.gauges import GangGauges, node_gauges
 from tutti.runtime.metrics.history import HistoryMetrics
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -36,6 +37,7 @@ class Metrics:
         self._counters = GangCounters(self._term)
         self._gauges: GangGauges | None = None
         self._queues: Informer[Queue] | None = None
+        self._nodes: Informer[NodeHealth] | None = None
         self._fence_live: bool | None = None
 
         ProcessCollector(registry=replica)
@@ -70,12 +72,19 @@ class Metrics:
         self._counters.catch_up(now, stored)
         gauges = self._gauges.at(now, {name: stored.get(name) for name in self._counters.queues})
         text += generate_latest(self._term) + generate_latest(gauges)
+        if self._nodes:
+            text += generate_latest(node_gauges(self._nodes.values()))
         return text if self._fence_live is None else text + generate_latest(self._fence)
 
-    def follow(self, groups: Informer[PodGroup], queues: Informer[Queue] | None = None) -> Callable[[], None]:
+    def follow(
+        self,
+        groups: Informer[PodGroup],
+        queues: Informer[Queue] | None = None,
+        nodes: Informer[NodeHealth] | None = None,
+    ) -> Callable[[], None]:
         """Count what happens to these PodGroups from now until the result is called."""
         gauges = self._gauges = GangGauges(groups)
-        self._queues = queues
+        self._queues, self._nodes = queues, nodes
         self._counters.start(groups.values(), self._clock())
 
         def changed(old: PodGroup | None, new: PodGroup | None) -> None:

@@ -13,7 +13,7 @@ from tutti.runtime.webhooks.hooks import Hook, Review
 from tutti.runtime.webhooks.pods import ADOPT_MODES, review_adopted_pod, review_pod
 from tutti.runtime.webhooks.workloads import review_delegate, review_workload
 
-_NOT_SYSTEM = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
+NOT_SYSTEM = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
 
 
 def _map(of: str, field: str) -> str:
@@ -142,7 +142,7 @@ def _hook(name: str, rules: list[Json], conditions: dict[str, str], **settings: 
     matches = [{"name": key, "expression": expression} for key, expression in conditions.items()]
     common = {
         "rules": rules,
-        "namespaceSelector": {"matchExpressions": [_NOT_SYSTEM]},
+        "namespaceSelector": {"matchExpressions": [NOT_SYSTEM]},
         "failurePolicy": "Fail",
         "sideEffects": "None",
         "timeoutSeconds": 10,
@@ -204,7 +204,7 @@ HOOKS: tuple[Hook, ...] = (
         _rules(_PODS, "CREATE", "UPDATE"),
         {"new-or-ungrouped": _NEW_OR_UNGROUPED, "in-foreign-group": _IN_FOREIGN_GROUP},
         namespaceSelector={
-            "matchExpressions": [_NOT_SYSTEM, {"key": names.ADOPT, "operator": "In", "values": ADOPT_MODES}]
+            "matchExpressions": [NOT_SYSTEM, {"key": names.ADOPT, "operator": "In", "values": ADOPT_MODES}]
         },
     ),
 )

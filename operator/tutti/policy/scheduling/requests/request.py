@@ -14,6 +14,7 @@ from tutti.model.gang_status import RefusingNode
 from tutti.model.phases import ACTIVE, Phase, Reason, Stage
 from tutti.model.pods import Pod
 from tutti.model.revisions import is_recreated
+from tutti.policy.lifecycle.node_failures import nodes_to_avoid
 from tutti.policy.lifecycle.refusing_nodes import nodes_in_backoff
 from tutti.policy.quorum import Quorum, due_counts
 from tutti.policy.scheduling.requests import services
@@ -191,7 +192,7 @@ def demand_for(gang: Gang, queue: QueueConfig, pods: tuple[Pod, ...], minimum: i
         pods=pods,
         minimum=minimum,
         pool=dict(queue.pool),
-        avoid_nodes=frozenset(gang.status.avoid_nodes),
+        avoid_nodes=nodes_to_avoid(gang),
         required_topology=(topology and topology.required) or "",
         preferred_topology=(topology and topology.preferred) or "",
         beside=frozenset(node for pod in gang.placed if (node := pod.node or pod.pinned)),

@@ -14,7 +14,7 @@ import time
 import uuid
 
 from tests.support.cluster import Stage
-from tests.support.history import decision, usage
+from tests.support.history import BatchesInMemory, decision, usage
 from tests.support.postgres import Postgres
 from tutti.cluster.history import batches
 from tutti.cluster.history.postgres import PostgresStore
@@ -78,26 +78,8 @@ def day_of_jobs(pick, midnight, count):
     return [record for _ in range(count) for record in job(pick, float(midnight + pick.randrange(DAY)))]
 
 
-class Dictionary:
-    """As much of the API server as the store uses."""
-
-    def __init__(self):
-        self.objects, self._version = {}, 0
-
-    async def create(self, _, body):
-        self._version += 1
-        body["metadata"]["resourceVersion"] = str(self._version)
-        self.objects[HISTORY_BATCHES.path(name=body["metadata"]["name"])] = body
-
-    async def delete(self, path):
-        self.objects.pop(path, None)
-
-    async def call(self, _, path, **options):
-        return self.objects.get(path) or {"items": list(self.objects.values())}
-
-
 async def fill(days, jobs):
-    client, pick, waiting = Dictionary(), random.Random(1), []
+    client, pick, waiting = BatchesInMemory(), random.Random(1), []
     store, today = batches.BatchStore(client), int(time.time() // DAY) * DAY
     for midnight in range(today - days * DAY, today, DAY):
         waiting = sorted([*waiting, *day_of_jobs(pick, midnight, jobs)], key=lambda record: record.end)

@@ -23,7 +23,7 @@ PAUSE_SECONDS = 1.0
 PAUSE_FACTOR = 9
 
 
-class _ObservedGroups(Informer[PodGroup]):
+class ObservedGroups(Informer[PodGroup]):
     """The PodGroups that Tutti would have stored, for what follows real ones."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class ObservingLoop:
     ) -> None:
         self.ready = asyncio.Event()
         self._informers, self._metrics = informers, metrics
-        self._observer, self._groups = Observer(settings.grace_period), _ObservedGroups()
+        self._observer, self._groups = Observer(settings.grace_period), ObservedGroups()
         self._history = ObservedHistory(
             own_client, self._groups, metrics.history, settings.history_retention_seconds
         )

@@ -2,12 +2,17 @@
 
 import pytest
 
+from tests.policy.lifecycle.test_services import Services
 from tests.support.faulty import FaultyCluster
 from tests.support.virtual import gpu_nodes
 from tutti.model.gang_status import MAX_NAMED
 from tutti.model.phases import Phase
 from tutti.model.pods import PREEMPTION, PodPhase, Trouble
 from tutti.policy.planner.events import PreemptorFound
+
+
+class FaultyServices(Services, FaultyCluster):
+    pass
 
 
 def after_ten_minutes(size=4, **spec):
@@ -96,3 +101,19 @@ def test_the_loss_is_known_after_the_members_claim_has_gone():
     cluster.advance(60)
 
     assert cluster.usage("train").lost_gpu_seconds == pytest.approx(2 * 600, abs=1)
+
+
+@pytest.mark.parametrize(("checkpoints", "lost"), [(False, 0), (True, 100)])
+def test_a_service_loses_no_work_unless_it_reports_checkpoints(checkpoints, lost):
+    cluster = FaultyServices(*gpu_nodes(4))
+    cluster.serve(3)
+    cluster.advance(600)
+    if checkpoints:
+        cluster.checkpoint("serve")
+    cluster.advance(100)
+    pod = cluster.running("serve")[0]
+    cause = {"evicted": True, "eviction": Trouble("EvictionByEvictionAPI", ""), "evicted_at": cluster.now}
+    cluster.change("serve", pod, phase=PodPhase.FAILED, **cause)
+    cluster.advance(600)
+    assert [each.pod for each in cluster.status("serve").evicted_members] == [pod.name]
+    assert cluster.status("serve").usage.lost_gpu_seconds == pytest.approx(lost, abs=1)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tutti.model.gang_status import MAX_NAMED, EvictedMember
 from tutti.model.history.status import Action, Decision
-from tutti.model.phases import ACTIVE, Phase, Stage
+from tutti.model.phases import ACTIVE, Phase
 from tutti.model.pods import PREEMPTION, Pod, PodPhase, Trouble
 from tutti.model.updates import updated
 from tutti.policy.lifecycle import usage
@@ -104,7 +104,7 @@ def _gpus_of(context: StepContext, pod: Pod, world: World) -> float:
 def _entry(context: StepContext, pod: Pod, gpus: float) -> EvictedMember:
     progress, lost = pod.progress, 0.0
     at, cause = progress.evicted_at or context.now, progress.eviction or Trouble("", "")
-    began = context.reached_at(Stage.COMPUTING) or context.reached_at(Stage.STARTED)
+    began = usage.work_began(context)
     if began is not None and progress.started_at is not None and context.status.phase is Phase.RUNNING:
         saved = usage.last_checkpoint((*context.gang.pods, pod), context.now) or 0.0
         # Time below the minimum was no work.

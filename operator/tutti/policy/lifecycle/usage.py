@@ -49,6 +49,18 @@ def last_checkpoint(pods: Sequence[Pod], now: float) -> float | None:
     return min(max(reports), now) if reports else None
 
 
+def work_began(context: StepContext) -> float | None:
+    """When the attempt began work that a stop would lose; None if there is no such work.
+
+    What a service has served stays served, unless its checkpoints show that it trains.
+    """
+    shortfall = context.status.shortfall
+    saves = last_checkpoint(context.gang.pods, context.now) or (shortfall and shortfall.checkpointed_at)
+    if context.status.service and not saves:
+        return None
+    return context.reached_at(Stage.COMPUTING) or context.reached_at(Stage.STARTED)
+
+
 def count_lost_attempt(context: StepContext) -> float:
     """Count, and return, the work that the whole gang loses by ending now without success."""
     if context.status.phase is not Phase.RUNNING:
@@ -63,7 +75,7 @@ def count_lost_attempt(context: StepContext) -> float:
 
 def count_lost_work(context: StepContext, gpus: float) -> float:
     """Count, and return, the GPU time that these GPUs worked since the last checkpoint."""
-    began = context.reached_at(Stage.COMPUTING) or context.reached_at(Stage.STARTED)
+    began = work_began(context)
     if began is None:
         return 0.0
     # Time below the minimum or in a stall was no work, and is counted already.

@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.lease import LEASE_NAME
 from tutti.model import names
-from tutti.model.resources import CLAIMS, CRDS, LEASES, PODS, SECRETS
+from tutti.model.resources import CLAIMS, CRDS, LEASES, NODE_HEALTHS, PODS, SECRETS
 from tutti.runtime.install.permissions import DEPLOYMENTS
 from tutti.runtime.protocol.fence import fence_problem
 from tutti.runtime.webhooks import registration
@@ -77,6 +77,18 @@ async def test_a_standby_takes_over_from_a_frozen_leader_which_then_steps_back(c
     assert await leader.metric("tutti_leader") == 0
 
 
+async def test_a_standby_passes_an_eviction_on_to_the_leader(cluster):
+    await cluster.operator.route_to_standby()
+    team = queue("team", noticeSeconds=600)
+    await cluster.apply(*dra_nodes(1, 2), team, gang_job("train", 2, {"queue": "team"}, template="gpu"))
+    await cluster.until("train", phase="Running")
+    name = (await cluster.items(PODS))[0]["metadata"]["name"]
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    with pytest.raises(ApiError, match="has notice") as refused:
+        await cluster.client.call("POST", PODS.path(cluster.namespace, name, "eviction"), eviction)
+    assert refused.value.status == 429
+
+
 async def test_a_standby_serves_the_webhooks_and_takes_over_from_a_leader_that_stops(cluster):
     leader, standby = await cluster.operator.route_to_standby()
     assert await fence_problem(cluster.client, cluster.namespace) == ""
@@ -116,6 +128,10 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     await cluster.delete(job("plain", 1))
     await eventually(lambda: not cluster.recorder.devices_held())
 
+    strikes = [{"at": "2026-01-01T00:00:00Z", "cause": "it was not ready"}]
+    health = {"apiVersion": NODE_HEALTHS.api_version, "kind": "NodeHealth", "metadata": {"name": "node-0"}}
+    faulty = {"state": "Faulty", "message": "a fault", "strikes": strikes}
+    await cluster.client.create(NODE_HEALTHS, health | {"spec": {}, "status": faulty})
     await hold_as_a_killed_leader_would(cluster)
     hook, arguments = await uninstall_hook(cluster)
     guarded = f"{cluster.namespace}/shared/{(await cluster.get(claim('shared')))['metadata']['uid']}"
@@ -147,6 +163,8 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     )
     assert len(await cluster.client.items(CRDS)) == len(list((ROOT / "crds").glob("*.yaml")))
     assert await cluster.status("waiting")
+    (left,) = (each["status"] for each in await cluster.client.items(NODE_HEALTHS))
+    assert (left["state"], left["message"], left["strikes"]) == ("Healthy", "", strikes)
     for kind in (*registration.KINDS, CLAIMS, LEASES, SECRETS):
         assert not await cluster.client.items(kind, HOME)
 

@@ -83,3 +83,17 @@ async def test_a_faulty_node_is_not_used_and_stays_suspect_until_it_is_cleared(c
 
     await tutti(cluster, "nodes", "clear", "a")
     await until({})
+
+
+async def test_a_drain_that_was_put_off_ends_once_the_operator_is_down(cluster):
+    job = gang_job("train", 2, {"queue": "team"}, gpus=1)
+    await cluster.apply(*(node(name, gpus=1) for name in "ab"), queue("team", noticeSeconds=600), job)
+    await cluster.until("train", phase="Running")
+    drain = asyncio.create_task(cluster.kubectl("drain", "a", *DRAIN))
+
+    async def noticed():
+        return (await cluster.status("train")).get("stopNotices")
+
+    await eventually(noticed)
+    cluster.operator.kill()
+    assert "node/a drained" in await drain

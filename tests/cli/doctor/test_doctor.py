@@ -151,6 +151,16 @@ async def test_a_cluster_without_dra_and_then_without_the_crds(private):
     bare = await private(Options(dra=False))
     await bare.apply(node("a", gpus=8))
     assert (await tutti(bare, "inventory")).row("nvidia.com/gpu")[1] == "8"
+    health = CRDS.path(name="nodehealths.tutti.dev")
+    await bare.client.delete(health)
+
+    async def health_is_gone():
+        return not await bare.client.get(health)
+
+    await eventually(health_is_gone)
+    said = await tutti(bare, "doctor", "-o", "json", code=1)
+    assert "nodehealths.tutti.dev is not installed" in found(said, "crds", "warning")
+
     await bare.client.delete(CRDS.path(name="podgroups.tutti.dev"))
 
     async def gone():

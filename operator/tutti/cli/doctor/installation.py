@@ -63,9 +63,8 @@ async def crds(client: Client) -> Findings:
     for wanted in custom_resource_definitions():
         stored = await client.get(resources.CRDS.path(name=wanted["metadata"]["name"])) or {}
         if lacking := sorted(set(_fields(wanted)) - set(_fields(stored))):
-            text = (
-                f"The CRD {wanted['metadata']['name']} is older than this command: it lacks {some(lacking)}"
-            )
+            how = f"is older than this command: it lacks {some(lacking)}" if stored else "is not installed"
+            text = f"The CRD {wanted['metadata']['name']} {how}"
             yield Finding(Level.WARNING, text, "Upgrade the chart, or apply this version's crds/.")
 
 

@@ -13,8 +13,9 @@ from tutti.cluster.workloads.paths import annotations_of
 from tutti.model import names
 from tutti.model.claims import Claim
 from tutti.model.group import PodGroup
+from tutti.model.node_health import NodeState
 from tutti.model.pods import Pod
-from tutti.model.resources import CLAIMS, POD_GROUPS, PODS
+from tutti.model.resources import CLAIMS, NODE_HEALTHS, POD_GROUPS, PODS
 from tutti.policy.lifecycle.usage import counted_up_to
 from tutti.runtime.install.permissions import DEPLOYMENTS
 from tutti.runtime.protocol.holds import undo_holds
@@ -57,6 +58,7 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
             await resume_all(client)
             say("Resumed the workloads that Tutti had stopped.")
         await _unless_absent(_stop_counting(client))
+        await _unless_absent(_reset_node_states(client))
     finally:
         await lease.release()
 
@@ -101,6 +103,13 @@ async def _stop_counting(client: Client) -> None:
             usage = counted_up_to(group.status, time.time()).usage.to_json() | {"gpus": 0}
             path = POD_GROUPS.path(group.namespace, group.name, "status")
             await _unless_absent(client.patch(path, {"status": {"usage": usage}}))
+
+
+async def _reset_node_states(client: Client) -> None:
+    """Commands would otherwise take a node for faulty for ever. The strikes stay for a later leader."""
+    for raw in await client.items(NODE_HEALTHS):
+        path = NODE_HEALTHS.path(name=raw["metadata"]["name"])
+        await _unless_absent(client.patch(path, {"status": {"state": NodeState.HEALTHY, "message": ""}}))
 
 
 async def _ungate_pods(client: Client) -> int:

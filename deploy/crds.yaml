@@ -252,6 +252,10 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              unreadableMaintenance:
+                description: A label or taint that announces maintenance at a time that cannot be read. It stops
+                  no gang.
+                type: string
             type: object
         required:
         - spec

@@ -3,7 +3,9 @@
 import fnmatch
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -24,6 +26,10 @@ MAINTENANCE_PRESETS = {
 _SIGNAL = re.compile(r"([\w./*-]+)\s*(?:=\s*([\w.*-]+))?")
 # A smaller number is no time that anybody would announce.
 _EPOCH_SECONDS = re.compile(r"[1-9]\d{9}")
+# A label's value cannot hold a colon.
+_DATE_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H%MZ")
+_LIKE_A_TIME = re.compile(r"\d.")
+_DENIALS = ("false", "no", "0")
 
 
 class Signal(NamedTuple):
@@ -82,11 +88,25 @@ class HealthSignals:
             *(f"label {key} is {value}" for key, value in _matching(self.labels, node.labels)),
         ]
 
-    def maintenance_times(self, node: "Node") -> list[float]:
-        """The times that its labels and taints announce. One whose value is no time gives 0: at once."""
+    def announcements_of(self, node: "Node") -> dict[str, float | None]:
+        """The labels and taints that announce maintenance, as KEY=VALUE, each with its time."""
         taints = {taint.key: taint.value for taint in (*node.taints, *node.soft_taints)}
-        found = _matching(self.maintenance, node.labels) + _matching(self.maintenance, taints)
-        return [float(value) if _EPOCH_SECONDS.fullmatch(value) else 0.0 for _, value in found]
+        return {
+            f"{key}={value}": _announced_time(value)
+            for signal in self.maintenance
+            for key, value in _matching((signal,), node.labels) + _matching((signal,), taints)
+            if signal.value != "*" or value.lower() not in _DENIALS
+        }
+
+
+def _announced_time(value: str) -> float | None:
+    """0 for a value that gives no time, which means at once. None for a time that cannot be read."""
+    if _EPOCH_SECONDS.fullmatch(value):
+        return float(value)
+    for layout in _DATE_FORMATS:
+        with suppress(ValueError):
+            return datetime.strptime(value, layout).replace(tzinfo=UTC).timestamp()
+    return None if _LIKE_A_TIME.match(value) else 0.0
 
 
 def _matching(signals: tuple[Signal, ...], values: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -48,6 +48,8 @@ class NodeHealthStatus(ApiType):
     """The node stopped being ready without having been cordoned, and is not back."""
     maintenance_at: Time | None = None
     """The time that is announced for maintenance. 1970 if the announcement gives none."""
+    unreadable_maintenance: Message | None = None
+    """A label or taint that announces maintenance at a time that cannot be read. It stops no gang."""
     strikes: tuple[Strike, ...] = Field((), max_length=MAX_STRIKES)
     """The latest failures of gangs here, one for each gang, and the latest repairs."""
     cleared_at: Time | None = None

@@ -1,9 +1,12 @@
 """Drains and announced maintenance."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.objects import JOB_LABEL, manifest, queue
 from tests.support.virtual import VirtualCluster, gpu_nodes
+from tutti.model.health_signals import HealthSignals, parse_maintenance
 from tutti.model.phases import Phase
 from tutti.model.selectors import Taint
 
@@ -134,3 +137,38 @@ def test_maintenance_that_is_called_off_or_long_past_stops_nothing():
     cluster.change_node(node, labels={GKE: str(int(cluster.now) - 2 * 86400)})
     cluster.advance(600)
     assert cluster.status("a").attempt == 1 and not warned(cluster)
+
+
+@pytest.mark.parametrize(
+    ("value", "at"), [("2027-03-01", 1803859200), ("2027-03-01T0600Z", 1803880800), ("1", 0), ("INC-4711", 0)]
+)
+def test_the_time_of_maintenance_may_be_a_date(value, at):
+    cluster, node, _ = running()
+    cluster.change_node(node, labels={"tutti.dev/maintenance": value})
+    cluster.advance(1)
+    assert cluster.world.nodes.health[node].maintenance_at == at
+
+
+@pytest.mark.parametrize("value", ["2027-02-30", "1803880800000", "06.00", "2h", "2027-03-01T06-30"])
+def test_a_time_that_cannot_be_read_is_named_and_stops_nothing(value):
+    cluster, node, _ = running()
+    cluster.change_node(node, labels={"tutti.dev/maintenance": value})
+    cluster.advance(600)
+    health = cluster.world.nodes.health[node]
+    assert health.state == "Suspect" and f"tutti.dev/maintenance={value} cannot be read" in health.message
+    assert cluster.status("a").attempt == 1 and not warned(cluster)
+    cluster.change_node(node, labels={})
+    cluster.advance(1)
+    assert not cluster.world.nodes.health
+
+
+@pytest.mark.parametrize("value", ["false", "False", "no", "0"])
+def test_a_denial_announces_nothing_unless_it_is_the_signal(value):
+    cluster, node, _ = running()
+    labels = {"tutti.dev/maintenance": value}
+    cluster.change_node(node, labels=labels)
+    cluster.advance(600)
+    assert cluster.status("a").attempt == 1 and not cluster.world.nodes.health
+    signals = HealthSignals(maintenance=parse_maintenance(f"tutti.dev/maintenance={value}"))
+    labelled = replace(cluster.world.simulator.nodes[node], labels=labels)
+    assert list(signals.announcements_of(labelled).values()) == [0]

@@ -71,6 +71,10 @@ spec:
                 format: date-time
                 type: string
                 description: The time that is announced for maintenance. 1970 if the announcement gives none.
+              unreadableMaintenance:
+                type: string
+                description: A label or taint that announces maintenance at a time that cannot be read. It stops
+                  no gang.
               strikes:
                 description: The latest failures of gangs here, one for each gang, and the latest repairs.
                 items:

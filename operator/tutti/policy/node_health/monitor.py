@@ -129,9 +129,13 @@ class NodeMonitor:
         devices = sorted({device for each in self._unhealthy.get(name, {}).values() for device in each})
         faults = (*self._signals.faults_of(node), *map(_unhealthy, devices))[:MAX_STRIKES]
         went_down = before.down or name in self._went_down
-        times = self._signals.maintenance_times(node)
-        times = [at for at in times if not at or now < at + _STALE_ANNOUNCEMENT_SECONDS]
-        if before is _CLEAN and not (faults or went_down or times or self._struck_by or self._brief_faults):
+        announced = self._signals.announcements_of(node)
+        times = [
+            at for at in announced.values() if at == 0 or (at and now < at + _STALE_ANNOUNCEMENT_SECONDS)
+        ]
+        if before is _CLEAN and not (
+            faults or went_down or announced or self._struck_by or self._brief_faults
+        ):
             return before
         found, cleared_at, handled = (
             self._with_gangs_strikes(name, before),
@@ -151,6 +155,7 @@ class NodeMonitor:
             faults=faults,
             down=went_down and not node.ready,
             maintenance_at=min(times, default=None),
+            unreadable_maintenance=next((text for text, at in announced.items() if at is None), None),
             strikes=tuple(sorted((s for s in found if s.at > oldest), key=lambda s: s.at))[-MAX_STRIKES:],
             cleared_at=cleared_at if cleared_at == oldest else None,
             handled_clear=handled,
@@ -186,7 +191,7 @@ def _unhealthy(device: str) -> str:
 
 
 def _says_anything(record: NodeHealthStatus) -> bool:
-    announced = record.maintenance_at is not None
+    announced = record.maintenance_at is not None or record.unreadable_maintenance
     return bool(record.faults or record.down or announced or record.strikes or record.cleared_at)
 
 

@@ -32,6 +32,9 @@ def judged(
             return NodeState.MAINTENANCE, announced
         if faults:
             return NodeState.SUSPECT, f"{faults}, but too many nodes report a fault for all to be avoided"
+        if text := record.unreadable_maintenance:
+            examples = "2027-03-01, 2027-03-01T0600Z or seconds since 1970"
+            return NodeState.SUSPECT, f"the time in {text} cannot be read, so no gang moves; write {examples}"
         if at is not None or record.down:
             return NodeState.SUSPECT, "it is not ready" if record.down else announced
         return NodeState.SUSPECT if name in suspects else NodeState.HEALTHY, strikes.describe(record.strikes)

@@ -1,5 +1,6 @@
 """One attempt to admit one pending gang: search, run the admission checks, and assume the placement."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from tutti.policy.scheduling.backfill.passing import Reservations
 from tutti.policy.scheduling.checks.base import Proposal
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
+from tutti.policy.scheduling.preemption.notices import PendingPreemption
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.growth import guaranteed_growth
 from tutti.policy.scheduling.requests.held_capacity import still_held, still_reserved
@@ -29,7 +31,9 @@ class Admitter:
     alone: bool
     """No other gang is pending, so an elastic gang may take all that it can at once."""
 
-    def attempt(self, queued: QueuedGang, budget: int, *, preempting: bool) -> Admission | None:
+    def attempt(
+        self, queued: QueuedGang, budget: int, preemption: PendingPreemption | None
+    ) -> Admission | None:
         """Admit the gang, or return None and record in `queued` why not."""
         context, request = self.context, queued.request
         queued.min_usage = least_need(context.world.simulator, request)
@@ -40,7 +44,7 @@ class Admitter:
         maximum = request.demand.minimum if only_minimum else request.demand.maximum
         if request.purpose is Purpose.GROW and not self.alone:
             # Only that much may come before the gangs that wait.
-            unguaranteed = request.demand.minimum if preempting else maximum
+            unguaranteed = request.demand.minimum if preemption else maximum
             maximum = guaranteed_growth(context.world.simulator, context.quota, request) or unguaranteed
         answer = context.assign(request, budget, maximum=maximum)
         least = request.demand.minimum
@@ -63,7 +67,7 @@ class Admitter:
             return None
 
         # 3. Count the placement as used.
-        return self._assume(proposal, preempting)
+        return self._assume(proposal, preemption)
 
     def _shrink_to_pass(self, request: Request, assignment: GangAssignment, budget: int) -> Proposal:
         """Halve the pods beyond the gang's minimum until the checks pass. Returns the last proposal."""
@@ -92,7 +96,7 @@ class Admitter:
         moved = self.checks.evaluate(self.context, Proposal(request, elsewhere, self.reservations))
         return moved if moved.passed else proposal
 
-    def _assume(self, proposal: Proposal, preempting: bool) -> Admission:
+    def _assume(self, proposal: Proposal, preemption: PendingPreemption | None) -> Admission:
         """Assume the placement, hold capacity for later pods, and charge the queue: all of it or none."""
         context, request, gang = self.context, proposal.request, proposal.request.gang
         existing = proposal.assignment.existing
@@ -102,7 +106,7 @@ class Admitter:
         else:
             held = still_held(context.held_capacity.of(gang.uid), existing)
             reserved = still_reserved(gang, existing)
-        rule = self._audit_rule(proposal, preempting)
+        rule = self._audit_rule(proposal, preemption)
         placement = Placement(f"{gang.status.attempt}-{self.new_id()}", gang.uid, existing)
         with ExitStack() as undo:
             undo.callback(self._recharge, gang.uid)
@@ -121,11 +125,13 @@ class Admitter:
         if not self.alone:
             self.context.queue_usage.refresh()
 
-    def _audit_rule(self, proposal: Proposal, preempting: bool) -> str:
+    def _audit_rule(self, proposal: Proposal, preemption: PendingPreemption | None) -> str:
         """Why this gang is admitted now, for the audit record."""
         request, name = proposal.request, proposal.request.queue.name
-        if preempting:
+        if preemption and preemption.evicted_at < math.inf:
             return "room was freed for it by eviction"
+        if preemption:
+            return "room came free while it waited for a preemption"
         if request.purpose is not Purpose.START:
             return {
                 Purpose.REPLENISH: "members of an admitted gang go first",

@@ -65,8 +65,9 @@ class Cycle:
 
         # 3. Try to admit the gang, unless its last answer still stands, as most do.
         if throttle.begin_search(context, queued, place, preempting=preempting):
+            preemption = self._preemptor.preemption_of(queued.uid) if preempting else None
             with throttle.costly.limiting(context, queued, preempting=preempting):
-                admission = self._admitter.attempt(queued, DEFAULT_BUDGET, preempting=preempting)
+                admission = self._admitter.attempt(queued, DEFAULT_BUDGET, preemption)
             if admission:
                 return admission
             throttle.record_failure(queued, context.now)

@@ -111,6 +111,16 @@ def test_a_notice_is_withdrawn_when_the_eviction_is_no_longer_needed_or_allowed(
     assert not any(pod.progress.evict_at for pod in cluster.running("new"))
 
 
+@pytest.mark.parametrize("room_comes_free", [False, True])
+def test_an_admission_is_put_down_to_eviction_only_if_there_was_one(room_comes_free):
+    cluster = contested()
+    if room_comes_free:
+        cluster.finish("old")
+    cluster.advance(600)
+    (admitted,) = (event for event in cluster.jobs["urgent"].events if event.reason == "Admitted")
+    assert ("by eviction" in admitted.message) == bool(cluster.evicted()) == (not room_comes_free)
+
+
 def test_a_restart_keeps_the_victim_and_the_deadline():
     cluster = contested()
     notice = cluster.status("new").notice

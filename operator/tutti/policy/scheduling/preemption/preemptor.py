@@ -73,6 +73,9 @@ class Preemptor:
             self._throttle.record_unhelped(queued)
         return wait
 
+    def preemption_of(self, uid: str) -> PendingPreemption | None:
+        return self._notices.preemptions.get(uid)
+
     def note(self, uid: str) -> str:
         """A sentence on the evictions that only a queue's evictionMode prevents, or an empty string."""
         return self._throttle.note(uid)

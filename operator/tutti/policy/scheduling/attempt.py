@@ -40,7 +40,8 @@ class Admitter:
         queued.attempted, queued.rejection = context.versions, None
 
         # 1. Find nodes and devices. While others wait, a gang starts with its minimum and grows later.
-        only_minimum = request.purpose is Purpose.START and not self.alone
+        # So does a preemptor, as no more is held for it.
+        only_minimum = request.purpose is Purpose.START and (not self.alone or preemption is not None)
         maximum = request.demand.minimum if only_minimum else request.demand.maximum
         if request.purpose is Purpose.GROW and not self.alone:
             # Only that much may come before the gangs that wait.

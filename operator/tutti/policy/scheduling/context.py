@@ -17,6 +17,7 @@ from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import Holder, QueueUsage, lingering_claims
 from tutti.policy.scheduling.requests import staged_fit
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
+from tutti.policy.scheduling.requests.held_room import on_held_room
 from tutti.policy.scheduling.requests.preemption_rights import counts_on_preemption, preemptible_later
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request
@@ -95,17 +96,24 @@ class CycleContext:
         self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
     ) -> GangAssignment | FitFailure:
         """Search for an assignment on the nodes that the gang may use. `changes` replace demand fields."""
-        preemptible = partial(preemptible_later, self.world, request)
+        search = partial(self._search, request, budget, **changes)
         with self.held_capacity.available_to(request):
-            answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
-            while isinstance(answer, GangAssignment) and (
-                exclusion := self.constraints.exclusion(self, request, answer)
-            ):
-                changes["except_nodes"] = changes.get("except_nodes", frozenset()) | exclusion.nodes
-                answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
-                if isinstance(answer, NoFit):
-                    return NoFit(exclusion.wait.reason, exclusion.wait.message, ever=answer.ever)
+            answer = search()
+            if isinstance(answer, GangAssignment):
+                return on_held_room(self.world, request, answer, search)
             return answer
+
+    def _search(self, request: Request, budget: int, **changes: Any) -> GangAssignment | FitFailure:
+        preemptible = partial(preemptible_later, self.world, request)
+        answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
+        while isinstance(answer, GangAssignment) and (
+            exclusion := self.constraints.exclusion(self, request, answer)
+        ):
+            changes["except_nodes"] = changes.get("except_nodes", frozenset()) | exclusion.nodes
+            answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
+            if isinstance(answer, NoFit):
+                return NoFit(exclusion.wait.reason, exclusion.wait.message, ever=answer.ever)
+        return answer
 
     def assign_minimum(self, request: Request) -> GangAssignment | None:
         """An assignment of the gang's minimum, or None if none is found."""

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import GPU, pod, queue
-from tests.support.virtual import VirtualCluster, gpu_nodes
+from tests.support.virtual import VirtualCluster, gpu_nodes, value_of
 
 
 def short_of_a_member(**options):
@@ -67,3 +67,41 @@ def test_a_preemptor_that_counts_on_another_s_victim_does_not_keep_both_waiting(
         cluster.restart()
     cluster.advance(30)
     assert cluster.running("large") and cluster.running("small")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("dra", [False, True])
+@pytest.mark.parametrize("elsewhere", [(3, 3), (3, 3, 3)])
+@pytest.mark.parametrize("size", [3, 4])
+def test_a_preemptor_starts_on_its_held_room_though_other_room_looks_better(size, elsewhere, dra, restart):
+    """Pending pods may be taking the other room unseen, and would then get the held room too."""
+    wants = (lambda count: {"template": f"gpu{count}"}) if dra else (lambda count: {"gpus": count})
+    cluster = VirtualCluster(*gpu_nodes(8, 4, dra=dra), queue("default", noticeSeconds=0), termination=20)
+    victim = cluster.submit("victim", 3, preemptible=True, **wants(4))
+    urgent = cluster.submit("urgent", size, min_member=3, priority=100, **wants(3))
+    cluster.advance(5)
+    held = sorted(pod.nominated for pod in urgent.pods.values() if pod.nominated)
+    assert held == ["n0", "n0", "n1"] and cluster.evicted() == {"victim"}
+    if restart:
+        cluster.restart()
+
+    for raw in gpu_nodes(*elsewhere, dra=dra, prefix="new"):
+        cluster.put((raw["kind"], raw["metadata"]["name"]), value_of(raw))
+    for member in list(victim.pods.values()):
+        cluster.remove("Pod", member.uid)
+        cluster._remove_claims(member)
+    cluster.advance(30)
+    first = min(pod.placement for pod in cluster.running("urgent"))
+    assert sorted(pod.node for pod in cluster.running("urgent") if pod.placement == first) == held
+
+
+def test_a_preemptor_keeps_to_the_room_that_is_held_on_each_node():
+    cluster = VirtualCluster(*gpu_nodes(4, 4), queue("default", noticeSeconds=0), termination=20)
+    cluster.apply(pod("leaves", nodeName="n1", gpus=2, priority=1000) | {"status": {"phase": "Running"}})
+    cluster.apply(pod("stays", nodeName="n0", gpus=1, priority=1000) | {"status": {"phase": "Running"}})
+    cluster.submit("victim", 5, gpus=1, preemptible=True)
+    cluster.submit("urgent", 5, gpus=1, priority=100)
+    cluster.advance(5)
+    cluster.remove("Pod", "leaves")
+    cluster.advance(30)
+    assert sorted(pod.node for pod in cluster.running("urgent")) == ["n0", "n0", "n0", "n1", "n1"]

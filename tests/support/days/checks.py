@@ -57,6 +57,9 @@ class _Eviction:
     known: set
     """The UIDs of all pods that existed then."""
     victims: set = field(default_factory=set)
+    nodes: set = field(default_factory=set)
+    """Those of its victims, and those that were held for the gang."""
+    outranked: bool = False
 
 
 class Checks:
@@ -103,8 +106,10 @@ class Checks:
             self._clock += max(0.0, now - max(self._now, self._faulty_until))
         self._now, overdue = now, self._clock - self._patience
         for name in [name for name, eviction in self._evictions.items() if eviction.since < overdue]:
-            del self._evictions[name]
-            self._fail("eviction in vain", f"{name} has not started: {self._gangs.get(name)}")
+            if self._evictions.pop(name).outranked:
+                self.tally["evictions outranked"] += 1
+            else:
+                self._fail("eviction in vain", f"{name} has not started: {self._gangs.get(name)}")
         for name in [name for name, since in self._idle_since.items() if since < overdue]:
             del self._idle_since[name]
             self._fail("wait beside idle GPUs", f"{self._gangs[name]}, with {self._free()} free")
@@ -134,12 +139,16 @@ class Checks:
                 self._broken.add(name)
 
     def _evicted(self, pods, name):
+        if name in self._evictions and self._evictions[name].outranked:
+            del self._evictions[name]
+            self.tally["evictions outranked"] += 1
         if name not in self._evictions:
             running = {pod.uid for pod in self._running(name)}
             self._evictions[name] = _Eviction(self._clock, running, set(self._bound), set(self._pods))
             self.tally["evictions"] += 1
         eviction = self._evictions[name]
         eviction.victims.update(pod.uid for pod in pods)
+        eviction.nodes.update(pod.node for pod in pods)
         if late := [pod.name for pod in pods if pod.uid not in eviction.earlier]:
             self._fail("eviction in vain", f"{late} got the room that was freed for {name}")
 
@@ -151,9 +160,9 @@ class Checks:
                 outcome = "followed by the start"
             elif gang is None or name in edited or not self._is_within_resource_quota(gang):
                 outcome = "overtaken by an edit"
-            elif any(self._outranks(pod, gang, eviction) for pod in (*arrived, *nominated)):
-                outcome = "outranked"
             else:
+                eviction.nodes.update(pod.nominated for pod in self._members[name] if pod.nominated)
+                eviction.outranked |= any(self._outranks(p, gang, eviction) for p in (*arrived, *nominated))
                 if not eviction.victims.isdisjoint(self._pods):
                     eviction.since = self._clock
                 continue
@@ -161,7 +170,15 @@ class Checks:
             del self._evictions[name]
 
     def _outranks(self, pod, gang, eviction):
-        """By its priority, or as the replacement of a member that a running gang has lost since."""
+        """By its priority, or as the replacement of a member that a running gang has lost since.
+
+        It must have used the quota of the gang's queue, or have come to room that is being freed. That may be
+        another preemptor's, which then needs other room.
+        """
+        same_queue = pod.gang in self._gangs and self._gangs[pod.gang].asked.queue == gang.asked.queue
+        on_freed_room = any((pod.node or pod.nominated) in each.nodes for each in self._evictions.values())
+        if not on_freed_room and not (same_queue and pod.node):
+            return False
         replaces = pod.gang in self._whole and pod.gang in self._gangs and pod.uid not in eviction.known
         replaces = replaces and len(self._running(pod.gang)) <= self._gangs[pod.gang].asked.minimum
         return replaces or pod.priority > gang.asked.priority

@@ -19,6 +19,19 @@ def test_a_day_breaks_no_invariant(seed):
     )
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(26, id="gangs start beside a preemptor's terminating victims"),
+        pytest.param(43, id="a new leader has yet to prove a preemptor's room"),
+        pytest.param(61, id="a new leader undoes a preemptor's placement"),
+        pytest.param(40, id="a stranded service's replacement is never created"),
+    ],
+)
+def test_room_goes_to_the_gang_that_it_is_due_to(seed):
+    assert VirtualDay(seed).play(hours=3).checks.violations == []
+
+
 def hold_no_room(patch):
     patch.setattr(Nominations, "decide", lambda *_: [])
     patch.setattr(notices, "is_held", lambda *_: True)

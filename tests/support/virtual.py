@@ -333,7 +333,9 @@ class VirtualCluster:
 
     def _undo_holds(self, pods):
         for pod in filter(None, (self._stored.get(("Pod", pod.uid)) for pod in pods)):
-            self._put_pod(self.jobs[pod.gang], replace(pod, nominated="", pinned="", placement=""))
+            group = self._stored.get(("PodGroup", pod.gang))
+            nominated = pod.nominated if group and group.status.is_preemptor else ""
+            self._put_pod(self.jobs[pod.gang], replace(pod, nominated=nominated, pinned="", placement=""))
             for claim in filter(None, (self._stored.get(("ResourceClaim", n)) for n in pod.resource_claims)):
                 users = tuple(user for user in claim.reserved_for if user.uid != pod.uid)
                 allocation = claim.allocation if users else None

@@ -5,7 +5,7 @@ from pydantic import Field
 from tutti.model.gang_spec import Role
 from tutti.model.history.status import History
 from tutti.model.phases import Cause, Phase, Stage
-from tutti.model.room_status import GaveWay, Hold, PodPreemption
+from tutti.model.room_status import GaveWay, Hold, HoldCause, PodPreemption
 from tutti.model.schema import ApiType, Conditions, Message, Time
 
 MAX_TIMELINE = 80
@@ -400,6 +400,11 @@ class PodGroupStatus(ApiType):
     """The stages that the latest attempts reached."""
     history: History | None = None
     """What `tutti report` and `tutti history` keep after the PodGroup has gone."""
+
+    @property
+    def is_preemptor(self) -> bool:
+        """Whether room is held for it that others were, or are being, evicted from."""
+        return self.hold is not None and self.hold.cause is HoldCause.PREEMPTION
 
     def idle_gpu_seconds_until(self, now: float) -> float:
         """The idle GPU time since usage.countedAt. Once the telemetry is outdated, nothing is known."""

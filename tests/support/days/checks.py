@@ -70,11 +70,15 @@ class Checks:
         self._patience, self._clock, self._now, self._faulty_until = patience, 0.0, None, 0.0
         self._pods, self._gangs, self._members, self._bound = {}, {}, defaultdict(list), set()
         self._evictions, self._idle_since = {}, {}
-        self._whole, self._broken = set(), set()
+        self._whole, self._broken, self._unfenced_until = set(), set(), 0.0
 
     def excuse(self, now, seconds):
         self._tick(now)
         self._faulty_until = max(self._faulty_until, now + seconds)
+
+    def fence_is_down(self, now, seconds):
+        """Other pods never wait for Tutti, so in its outage they can take the DRA devices that it holds."""
+        self._unfenced_until = max(self._unfenced_until, now + seconds)
 
     def stopped(self, pods, for_gang=None):
         """The operator stops these pods. `for_gang` is the gang for which it says that it evicts them."""
@@ -96,6 +100,8 @@ class Checks:
             self._members[pod.gang].append(pod)
         arrived = [pod for pod in pods if pod.node and pod.uid not in self._bound]
         self._bound.update(pod.uid for pod in arrived)
+        for eviction in self._evictions.values() if now < self._unfenced_until else ():
+            eviction.earlier.update(pod.uid for pod in arrived if not pod.gang)
         self.tally["edits of a running service"] += sum(bool(self._running(name)) for name in edited)
         self._follow_evictions(arrived, edited)
         self._follow_gangs(arrived)

@@ -125,6 +125,7 @@ class RealDay:
             await asyncio.sleep(0.25)
             if self._outage.locked():
                 self.checks.excuse(self.now, 1)
+                self.checks.fence_is_down(self.now, 1 * self.dra)
             self._observe()
             for gang in [each for each in self._asked.values() if isinstance(each, script.Training)]:
                 if len(self.cluster.recorder.running(gang.name)) < gang.minimum:

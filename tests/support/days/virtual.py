@@ -77,6 +77,7 @@ class VirtualDay(StallingCluster, AdmittingCluster):
                 self.stall(resource, seconds)
             case script.Outage(seconds):
                 self.checks.excuse(self.now, seconds)
+                self.checks.fence_is_down(self.now, seconds * self.dra)
                 self.go_down(seconds)
 
     def _submit(self, gang):

@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from tutti.model.gang import Gang
 from tutti.model.placement import HeldRoom, Placement
 from tutti.model.pods import Pod
 from tutti.policy.planner.actions import HoldDevices, Nominate
@@ -19,6 +20,8 @@ from tutti.policy.world import World
 
 # A write is repeated if the watch has not shown any change to its pod by then.
 _REPEAT_SECONDS = 5.0
+# Enough for an undo, and for the scheduler to place the gang again.
+_UNDO_SECONDS = 15.0
 
 
 class _Write(NamedTuple):
@@ -32,13 +35,34 @@ class Nominations:
         self._writes: dict[str, _Write] = {}
         """By pod UID: the writes that the watch does not show yet."""
         self._fenced: tuple[HeldRoom, ...] = ()
+        self._undone: dict[str, tuple[HeldRoom, float]] = {}
+        """By gang UID: the room of an earlier leader's placement, and until when it is held."""
 
     @property
     def wake_at(self) -> float:
-        return min((write.repeat_at for write in self._writes.values()), default=math.inf)
+        repeats = (write.repeat_at for write in self._writes.values())
+        return min((*repeats, *(until for _, until in self._undone.values())), default=math.inf)
+
+    def hold_through_undo(self, world: World, gang: Gang, now: float) -> HoldDevices:
+        """Keep the room of a preemptor whose placement an earlier leader left uncommitted."""
+        pods = [pod for pod in gang.waiting if pod.nominated]
+        claims = (claim for pod in gang.waiting for claim in world.claims_of(pod))
+        room = HeldRoom(
+            min(pod.priority for pod in gang.waiting),
+            {pod.uid: pod.nominated for pod in pods},
+            tuple(dict.fromkeys(claim.allocation for claim in claims if claim.allocation)),
+            tuple(count for pod in pods for count in world.simulator.counted(pod, pod.nominated)),
+        )
+        self._undone[gang.uid] = room, now + _UNDO_SECONDS
+        return HoldDevices((*self._fenced, *(each for each, _ in self._undone.values())))
 
     def forget_finished(self, world: World, now: float) -> None:
         """Forget the writes that have landed, that can no longer land, or that are to be repeated."""
+        self._undone = {
+            uid: (room, until)
+            for uid, (room, until) in self._undone.items()
+            if now < until and uid in world.gangs and world.gangs[uid].status.is_preemptor
+        }
         if self._writes:
             gangs = {(write.pod.namespace, write.pod.gang) for write in self._writes.values()}
             current = {id(pod) for name in gangs for pod in world.pods_labelled(name)}
@@ -51,7 +75,11 @@ class Nominations:
 
     def decide(self, world: World, rooms: Mapping[str, HeldRoom]) -> list[HoldDevices | Nominate]:
         actions: list[HoldDevices | Nominate] = []
-        fenced = tuple(room for room in rooms.values() if room.allocations or room.counted)
+        for uid, (room, _) in self._undone.items():
+            # Until the scheduler has proven the gang's room again, it knows only the nominations.
+            if uid not in rooms or (_has_devices(room) and not _has_devices(rooms[uid])):
+                rooms = {**rooms, uid: room}
+        fenced = tuple(room for room in rooms.values() if _has_devices(room))
         if fenced != self._fenced:
             actions.append(HoldDevices(fenced))
         changes = _changes(world, rooms) if rooms or world.nominees else []
@@ -77,6 +105,10 @@ class Nominations:
         )
         there = ((pod, node) for pod, node in nominations if node in nodes and pod.uid not in own)
         return bool(_in_the_way(world, there))
+
+
+def _has_devices(room: HeldRoom) -> bool:
+    return bool(room.allocations or room.counted)
 
 
 def _changes(world: World, rooms: Mapping[str, HeldRoom]) -> list[tuple[Pod, str]]:

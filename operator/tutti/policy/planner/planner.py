@@ -274,6 +274,8 @@ class Planner:
         for gang in filter(None, map(world.gangs.get, sorted(changed - world.busy))):
             with attempt.confining_errors_to(gang.key):
                 if repair := repairs.repair_for(world, gang):
+                    if isinstance(repair, UndoUncommitted) and gang.status.is_preemptor:
+                        attempt.actions.append(self._nominations.hold_through_undo(world, gang, attempt.now))
                     attempt.actions.append(repair)
                     world.pause(gang.uid)
 

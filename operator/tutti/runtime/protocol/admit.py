@@ -83,8 +83,10 @@ class Admissions:
 
     async def undo(self, pods: Sequence[Pod]) -> None:
         """Never raises: holds that are left show in the watch, and are repaired from there."""
+        group = self._informers.groups.get(pods[0].namespace, pods[0].gang) if pods else None
+        stay = group is not None and group.status.is_preemptor
         try:
-            await retry_transient(lambda: holds.undo_holds(self._informers, pods))
+            await retry_transient(lambda: holds.undo_holds(self._informers, pods, stay_nominated=stay))
         except Exception as error:
             log.warning("holds not undone", pod=f"{pods[0].namespace}/{pods[0].name}", cause=str(error))
 
@@ -149,7 +151,7 @@ class Admissions:
         await self._status_writer.write(gang.group, Step(updated(gang.status, abandoned_placements=count)))
         log.info("undoing holds that were never committed", gang=gang.key)
         self._metrics.count_undone_placement()
-        await holds.undo_holds(self._informers, gang.waiting)
+        await holds.undo_holds(self._informers, gang.waiting, stay_nominated=gang.status.is_preemptor)
 
 
 def _failure(error: Exception, **subject: str) -> Failure:

@@ -100,10 +100,11 @@ async def hold_room(informers: Informers, pods: Iterable[tuple[Pod, str]]) -> No
     await for_each(pods, write)
 
 
-async def undo_holds(informers: Informers, pods: Iterable[Pod]) -> None:
+async def undo_holds(informers: Informers, pods: Iterable[Pod], *, stay_nominated: bool = False) -> None:
     """Undo whatever is held for those of these pods that are still gated. Safe to repeat.
 
     Everything is read afresh, because the API would let a stale view clear a running pod's allocation.
+    A preemptor's members `stay_nominated`, or pending pods would take the room that was freed for them.
     """
     users: defaultdict[tuple[str, str], dict[str, Pod]] = defaultdict(dict)
 
@@ -116,7 +117,7 @@ async def undo_holds(informers: Informers, pods: Iterable[Pod]) -> None:
             for name in pod.resource_claims:
                 users[pod.namespace, name][pod.uid] = pod
             if pod.placement or pod.pinned or pod.nominated:
-                raw = await _withdraw_nomination(informers, pod)
+                raw = await _unpin(informers, pod, stay_nominated)
         informers.pods.observe(raw)
 
     async def undo_claim(key: tuple[str, str]) -> None:
@@ -184,13 +185,13 @@ async def _replace_claim(informers: Informers, pod: Pod, old: Json) -> None:
     await client.delete(CLAIMS.path(pod.namespace, metadata["name"]), metadata["uid"])
 
 
-async def _withdraw_nomination(informers: Informers, pod: Pod) -> Json:
+async def _unpin(informers: Informers, pod: Pod, stay_nominated: bool) -> Json:
     patch = {
         "metadata": {
             "resourceVersion": str(pod.version),
             "annotations": {names.PLACEMENT: None, names.NODE: None},
         },
-        "status": {"nominatedNodeName": None},
+        "status": {} if stay_nominated else {"nominatedNodeName": None},
     }
     return await informers.client.patch(PODS.path(pod.namespace, pod.name, "status"), patch)
 

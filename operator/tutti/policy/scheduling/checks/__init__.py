@@ -12,7 +12,7 @@ To add a condition, write one file with a subclass of one or more of the classes
 2. `UsageLimit` looks only at how much a gang uses. It is asked in every cycle, even for a gang that does not
    fit, and a gang that exceeds it gets no nodes reserved (`queue_quota`, `resource_quota`).
 3. `AssignmentCheck` judges the nodes and devices that were found (`backfill`). A `transient` one asks only
-   for a short delay (`undone_claims`, `pending_pods`).
+   for a short delay (`undone_claims`, `pending_pods`, `terminating_victims`).
 
 The kinds run in that order, and checks of one kind in the order of the list. The first rejection is the one
 that the user sees. An elastic gang gives up pods beyond its minimum to pass a check, but not a transient one.

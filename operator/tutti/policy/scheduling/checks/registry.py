@@ -17,6 +17,7 @@ from tutti.policy.scheduling.checks.pending_pods import PendingPodsCheck
 from tutti.policy.scheduling.checks.queue_quota import QueueQuotaCheck
 from tutti.policy.scheduling.checks.refusing_nodes import RefusingNodesCheck
 from tutti.policy.scheduling.checks.resource_quota import ResourceQuotaCheck
+from tutti.policy.scheduling.checks.terminating_victims import TerminatingVictimsCheck
 from tutti.policy.scheduling.checks.undone_claims import UndoneClaimsCheck
 from tutti.policy.scheduling.context import CycleContext, Exclusion
 from tutti.policy.scheduling.queued_gang import Excess, Rejection
@@ -33,6 +34,7 @@ CHECKS: tuple[type[AdmissionCheck], ...] = (
     BackfillCheck,
     UndoneClaimsCheck,
     PendingPodsCheck,
+    TerminatingVictimsCheck,
 )
 
 

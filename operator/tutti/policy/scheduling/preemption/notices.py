@@ -12,7 +12,7 @@ from tutti.model.phases import ACTIVE, Phase, Reason
 from tutti.model.pods import Pod
 from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
-from tutti.model.room_status import HoldCause, PodPreemption
+from tutti.model.room_status import PodPreemption
 from tutti.model.updates import updated
 from tutti.policy.lifecycle.notices import LEAST_NOTICE_SECONDS, end_of_notice, has_saved, pods_under
 from tutti.policy.lifecycle.ordinary_pods import mention_pods
@@ -109,7 +109,7 @@ class Notices:
         status, notice = gang.status, gang.status.notice
         # Pods that await approval are found again at once.
         proposed = status.preemption and not status.preemption.started
-        held = status.hold and status.hold.cause is HoldCause.PREEMPTION
+        held = status.is_preemptor
         if held or (status.reason == Reason.WAITING_FOR_PREEMPTION and not proposed):
             own = self.preemptions.setdefault(gang.uid, PendingPreemption())
             own.grace_until, own.has_freed_room = now + DEALLOCATION_GRACE_SECONDS, True

@@ -68,6 +68,9 @@ class Preemptor:
             lacks_nothing = queued.fit_failure is None and queued.excess is None
             if lacks_nothing or not self._throttle.may_search(queued):
                 return None
+            # The room of an earlier preemptor is not known yet, so a proof could count on it.
+            if any(not each.proven and not each.assignment for each in reservations.preempting):
+                return None
         wait = self._preempt(context, queued, reservations) if self._is_possible(context, queued) else None
         if wait is None:
             self._throttle.record_unhelped(queued)

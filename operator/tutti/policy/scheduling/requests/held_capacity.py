@@ -220,7 +220,9 @@ def _counts_to_hold(gang: Gang) -> dict[str, int]:
         return {}
     counts = _reserved_counts(gang) if gang.status.reserved else {}
     lacking = lacking_now(gang)
-    if not lacking.size:
+    # Replacements that have not been created in a whole grace period may never be.
+    shortfall = gang.status.shortfall
+    if not lacking.size or (shortfall and shortfall.stranded and not gang.waiting):
         return counts
     here = Counter(pod.role for pod in (*gang.placed, *gang.succeeded))
     unassigned = lacking.size - sum(lacking.roles.values())

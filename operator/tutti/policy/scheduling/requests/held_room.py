@@ -13,7 +13,6 @@ from msgspec import structs
 
 from tutti.model.needs import Needs
 from tutti.model.pods import Pod
-from tutti.model.room_status import HoldCause
 from tutti.model.selectors import NodeSelector
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import FitFailure, GangAssignment, assumed
@@ -27,7 +26,7 @@ def on_held_room(
 ) -> GangAssignment:
     """As many pods as in `found`, on their nominated nodes if they fit. `search` takes demand fields."""
     gang = world.gangs.get(request.gang.uid)
-    if gang is None or gang.status.hold is None or gang.status.hold.cause is not HoldCause.PREEMPTION:
+    if gang is None or not gang.status.is_preemptor:
         return found
     nominees = {pod.uid: pod for pod in gang.waiting if pod.holds_room}
     held = Counter((pod.needs, pod.nominated) for pod in nominees.values())

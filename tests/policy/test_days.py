@@ -26,6 +26,7 @@ def test_a_day_breaks_no_invariant(seed):
         pytest.param(43, id="a new leader has yet to prove a preemptor's room"),
         pytest.param(61, id="a new leader undoes a preemptor's placement"),
         pytest.param(40, id="a stranded service's replacement is never created"),
+        pytest.param(96, id="room that is kept for a replacement is named"),
     ],
 )
 def test_room_goes_to_the_gang_that_it_is_due_to(seed):

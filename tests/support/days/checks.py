@@ -266,4 +266,5 @@ class Checks:
             *(f"gang {o.name}" if o.limited == asked.limited else f"gang of queue {o.queue}" for o in gangs),
             *(f"pod {p.name}" if p.limited == asked.limited else "another namespace's pod" for p in pods),
         ]
-        return gang.reason == "BehindOtherGang" and any(f" {each} " in words for each in mentions)
+        states_a_claim = gang.reason == "BehindOtherGang" or "Room that is kept for" in words
+        return states_a_claim and any(f" {each} " in words for each in mentions)

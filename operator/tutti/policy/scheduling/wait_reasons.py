@@ -5,9 +5,11 @@ from dataclasses import replace
 from tutti.fit.demand import NoFit, Unknown
 from tutti.model.phases import Reason
 from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.amounts import main_resources
 from tutti.policy.scheduling.blockers import Blockers
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
 
@@ -17,6 +19,10 @@ class WaitReporter:
 
     def __init__(self, context: CycleContext, verdicts: VerdictThrottle) -> None:
         self._now, self._verdicts, self._blockers = context.now, verdicts, Blockers(context)
+        self._held = [
+            (gang, queue, set(main_resources(context.world.simulator.usage(assignments))))
+            for gang, queue, assignments in context.held_capacity.all()
+        ]
 
     def find_blockers(self, queued: QueuedGang, place: int) -> None:
         queued.blocked_by = self._blockers.of(queued) if place <= tuning.PLACES_WITH_BLOCKERS else ()
@@ -26,6 +32,7 @@ class WaitReporter:
     ) -> None:
         """Set the gang's verdict, unless its inputs are unchanged. `wait` overrides the gang's own reason."""
         rejection = queued.rejection and queued.rejection.wait
+        note = note or ("" if wait else self._held_capacity_note(queued))
         inputs = (wait, queued.fit_failure, queued.excess, rejection, queued.blocked_by, note, position)
         if inputs == queued.reported:
             return
@@ -35,6 +42,16 @@ class WaitReporter:
         wait = replace(wait, message=message, position=position, gave_way=gave_way)
         self._verdicts.set_wait(queued.uid, wait, self._now, place)
         queued.reported = inputs
+
+    def _held_capacity_note(self, queued: QueuedGang) -> str:
+        """Names a gang whose held capacity this one lacks, since nothing in the cluster shows it as used."""
+        lacks_room = isinstance(queued.fit_failure, NoFit) and queued.fit_failure.ever
+        for gang, queue, resources in self._held if lacks_room or queued.excess else ():
+            competes = not queued.excess or queue.name == queued.request.queue.name
+            if competes and gang.uid != queued.uid and resources.intersection(main_resources(queued.need)):
+                who = mention(gang, queue, queued.request.gang)
+                return f"Room that is kept for the missing or later pods of {who} counts as used."
+        return ""
 
 
 def _own_reason(queued: QueuedGang) -> Wait:

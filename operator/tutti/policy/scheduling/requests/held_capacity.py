@@ -52,6 +52,11 @@ class HeldCapacity:
     def of(self, uid: str) -> tuple[Assignment, ...]:
         return held.assignments if (held := self._by_gang.get(uid)) else ()
 
+    def all(self) -> list[tuple[Gang, QueueConfig, tuple[Assignment, ...]]]:
+        """Each gang that holds some capacity now, in a stable order."""
+        holding = (held for _, held in sorted(self._by_gang.items()) if held.assignments)
+        return [(held.gang, held.queue, held.assignments) for held in holding]
+
     def observe(self, gang: Gang, queue: QueueConfig) -> bool:
         """Update a gang that is not busy. Returns whether what it holds capacity for changed."""
         return self._observe_min_resources(gang) | self._observe_pods(gang, queue)

@@ -56,6 +56,7 @@ class Bench:
         self.rng, self.versions = random.Random(1), itertools.count(1)
         self.now, self.wake_at = START, None
         self.writes = self.searches = self.reading = 0
+        self.gated = {}
         self.written, self.samples = {}, []
         self.add(objects.device_class())
         for count in (GPUS_PER_POD, 8):
@@ -131,7 +132,7 @@ class Bench:
                 claim["status"] = allocated(self.add_bound(pod, node), range(slot * gpus, (slot + 1) * gpus))
             else:
                 pod["spec"]["schedulingGates"] = [{"name": names.GATE}]
-                self.add(pod)
+                self.gated[pod["metadata"]["name"]] = self.add(pod)
             made.append((pod, self.add(claim)))
         return made
 
@@ -151,12 +152,16 @@ class Bench:
                         statuses["PodGroup", action.gang.group.name] = action.step.status
                     if isinstance(action, actions.CarryOutStep):
                         self.events.append(StepEnded(action.gang.uid, StepResult.DONE, action.effects))
+                case actions.Nominate():
+                    for pod, node in action.pods:
+                        raw = self.gated[pod.name]
+                        self.add(raw | {"status": raw["status"] | {"nominatedNodeName": node}})
                 case _:
-                    assert isinstance(action, actions.CleanUpGang), action
+                    assert isinstance(action, actions.CleanUpGang | actions.HoldDevices), action
         for key, status in statuses.items():
             self.add(self.written[key] | {"status": status.to_json()})
         self.writes += len(statuses)
-        self.wake_at = self.now if statuses else outcome.wake_at
+        self.wake_at = self.now if statuses or self.events else outcome.wake_at
         return spent
 
     def run(self, seconds):

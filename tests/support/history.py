@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from tutti.cluster.client import ApiError
 from tutti.model.history.records import DecisionRecord, UsageRecord
 from tutti.model.resources import HISTORY_BATCHES
 
@@ -32,4 +33,8 @@ class BatchesInMemory:
         self.objects.pop(path, None)
 
     async def call(self, _, path, **options):
-        return self.objects.get(path) or {"items": list(self.objects.values())}
+        if path == HISTORY_BATCHES.path():
+            return {"items": list(self.objects.values())}
+        if path not in self.objects:
+            raise ApiError(404, f"{path} not found")
+        return self.objects[path]

@@ -6,7 +6,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from tests.support.history import decision, usage
+from tests.support.history import BatchesInMemory, decision, usage
 from tests.support.postgres import Postgres
 from tutti.cli.report.data import as_data
 from tutti.cluster.client import ApiError, Client
@@ -80,6 +80,20 @@ def sums(records, since=0, until=10 * DAY):
 
 def same_sums(found, records, *period):
     return [row.expected for row in sums(found.records, *period)] == sums(records, *period)
+
+
+async def test_several_batches_are_rolled_up_in_one_go(monkeypatch):
+    monkeypatch.setattr(batches, "MAX_FRESH", 1)
+    monkeypatch.setattr(batches, "_FULL_BYTES", 0)
+    store = BatchStore(BatchesInMemory(), budget=0)
+    records = [usage(f"g{day}", day * DAY + 10, day * DAY + 70) for day in range(1, 5)]
+    for record in records:
+        await store.write([record])
+
+    await store.maintain(20 * DAY, 400 * DAY)
+
+    found = await store.usage(ALL)
+    assert same_sums(found, records) and not any(record.uid for record in found.records)
 
 
 async def test_the_latest_version_counts_and_selections_select(store):

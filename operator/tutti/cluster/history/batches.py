@@ -121,10 +121,10 @@ class BatchStore:
                 if batch.until < horizon:
                     await self._delete(batch)
             ends = [batch.until for batch in packed if horizon <= batch.until < now - 2 * DAY]
-            kept = (batch for batch in batches if batch.until >= horizon or not batch.is_at(Level.PACKED))
+            kept = [batch for batch in batches if batch.until >= horizon or not batch.is_at(Level.PACKED)]
             if not ends or sum(batch.size + _OBJECT_BYTES for batch in kept) <= self._budget:
                 return
-            await self._roll_up(batches, horizon, (min(ends) // DAY + 1) * DAY)
+            await self._roll_up(kept, horizon, (min(ends) // DAY + 1) * DAY)
 
     async def usage(
         self, selection: Selection, newer: Sequence[UsageRecord] = (), *, summary: bool = False

@@ -12,13 +12,14 @@ from prometheus_client import CollectorRegistry
 from tests.support.cluster import ROOT
 from tests.support.history import BatchesInMemory
 from tests.support.objects import priority_class, queue
-from tests.support.virtual import VirtualCluster, gpu_nodes
+from tests.support.virtual import START, VirtualCluster, gpu_nodes
 from tutti.cluster.client import ApiError
 from tutti.cluster.history import batches
 from tutti.cluster.history.batches import BatchStore
 from tutti.model.group import PodGroup
 from tutti.model.history.records import Selection
 from tutti.model.outages import Outages
+from tutti.model.updates import updated
 from tutti.runtime.history import recorder
 from tutti.runtime.metrics.history import HistoryMetrics
 from tutti.runtime.observing.loop import ObservedGroups
@@ -184,4 +185,35 @@ async def test_the_backlog_has_a_bound_and_gangs_that_still_exist_lose_nothing_b
 
 async def test_a_gang_that_release_0_1_stored_is_taken_in_once(monkeypatch):
     group = PodGroup.from_json(json.loads((ROOT / "tests/stored/podgroup-v1alpha1.json").read_text()))
-    print(group.status)
+    counted, groups, api = group.status.usage, ObservedGroups(), BatchesInMemory()
+    groups.publish({group.uid: group})
+    assert group.status.history is None
+
+    for seconds in (100, 200):
+        monkeypatch.setattr(recorder, "time", SimpleNamespace(time=lambda s=seconds: counted.counted_at + s))
+        store = BatchStore(api)
+        await recorder.Recorder(store, groups, HistoryMetrics(CollectorRegistry()), 1e9).write()
+
+        (record,) = (await store.usage(Selection())).records
+        assert (record.gang, record.queue, record.cost_center) == ("train", "research", "vision")
+        assert record.start == group.created
+        assert record.held == pytest.approx(counted.allocated_gpu_seconds + seconds * counted.gpus, abs=0.1)
+        assert [each.action for each in (await store.decisions(Selection())).records] == ["Submitted"]
+
+
+async def test_a_gang_that_runs_through_the_upgrade_is_counted_once_from_its_start(monkeypatch):
+    operator = Operator(monkeypatch, *gpu_nodes(2))
+    operator.submit("train", 2, gpus=1, runs=300)
+    operator.advance(100)
+    group = operator._stored["PodGroup", "train"]
+    operator.put(("PodGroup", "train"), replace(group, status=updated(group.status, history=None)))
+
+    for _ in range(3):
+        operator.restart()
+        await operator.run(100)
+
+    assert await operator.held() == pytest.approx({"train": 600}, abs=0.2)
+    (record,) = (await operator.store.usage(Selection())).records
+    assert (record.start, record.end) == pytest.approx((START, START + 300), abs=0.2)
+    decisions = (await operator.store.decisions(Selection())).records
+    assert Counter(each.action for each in decisions) == {"Submitted": 1, "Admitted": 1, "Ended": 1}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from tutti.model.pods import Pod
 from tutti.model.raw import Json
 from tutti.model.selectors import LabelSelector
 
@@ -42,3 +43,8 @@ class DisruptionBudget:
             selector=None if selector is None else LabelSelector.from_json(selector),
             allowed=status.get("disruptionsAllowed", 0) if current else 0,
         )
+
+    def covers(self, pod: Pod) -> bool:
+        if self.selector is None or self.namespace != pod.namespace:
+            return False
+        return self.selector.matches(pod.labels)

@@ -50,9 +50,5 @@ class Evictions:
 
 def _is_protected(world: World, pod: Pod) -> bool:
     """Whether the API server is going to refuse the eviction itself, so that the gang need not move."""
-    budgets = [
-        budget
-        for budget in world.disruption_budgets.values()
-        if budget.namespace == pod.namespace and budget.selector and budget.selector.matches(pod.labels)
-    ]
+    budgets = [budget for budget in world.disruption_budgets.values() if budget.covers(pod)]
     return len(budgets) > 1 or any(budget.allowed < 1 for budget in budgets)

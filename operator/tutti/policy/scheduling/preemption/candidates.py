@@ -136,7 +136,7 @@ class Eligibility:
             for pod in pods
             for budget in self._budgets.get(pod.namespace, ())
             if pod.phase is PodPhase.RUNNING and not pod.deleting
-            if budget.selector and budget.selector.matches(pod.labels)
+            if budget.covers(pod)
         )
 
     @cached_property

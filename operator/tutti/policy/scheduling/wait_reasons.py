@@ -1,15 +1,17 @@
 """The one reason and sentence that a pending gang is given, out of all that hold it back."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from tutti.fit.demand import NoFit, Unknown
+from tutti.model.gang import Gang
 from tutti.model.phases import Reason
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import main_resources
 from tutti.policy.scheduling.blockers import Blockers
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
-from tutti.policy.scheduling.requests.queue_config import mention
+from tutti.policy.scheduling.requests.queue_config import QueueConfig, mention
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
 
@@ -19,10 +21,7 @@ class WaitReporter:
 
     def __init__(self, context: CycleContext, verdicts: VerdictThrottle) -> None:
         self._now, self._verdicts, self._blockers = context.now, verdicts, Blockers(context)
-        self._held = [
-            (gang, queue, set(main_resources(context.world.simulator.usage(assignments))))
-            for gang, queue, assignments in context.held_capacity.all()
-        ]
+        self._simulator, self._holders = context.world.simulator, context.held_capacity.all()
 
     def find_blockers(self, queued: QueuedGang, place: int) -> None:
         queued.blocked_by = self._blockers.of(queued) if place <= tuning.PLACES_WITH_BLOCKERS else ()
@@ -42,6 +41,14 @@ class WaitReporter:
         wait = replace(wait, message=message, position=position, gave_way=gave_way)
         self._verdicts.set_wait(queued.uid, wait, self._now, place)
         queued.reported = inputs
+
+    @cached_property
+    def _held(self) -> list[tuple[Gang, QueueConfig, set[str]]]:
+        """Each gang that held capacity when the cycle began, with the main resources of that."""
+        return [
+            (gang, queue, set(main_resources(self._simulator.usage(assignments))))
+            for gang, queue, assignments in self._holders
+        ]
 
     def _held_capacity_note(self, queued: QueuedGang) -> str:
         """Names a gang whose held capacity this one lacks, since nothing in the cluster shows it as used."""

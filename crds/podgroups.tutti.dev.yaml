@@ -34,7 +34,7 @@ spec:
       jsonPath: .spec.minMember
     - name: Queue
       type: string
-      jsonPath: .spec.queue
+      jsonPath: .status.queue
     - name: Attempt
       type: integer
       jsonPath: .status.attempt
@@ -47,6 +47,10 @@ spec:
     - name: Message
       type: string
       jsonPath: .status.message
+      priority: 1
+    - name: Estimated Start
+      type: string
+      jsonPath: .status.estimatedStart
       priority: 1
     schema:
       openAPIV3Schema:
@@ -107,7 +111,8 @@ spec:
                 description: The gang is not admitted until its queue can grant at least this.
               queue:
                 default: default
-                description: The Queue that the gang draws on.
+                description: The Queue that the gang draws on. In a namespace with the label tutti.dev/queue, default
+                  stands for the queue that the label names.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -227,10 +232,41 @@ spec:
                     type: string
                     description: A node label; all members run on nodes that share one value of it.
                   preferred:
-                    maxLength: 317
-                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    maxLength: 2560
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?( *,
+                      *([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?){0,7}$
                     type: string
-                    description: A node label; members share one value of it where they fit.
+                    description: Up to 8 node labels with commas, the narrowest first; members share one value of
+                      the first where they fit, or else of the next.
+                  segment:
+                    properties:
+                      label:
+                        description: A node label; the pods of each segment run on nodes that share one value of
+                          it.
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                      size:
+                        description: Pods in a segment.
+                        maximum: 20000
+                        minimum: 1
+                        type: integer
+                      roles:
+                        items:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        description: 'The roles that are divided into segments. Default: those that ask for GPUs
+                          or have claims.'
+                    required:
+                    - label
+                    - size
+                    type: object
+                    description: Divides the ranks into runs of equal size, each of which starts whole and within
+                      one domain.
                 type: object
                 description: Keeps the members close together.
               deviceModels:
@@ -267,6 +303,10 @@ spec:
             x-kubernetes-validations:
             - message: the roles' minimums add up to more than 20000 pods
               rule: '!has(self.roles) || self.roles.map(r, r.minMember).sum() <= 20000'
+            - message: minMember must be a multiple of topology.segment.size; if some pods are in no segment, name
+                the roles of the others in topology.segment.roles
+              rule: has(self.roles) || !has(self.topology) || !has(self.topology.segment) || has(self.topology.segment.roles)
+                || self.minMember % self.topology.segment.size == 0
           status:
             description: What Tutti has seen and decided. Only the operator writes it.
             properties:
@@ -495,9 +535,39 @@ spec:
                 - since
                 type: object
                 description: Set from when the gang gives up its pods under a ResourceQuota until it is admitted.
+              queue:
+                type: string
+                description: 'The queue that the gang is in: spec.queue, or its namespace''s. An attempt keeps it
+                  once admitted.'
+              priorityGrant:
+                properties:
+                  name:
+                    description: The PriorityGrant's name.
+                    type: string
+                  uid:
+                    description: Its UID.
+                    type: string
+                  grantedBy:
+                    description: The user who created it.
+                    type: string
+                  priority:
+                    description: The priority that it lets the gang have.
+                    type: integer
+                required:
+                - name
+                - uid
+                - grantedBy
+                - priority
+                type: object
+                description: The PriorityGrant that lifts the gang above its queue's maxPriority.
               queuePosition:
                 type: integer
                 description: The gang's place among the waiting gangs of its queue, from 1.
+              estimatedStart:
+                format: date-time
+                type: string
+                description: By when the waiting gang should start, if gangs run as long as they say and no others
+                  arrive. Absent where that would be a guess.
               blockedBy:
                 description: Gangs of the same namespace that hold what this one needs.
                 items:
@@ -568,6 +638,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Reserved
+                    - WindowClosed
                     - Stalled
                     - TimeLimit
                     - NodeFault
@@ -740,7 +812,7 @@ spec:
                     description: Names this eviction, for its approval.
                     type: string
                   cause:
-                    description: Preempted, Reclaimed or BackfillOverrun.
+                    description: Why the gang is to be evicted.
                     enum:
                     - PartialStart
                     - MemberLost
@@ -749,6 +821,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Reserved
+                    - WindowClosed
                     - Stalled
                     - TimeLimit
                     - NodeFault
@@ -759,7 +833,8 @@ spec:
                     - Requested
                     type: string
                   forGang:
-                    description: The namespace and name of the gang that gets the room.
+                    description: The namespace and name of the gang that gets the room. Empty if the room is wanted
+                      at a set time.
                     type: string
                   forUid:
                     description: That gang's UID.
@@ -775,7 +850,8 @@ spec:
                   notifiedAt:
                     format: date-time
                     type: string
-                    description: When the deadline was set. Checkpoints after this end the notice early.
+                    description: When the notice begins. Checkpoints after this end it early, unless it is for a
+                      set time.
                   pods:
                     items:
                       type: string
@@ -809,6 +885,8 @@ spec:
                       - Preempted
                       - Reclaimed
                       - BackfillOverrun
+                      - Reserved
+                      - WindowClosed
                       - Stalled
                       - TimeLimit
                       - NodeFault
@@ -993,6 +1071,131 @@ spec:
                 - until
                 type: object
                 description: Set once the gang has given way to a pending pod, until its waiting pods are placed.
+              provisioning:
+                properties:
+                  id:
+                    description: The label tutti.dev/order of the objects that stand for the order.
+                    type: string
+                  state:
+                    enum:
+                    - Ordered
+                    - Withdrawn
+                    - Used
+                    type: string
+                    description: Ordered, Withdrawn, or Used from the gang's admission until its pods are bound.
+                  number:
+                    description: How many orders the gang has placed in this wait, with this one.
+                    type: integer
+                  lastFailure:
+                    properties:
+                      pods:
+                        description: For how many pods room was asked.
+                        type: integer
+                      fitting:
+                        description: For how many there was room in the end.
+                        type: integer
+                      answer:
+                        enum:
+                        - Accepted
+                        - Provisioned
+                        - Declined
+                        - Expired
+                        - Failed
+                        type: string
+                        description: What the autoscaler said last.
+                    required:
+                    - pods
+                    - fitting
+                    type: object
+                    description: The latest of them that failed or timed out.
+                  method:
+                    enum:
+                    - ProvisioningRequest
+                    - Placeholders
+                    type: string
+                    description: How the autoscaler was asked.
+                  className:
+                    type: string
+                    description: The ProvisioningRequest's class.
+                  since:
+                    description: When the order was placed.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it times out or, once it is withdrawn, when the next may be placed.
+                    format: date-time
+                    type: string
+                  pods:
+                    description: For how many pods room was asked.
+                    type: integer
+                  asked:
+                    description: What they need in all.
+                    type: string
+                  basis:
+                    description: A hash of those pods and the queue's settings. The order is replaced when that
+                      changes.
+                    type: string
+                  domain:
+                    type: string
+                    description: The value of the required topology's label that was asked for. Absent if the autoscaler
+                      chooses.
+                  failedDomains:
+                    description: The values that earlier orders asked for in vain.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                  fitting:
+                    description: For how many of the pods there is room so far.
+                    type: integer
+                  idleGpus:
+                    description: The GPUs in that room, while it is kept for the gang.
+                    type: number
+                  newNodes:
+                    description: How many of the nodes with that room came after the first order.
+                    type: integer
+                  startingNodes:
+                    description: Further new nodes that are not ready, or whose driver has not published its devices.
+                    type: integer
+                  firstSince:
+                    description: When the first order of this wait was placed.
+                    format: date-time
+                    type: string
+                  answer:
+                    properties:
+                      kind:
+                        enum:
+                        - Accepted
+                        - Provisioned
+                        - Declined
+                        - Expired
+                        - Failed
+                        type: string
+                        description: Accepted; Provisioned, if nodes are on their way; Declined for now; Expired,
+                          if they are no longer booked; or Failed for good.
+                      message:
+                        description: The same, in the words of the autoscaler, or of the API server if that refused
+                          the order.
+                        type: string
+                    required:
+                    - kind
+                    type: object
+                    description: What the autoscaler said last.
+                  unanswered:
+                    description: Nothing has taken up the ProvisioningRequest in a minute.
+                    type: boolean
+                  cause:
+                    type: string
+                    description: Why the order was withdrawn.
+                required:
+                - id
+                - method
+                - since
+                - until
+                - pods
+                - firstSince
+                type: object
+                description: The latest order for nodes, until the pods that it is for are bound.
               admittedAt:
                 format: date-time
                 type: string
@@ -1048,6 +1251,9 @@ spec:
                   stalledGpuSeconds:
                     description: GPU time held from the last heartbeat before each stall until that stall ended.
                     type: number
+                  awaitingGpuSeconds:
+                    description: GPU time that was kept idle for the gang while it awaited more nodes.
+                    type: number
                   idleGpuSeconds:
                     description: GPU time in which telemetry showed the GPU idle. It may overlap the other kinds.
                     type: number
@@ -1067,6 +1273,9 @@ spec:
                       description: The point that the gang's minimum reached.
                       enum:
                       - Submitted
+                      - NodesOrdered
+                      - OrderWithdrawn
+                      - NodesArrived
                       - Admitted
                       - ClaimsAllocated
                       - Bound
@@ -1180,7 +1389,7 @@ spec:
                           description: The same, as a sentence.
                         by:
                           type: string
-                          description: The user who submitted the gang, or approved its eviction.
+                          description: The user who submitted the gang, granted it a priority, or approved its eviction.
                         forGang:
                           type: string
                           description: The namespace and name of the gang that gets the room.

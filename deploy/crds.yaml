@@ -295,7 +295,7 @@ spec:
     - jsonPath: .spec.minMember
       name: Min
       type: integer
-    - jsonPath: .spec.queue
+    - jsonPath: .status.queue
       name: Queue
       type: string
     - jsonPath: .status.attempt
@@ -309,6 +309,10 @@ spec:
       type: date
     - jsonPath: .status.message
       name: Message
+      priority: 1
+      type: string
+    - jsonPath: .status.estimatedStart
+      name: Estimated Start
       priority: 1
       type: string
     name: v1alpha1
@@ -468,7 +472,8 @@ spec:
                 type: string
               queue:
                 default: default
-                description: The Queue that the gang draws on.
+                description: The Queue that the gang draws on. In a namespace with the label tutti.dev/queue, default
+                  stands for the queue that the label names.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -507,15 +512,46 @@ spec:
                 description: Keeps the members close together.
                 properties:
                   preferred:
-                    description: A node label; members share one value of it where they fit.
-                    maxLength: 317
-                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    description: Up to 8 node labels with commas, the narrowest first; members share one value of
+                      the first where they fit, or else of the next.
+                    maxLength: 2560
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?( *,
+                      *([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?){0,7}$
                     type: string
                   required:
                     description: A node label; all members run on nodes that share one value of it.
                     maxLength: 317
                     pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                     type: string
+                  segment:
+                    description: Divides the ranks into runs of equal size, each of which starts whole and within
+                      one domain.
+                    properties:
+                      label:
+                        description: A node label; the pods of each segment run on nodes that share one value of
+                          it.
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                      roles:
+                        description: 'The roles that are divided into segments. Default: those that ask for GPUs
+                          or have claims.'
+                        items:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                      size:
+                        description: Pods in a segment.
+                        maximum: 20000
+                        minimum: 1
+                        type: integer
+                    required:
+                    - label
+                    - size
+                    type: object
                 type: object
               ttlSecondsAfterFinished:
                 description: 'Deletes the PodGroup this long after it finishes. Default: it is kept.'
@@ -528,6 +564,10 @@ spec:
             x-kubernetes-validations:
             - message: the roles' minimums add up to more than 20000 pods
               rule: '!has(self.roles) || self.roles.map(r, r.minMember).sum() <= 20000'
+            - message: minMember must be a multiple of topology.segment.size; if some pods are in no segment, name
+                the roles of the others in topology.segment.roles
+              rule: has(self.roles) || !has(self.topology) || !has(self.topology.segment) || has(self.topology.segment.roles)
+                || self.minMember % self.topology.segment.size == 0
           status:
             description: What Tutti has seen and decided. Only the operator writes it.
             properties:
@@ -624,6 +664,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              estimatedStart:
+                description: By when the waiting gang should start, if gangs run as long as they say and no others
+                  arrive. Absent where that would be a guess.
+                format: date-time
+                type: string
               evictedMembers:
                 description: The latest members that kube-scheduler preempted, or that anything else but Tutti evicted.
                 items:
@@ -732,7 +777,7 @@ spec:
                           description: The attempt that it belongs to.
                           type: integer
                         by:
-                          description: The user who submitted the gang, or approved its eviction.
+                          description: The user who submitted the gang, granted it a priority, or approved its eviction.
                           type: string
                         cause:
                           description: Why, as one word. For Ended, the phase.
@@ -894,7 +939,7 @@ spec:
                 description: Set while the gang is to be evicted.
                 properties:
                   cause:
-                    description: Preempted, Reclaimed or BackfillOverrun.
+                    description: Why the gang is to be evicted.
                     enum:
                     - PartialStart
                     - MemberLost
@@ -903,6 +948,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Reserved
+                    - WindowClosed
                     - Stalled
                     - TimeLimit
                     - NodeFault
@@ -917,7 +964,8 @@ spec:
                     format: date-time
                     type: string
                   forGang:
-                    description: The namespace and name of the gang that gets the room.
+                    description: The namespace and name of the gang that gets the room. Empty if the room is wanted
+                      at a set time.
                     type: string
                   forUid:
                     description: That gang's UID.
@@ -926,7 +974,8 @@ spec:
                     description: Names this eviction, for its approval.
                     type: string
                   notifiedAt:
-                    description: When the deadline was set. Checkpoints after this end the notice early.
+                    description: When the notice begins. Checkpoints after this end it early, unless it is for a
+                      set time.
                     format: date-time
                     type: string
                   pods:
@@ -983,6 +1032,156 @@ spec:
                 - id
                 - pods
                 type: object
+              priorityGrant:
+                description: The PriorityGrant that lifts the gang above its queue's maxPriority.
+                properties:
+                  grantedBy:
+                    description: The user who created it.
+                    type: string
+                  name:
+                    description: The PriorityGrant's name.
+                    type: string
+                  priority:
+                    description: The priority that it lets the gang have.
+                    type: integer
+                  uid:
+                    description: Its UID.
+                    type: string
+                required:
+                - name
+                - uid
+                - grantedBy
+                - priority
+                type: object
+              provisioning:
+                description: The latest order for nodes, until the pods that it is for are bound.
+                properties:
+                  answer:
+                    description: What the autoscaler said last.
+                    properties:
+                      kind:
+                        description: Accepted; Provisioned, if nodes are on their way; Declined for now; Expired,
+                          if they are no longer booked; or Failed for good.
+                        enum:
+                        - Accepted
+                        - Provisioned
+                        - Declined
+                        - Expired
+                        - Failed
+                        type: string
+                      message:
+                        description: The same, in the words of the autoscaler, or of the API server if that refused
+                          the order.
+                        type: string
+                    required:
+                    - kind
+                    type: object
+                  asked:
+                    description: What they need in all.
+                    type: string
+                  basis:
+                    description: A hash of those pods and the queue's settings. The order is replaced when that
+                      changes.
+                    type: string
+                  cause:
+                    description: Why the order was withdrawn.
+                    type: string
+                  className:
+                    description: The ProvisioningRequest's class.
+                    type: string
+                  domain:
+                    description: The value of the required topology's label that was asked for. Absent if the autoscaler
+                      chooses.
+                    type: string
+                  failedDomains:
+                    description: The values that earlier orders asked for in vain.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                  firstSince:
+                    description: When the first order of this wait was placed.
+                    format: date-time
+                    type: string
+                  fitting:
+                    description: For how many of the pods there is room so far.
+                    type: integer
+                  id:
+                    description: The label tutti.dev/order of the objects that stand for the order.
+                    type: string
+                  idleGpus:
+                    description: The GPUs in that room, while it is kept for the gang.
+                    type: number
+                  lastFailure:
+                    description: The latest of them that failed or timed out.
+                    properties:
+                      answer:
+                        description: What the autoscaler said last.
+                        enum:
+                        - Accepted
+                        - Provisioned
+                        - Declined
+                        - Expired
+                        - Failed
+                        type: string
+                      fitting:
+                        description: For how many there was room in the end.
+                        type: integer
+                      pods:
+                        description: For how many pods room was asked.
+                        type: integer
+                    required:
+                    - pods
+                    - fitting
+                    type: object
+                  method:
+                    description: How the autoscaler was asked.
+                    enum:
+                    - ProvisioningRequest
+                    - Placeholders
+                    type: string
+                  newNodes:
+                    description: How many of the nodes with that room came after the first order.
+                    type: integer
+                  number:
+                    description: How many orders the gang has placed in this wait, with this one.
+                    type: integer
+                  pods:
+                    description: For how many pods room was asked.
+                    type: integer
+                  since:
+                    description: When the order was placed.
+                    format: date-time
+                    type: string
+                  startingNodes:
+                    description: Further new nodes that are not ready, or whose driver has not published its devices.
+                    type: integer
+                  state:
+                    description: Ordered, Withdrawn, or Used from the gang's admission until its pods are bound.
+                    enum:
+                    - Ordered
+                    - Withdrawn
+                    - Used
+                    type: string
+                  unanswered:
+                    description: Nothing has taken up the ProvisioningRequest in a minute.
+                    type: boolean
+                  until:
+                    description: When it times out or, once it is withdrawn, when the next may be placed.
+                    format: date-time
+                    type: string
+                required:
+                - id
+                - method
+                - since
+                - until
+                - pods
+                - firstSince
+                type: object
+              queue:
+                description: 'The queue that the gang is in: spec.queue, or its namespace''s. An attempt keeps it
+                  once admitted.'
+                type: string
               queuePosition:
                 description: The gang's place among the waiting gangs of its queue, from 1.
                 type: integer
@@ -1068,6 +1267,8 @@ spec:
                     - Preempted
                     - Reclaimed
                     - BackfillOverrun
+                    - Reserved
+                    - WindowClosed
                     - Stalled
                     - TimeLimit
                     - NodeFault
@@ -1255,6 +1456,8 @@ spec:
                       - Preempted
                       - Reclaimed
                       - BackfillOverrun
+                      - Reserved
+                      - WindowClosed
                       - Stalled
                       - TimeLimit
                       - NodeFault
@@ -1412,6 +1615,9 @@ spec:
                       description: The point that the gang's minimum reached.
                       enum:
                       - Submitted
+                      - NodesOrdered
+                      - OrderWithdrawn
+                      - NodesArrived
                       - Admitted
                       - ClaimsAllocated
                       - Bound
@@ -1434,6 +1640,9 @@ spec:
                 properties:
                   allocatedGpuSeconds:
                     description: All GPU time that the gang held.
+                    type: number
+                  awaitingGpuSeconds:
+                    description: GPU time that was kept idle for the gang while it awaited more nodes.
                     type: number
                   countedAt:
                     description: The time up to which the other fields are counted.
@@ -1480,6 +1689,159 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: prioritygrants.tutti.dev
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  group: tutti.dev
+  names:
+    categories:
+    - tutti
+    kind: PriorityGrant
+    listKind: PriorityGrantList
+    plural: prioritygrants
+    singular: prioritygrant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.queue
+      name: Queue
+      type: string
+    - jsonPath: .spec.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.maxPriority
+      name: Priority
+      type: integer
+    - jsonPath: .status.lapsesAt
+      name: Lapses
+      type: string
+    - jsonPath: .status.grantedBy
+      name: By
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.gangs
+      name: Gangs
+      priority: 1
+      type: string
+    - jsonPath: .spec.gpuHours
+      name: GPU-hours
+      priority: 1
+      type: number
+    - jsonPath: .spec.reason
+      name: Reason
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An approved exception to a queue's maxPriority, until it expires or is spent.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Whose ceiling is lifted, how far, for how long, and why. It cannot be edited.
+            properties:
+              expires:
+                description: When the grant lapses.
+                format: date-time
+                type: string
+              gangs:
+                description: 'The names of the gangs. Default: all of the namespace''s.'
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+              gpuHours:
+                description: 'It also lapses once the gangs have held this much while it lifted them. Default: no
+                  limit.'
+                maximum: 1000000000
+                minimum: 0.001
+                type: number
+              maxPriority:
+                description: Their ceiling while the grant is Active. They still need a PriorityClass that high.
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
+              namespace:
+                description: The namespace of the gangs.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              queue:
+                description: The Queue whose maxPriority is lifted, for its gangs and those of the queues below
+                  it.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              reason:
+                description: Why it is granted. This goes into the gangs' history.
+                maxLength: 512
+                pattern: \S
+                type: string
+            required:
+            - queue
+            - namespace
+            - maxPriority
+            - expires
+            - reason
+            type: object
+            x-kubernetes-validations:
+            - message: a PriorityGrant cannot be edited; create another, and delete this one
+              rule: self == oldSelf
+          status:
+            description: Whether the grant holds, and what has been used of it. Only the operator writes it.
+            properties:
+              countedAt:
+                description: When gpus last changed.
+                format: date-time
+                type: string
+              gpuHours:
+                description: What the gangs have held while it lifted them, up to countedAt.
+                type: number
+              gpus:
+                description: What the gangs that it lifts hold now.
+                type: number
+              grantedBy:
+                description: The user who created it.
+                type: string
+              lapsesAt:
+                description: When it lapsed, or will if gpus stays as it is.
+                format: date-time
+                type: string
+              phase:
+                description: Active, Expired or Spent; or Unapproved, if nobody is recorded as having granted it.
+                enum:
+                - Active
+                - Expired
+                - Spent
+                - Unapproved
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: queues.tutti.dev
   labels:
     app.kubernetes.io/name: tutti
@@ -1518,6 +1880,10 @@ spec:
       name: Evictions
       priority: 1
       type: string
+    - jsonPath: .spec.parent
+      name: Parent
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -1532,6 +1898,78 @@ spec:
           spec:
             description: Who may use the queue, how much it gets, and how its gangs are evicted.
             properties:
+              borrowingWindows:
+                description: 'When it may hold more than its guarantee. Default: always.'
+                items:
+                  description: A time of the week in which the queue may hold more than its guarantee.
+                  properties:
+                    days:
+                      description: 'The days on which it opens. Default: every day.'
+                      items:
+                        enum:
+                        - Mon
+                        - Tue
+                        - Wed
+                        - Thu
+                        - Fri
+                        - Sat
+                        - Sun
+                        type: string
+                      maxItems: 7
+                      minItems: 1
+                      type: array
+                    from:
+                      default: 00:00
+                      description: When it opens, such as "22:00".
+                      maxLength: 5
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                    timeZone:
+                      default: UTC
+                      description: Whose clocks these times follow.
+                      maxLength: 64
+                      pattern: ^[A-Za-z][-+A-Za-z0-9_]*(/[-+A-Za-z0-9_]+)*$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: timeZone must be a name such as UTC or Europe/Berlin
+                        rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                    to:
+                      default: '24:00'
+                      description: When it closes. A time that is not after `from` is on the next day.
+                      maxLength: 5
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                  type: object
+                maxItems: 32
+                type: array
+              budget:
+                description: 'The GPU time that its gangs may spend in each period. Default: no limit.'
+                properties:
+                  gpuHours:
+                    description: Once so much is spent, new gangs wait for the next period. Those that run go on.
+                    maximum: 1000000000000
+                    minimum: 0
+                    type: number
+                  period:
+                    default: Month
+                    description: A calendar Day, a Week from Monday, or a calendar Month.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  timeZone:
+                    default: UTC
+                    description: Where a period begins at midnight.
+                    maxLength: 64
+                    pattern: ^[A-Za-z][-+A-Za-z0-9_]*(/[-+A-Za-z0-9_]+)*$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: timeZone must be a name such as UTC or Europe/Berlin
+                      rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                required:
+                - gpuHours
+                type: object
               evictionMode:
                 default: Automatic
                 description: 'How evictions of its gangs proceed: Automatic, after Approval, as a DryRun that only
@@ -1542,6 +1980,64 @@ spec:
                 - DryRun
                 - Paused
                 type: string
+              flavors:
+                description: Guarantees and limits on the nodes of one kind, within the queue's own.
+                items:
+                  description: Quota on the nodes of one kind, such as those of one GPU model.
+                  properties:
+                    guaranteed:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                        x-kubernetes-int-or-string: true
+                      description: What the queue gets back on these nodes on demand.
+                      maxProperties: 64
+                      type: object
+                    limit:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                        x-kubernetes-int-or-string: true
+                      description: The most that the queue may hold on these nodes.
+                      maxProperties: 64
+                      type: object
+                    name:
+                      description: Its name in the Queue's status.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    nodeSelector:
+                      additionalProperties:
+                        maxLength: 63
+                        type: string
+                      description: Labels of its nodes. No node may match two flavors of one queue.
+                      maxProperties: 8
+                      minProperties: 1
+                      type: object
+                  required:
+                  - name
+                  - nodeSelector
+                  type: object
+                  x-kubernetes-validations:
+                  - message: guaranteed is more than limit for a resource; lower the first or raise the second
+                    rule: '!has(self.guaranteed) || !has(self.limit) || self.guaranteed.all(r, !(r in self.limit)
+                      || !quantity(string(self.guaranteed[r])).isGreaterThan(quantity(string(self.limit[r]))))'
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: two flavors have the same nodeSelector; a node may belong to only one
+                  rule: self.all(a, self.exists_one(b, a.nodeSelector == b.nodeSelector))
               guaranteed:
                 additionalProperties:
                   anyOf:
@@ -1574,6 +2070,12 @@ spec:
                 type: integer
               maxRuntime:
                 description: 'The default and the ceiling for its gangs'' maxRuntime. Default: no limit.'
+                maxLength: 64
+                pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                type: string
+              minRuntime:
+                description: 'An attempt is not evicted for another gang before it has run this long. Default: its
+                  parent''s.'
                 maxLength: 64
                 pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
                 type: string
@@ -1635,12 +2137,54 @@ spec:
                 maximum: 604800
                 minimum: 0
                 type: integer
+              parent:
+                description: The Queue that this one is a part of. Guarantees, limits, weights, budgets and borrowing
+                  windows hold at each level.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               pauseAfterFailedCheckpoints:
                 description: 'Evictions of its gangs pause after this many in a row whose checkpoint failed, until
                   one of them stores a checkpoint or this spec is edited. Default: they never pause.'
                 maximum: 1000
                 minimum: 1
                 type: integer
+              provisioning:
+                description: 'How nodes are asked for when one of its gangs lacks room. Default: none are.'
+                properties:
+                  className:
+                    description: 'The ProvisioningRequest''s class. Default: best-effort-atomic-scale-up.autoscaling.x-k8s.io.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  method:
+                    description: ProvisioningRequest, for Cluster Autoscaler and GKE, or Placeholders, for any autoscaler.
+                    enum:
+                    - ProvisioningRequest
+                    - Placeholders
+                    type: string
+                  parameters:
+                    additionalProperties:
+                      maxLength: 255
+                      type: string
+                    description: The ProvisioningRequest's parameters.
+                    maxProperties: 100
+                    type: object
+                  timeout:
+                    default: 30m
+                    description: An order that has not let its gang start in this time is withdrawn, and repeated
+                      after a backoff.
+                    maxLength: 64
+                    pattern: ^(?:0|(?:(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(?:ns|us|µs|μs|ms|s|m|h)){1,6})$
+                    type: string
+                required:
+                - method
+                type: object
+                x-kubernetes-validations:
+                - message: className and parameters are for the method ProvisioningRequest
+                  rule: self.method == 'ProvisioningRequest' || !has(self.className) && !has(self.parameters)
+                - message: timeout must be at least 1s
+                  rule: '!has(self.timeout) || duration(self.timeout) >= duration(''1s'')'
               reclaimable:
                 default: true
                 description: Whether its gangs may be evicted for another queue's sake. If false, it cannot borrow.
@@ -1654,7 +2198,7 @@ spec:
                 type: string
               weight:
                 default: 1
-                description: The queue's share of what is not guaranteed, relative to the other queues.
+                description: The queue's share of what is not guaranteed, relative to the other queues of its parent.
                 maximum: 1000000
                 minimum: 1
                 type: integer
@@ -1663,7 +2207,8 @@ spec:
             - message: guaranteed is more than limit for a resource; lower the first or raise the second
               rule: '!has(self.guaranteed) || !has(self.limit) || self.guaranteed.all(r, !(r in self.limit) || !quantity(string(self.guaranteed[r])).isGreaterThan(quantity(string(self.limit[r]))))'
           status:
-            description: What the queue's gangs hold and wait for. Only the operator writes it.
+            description: What the gangs of the queue and its descendants hold and wait for. Only the operator writes
+              it.
             properties:
               borrowed:
                 additionalProperties:
@@ -1673,6 +2218,8 @@ spec:
               conditions:
                 description: GuaranteeMet is False while the guarantees on the queue's nodes add up to more than
                   they have. ResourcesKnown appears, as False, while the queue names a resource that matches nothing.
+                  Valid appears, as False, while the queue does not fit in the tree or its flavors overlap. WithinBudget
+                  is there if it has a budget, and CanProvision if it has provisioning.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1718,6 +2265,51 @@ spec:
                 required:
                 - countedAt
                 type: object
+              flavors:
+                description: What they hold on each flavor's nodes.
+                items:
+                  properties:
+                    borrowed:
+                      additionalProperties:
+                        type: string
+                      description: What it holds there beyond the flavor's guarantee.
+                      type: object
+                    name:
+                      description: The flavor.
+                      type: string
+                    used:
+                      additionalProperties:
+                        type: string
+                      description: What the queue holds on its nodes, of the resources that it names.
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              gpuTime:
+                description: Kept if the queue has a budget, or if past use counts in the fair share.
+                properties:
+                  countedAt:
+                    description: The time up to which the other fields are counted.
+                    format: date-time
+                    type: string
+                  gpus:
+                    description: The GPUs held since then.
+                    type: number
+                  recentGpus:
+                    description: The mean of the GPUs held, in which the past fades by the operator's usage half-life.
+                    type: number
+                  spentGpuHours:
+                    description: What counts against the budget.
+                    type: number
+                  spentSince:
+                    description: 'Since when `spentGpuHours` is counted: the start of the budget''s period, once
+                      history has been read.'
+                    format: date-time
+                    type: string
+                required:
+                - countedAt
+                type: object
               observedGeneration:
                 description: The generation of the spec that this is about.
                 type: integer
@@ -1735,6 +2327,201 @@ spec:
                   type: string
                 description: What its gangs hold.
                 type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: a queue cannot be its own parent
+          rule: '!(has(self.spec.parent) && self.spec.parent == self.metadata.name)'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reservations.tutti.dev
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  group: tutti.dev
+  names:
+    categories:
+    - tutti
+    kind: Reservation
+    listKind: ReservationList
+    plural: reservations
+    singular: reservation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.start
+      name: Start
+      type: string
+    - jsonPath: .spec.end
+      name: End
+      type: string
+    - jsonPath: .spec.queues
+      name: Queues
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.obstacleCount
+      name: Obstacles
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Nodes that are kept for some queues, or for maintenance, during a set time.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which nodes are reserved, when, and for whom.
+            properties:
+              end:
+                description: When they are open to all again.
+                format: date-time
+                type: string
+              nodeSelector:
+                additionalProperties:
+                  maxLength: 63
+                  type: string
+                description: Labels of the nodes. {} is all of them.
+                maxProperties: 64
+                type: object
+              queues:
+                description: The queues that may use the nodes in that time, each with its descendants. Without
+                  any, the nodes are reserved for maintenance.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                type: array
+              reason:
+                description: Why, in a few words. The owners of the gangs that it holds back or evicts see this.
+                maxLength: 256
+                type: string
+              start:
+                description: From when the nodes are reserved.
+                format: date-time
+                type: string
+            required:
+            - nodeSelector
+            - start
+            - end
+            type: object
+            x-kubernetes-validations:
+            - message: end must be after start
+              rule: self.end > self.start
+            - message: start must not be before 1970
+              rule: self.start >= timestamp('1970-01-01T00:00:00Z')
+          status:
+            description: What is in the way. Only the operator writes it.
+            properties:
+              conditions:
+                description: Valid is False while a queue does not exist or the selector matches no node. Clear
+                  is False while there are obstacles.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                description: How many nodes the selector matches.
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this is about.
+                type: integer
+              obstacleCount:
+                description: How many gangs and ordinary pods will still be on the nodes at the start, or are there
+                  after it.
+                type: integer
+              obstacles:
+                description: The first of them, gangs before pods.
+                items:
+                  properties:
+                    kind:
+                      description: PodGroup or Pod.
+                      type: string
+                    message:
+                      description: The same, as a sentence.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    node:
+                      description: One of the reserved nodes that it is on.
+                      type: string
+                    reason:
+                      description: 'Why it will not be gone: NotPreemptible, QueueForbids, AwaitsApproval, DisruptionBudget,
+                        InvalidReservation, LeavesLate or OrdinaryPod.'
+                      type: string
+                  required:
+                  - kind
+                  - namespace
+                  - name
+                  - node
+                  - reason
+                  - message
+                  type: object
+                maxItems: 32
+                type: array
+              phase:
+                description: Upcoming, Active or Ended.
+                enum:
+                - Upcoming
+                - Active
+                - Ended
+                type: string
             type: object
         required:
         - spec

@@ -25,6 +25,8 @@ def test_every_annotation_ignores_case_and_spaces():
         "ttl_seconds_after_finished": "60",
         "topology_required": "Example.com/Rack",
         "topology_preferred": "kubernetes.io/hostname",
+        "topology_segment": "Example.com/Rack = 2",
+        "topology_segment_roles": " Master, worker",
         "preemptible": " Yes",
         "max_wait": "2h",
         "cost_center": " R&D ",
@@ -48,7 +50,11 @@ def test_every_annotation_ignores_case_and_spaces():
         "backoff": "1.5s",
         "policies": [{"event": "PodFailed", "role": "worker", "exitCodes": [137], "action": "Restart"}],
         "ttlSecondsAfterFinished": 60,
-        "topology": {"required": "example.com/Rack", "preferred": "kubernetes.io/hostname"},
+        "topology": {
+            "required": "example.com/Rack",
+            "preferred": "kubernetes.io/hostname",
+            "segment": {"label": "example.com/Rack", "size": 2, "roles": ["master", "worker"]},
+        },
         "preemptible": True,
         "maxWait": "2h",
         "costCenter": "R&D",
@@ -108,4 +114,4 @@ def test_a_refusal_is_one_short_line_with_the_key_and_the_fix(key, value, hint):
         read(**{key: value})
     message = str(refusal.value)
     assert key.replace("_", "-") in message and hint in message
-    assert len(message) < 400 and "\n" not in message
+    assert len(message) < 500 and "\n" not in message

@@ -3,16 +3,20 @@
 Raw Kubernetes JSON becomes a small typed value here, once, in a `from_json`. Nothing in this package does
 I/O or reads the clock, and it imports no other part of Tutti.
 
-- Tutti's API: `gang_spec`, `gang_status`, `group` (PodGroup), `queue`, `phases`, `annotations` and `names`.
+- Tutti's API: `gang_spec`, `gang_status`, `group` (PodGroup), `queue`, `queue_rules`, `phases`, `annotations`
+  and `names`. `queue_tree` puts Queues under their parents, and `local_time` reads their times of day.
   `schema` is their base, `updates` makes changed copies, and `crds` generates the CRDs.
+  `reservation` and `node_health` are its kinds about nodes, and `priority_grant` lifts a queue's ceiling.
 - Kubernetes' objects: `pods`, `needs` (what a pod asks of a node), `heartbeats`, `nodes`, `namespaces`,
   `priorities`, `volumes`, `csi`, and for DRA `claims` and `devices`. `resources` says where each kind is
   served.
 - Derived values: `workload` (any kind of job), `gang` (a PodGroup with its pods) and `placement`.
-  `gpu_models` says which model a GPU is.
+  `gpu_models` says which model a GPU is, and `ranks` which rank a member has.
 - Admission: `pod_defaults` (what the API server adds to a pod), `resource_quotas` (what it charges), and
   `stand_ins` (pods that do not exist yet).
-- Shared parts: `raw`, `selectors`, `quantity`, `duration` and `interning`. `fleet` is the fleet file format.
+- Shared parts: `raw`, `selectors`, `quantity`, `duration`, `interning`, and `wording` for messages.
+  `fleet` is the fleet file format.
+- `provisioning` has the orders for nodes.
 
 The only caches are those of parsers, such as `interning`, which gives pods of one template the same `Needs`
 object. Each is keyed by its whole input and limited in size, so nothing invalidates it.

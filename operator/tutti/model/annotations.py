@@ -23,12 +23,16 @@ from tutti.model.gang_spec import (
     PolicyAction,
     PolicyEvent,
     Role,
+    Segment,
     Topology,
 )
-from tutti.model.schema import MAX_MEMBERS
+from tutti.model.schema import MAX_MEMBERS, MAX_TOPOLOGY_LEVELS
+from tutti.model.updates import updated
 
 ROLE_MINIMUMS = names.PREFIX + "role-minimums"
 POLICIES = names.PREFIX + "policies"
+SEGMENT = names.PREFIX + "topology-segment"
+SEGMENT_ROLES = names.PREFIX + "topology-segment-roles"
 MAX_VALUE_LENGTH = 8192
 OWN_KEYS = frozenset({names.STOPPED, names.OUTCOME})
 
@@ -44,6 +48,15 @@ class Options:
     role_minimums: Mapping[str, int]
     fields: Mapping[str, Any]
     """The other PodGroup fields that were given, valid, by their Python names."""
+
+    def over(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults with these fields in their place. A segment and the levels replace only their like."""
+        fields = {**defaults, **self.fields}
+        if (own := self.fields.get("topology")) and defaults.get("topology"):
+            default = Topology.model_validate(defaults["topology"])
+            levels = own if own.required or own.preferred else default
+            fields["topology"] = updated(levels, segment=own.segment or default.segment)
+        return fields
 
 
 def settings_of(annotations: Mapping[str, str] | None) -> dict[str, str]:
@@ -69,7 +82,11 @@ def quote(text: object) -> str:
 @lru_cache(maxsize=256)
 def _read_options(settings: tuple[tuple[str, str], ...]) -> Options:
     values = dict(_read(key, text) for key, text in settings)
-    topology = {key: values.pop(key) for key in ("required", "preferred") if key in values}
+    topology = {key: values.pop(key) for key in Topology.model_fields if key in values}
+    if roles := values.pop("segment_roles", None):
+        if "segment" not in topology:
+            raise InvalidWorkload(f"{SEGMENT_ROLES} has no effect without {SEGMENT}; add that, or remove it")
+        topology["segment"] = updated(topology["segment"], roles=roles)
     if topology:
         values["topology"] = Topology(**topology)
     return Options(values.pop("min_member", None), values.pop("roles", {}), values)
@@ -85,9 +102,9 @@ def _read(key: str, text: str) -> tuple[str, Any]:
         raise InvalidWorkload(f"{key} is longer than {MAX_VALUE_LENGTH} characters; shorten it")
     try:
         value = parse(text.strip())
-        if field in ("required", "preferred"):
+        if field in Topology.model_fields:
             Topology.model_validate({field: value})
-        elif field not in ("min_member", "roles"):
+        elif field not in ("min_member", "roles", "segment_roles"):
             PodGroupSpec.model_validate({"min_member": 1, field: value})
     except InvalidWorkload as error:
         raise InvalidWorkload(f"{key}: {error}; write {fix}") from None
@@ -158,6 +175,20 @@ def _label_key(text: str) -> str:
     return prefix.lower() + slash + name
 
 
+def _label_keys(text: str) -> str:
+    return ",".join(_label_key(key.strip()) for key in text.strip(",").split(","))
+
+
+def _segment(text: str) -> Segment:
+    label, _, size = text.partition("=")
+    return Segment(label=_label_key(label.strip()), size=_number(size.strip()))
+
+
+def _segment_roles(text: str) -> tuple[str, ...] | None:
+    roles = dict.fromkeys(role.strip() for role in text.lower().strip(",").split(","))
+    return Segment(label="any", size=1, roles=tuple(roles)).roles
+
+
 def _policies(text: str) -> tuple[LifecyclePolicy, ...]:
     # A few lines of aliases or brackets can take any amount of time to read.
     if "*" in text or text.count("[") + text.count("{") > 100:
@@ -216,7 +247,17 @@ _READERS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     ),
     "ttl-seconds-after-finished": ("ttl_seconds_after_finished", _number, "a number of seconds"),
     "topology-required": ("required", _label_key, _NODE_LABEL),
-    "topology-preferred": ("preferred", _label_key, _NODE_LABEL),
+    "topology-preferred": (
+        "preferred",
+        _label_keys,
+        f"up to {MAX_TOPOLOGY_LEVELS} keys of node labels with commas, the narrowest first",
+    ),
+    "topology-segment": (
+        "segment",
+        _segment,
+        "a node label and a number of pods, such as example.com/rack=4",
+    ),
+    "topology-segment-roles": ("segment_roles", _segment_roles, "roles with commas, such as master,worker"),
     "device-models": ("device_models", _one_of(DeviceModels), "one of those"),
     "preemptible": ("preemptible", _boolean, "true or false"),
     "max-wait": ("max_wait", _duration, _DURATION),

@@ -6,16 +6,34 @@ from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.history.api import HistoryBatchSpec, HistoryQuerySpec, HistoryQueryStatus
 from tutti.model.node_health import NodeHealthSpec, NodeHealthStatus
+from tutti.model.priority_grant import PriorityGrantSpec, PriorityGrantStatus
 from tutti.model.queue import QueueSpec, QueueStatus
 from tutti.model.raw import Json, Resource
-from tutti.model.resources import HISTORY_BATCHES, HISTORY_QUERIES, NODE_HEALTHS, POD_GROUPS, QUEUES
+from tutti.model.reservation import ReservationSpec, ReservationStatus
+from tutti.model.resources import (
+    HISTORY_BATCHES,
+    HISTORY_QUERIES,
+    NODE_HEALTHS,
+    POD_GROUPS,
+    PRIORITY_GRANTS,
+    QUEUES,
+    RESERVATIONS,
+)
 from tutti.model.schema import ApiType, rules
 
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 
 
 def custom_resource_definitions() -> list[Json]:
-    return [_pod_groups(), _queues(), _node_healths(), _history_batches(), _history_queries()]
+    return [
+        _pod_groups(),
+        _queues(),
+        _reservations(),
+        _priority_grants(),
+        _node_healths(),
+        _history_batches(),
+        _history_queries(),
+    ]
 
 
 def _pod_groups() -> Json:
@@ -23,11 +41,12 @@ def _pod_groups() -> Json:
         {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
         {"name": "Running", "type": "integer", "jsonPath": ".status.members.running"},
         {"name": "Min", "type": "integer", "jsonPath": ".spec.minMember"},
-        {"name": "Queue", "type": "string", "jsonPath": ".spec.queue"},
+        {"name": "Queue", "type": "string", "jsonPath": ".status.queue"},
         {"name": "Attempt", "type": "integer", "jsonPath": ".status.attempt"},
         {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
         _AGE,
         {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+        {"name": "Estimated Start", "type": "string", "jsonPath": ".status.estimatedStart", "priority": 1},
     ]
     schema = _object_schema("A set of pods that start together or not at all.", PodGroupSpec, PodGroupStatus)
     schema |= rules(
@@ -54,9 +73,46 @@ def _queues() -> Json:
         {"name": "Use", "type": "string", "jsonPath": ".status.use"},
         _AGE,
         {"name": "Evictions", "type": "string", "jsonPath": ".spec.evictionMode", "priority": 1},
+        {"name": "Parent", "type": "string", "jsonPath": ".spec.parent", "priority": 1},
     ]
     schema = _object_schema("A team's share of the cluster.", QueueSpec, QueueStatus)
+    own_parent = "has(self.spec.parent) && self.spec.parent == self.metadata.name"
+    schema |= rules((f"!({own_parent})", "a queue cannot be its own parent"))
     return _definition(QUEUES, schema, columns)
+
+
+def _reservations() -> Json:
+    columns: list[Json] = [
+        {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+        {"name": "Start", "type": "string", "jsonPath": ".spec.start"},
+        {"name": "End", "type": "string", "jsonPath": ".spec.end"},
+        {"name": "Queues", "type": "string", "jsonPath": ".spec.queues"},
+        {"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes"},
+        {"name": "Obstacles", "type": "integer", "jsonPath": ".status.obstacleCount"},
+        {"name": "Valid", "type": "string", "jsonPath": '.status.conditions[?(@.type=="Valid")].status'},
+        {"name": "Reason", "type": "string", "jsonPath": ".spec.reason", "priority": 1},
+    ]
+    about = "Nodes that are kept for some queues, or for maintenance, during a set time."
+    return _definition(RESERVATIONS, _object_schema(about, ReservationSpec, ReservationStatus), columns)
+
+
+def _priority_grants() -> Json:
+    columns: list[Json] = [
+        {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+        {"name": "Queue", "type": "string", "jsonPath": ".spec.queue"},
+        {"name": "Namespace", "type": "string", "jsonPath": ".spec.namespace"},
+        {"name": "Priority", "type": "integer", "jsonPath": ".spec.maxPriority"},
+        {"name": "Lapses", "type": "string", "jsonPath": ".status.lapsesAt"},
+        {"name": "By", "type": "string", "jsonPath": ".status.grantedBy"},
+        _AGE,
+        {"name": "Gangs", "type": "string", "jsonPath": ".spec.gangs", "priority": 1},
+        {"name": "GPU-hours", "type": "number", "jsonPath": ".spec.gpuHours", "priority": 1},
+        {"name": "Reason", "type": "string", "jsonPath": ".spec.reason", "priority": 1},
+    ]
+    about = "An approved exception to a queue's maxPriority, until it expires or is spent."
+    return _definition(
+        PRIORITY_GRANTS, _object_schema(about, PriorityGrantSpec, PriorityGrantStatus), columns
+    )
 
 
 def _node_healths() -> Json:

@@ -1,6 +1,7 @@
 """A gang: a PodGroup together with its pods and the workload that it was derived from."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,8 +9,11 @@ from tutti.model import names
 from tutti.model.gang_spec import Membership, PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
+from tutti.model.phases import Phase, Stage
 from tutti.model.placement import attempt_of
 from tutti.model.pods import Pod, PodPhase
+from tutti.model.priorities import PriorityClass
+from tutti.model.priority_grant import Lift, PriorityGrant
 from tutti.model.workload import RolePlan, Workload
 
 
@@ -24,6 +28,10 @@ class Gang:
     """What the workload will create for this gang, if it says."""
     incidents: tuple[Pod, ...] = ()
     """Pods as they were when they failed or were evicted. They may be gone a moment later."""
+    grants: tuple[PriorityGrant, ...] = ()
+    """Those that name it, in its queue or one above, whether or not they have lapsed."""
+    lift: Lift | None = None
+    """Set while one of them lifts it above its queue's ceiling."""
 
     @property
     def uid(self) -> str:
@@ -48,6 +56,11 @@ class Gang:
             return self.group.deleting or self.workload.deleting
         derived = self.group.owner is not None and names.WORKLOAD_ID in self.group.labels
         return self.group.deleting or derived
+
+    @property
+    def is_single_pod(self) -> bool:
+        """Whether this is a gang of one: a pod that joined no gang, and only waits for quota as one."""
+        return self.workload is not None and self.workload.ref.kind == "Pod"
 
     @cached_property
     def live(self) -> tuple[Pod, ...]:
@@ -92,6 +105,19 @@ class Gang:
         for role in self.spec.roles or ():
             minimums[role.name.lower()] += role.min_member
         return dict(minimums)
+
+    @property
+    def started_at(self) -> float | None:
+        """Since when the members of this attempt have run. None if they do not yet."""
+        status = self.status
+        starts = (e.at for e in status.timeline if e.stage is Stage.STARTED and e.attempt == status.attempt)
+        return next(starts, status.admitted_at if status.phase is Phase.RUNNING else None)
+
+    def asked_priority(self, classes: Mapping[str, PriorityClass]) -> int:
+        """That of its PriorityClass, or else of its highest pod."""
+        if named := classes.get(self.spec.priority_class_name or ""):
+            return named.value
+        return max((pod.priority for pod in self.live or self.pods), default=0)
 
     def of_this_attempt(self, pod: Pod) -> bool:
         """Whether the pod was ungated in the current attempt. One that Tutti never placed is of the first."""

@@ -1,9 +1,9 @@
 """A PodGroup's spec: what a user asks of a gang."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from tutti.model.names import DEFAULT_QUEUE
 from tutti.model.schema import (
@@ -11,6 +11,7 @@ from tutti.model.schema import (
     ApiType,
     Duration,
     LabelKey,
+    LabelKeys,
     LabelValue,
     ObjectName,
     ResourceList,
@@ -18,6 +19,10 @@ from tutti.model.schema import (
 )
 
 MAX_ROLES = 64
+_NO_MULTIPLE = (
+    "minMember must be a multiple of topology.segment.size; if some pods are in no segment, name the roles "
+    "of the others in topology.segment.roles"
+)
 
 
 class Membership(StrEnum):
@@ -84,11 +89,33 @@ class LifecyclePolicy(ApiType):
     """What is then done to the whole job. Restart spends a retry."""
 
 
+class Segment(ApiType):
+    label: LabelKey
+    """A node label; the pods of each segment run on nodes that share one value of it."""
+    size: int = Field(ge=1, le=MAX_MEMBERS)
+    """Pods in a segment."""
+    roles: tuple[LabelValue, ...] | None = Field(None, min_length=1, max_length=MAX_ROLES)
+    """The roles that are divided into segments. Default: those that ask for GPUs or have claims."""
+
+
 class Topology(ApiType):
     required: LabelKey | None = None
     """A node label; all members run on nodes that share one value of it."""
-    preferred: LabelKey | None = None
-    """A node label; members share one value of it where they fit."""
+    preferred: LabelKeys | None = None
+    """Up to 8 node labels with commas, the narrowest first; members share one value of the first where they
+    fit, or else of the next."""
+    segment: Segment | None = None
+    """Divides the ranks into runs of equal size, each of which starts whole and within one domain."""
+
+    @property
+    def preferred_labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.preferred.replace(",", " ").split())) if self.preferred else ()
+
+    @property
+    def labels(self) -> set[str]:
+        """Every node label that the topology names."""
+        of_segments = self.segment.label if self.segment else None
+        return set(filter(None, (self.required, *self.preferred_labels, of_segments)))
 
 
 class PodGroupSpec(ApiType):
@@ -99,7 +126,12 @@ class PodGroupSpec(ApiType):
             (
                 "!has(self.roles) || self.roles.map(r, r.minMember).sum() <= 20000",
                 "the roles' minimums add up to more than 20000 pods",
-            )
+            ),
+            (
+                "has(self.roles) || !has(self.topology) || !has(self.topology.segment) || "
+                "has(self.topology.segment.roles) || self.minMember % self.topology.segment.size == 0",
+                _NO_MULTIPLE,
+            ),
         )
     )
 
@@ -114,7 +146,8 @@ class PodGroupSpec(ApiType):
     min_resources: ResourceList | None = None
     """The gang is not admitted until its queue can grant at least this."""
     queue: ObjectName = DEFAULT_QUEUE
-    """The Queue that the gang draws on."""
+    """The Queue that the gang draws on. In a namespace with the label tutti.dev/queue, default stands for
+    the queue that the label names."""
     priority_class_name: ObjectName | None = None
     """Orders the gang in its queue. Default: the priority of its pods."""
     grace_period: Duration = "10m"
@@ -154,3 +187,15 @@ class PodGroupSpec(ApiType):
     """Carried into audit records and reports."""
     expected_duration: Duration | None = None
     """How long the job runs. Lets it backfill, and tells others when its devices come free."""
+
+    @property
+    def segment(self) -> Segment | None:
+        return self.topology.segment if self.topology else None
+
+    @model_validator(mode="after")
+    def _minimum_is_whole_segments(self) -> Self:
+        """The API server's rule, for specs that it has not seen."""
+        segment = self.segment
+        if segment and self.roles is None and not segment.roles and self.min_member % segment.size:
+            raise ValueError(_NO_MULTIPLE)
+        return self

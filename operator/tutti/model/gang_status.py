@@ -4,7 +4,9 @@ from pydantic import Field
 
 from tutti.model.gang_spec import Role
 from tutti.model.history.status import History
-from tutti.model.phases import Cause, Phase, Stage
+from tutti.model.phases import ORDER_STAGES, Cause, Phase, Stage
+from tutti.model.priority_grant import GrantInUse
+from tutti.model.provisioning.api import OrderStatus
 from tutti.model.room_status import GaveWay, Hold, HoldCause, PodPreemption
 from tutti.model.schema import ApiType, Conditions, Message, Time
 
@@ -129,6 +131,8 @@ class Usage(ApiType):
     """GPU time worked since the last checkpoint, at each eviction, restart or failure."""
     stalled_gpu_seconds: float = 0
     """GPU time held from the last heartbeat before each stall until that stall ended."""
+    awaiting_gpu_seconds: float = 0
+    """GPU time that was kept idle for the gang while it awaited more nodes."""
     idle_gpu_seconds: float = 0
     """GPU time in which telemetry showed the GPU idle. It may overlap the other kinds."""
     waited_seconds: float = 0
@@ -139,9 +143,9 @@ class Notice(ApiType):
     id: str
     """Names this eviction, for its approval."""
     cause: Cause
-    """Preempted, Reclaimed or BackfillOverrun."""
+    """Why the gang is to be evicted."""
     for_gang: str
-    """The namespace and name of the gang that gets the room."""
+    """The namespace and name of the gang that gets the room. Empty if the room is wanted at a set time."""
     for_uid: str
     """That gang's UID."""
     since: Time
@@ -149,7 +153,7 @@ class Notice(ApiType):
     evict_at: Time | None = None
     """The deadline. Absent while the eviction awaits approval, or is only a dry run."""
     notified_at: Time | None = None
-    """When the deadline was set. Checkpoints after this end the notice early."""
+    """When the notice begins. Checkpoints after this end it early, unless it is for a set time."""
     pods: tuple[str, ...] | None = None
     """The surplus pods of an elastic gang that must go. Absent if the whole gang must."""
     rule: Message = ""
@@ -337,8 +341,15 @@ class PodGroupStatus(ApiType):
     """What webhooks added to the pods of later stages in an earlier attempt. The next plans with it."""
     quota_yield: QuotaYield | None = None
     """Set from when the gang gives up its pods under a ResourceQuota until it is admitted."""
+    queue: str | None = None
+    """The queue that the gang is in: spec.queue, or its namespace's. An attempt keeps it once admitted."""
+    priority_grant: GrantInUse | None = None
+    """The PriorityGrant that lifts the gang above its queue's maxPriority."""
     queue_position: int | None = None
     """The gang's place among the waiting gangs of its queue, from 1."""
+    estimated_start: Time | None = None
+    """By when the waiting gang should start, if gangs run as long as they say and no others arrive. Absent
+    where that would be a guess."""
     blocked_by: tuple[str, ...] = ()
     """Gangs of the same namespace that hold what this one needs."""
     shortfall: Shortfall | None = None
@@ -375,6 +386,8 @@ class PodGroupStatus(ApiType):
     """Set while pods outside any gang are preempted for this one, or that awaits approval."""
     gave_way: GaveWay | None = None
     """Set once the gang has given way to a pending pod, until its waiting pods are placed."""
+    provisioning: OrderStatus | None = None
+    """The latest order for nodes, until the pods that it is for are bound."""
     admitted_at: Time | None = None
     """When the current attempt was admitted."""
     finished_at: Time | None = None
@@ -405,6 +418,16 @@ class PodGroupStatus(ApiType):
     def is_preemptor(self) -> bool:
         """Whether room is held for it that others were, or are being, evicted from."""
         return self.hold is not None and self.hold.cause is HoldCause.PREEMPTION
+
+    @property
+    def awaiting_gpus(self) -> float:
+        """The GPUs that are kept idle for the gang while it awaits more nodes."""
+        return self.provisioning.idle_gpus if self.provisioning else 0.0
+
+    @property
+    def last_stage_at(self) -> float:
+        """When the gang reached its latest stage, which began the wait of a Pending one. Else 0."""
+        return max((entry.at for entry in self.timeline if entry.stage not in ORDER_STAGES), default=0.0)
 
     def idle_gpu_seconds_until(self, now: float) -> float:
         """The idle GPU time since usage.countedAt. Once the telemetry is outdated, nothing is known."""

@@ -6,7 +6,7 @@ Names are as published. An empty name means that nothing says.
 import re
 from functools import lru_cache
 
-from tutti.model.devices import DeviceKind
+from tutti.model.devices import DeviceClass, DeviceKind
 from tutti.model.nodes import Node
 
 _LABELS = (
@@ -20,7 +20,9 @@ _LABELS = (
 )
 _ATTRIBUTES = ("productName", "model")
 _NOT_GPUS = frozenset({"channel", "daemon", "nic"})
-_RESOURCE = re.compile(r".+/(gpu(\.shared)?|mig-.+)|gpu\.intel\.com/(i915|xe)")
+GPU_RESOURCES = r".+/(gpu([.]shared)?|mig-.+)|gpu[.]intel[.]com/(i915|xe)"
+"""The extended resources that are GPUs, as a pattern that CEL reads too."""
+_RESOURCE = re.compile(GPU_RESOURCES)
 
 
 @lru_cache(maxsize=1024)
@@ -31,6 +33,12 @@ def is_gpu_resource(name: str) -> bool:
 
 def is_gpu(kind: DeviceKind) -> bool:
     return "gpu" in kind.driver and kind.attributes.get(f"{kind.driver}/type") not in _NOT_GPUS
+
+
+def may_select_gpus(device_class: DeviceClass) -> bool:
+    """False only for a class that selects by a driver, and whose name and selectors do not mention a GPU."""
+    selectors = " ".join(device_class.selectors)
+    return "device.driver" not in selectors or "gpu" in f"{device_class.name} {selectors}".lower()
 
 
 def model_of_device(kind: DeviceKind) -> str:

@@ -26,6 +26,8 @@ class PodGroup:
     owner: Owner | None
     spec: PodGroupSpec
     status: PodGroupStatus
+    inherits_queue: bool = False
+    """It names no queue, and the policy has put its namespace's into `spec`."""
 
     @property
     def orphaned(self) -> bool:
@@ -36,13 +38,19 @@ class PodGroup:
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def queue(self) -> str:
+        """The queue that it names, or else the one that Tutti last found for it."""
+        return (self.status.queue or DEFAULT_QUEUE) if self.spec.queue == DEFAULT_QUEUE else self.spec.queue
+
     def queue_among(self, existing: Container[str]) -> str:
         """Its queue's name. Another scheduler's PodGroup goes to the default one if Tutti lacks its own."""
         owner = self.owner
         foreign = (
             owner and owner.kind in ("PodGroup", "Workload") and owner.api_version != POD_GROUPS.api_version
         )
-        return DEFAULT_QUEUE if foreign and self.spec.queue not in existing else self.spec.queue
+        lacking = foreign and not self.inherits_queue and self.spec.queue not in existing
+        return DEFAULT_QUEUE if lacking else self.spec.queue
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

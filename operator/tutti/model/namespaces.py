@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from tutti.model import names
 from tutti.model.raw import Json
 
 
@@ -10,6 +11,11 @@ from tutti.model.raw import Json
 class Namespace:
     name: str
     labels: dict[str, str]
+
+    @property
+    def queue(self) -> str:
+        """The queue of its ordinary pods, and of its gangs that name none. Empty if it has none."""
+        return self.labels.get(names.QUEUE, "").lower()
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:

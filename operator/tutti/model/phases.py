@@ -51,12 +51,15 @@ class Reason(StrEnum):
     INSUFFICIENT_CAPACITY = "InsufficientCapacity"
     FRAGMENTED = "Fragmented"
     QUOTA_EXCEEDED = "QuotaExceeded"
+    BUDGET_EXHAUSTED = "BudgetExhausted"
     RESOURCE_QUOTA_EXCEEDED = "ResourceQuotaExceeded"
     QUEUE_CLOSED = "QueueClosed"
     QUEUE_NOT_FOUND = "QueueNotFound"
     QUEUE_FORBIDDEN = "QueueForbidden"
+    RESERVED = "Reserved"
     BEHIND_OTHER_GANG = "BehindOtherGang"
     WAITING_FOR_PREEMPTION = "WaitingForPreemption"
+    WAITING_FOR_NODES = "WaitingForNodes"
     BACKOFF = "Backoff"
     INVALID_SPEC = "InvalidSpec"
     SEARCH_BUDGET_EXCEEDED = "SearchBudgetExceeded"
@@ -76,6 +79,8 @@ class Cause(StrEnum):
     PREEMPTED = "Preempted"
     RECLAIMED = "Reclaimed"
     BACKFILL_OVERRUN = "BackfillOverrun"
+    RESERVED = "Reserved"
+    WINDOW_CLOSED = "WindowClosed"
     STALLED = "Stalled"
     TIME_LIMIT = "TimeLimit"
     NODE_FAULT = "NodeFault"
@@ -86,13 +91,18 @@ class Cause(StrEnum):
     REQUESTED = "Requested"
 
 
-EVICTIONS = frozenset({Cause.PREEMPTED, Cause.RECLAIMED, Cause.BACKFILL_OVERRUN})
+EVICTIONS = frozenset(
+    {Cause.PREEMPTED, Cause.RECLAIMED, Cause.BACKFILL_OVERRUN, Cause.RESERVED, Cause.WINDOW_CLOSED}
+)
 
 
 class Stage(StrEnum):
     """The points of an attempt that its timeline records."""
 
     SUBMITTED = "Submitted"
+    NODES_ORDERED = "NodesOrdered"
+    ORDER_WITHDRAWN = "OrderWithdrawn"
+    NODES_ARRIVED = "NodesArrived"
     ADMITTED = "Admitted"
     CLAIMS_ALLOCATED = "ClaimsAllocated"
     BOUND = "Bound"
@@ -102,3 +112,7 @@ class Stage(StrEnum):
     CANCELLED = "Cancelled"
     RELEASED = "Released"
     FINISHED = "Finished"
+
+
+ORDER_STAGES = frozenset({Stage.NODES_ORDERED, Stage.ORDER_WITHDRAWN, Stage.NODES_ARRIVED})
+"""These lie within the wait for admission, and may repeat."""

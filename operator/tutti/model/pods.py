@@ -84,6 +84,8 @@ class Pod:
     needs: Needs
     version: int = 0
     created: float = 0.0
+    started: float | None = None
+    """When its kubelet took it on."""
     owner: Owner | None = None
     phase: PodPhase = PodPhase.PENDING
     deleting: bool = False
@@ -95,6 +97,8 @@ class Pod:
     may_preempt: bool = True
     endless: bool = False
     """The pod's containers are always restarted, so it never ends by itself."""
+    termination_seconds: int = 30
+    """For how long it may go on after it was deleted."""
     static: bool = False
     """It only mirrors a pod that a kubelet runs from a file, so deleting it stops nothing."""
     daemon: bool = False
@@ -204,6 +208,7 @@ class Pod:
             needs=Needs.from_pod(raw),
             version=version_of(metadata),
             created=parse_time(created) if created else 0.0,
+            started=_time(status.get("startTime")),
             owner=controller_of(metadata) if member else None,
             phase=_PHASES.get(status.get("phase") or "Pending", PodPhase.UNKNOWN),
             deleting="deletionTimestamp" in metadata,
@@ -213,6 +218,7 @@ class Pod:
             priority=spec.get("priority") or 0,
             may_preempt=spec.get("preemptionPolicy") != "Never",
             endless=spec.get("restartPolicy") == "Always",
+            termination_seconds=spec.get("terminationGracePeriodSeconds", 30),
             static="kubernetes.io/config.mirror" in annotations,
             daemon=owners[0].get("kind") == "DaemonSet" if owners else False,
             native_group=(spec.get("schedulingGroup") or {}).get("podGroupName", ""),

@@ -3,6 +3,7 @@
 from tutti.model.raw import Resource
 
 PODS = Resource("v1", "Pod", "pods")
+POD_TEMPLATES = Resource("v1", "PodTemplate", "podtemplates")
 NODES = Resource("v1", "Node", "nodes", namespaced=False)
 NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
 EVENTS = Resource("v1", "Event", "events")
@@ -20,6 +21,7 @@ STORAGE_CAPACITIES = Resource("storage.k8s.io/v1", "CSIStorageCapacity", "csisto
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
 DISRUPTION_BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
+PROVISIONING_REQUESTS = Resource("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests")
 CRDS = Resource(
     "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False
 )
@@ -44,6 +46,8 @@ TAINT_RULE_VERSIONS = tuple(
 
 POD_GROUPS = Resource("tutti.dev/v1alpha1", "PodGroup", "podgroups")
 QUEUES = Resource("tutti.dev/v1alpha1", "Queue", "queues", namespaced=False)
+RESERVATIONS = Resource("tutti.dev/v1alpha1", "Reservation", "reservations", namespaced=False)
 NODE_HEALTHS = Resource("tutti.dev/v1alpha1", "NodeHealth", "nodehealths", namespaced=False)
+PRIORITY_GRANTS = Resource("tutti.dev/v1alpha1", "PriorityGrant", "prioritygrants", namespaced=False)
 HISTORY_BATCHES = Resource("tutti.dev/v1alpha1", "HistoryBatch", "historybatches", namespaced=False)
 HISTORY_QUERIES = Resource("tutti.dev/v1alpha1", "HistoryQuery", "historyqueries")

@@ -10,10 +10,12 @@ from tutti.model.raw import Json, format_time, parse_time
 
 MAX_MEMBERS = 20_000
 MAX_MESSAGE = 1024
+MAX_TOPOLOGY_LEVELS = 8
 
 _QUANTITY = r"^\+?([0-9]{1,24}(\.[0-9]{0,12})?|\.[0-9]{1,12})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
 _DNS_NAME = r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?"
 _LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = f"({_DNS_NAME}/)?{_LABEL_VALUE}"
 
 
 # Lets mypy check constructors and `updates.updated` against the fields.
@@ -49,7 +51,10 @@ Time = Annotated[
 Duration = Annotated[str, Field(pattern=duration.PATTERN, max_length=64)]
 ObjectName = Annotated[str, Field(pattern=f"^{_DNS_NAME}$", max_length=253)]
 LabelValue = Annotated[str, Field(pattern=f"^{_LABEL_VALUE}$", max_length=63)]
-LabelKey = Annotated[str, Field(pattern=f"^({_DNS_NAME}/)?{_LABEL_VALUE}$", max_length=317)]
+LabelKey = Annotated[str, Field(pattern=f"^{_LABEL_KEY}$", max_length=317)]
+LabelKeys = Annotated[
+    str, Field(pattern=f"^{_LABEL_KEY}( *, *{_LABEL_KEY}){{0,{MAX_TOPOLOGY_LEVELS - 1}}}$", max_length=2560)
+]
 Message = Annotated[
     str, BeforeValidator(lambda text: text if len(text) <= MAX_MESSAGE else text[: MAX_MESSAGE - 1] + "…")
 ]

@@ -118,6 +118,11 @@ class NodeSelector(Struct, frozen=True, cache_hash=True):
     def only(cls, node: str) -> Self:
         return cls((NodeTerm(fields=(Requirement("metadata.name", "In", (node,)),)),))
 
+    @classmethod
+    def outside(cls, labels: Iterable[tuple[str, str]]) -> Self:
+        """Matches the nodes that lack any of these labels."""
+        return cls(tuple(NodeTerm((Requirement(key, "NotIn", (value,)),)) for key, value in labels))
+
     @property
     def named(self) -> frozenset[str] | None:
         """The only nodes that can match, if every term names them; otherwise None."""

@@ -33,6 +33,12 @@ class RolePlan:
     """`count` leaves out every pod that has succeeded, and reaches zero only when the role has ended."""
     essential_pod: str = ""
     """The name of its first pod, if the others meet there. No other pod makes up for that one."""
+    index_label: str = ""
+    """The label in which its controller numbers its pods, if the kind names one."""
+    first_index: int = 0
+    """The index that its controller gives its first pod."""
+    pods_per_replica: int = 1
+    """If the role is several replicas that each number their own pods, how many pods each has."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -114,6 +114,13 @@ def h100(**more):
         ({"version": 1}, "pools: it is required"),
         ({"version": 1, "pools": []}, "pools: the list should have at least 1 item"),
         (one_pool(gpu=1), "pools[0]: unknown key 'gpu'; did you mean gpus?"),
+        (one_pool(autoscaling={}), "pools[0].autoscaling.maxNodes: it is required"),
+        (
+            one_pool(autoscaling={"maxNodes": 4, "minNodes": 2}),
+            "nodes is 1, and must be from autoscaling.minNodes (2)",
+        ),
+        (one_pool(autoscaling={"maxNodes": 4, "delay": 30}), "delay is 30: use a duration with its unit"),
+        (one_pool(autoscaling={"maxNodes": 5000}, gpus={"model": "T4", "count": 64}), "320,000 devices"),
         (one_pool(gpus=8), "pools[0].gpus is 8: use a mapping"),
         (one_pool(nodes=True), "pools[0].nodes is True: use a number"),
         (one_pool(nodes=10**9), "pools[0].nodes is 1000000000: it should be less than or equal to 5000"),

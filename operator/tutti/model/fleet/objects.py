@@ -4,6 +4,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from tutti.model import names
 from tutti.model.fleet.hardware import COMPUTE_SLICES, MEMORY_SLICES, Instance
 from tutti.model.fleet.spec import Fleet, Gpus, Pool
 from tutti.model.quantity import UNIT, format_quantity
@@ -36,6 +37,11 @@ def fleet_objects(fleet: Fleet, namespace: str = "default", features: Sequence[s
         *(_node(pool, index, features) for pool, index in places),
         *(each for pool, index in places for each in _slices(pool, f"{pool.name}-{index}")),
     ]
+
+
+def node_objects(pool: Pool, index: int, features: Sequence[str] = ()) -> list[Json]:
+    """One node of the pool, and then its slices."""
+    return [_node(pool, index, features), *_slices(pool, f"{pool.name}-{index}")]
 
 
 def _object(resource: Resource, name: str, spec: Json) -> Json:
@@ -89,7 +95,7 @@ def _templates(fleet: Fleet) -> Iterator[Json]:
 def _node(pool: Pool, index: int, features: Sequence[str]) -> Json:
     name = f"{pool.name}-{index}"
     labels = {
-        "kubernetes.io/hostname": name,
+        names.HOSTNAME: name,
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": "amd64",
         POOL_LABEL: pool.name,

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from tutti.model.duration import parse_duration
 from tutti.model.fleet import hardware
 from tutti.model.quantity import UNIT, parse_quantity
 from tutti.model.raw import Json
@@ -45,6 +46,13 @@ def _at_least(least: str, example: str) -> Callable[[object], str]:
     return check
 
 
+def _duration(value: object) -> float:
+    try:
+        return parse_duration(str(value).strip().lower().replace(" ", ""))
+    except ValueError:
+        raise ValueError("use a duration with its unit, such as 30s or 2m") from None
+
+
 def _pool_name(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?", name):
         raise ValueError("use at most 40 lower-case letters, digits and hyphens")
@@ -61,6 +69,7 @@ def _label_key(key: str) -> str:
 Key = Annotated[LabelKey, AfterValidator(_label_key)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Memory = Annotated[str, BeforeValidator(_at_least("1Mi", "80Gi"))]
+Seconds = Annotated[float, BeforeValidator(_duration)]
 _LOWER = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
@@ -141,6 +150,17 @@ class Taint(_Part):
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
 
 
+class Autoscaling(_Part):
+    min_nodes: Count = Field(0, ge=0, le=MAX_NODES)
+    max_nodes: Count = Field(ge=1, le=MAX_NODES)
+    delay: Seconds = 10
+    """From the decision to add a node until it exists."""
+    driver_delay: Seconds = 0
+    """From then until its devices are published."""
+    scale_down_after: Seconds = 60
+    """How long a node must have been empty and not booked."""
+
+
 class Pool(_Part):
     name: Annotated[str, AfterValidator(_pool_name)]
     nodes: Count = Field(ge=0, le=MAX_NODES)
@@ -154,6 +174,11 @@ class Pool(_Part):
     rack_label: Key = "sandbox.tutti.dev/rack"
     labels: dict[Key, LabelValue | Literal[""]] = Field({}, max_length=64)
     taints: tuple[Taint, ...] = Field((), max_length=16)
+    autoscaling: Autoscaling | None = None
+
+    @property
+    def max_nodes(self) -> int:
+        return self.autoscaling.max_nodes if self.autoscaling else self.nodes
 
     @property
     def devices_per_node(self) -> int:
@@ -167,10 +192,23 @@ class Pool(_Part):
             raise ValueError("two taints have the same key and effect")
         return self
 
+    @model_validator(mode="after")
+    def _starts_within_its_sizes(self) -> Self:
+        if (sizes := self.autoscaling) and not sizes.min_nodes <= self.nodes <= sizes.max_nodes:
+            raise ValueError(
+                f"nodes is {self.nodes}, and must be from autoscaling.minNodes ({sizes.min_nodes}) "
+                f"to autoscaling.maxNodes ({sizes.max_nodes})"
+            )
+        return self
+
 
 class Fleet(_Part):
     version: Count
     pools: tuple[Pool, ...] = Field(min_length=1, max_length=MAX_POOLS)
+
+    @property
+    def scales(self) -> bool:
+        return any(pool.autoscaling for pool in self.pools)
 
     @property
     def feature_gates(self) -> dict[str, bool]:
@@ -183,9 +221,9 @@ class Fleet(_Part):
         name, times = Counter(pool.name for pool in self.pools).most_common(1)[0]
         if times > 1:
             raise ValueError(f"{times} pools are named {name}")
-        if (nodes := sum(pool.nodes for pool in self.pools)) > MAX_NODES:
+        if (nodes := sum(pool.max_nodes for pool in self.pools)) > MAX_NODES:
             raise ValueError(f"it has {nodes:,} nodes; the limit is {MAX_NODES:,}")
-        if (devices := sum(pool.nodes * pool.devices_per_node for pool in self.pools)) > MAX_DEVICES:
+        if (devices := sum(pool.max_nodes * pool.devices_per_node for pool in self.pools)) > MAX_DEVICES:
             raise ValueError(f"it has {devices:,} devices; the limit is {MAX_DEVICES:,}")
         return self
 

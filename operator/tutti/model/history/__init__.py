@@ -9,5 +9,5 @@ they are stored and asked for.
 - A new kind of wasted time is a field of `gang_status.Usage`, and an entry in `records.WASTE`.
 - A new decision is a member of `status.Action`, and a call of `StepContext.record_decision`.
 - A new fact is a last field of the record, with a default.
-- What has no PodGroup, such as an ordinary pod, can be given records directly: see `runtime.history`.
+- What has no PodGroup is given records directly, as `ordinary_pods` does for the pods outside gangs.
 """

@@ -11,11 +11,19 @@ import msgspec
 
 HELD = "held"
 IDLE = "idle"
-WASTE = {"stranded": "stranded_gpu_seconds", "lost": "lost_gpu_seconds", "stalled": "stalled_gpu_seconds"}
+WASTE = {
+    "stranded": "stranded_gpu_seconds",
+    "lost": "lost_gpu_seconds",
+    "stalled": "stalled_gpu_seconds",
+    "awaiting": "awaiting_gpu_seconds",
+}
 """Each kind of time that is held and not useful, with the field of `status.usage` that counts it."""
 
 DELETED = "Deleted"
 """In place of a phase, for a gang that was deleted before it finished."""
+
+ORDINARY_PODS = "(ordinary pods)"
+"""In place of a gang's name, for the pods of a namespace that are in no gang."""
 
 Key = tuple[str, int, int]
 

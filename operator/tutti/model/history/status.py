@@ -12,6 +12,8 @@ MAX_DECISIONS = 32
 
 class Action(StrEnum):
     SUBMITTED = "Submitted"
+    GRANTED = "Granted"
+    GRANT_LAPSED = "GrantLapsed"
     ADMITTED = "Admitted"
     PROPOSED = "Proposed"
     APPROVED = "Approved"
@@ -39,7 +41,7 @@ class Decision(ApiType):
     message: Message | None = None
     """The same, as a sentence."""
     by: str | None = None
-    """The user who submitted the gang, or approved its eviction."""
+    """The user who submitted the gang, granted it a priority, or approved its eviction."""
     for_gang: str | None = None
     """The namespace and name of the gang that gets the room."""
     rule: Message | None = None

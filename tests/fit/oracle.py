@@ -222,8 +222,9 @@ def demand(case, members):
     return Demand(tuple(map(parse, members)), case.minimum, case.roles, required_topology=topology)
 
 
-def solvable(case):
-    for nodes in itertools.product([*case.nodes, None], repeat=len(case.gang)):
+def solvable(case, allowed=None):
+    """`allowed` is a further rule, which gets each pod's node or None."""
+    for nodes in filter(allowed, itertools.product([*case.nodes, None], repeat=len(case.gang))):
         placed = [(worker, node) for worker, node in zip(case.gang, nodes, strict=True) if node]
         if pods_agree(case, placed) and _devices_exist(case, claims_of(case, placed), []):
             return True

@@ -9,9 +9,11 @@
 4. If nothing fits, `reports.no_fit` finds the cause and words it.
 
 Each subpackage imports only those before it: demand and budget, `devices`, `cache` (what is in the cluster),
-`filters`, `search`, `reports`, `long_searches` (those that leave the caller's loop), simulator.
+`scoring` (which nodes are best left free), `filters`, `search`, `reports`, `settings` (objects other than
+pods and claims), `placer` (the steps above) and `long_searches` (those that leave the caller's loop),
+simulator.
 
-The simulator keeps three things besides the caches that `cache` and `filters` describe:
+`placer` and `reports.pools` keep three things besides the caches that `cache` and `filters` describe:
 
 - The last demand's classes, since choosing victims asks about the same pods many times. Any change to an
   object other than a pod drops them, and so does `assume`.
@@ -19,5 +21,5 @@ The simulator keeps three things besides the caches that `cache` and `filters` d
 - Each queue pool's nodes and totals, until a node, a ResourceSlice or a DeviceClass changes.
 
 kube-scheduler filters and scores nodes for one pod at a time. Here a filter answers for a whole class, with a
-count, and the search takes the place of scoring. To add a filter, see `filters`.
+count, and scores only order the search's first try. To add a filter, see `filters`.
 """

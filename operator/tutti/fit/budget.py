@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 DEFAULT_BUDGET = 10_000
 """A step is about five microseconds."""
+REPORT_BUDGET = 20 * DEFAULT_BUDGET
 
 _PREPARATION_FACTOR = 4
 _STEPS_AFTER_SLICE = 500
@@ -36,6 +37,11 @@ class Meter:
     """The most steps that may pass in a call that nothing can interrupt."""
     in_time: Callable[[], bool] | None = None
     """If set, it limits such calls in place of their steps, which are a bound and often far too many."""
+
+    @property
+    def is_long_search(self) -> bool:
+        """Whether nothing else waits for these questions, so that a call may take as long as it needs."""
+        return self.longest_call == math.inf
 
     def within_slice(self, steps: int) -> int:
         return int(min(steps, max(self.slice_ends - self.steps, _STEPS_AFTER_SLICE)))

@@ -7,6 +7,7 @@ from tutti.model.gang_spec import DeviceModels
 from tutti.model.phases import Reason
 from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
+from tutti.model.ranks import Ranks
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,14 @@ class Demand:
     avoid_nodes: frozenset[str] = frozenset()
     """Used only if the minimum does not fit without them."""
     required_topology: str = ""
-    preferred_topology: str = ""
+    preferred_topology: tuple[str, ...] = ()
+    """Node labels, the narrowest first."""
+    segment_topology: str = ""
+    """A node label. The pods of a segment share one value of it, and are placed all together or not at all,
+    even if that is more than `maximum`."""
+    segment_size: int = 1
+    ranks: Ranks | None = None
+    """If given, consecutive ranks are placed close together. Without them there are no segments."""
     beside: frozenset[str] = frozenset()
     """Nodes of the gang's members that are already placed. They fix its topology domain."""
     device_models: DeviceModels = DeviceModels.ANY

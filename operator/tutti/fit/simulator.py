@@ -1,53 +1,47 @@
 """The one simulator that admission, preemption, backfill and the commands all ask."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
-from tutti.fit.budget import DEFAULT_BUDGET, Budget, Meter, OutOfBudget
+from tutti.fit.budget import DEFAULT_BUDGET, REPORT_BUDGET, Budget, Meter, OutOfBudget
 from tutti.fit.budget import Slice as StepSlice
 from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.cache.nodes import NodeCache
 from tutti.fit.cache.state import ClusterState
-from tutti.fit.cache.volumes import StorageValue
-from tutti.fit.demand import Answer, Demand, Invalid, NoFit, Placed, Unknown
+from tutti.fit.demand import Answer, Demand, Placed, Unknown
 from tutti.fit.devices import cel
 from tutti.fit.devices.claims import Unanswerable
 from tutti.fit.devices.counting import UNLIMITED
-from tutti.fit.filters.classify import classify
+from tutti.fit.filters.node_affinity import NodeAffinity
 from tutti.fit.filters.node_fit import FitCache, NodeFit
-from tutti.fit.filters.pod_class import PodsByClass
-from tutti.fit.long_searches import Basis, Findings, LongSearch, LongSearches
+from tutti.fit.long_searches import Findings, LongSearch, LongSearches, expressions
+from tutti.fit.placer import MAX_PODS, Placer, absence, undecided
 from tutti.fit.reports import accounting, nominees, verify
+from tutti.fit.reports.free_devices import nodes_with_free_devices
 from tutti.fit.reports.funnel import RoleFunnel, funnel, holders
 from tutti.fit.reports.inventory import Stock, describe, inventory
-from tutti.fit.reports.no_fit import explain
-from tutti.fit.search.bounds import shortage
-from tutti.fit.search.one_model import OneModel, models_in
-from tutti.fit.search.partial import PartialPlacement, counted
-from tutti.fit.search.problem import Goal, Problem
-from tutti.fit.search.strategy import Search
-from tutti.model.claims import Allocation, Claim, ClaimTemplate, DeviceId
+from tutti.fit.reports.no_fit import might_fit
+from tutti.fit.reports.pools import PoolTotals
+from tutti.fit.reports.topology import topology_failure
+from tutti.fit.scoring.fragmentation import Fragmentation
+from tutti.fit.search.partial import counted
+from tutti.fit.search.problem import Problem
+from tutti.fit.settings import Settings
+from tutti.model.claims import Allocation, Claim, DeviceId
 from tutti.model.devices import DeviceClass, Slice, TaintRule
-from tutti.model.gang_spec import DeviceModels
-from tutti.model.namespaces import Namespace
+from tutti.model.needs import is_extended
 from tutti.model.nodes import Node
-from tutti.model.phases import Reason
 from tutti.model.placement import Assignment, DeviceCount
 from tutti.model.pods import Pod
+from tutti.model.selectors import NodeSelector
 from tutti.model.version import KubernetesVersion
 
 __all__ = ["DEFAULT_BUDGET", "MAX_PODS", "Simulator"]
 
-MAX_PODS = 20_000
-_REPORT_BUDGET = 20 * DEFAULT_BUDGET
 _RIVAL_STEPS = 5_000
-_REMEMBERED_REFUSALS = 4096
-_REMEMBERED_POOLS = 256
-_LONG_SEARCH = "long search"
 
 
 class Simulator:
@@ -55,21 +49,17 @@ class Simulator:
 
     def __init__(self) -> None:
         self.meter = Meter()
-        self.long_searches = LongSearches()
-        self._settings: dict[tuple[type, str, str], object] = {}
-        self._settings_version = 0
-        self._models: Counter[str] = Counter()
-        """How many nodes and ResourceSlices have each GPU model."""
         self._cache = NodeCache()
         self._assume_cache = AssumeCache(self._cache)
         self._state = ClusterState(self._assume_cache)
-        self._results = FitCache()
-        self._last: tuple[tuple[Pod, ...], dict[str, str], PodsByClass] | None = None
-        self._asked: tuple[tuple[Pod, ...], set[str]] = ((), set())
-        self._refusals: dict[Hashable, NoFit | Invalid | Unknown] = {}
-        self._refusals_at: Hashable = None
-        self._pools: dict[Hashable, tuple[frozenset[str], dict[str, int]]] = {}
-        self._free: tuple[Hashable, dict[str, int]] | None = None
+        self._results = FitCache(Fragmentation(self._state))
+        self._mix = self._results.fragmentation.mix
+        self._settings = Settings(self._state, self._results)
+        self._placer = Placer(self._state, self._results, self._settings.models)
+        # These must not refer to `self`: a cycle would keep a replaced simulator in memory.
+        new_fit = partial(NodeFit, self._state, self._results)
+        self._pools = PoolTotals(self._cache, lambda: new_fit(Budget(UNLIMITED)))
+        self.long_searches = LongSearches(self._state, self._settings, lambda: new_fit(Budget(REPORT_BUDGET)))
 
     @property
     def nodes(self) -> Mapping[str, Node]:
@@ -91,25 +81,28 @@ class Simulator:
         if isinstance(value, Pod):
             if isinstance(old, Pod) and (new is None or old.uid != value.uid):
                 self._assume_cache.set_pod(old.uid, None)
+                self._mix.set_pod(old.uid, None)
             if new is not None:
                 self._assume_cache.set_pod(value.uid, value)
+                self._mix.set_pod(value.uid, value)
+                if old is None and value.gated:
+                    self._cache.index_for(value)
         elif isinstance(value, Claim):
-            self._last = None
+            self._placer.forget_classes()
             self._assume_cache.set_claim(
                 old if isinstance(old, Claim) else None, None if new is None else value
             )
-        elif old != new and self._update_setting(old, new):
-            self._last = None
-            self._keep_setting(old, new)
+        elif old != new and self._settings.update(old, new):
+            self._placer.forget_classes()
             if isinstance(value, Node | Slice | DeviceClass | TaintRule | KubernetesVersion):
-                self._pools, self._free = {}, None
+                self._pools.clear()
             # Whatever goes may be an obstacle too: the newest slice of a pool, or an empty spread domain.
             self._assume_cache.freed()
             self._assume_cache.taken_version += 1
 
     def assume(self, placement_id: str, assignments: Iterable[Assignment]) -> None:
         """Count the assignments and their allocations as used, whether or not there is room."""
-        self._last = None
+        self._placer.forget_classes()
         self._assume_cache.assume(placement_id, assignments)
 
     def forget(self, placement_id: str) -> None:
@@ -117,7 +110,7 @@ class Simulator:
 
     def assume_allocation(self, claim_uid: str, allocation: Allocation) -> None:
         """Count an allocation that somebody else is writing."""
-        self._last = None
+        self._placer.forget_classes()
         self._assume_cache.set_foreign(claim_uid, allocation)
 
     def forget_allocation(self, claim_uid: str) -> None:
@@ -139,20 +132,20 @@ class Simulator:
         """Place the demand, counting nothing as used. kube-scheduler can bind the assignments in order."""
         if self._cache.suspect:
             demand = replace(demand, avoid_nodes=demand.avoid_nodes | self._cache.suspect)
-        with self._own_nominations_ignored(demand):
+        with self._placer.own_nominations_ignored(demand):
             try:
-                by_class = self._classify(demand)
+                by_class = self._placer.classify(demand)
                 answer = (
-                    _absence(demand, by_class)
-                    or self._found_beside(demand, by_class)
-                    or self._place(demand, by_class, Budget(budget, self.meter))
+                    absence(demand, by_class)
+                    or self.long_searches.answer_for(demand, by_class)
+                    or self._placer.place(demand, by_class, Budget(budget, self.meter))
                 )
             except Unanswerable as error:
                 return error.answer
             except OutOfBudget:
-                answer = _undecided(budget)
+                answer = undecided(budget)
             if self.long_searches.offered and isinstance(answer, Unknown) and answer.out_of_budget:
-                self._begin_long_search(demand)
+                self.long_searches.begin(demand)
             return answer
 
     @classmethod
@@ -169,40 +162,40 @@ class Simulator:
             simulator.assume(placement_id, assignments)
         with simulator._assume_cache.hiding(contents.hidden):
             answer = simulator.place(search.demand, search.budget)
-        return Findings(answer, cel.verdicts_of(simulator._expressions(search.demand)))
+        return Findings(answer, cel.verdicts_of(expressions(simulator._state, search.demand)))
 
     def end_long_search(self, search: LongSearch, findings: Findings) -> None:
         """Keep what the search found. `room_version` rises, so that its gang is tried again."""
         answer, known = findings.answer, cel.verdicts_of({key[0] for key in findings.verdicts})
         cel.add_verdicts(findings.verdicts)
         if len(known) < len(findings.verdicts):
-            self._pools, self._free = {}, None
+            self._pools.clear()
         used = {each.node for each in answer.assignments} if isinstance(answer, Placed) else ()
         labels = {n.name: n.labels for n in search.settings if isinstance(n, Node) and n.name in used}
-        undecided = isinstance(answer, Unknown) and answer.out_of_budget
-        self.long_searches.end(search, None if undecided else answer, labels)
+        is_undecided = isinstance(answer, Unknown) and answer.out_of_budget
+        self.long_searches.end(search, None if is_undecided else answer, labels)
         self._assume_cache.freed()
 
     def fits(self, demand: Demand, budget: int = DEFAULT_BUDGET) -> bool | None:
         """Whether the minimum fits, without assignments or reasons. None if it is undecided or invalid."""
-        with self._own_nominations_ignored(demand):
+        with self._placer.own_nominations_ignored(demand):
             try:
-                by_class = self._classify(demand)
-                if _absence(demand, by_class):
-                    return False
-                problem = Problem(self._node_fit(budget), demand, by_class)
-                if demand.device_models is DeviceModels.SAME and len(self._models) > 1:
-                    possible = OneModel(problem.fit, demand, by_class, self._models).possible(problem.fit)
-                else:
-                    possible = Search(problem).possible()
-                return possible or (None if problem.budget.undecided else False)
+                return self._placer.fits(demand, Budget(budget, self.meter))
             except (Unanswerable, OutOfBudget):
                 return None
 
-    def verify(self, placement_id: str, pool: Mapping[str, str] | None = None) -> str | None:
+    def might_ever_fit(self, demand: Demand) -> bool:
+        """Whether the minimum might fit on the demand's nodes if every pod ended. Undecided counts as yes."""
+        with suppress(Unanswerable, OutOfBudget):
+            return might_fit(Problem(self._node_fit().as_idle(), demand, self._placer.classify(demand)))
+        return True
+
+    def verify(
+        self, placement_id: str, pool: Mapping[str, str] | None = None, topology: Demand | None = None
+    ) -> str | None:
         """Why the assumed assignments no longer fit; None if they do. Bound pods are not checked.
 
-        `pool` is the labels that their queue requires of a node now.
+        `pool` is the labels that their queue requires of a node now, and `topology` what their gang does.
         """
         assignments = self._assume_cache.placements.get(placement_id)
         if assignments is None:
@@ -214,7 +207,10 @@ class Simulator:
             if key not in pods or not pods[key].node
         }
         with self._assume_cache.off_nodes(unbound):
-            return verify.verify(self._unsliced_fit(), unbound, pool or {})
+            failure = verify.verify(self._unsliced_fit(), unbound, pool or {})
+        if failure or topology is None:
+            return failure
+        return topology_failure(self.nodes, topology, list(unbound.values()))
 
     def contends(self, placement_id: str, pods: Iterable[Pod]) -> list[Pod]:
         """Those pending pods that the scheduler may be placing where they would break the placement."""
@@ -255,29 +251,57 @@ class Simulator:
 
     def capacity(self, pool_labels: Mapping[str, str]) -> dict[str, int]:
         """What all nodes with these labels offer, in the units of `usage`."""
-        return dict(self._pool(pool_labels)[1])
+        return dict(self._pools.nodes_and_capacity(pool_labels)[1])
 
     def free(self, pool_labels: Mapping[str, str], *, cordoned: bool = True) -> dict[str, int]:
         """An upper bound on what is unused on nodes with these labels, in the units of `usage`.
 
         `cordoned` says whether cordoned nodes count.
         """
-        resources, cache = self._pool(pool_labels)[1], self._cache
-        key = (cache.changes.stamp, cache.multi_node_stamp, frozenset(pool_labels.items()), cordoned)
-        if self._free is None or self._free[0] != key:
-            fit = self._unsliced_fit(UNLIMITED)
-            self._free = key, accounting.free(fit, pool_labels, resources, cordoned=cordoned)
-        return dict(self._free[1])
+        return dict(self._pools.free(pool_labels, cordoned=cordoned))
 
     def nodes_in(self, pool_labels: Mapping[str, str]) -> frozenset[str]:
-        return self._pool(pool_labels)[0]
+        return self._pools.nodes_and_capacity(pool_labels)[0]
+
+    def pods_on(self, nodes: Iterable[str]) -> list[Pod]:
+        """The pods that occupy these nodes, without those that are only assumed there."""
+        infos = (info for name in nodes if (info := self._cache.node_infos.get(name)))
+        return [each.pod for info in infos for each in info.occupants.values() if each.pod.occupies]
 
     def gpus(self, pods: Iterable[Pod]) -> float:
         """How many GPUs the pods hold now."""
         return accounting.gpus(self._state, pods)
 
+    def assigned_gpus(self, assignments: Sequence[Assignment]) -> float:
+        """The same for pods that do not run yet."""
+        return accounting.assigned_gpus(self._state, assignments)
+
+    def has_devices(self, node: str) -> bool:
+        """Whether a device plugin or a DRA driver has published any device of the node's own."""
+        offered = (name for name, amount in self.nodes[node].allocatable.items() if amount)
+        return bool(self._cache.node_infos[node].pools) or any(map(is_extended, offered))
+
+    def nodes_in_use(self) -> set[str]:
+        """The nodes that have any pod but a DaemonSet's or a static one."""
+        return {
+            each.node for each in self._cache.occupants.values() if not (each.pod.daemon or each.pod.static)
+        }
+
+    def node_selectors(self, demand: Demand) -> dict[str, tuple[NodeSelector, ...]]:
+        """By pod UID: what its node must match, for its affinity, its volumes and its allocated claims."""
+        found: dict[str, tuple[NodeSelector, ...]] = {}
+        try:
+            groups = self._placer.classify(demand).groups
+        except Unanswerable:
+            return found
+        for (pod_class, _), members in groups.items():
+            affinities = (each for each in pod_class.node_filters.filters if isinstance(each, NodeAffinity))
+            selectors = tuple(selector for each in affinities for selector in each.selectors)
+            found |= {member.pod.uid: selectors for member in members}
+        return found
+
     def gpus_by_model(self, pods: Iterable[Pod]) -> dict[str, float]:
-        """The same for each GPU model. One that is not known has the empty name."""
+        """Like `gpus`, for each GPU model. One that is not known has the empty name."""
         return accounting.gpus_by_model(self._state, pods)
 
     def counted(self, pod: Pod, node: str) -> tuple[DeviceCount, ...]:
@@ -289,15 +313,25 @@ class Simulator:
 
     def holders(self, demand: Demand) -> list[Pod]:
         """The pods that occupy what the demand could use."""
-        with self._own_nominations_ignored(demand), suppress(Unanswerable, OutOfBudget):
-            fit = self._node_fit(_REPORT_BUDGET)
-            return holders(Problem(fit, demand, self._classify(demand)), fit.as_idle())
+        with self._placer.own_nominations_ignored(demand), suppress(Unanswerable, OutOfBudget):
+            fit = self._node_fit(REPORT_BUDGET)
+            return holders(Problem(fit, demand, self._placer.classify(demand)), fit.as_idle())
         return []
+
+    def nodes_with_free_devices(self, demand: Demand) -> frozenset[str] | None:
+        """The nodes that have the devices for one of the pods, whatever else they lack.
+
+        On any other node, pods that hold no device, volume or anti-affinity are not in the demand's way.
+        None if that is not certain, as with a topology spread, or a pod without devices that has little room.
+        """
+        with self._placer.own_nominations_ignored(demand), suppress(Unanswerable, OutOfBudget):
+            return nodes_with_free_devices(self._unsliced_fit(), demand, self._placer.classify(demand))
+        return None
 
     def funnel(self, demand: Demand) -> list[RoleFunnel]:
         """How many nodes each filter removes. Empty if the pods cannot be judged; `place` says why."""
-        with self._own_nominations_ignored(demand), suppress(Unanswerable, OutOfBudget):
-            return funnel(Problem(self._node_fit(_REPORT_BUDGET), demand, self._classify(demand)))
+        with self._placer.own_nominations_ignored(demand), suppress(Unanswerable, OutOfBudget):
+            return funnel(Problem(self._node_fit(REPORT_BUDGET), demand, self._placer.classify(demand)))
         return []
 
     def inventory(self) -> list[Stock]:
@@ -311,249 +345,11 @@ class Simulator:
         device = self._cache.device_allocations.device(device_id)
         return describe(device_id.driver, device) if device else {}
 
-    def _keep_setting(self, old: Any, new: Any) -> None:
-        value = old if new is None else new
-        key = (type(value), getattr(value, "namespace", ""), getattr(value, "name", ""))
-        self._models -= Counter(models_in(self._settings.pop(key, None)))
-        self._models.update(models_in(new))
-        self._settings_version += 1
-        if new is not None:
-            self._settings[key] = new
-
-    def _expressions(self, demand: Demand) -> set[str]:
-        """The selectors that a search for the demand may evaluate."""
-        specs = set()
-        for pod in demand.pods:
-            for ref, _, claim in self._state.claims_of(pod):
-                if source := claim or self._state.templates.get((pod.namespace, ref.template_name)):
-                    specs.add(source.spec)
-        options = (option for spec in specs for options in spec.requests for option in options)
-        classes = self._state.catalog.classes.values()
-        return {
-            text
-            for selectors in (*(o.selectors for o in options), *(c.selectors for c in classes))
-            for text in selectors
-        }
-
-    def _basis(self) -> Basis:
-        allocations = self._cache.device_allocations.allocations
-        return Basis(self._settings_version, frozenset(self._cache.occupants), frozenset(allocations))
-
-    def _begin_long_search(self, demand: Demand) -> None:
-        search = LongSearch(
-            replace(demand, maximum=demand.minimum),
-            self.long_searches.offered,
-            tuple(self._settings.values()),
-            self._assume_cache.contents(),
-            cel.verdicts_of(self._expressions(demand)),
-        )
-        self.long_searches.begin(search, self._basis())
-
-    def _found_beside(self, demand: Demand, by_class: PodsByClass) -> Answer | None:
-        """The answer of a long search for this demand, if there was one and it still holds."""
-        result = self.long_searches.result(demand)
-        if result is None:
-            return None
-        answer = result.answer
-        if not isinstance(answer, Placed):
-            now = self._basis()
-            # With affinity or spread, a pod that arrives can help.
-            holds = (
-                now == result.basis if by_class.constrained_pods else now.has_no_more_room_than(result.basis)
-            )
-            if holds:
-                return answer
-        elif all(
-            name in self.nodes and self.nodes[name].labels == was for name, was in result.labels.items()
-        ):
-            pods = {(pod.uid, pod.name): pod for pod in demand.pods}
-            assignments = [
-                replace(each, pod=pods[each.pod.uid, each.pod.name]) for each in answer.assignments
-            ]
-            if self._still_fit(assignments, demand.pool):
-                return Placed(tuple(map(self._with_current_claims, assignments)))
-        self.long_searches.discard(demand)
-        return None
-
-    def _still_fit(self, assignments: list[Assignment], pool: Mapping[str, str]) -> bool:
-        self.assume(_LONG_SEARCH, assignments)
-        try:
-            keyed = self._assume_cache.placements[_LONG_SEARCH]
-            with self._assume_cache.off_nodes(keyed):
-                return verify.verify(self._unsliced_fit(), keyed, pool, spread=True) is None
-        finally:
-            self.forget(_LONG_SEARCH)
-
-    def _with_current_claims(self, assignment: Assignment) -> Assignment:
-        current = self._assume_cache.claims_by_uid
-        holds = (replace(hold, claim=hold.claim and current[hold.claim.uid]) for hold in assignment.claims)
-        return replace(assignment, claims=tuple(holds))
-
-    def _update_setting(self, old: Any, new: Any) -> bool:
-        """Store a change to anything but a pod or a ResourceClaim. False if fit does not read that kind."""
-        value, cache = old if new is None else new, self._cache
-        match value:
-            case Node():
-                cache.set_node(value.name, new)
-            case Slice():
-                cache.set_slice(old, new)
-            case DeviceClass():
-                self._state.catalog.update(old, new)
-                self._results.clear()
-                cache.invalidate_pools(cache.device_allocations.update_classes(self._state.catalog.classes))
-            case TaintRule():
-                cache.invalidate_pools(cache.device_allocations.update_rule(old, new))
-            case KubernetesVersion():
-                cache.invalidate_pools(cache.device_allocations.update_version(new))
-            case ClaimTemplate():
-                self._state.templates[value.namespace, value.name] = value
-                if new is None:
-                    del self._state.templates[value.namespace, value.name]
-            case Namespace():
-                cache.namespaces[value.name] = value.labels
-                if new is None:
-                    del cache.namespaces[value.name]
-            case _ if isinstance(value, StorageValue):
-                self._state.update_storage(old, new)
-            case _:
-                return False
-        return True
-
     def _node_fit(self, budget: int = DEFAULT_BUDGET) -> NodeFit:
         return NodeFit(self._state, self._results, Budget(budget, self.meter))
 
-    def _unsliced_fit(self, budget: int = _REPORT_BUDGET) -> NodeFit:
+    def _unsliced_fit(self, budget: int = REPORT_BUDGET) -> NodeFit:
         """For questions that must not go short because others took long."""
         return NodeFit(
             self._state, self._results, Budget(budget, Meter(longest_call=self.meter.longest_call))
         )
-
-    def _pool(self, labels: Mapping[str, str]) -> tuple[frozenset[str], dict[str, int]]:
-        self._cache.refresh()
-        key = frozenset(labels.items())
-        if key not in self._pools:
-            if len(self._pools) > _REMEMBERED_POOLS:
-                self._pools.clear()
-            fit = self._unsliced_fit(UNLIMITED)
-            found = frozenset(accounting.pool_nodes(fit, labels)), accounting.capacity(fit, labels)
-            if fit.budget.undecided:
-                return found
-            self._pools[key] = found
-        return self._pools[key]
-
-    def _own_nominations_ignored(self, demand: Demand) -> AbstractContextManager[None]:
-        """A context in which the demand's pods do not stand in their own way by being nominated."""
-        if self._asked[0] is not demand.pods:
-            self._asked = demand.pods, {pod.uid for pod in demand.pods if not pod.planned}
-        return self._assume_cache.off_nodes(
-            self._cache.unbound.keys() & self._asked[1] if self._cache.unbound else ()
-        )
-
-    def _classify(self, demand: Demand) -> PodsByClass:
-        if len(demand.pods) > MAX_PODS:
-            raise Unanswerable(Invalid(f"It has {len(demand.pods)} pods, and a gang can have {MAX_PODS}."))
-        # Choosing victims asks about the same pods many times.
-        if self._last and self._last[0] is demand.pods and self._last[1] == demand.pool:
-            by_class = self._last[2]
-        else:
-            by_class = classify(self._state, demand.pods, demand.pool)
-            self._last = None if by_class.volatile else (demand.pods, dict(demand.pool), by_class)
-        self._assume_cache.wait_for(by_class.awaited)
-        return by_class
-
-    def _place(self, demand: Demand, by_class: PodsByClass, budget: Budget) -> Answer:
-        steps, answer = budget.left, self._place_on_any_model(demand, by_class, budget)
-        if len(self._models) < 2 or demand.device_models is DeviceModels.ANY:
-            return answer
-        if isinstance(answer, Placed):
-            return OneModel(self._node_fit(steps), demand, by_class, self._models).improve(answer, _solve)
-        if isinstance(answer, NoFit) and demand.device_models is DeviceModels.SAME:
-            return OneModel(self._node_fit(steps), demand, by_class, self._models).qualify(answer)
-        return answer
-
-    def _place_on_any_model(self, demand: Demand, by_class: PodsByClass, budget: Budget) -> Answer:
-        steps, fit = budget.left, NodeFit(self._state, self._results, budget)
-        problem = Problem(fit, demand, by_class)
-        key = self._refusal_key(problem, steps)
-        if key in self._refusals:
-            return self._refusals[key]
-        search = Search(problem)
-        partial = _first_choices(fit, demand, by_class) or search.best()
-        if partial is not None:
-            return Placed(_assignments(partial, steps))
-        budget.renew(DEFAULT_BUDGET // 10)
-        if budget.undecided and shortage(problem) is None:
-            return _undecided(steps)
-        budget.undecided = False
-        refusal = explain(search, by_class)
-        if key is not None:
-            self._refusals[key] = refusal
-        return refusal
-
-    def _refusal_key(self, problem: Problem, steps: int) -> Hashable:
-        """A key that is equal for gangs refused in the same words; None if the refusal must not be kept."""
-        now = (self._cache.changes.stamp, self._cache.multi_node_stamp, self.room_version, self.taken_version)
-        if now != self._refusals_at or len(self._refusals) > _REMEMBERED_REFUSALS:
-            self._refusals, self._refusals_at = {}, now
-        if any(shape.mutual_refs or shape.fixed_refs for shape in problem.shapes):
-            return None
-        demand, goal = problem.demand, problem.goal
-        return (
-            tuple((shape.pod_class, shape.role, len(shape.members)) for shape in problem.shapes),
-            (goal.minimum, frozenset(goal.role_minimums.items()), steps),
-            (demand.only_nodes, demand.except_nodes, demand.required_topology, demand.beside),
-        )
-
-
-def _absence(demand: Demand, by_class: PodsByClass) -> NoFit | Invalid | None:
-    """The answer if too few pods exist, or are ready to be placed, for the minimum; otherwise None."""
-    roles, sizes = (
-        [role for _, role in by_class.groups],
-        [len(members) for members in by_class.groups.values()],
-    )
-    goal = Goal(demand, roles, sizes)
-    if goal.met(sizes):
-        return None
-    lacking = {role for role, count in goal.lacking(sizes).items() if count}
-    for pod, answer in by_class.absent:
-        if pod.role in lacking or sum(sizes) < goal.minimum:
-            return answer
-    if lacking and sum(sizes) >= goal.minimum:
-        role = min(lacking)
-        needed = goal.role_minimums[role]
-        message = f"Only {needed - goal.lacking(sizes)[role]} of {needed} pods of role {role} exist."
-        return NoFit(Reason.WAITING_FOR_MEMBERS, message)
-    return NoFit(Reason.WAITING_FOR_MEMBERS, f"Only {sum(sizes)} of {goal.minimum} pods exist.")
-
-
-def _solve(fit: NodeFit, demand: Demand, by_class: PodsByClass) -> tuple[Assignment, ...] | None:
-    steps = fit.budget.left
-    partial = _first_choices(fit, demand, by_class) or Search(Problem(fit, demand, by_class)).best()
-    return None if partial is None else _assignments(partial, steps)
-
-
-def _assignments(partial: PartialPlacement, steps: int) -> tuple[Assignment, ...]:
-    partial.problem.budget.finish(max(steps, _REPORT_BUDGET) + 100 * len(partial.moves))
-    return partial.assignments()
-
-
-def _first_choices(fit: NodeFit, demand: Demand, by_class: PodsByClass) -> PartialPlacement | None:
-    """A placement that gives each `firstAvailable` its first option. None if there is none, or no choice."""
-    if all(
-        device_claim.first_choice is device_claim
-        for pod_class, _ in by_class.groups
-        for device_claim in pod_class.all_claims
-    ):
-        return None
-    groups = {
-        (pod_class.first_choice(), role): members for (pod_class, role), members in by_class.groups.items()
-    }
-    limited = NodeFit(fit.state, fit.results, Budget(fit.budget.left // 3, fit.budget.meter))
-    narrowed = replace(demand, except_nodes=demand.except_nodes | demand.avoid_nodes)
-    with suppress(OutOfBudget):
-        return Search(Problem(limited, narrowed, PodsByClass(groups))).best()
-    return None
-
-
-def _undecided(steps: int) -> Unknown:
-    return Unknown(f"The search for a placement was still undecided after {steps} steps.")

@@ -18,7 +18,10 @@ MOUNTING = {"name": "c", "volumeMounts": [{"name": "v", "bindMountOptions": ["no
 )
 def test_a_pod_goes_only_to_a_node_that_declares_what_it_needs(spec, feature):
     bench, node = plugin_fleet(1, 1), make.node("n1", gpus=1)
-    assert f"2 by its need for a node that declares {feature}" in bench.refusal(pods(1, **spec)).message
+    assert (
+        f"2 nodes are ruled out by its need for a node that declares {feature}"
+        in bench.refusal(pods(1, **spec)).message
+    )
     bench.put(node | {"status": node["status"] | {"declaredFeatures": [feature]}})
     assert bench.where(pods(1, **spec)) == ["n1"]
 

@@ -130,7 +130,7 @@ def test_role_minimums_choose_which_pods():
     refusal = plugin_fleet(8).refusal(members, 3, role_minimums={"master": 2})
     assert (refusal.reason, refusal.message) == (
         Reason.WAITING_FOR_MEMBERS,
-        "Only 1 of 2 pods of role master exist.",
+        "Only 1 of 2 pods of role master exists.",
     )
 
 
@@ -145,8 +145,8 @@ def test_required_topology_takes_the_tightest_domain():
 
 def test_preferred_topology_spans_as_few_domains_as_it_must():
     bench = racks(a=1, b=2, c=3, d=1)
-    assert bench.where(pods(2, gpus=8), preferred_topology="rack") == ["b0", "b1"]
-    assert {node[0] for node in bench.where(pods(5, gpus=8), preferred_topology="rack")} == {"b", "c"}
+    assert bench.where(pods(2, gpus=8), preferred_topology=("rack",)) == ["b0", "b1"]
+    assert {node[0] for node in bench.where(pods(5, gpus=8), preferred_topology=("rack",))} == {"b", "c"}
 
 
 def test_nodes_to_avoid_are_used_only_for_the_minimum():
@@ -332,3 +332,28 @@ def test_waste_is_proof_enough_for_a_large_gang_of_two_shapes():
 def test_followers_of_one_launcher_are_refused_by_counting():
     members = pods(81, gpus=1, affinity=near("rack", "launcher")) + pods(1, "launcher", cpu=1)
     assert racks(**dict.fromkeys("abcdefghijklmnopqrstuvwxyz", 10)).refusal(members).fitting == 81
+
+
+@pytest.mark.parametrize(
+    ("count", "asked", "message"),
+    [
+        (1, {"cpu": "8"}, "Its pod does not fit: 1.5 of 8 CPUs that it needs are free."),
+        (1, {"memory": "8Gi"}, "Its pod does not fit: it needs 8Gi of memory, and only 4Gi is free."),
+        (2, {"gpus": 1}, "Only 1 of 2 pods fits: 1 of 2 nvidia.com/gpu that it needs is free."),
+        (
+            3,
+            {"gpus": 1, "nodeSelector": {"rack": "a"}},
+            "Only 1 of 3 pods fits: too few nodes match its selectors. "
+            "With nothing else running, it could get only 2 of 3 nvidia.com/gpu.",
+        ),
+        (
+            1,
+            {"nodeSelector": {"rack": "b"}},
+            "No node matches: 1 node is ruled out by the node selector rack=b.",
+        ),
+    ],
+)
+def test_a_refusal_is_plain_english(count, asked, message):
+    busy = make.pod("busy", cpu="6500m", memory="12Gi", gpus=1, nodeName="n0")
+    bench = Bench(make.node("n0", gpus=2, cpu="8", memory="16Gi", labels={"rack": "a"}), busy)
+    assert bench.refusal(pods(count, **asked)).message == message

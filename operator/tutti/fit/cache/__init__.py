@@ -11,6 +11,8 @@ What is derived, and what invalidates it:
 - `NodeCache.changes` logs each node whose object, pods, devices or volumes changed, and `hardware_changes`
   those changes that matter in an idle cluster. Cached results are redone for logged nodes alone.
 - A node's devices are listed again when its labels or slices change, and their usage when an allocation does.
+  That is done as the objects arrive, unless a pool has many slices or spans nodes.
+- Pods are indexed by a label once a gated pod's rules, or a question, select by it.
 - Nodes by label are indexed on demand, and dropped when a node comes, goes or is relabelled.
 - The volumes that a claim could bind to are kept until any PersistentVolume changes.
 - `AssumeCache.room_version` rises when a refusal might have become a fit, and `taken_version` for the

@@ -243,6 +243,7 @@ class AssumeCache:
             return
         self.cache.set_allocation(claim_key, new)
         if not quietly:
+            self.cache.catch_up()
             before, after = (set(a.devices if a else ()) for a in (old, new))
             self.taken_version += not after <= before
             if not before <= after:

@@ -19,7 +19,8 @@ K = TypeVar("K")
 
 ANY_POD = "any pod"
 _MOST_INDEXED_LABELS = 32
-_MOST_PENDING_DEVICES = 100_000
+_MOST_PENDING_DEVICES = 256
+_FEW_SLICES = 16
 
 
 @dataclass(slots=True)
@@ -107,6 +108,7 @@ class NodeCache:
         """The pods that have a required anti-affinity, by their namespace and the term."""
         self.unbound: dict[str, Occupant] = {}
         self.suspect: set[str] = set()
+        self.out_of_service: set[str] = set()
         self.softly_tainted: set[str] = set()
         self.volume_users: dict[tuple[str, str], dict[str, Occupant]] = {}
         self.device_allocations = DeviceAllocations()
@@ -135,16 +137,25 @@ class NodeCache:
         info.node = node
         (self.softly_tainted.add if node and node.soft_taints else self.softly_tainted.discard)(name)
         (self.suspect.add if node and node.suspect else self.suspect.discard)(name)
+        (self.out_of_service.add if node and node.out_of_service else self.out_of_service.discard)(name)
         if node is None:
             self.nodes.pop(name, None)
         else:
             self.nodes[name] = node
         self.hardware_changes.touch(name)
         self._touch(info)
+        self._read_devices(name)
 
     def set_slice(self, old: Slice | None, new: Slice | None) -> None:
         self.device_allocations.update_slice(old, new)
         self._changed_pools.update((piece.driver, piece.pool) for piece in (old, new) if piece)
+        # A pool of many slices would be read again for each, so it is left to `refresh`.
+        if new and new.reach and new.reach.node:
+            key = (new.driver, new.pool)
+            if new.slice_count == self.device_allocations.slice_count(key) <= _FEW_SLICES:
+                self._changed_pools.remove(key)
+                self._refresh_pool(key)
+                self._read_devices(new.reach.node)
 
     def invalidate_pools(self, keys: Iterable[PoolKey]) -> None:
         """Have these pools read again: something other than their slices changed their devices."""
@@ -157,6 +168,9 @@ class NodeCache:
             self.device_allocations.drop(key)
         else:
             self.device_allocations.set(key, allocation)
+
+    def catch_up(self) -> None:
+        """Refresh if many allocations have changed, so that they are not all left to the next question."""
         if len(self._changed_devices) > _MOST_PENDING_DEVICES:
             self.refresh()
 
@@ -194,15 +208,8 @@ class NodeCache:
         """Log the nodes that changes to slices, claims and storage concern. Call it before reading."""
         while self._changed_pools:
             self._refresh_pool(self._changed_pools.pop())
-        for device_id in self._changed_devices:
-            pool = self.device_allocations.pool(device_id[:2])
-            device = pool.devices.get(device_id.device)
-            if device and pool.is_multi_node(device):
-                self.multi_node_stamp += 1
-            if device and device.reach and (info := self.node_infos.get(device.reach.node)):
-                info.device_usage = None
-                self.changes.touch(info.name)
-        self._changed_devices.clear()
+        if self._changed_devices:
+            self._refresh_usage()
         while self._changed_topologies:
             self.invalidate(self.matching(self._changed_topologies.pop()))
         self.changes.trim(len(self.node_infos))
@@ -246,6 +253,8 @@ class NodeCache:
         return self._multi_node_devices
 
     def device_usage(self, info: NodeInfo) -> DeviceUsage:
+        if info.device_usage and not self._multi_node_pools:
+            return info.device_usage[0]
         node_devices = self.node_devices(info)
         if info.device_usage is None or (
             node_devices.layout.multi_node and info.device_usage[1] != self.multi_node_stamp
@@ -278,6 +287,14 @@ class NodeCache:
             candidates = [occupant for members in fewest for occupant in members.values()]
         return (occupant for occupant in candidates if selector.matches(occupant.pod.labels))
 
+    def index_for(self, pod: Pod) -> None:
+        """Have the indexes ready that `selected` will need for the pod's rules, if they displace no other."""
+        selectors = [term.selector for term in (*pod.needs.affinity[:1], *pod.needs.anti_affinity)]
+        selectors += [spread.selector for spread in pod.needs.spread]
+        for requirement in (each for selector in selectors for each in selector.requirements):
+            if requirement.operator == "In" and len(self._by_label) < _MOST_INDEXED_LABELS:
+                self._labelled(requirement.key)
+
     def anti_affinity_terms(self, labels: Set[Hashable]) -> list[tuple[str, PodTerm]]:
         """The keys of `anti_affinity_pods` that might match a pod with some of these labels."""
         present = (ANY_POD, *(self._terms_by_label.keys() & labels))
@@ -288,9 +305,12 @@ class NodeCache:
             if len(self._by_label) >= _MOST_INDEXED_LABELS:
                 del self._by_label[next(iter(self._by_label))]
             by_value = self._by_label[key] = {}
-            for occupant in self.occupants.values():
-                if key in occupant.pod.labels:
-                    by_value.setdefault(occupant.pod.labels[key], {})[occupant.key] = occupant
+            values = [occupant.pod.labels.get(key) for occupant in self.occupants.values()]
+            for value, (name, occupant) in zip(values, self.occupants.items(), strict=True):
+                if value in by_value:
+                    by_value[value][name] = occupant
+                elif value is not None:
+                    by_value[value] = {name: occupant}
         return self._by_label[key]
 
     def _account(self, occupant: Occupant, sign: int) -> None:
@@ -353,6 +373,27 @@ class NodeCache:
                 info.node_devices = info.device_usage = None
                 self.hardware_changes.touch(info.name)
                 self._touch(info)
+
+    def _refresh_usage(self) -> None:
+        changed: dict[str, NodeInfo] = {}
+        for device_id in self._changed_devices:
+            pool = self.device_allocations.pool(device_id[:2])
+            device = pool.devices.get(device_id.device)
+            if device and pool.is_multi_node(device):
+                self.multi_node_stamp += 1
+            if device and device.reach and (info := self.node_infos.get(device.reach.node)):
+                changed[info.name] = info
+        self._changed_devices.clear()
+        for name, info in changed.items():
+            info.device_usage = None
+            self.changes.touch(name)
+            self._read_devices(name)
+
+    def _read_devices(self, name: str) -> None:
+        """Read a node's devices as they change, or the first question would have to for every node."""
+        # With pools that span nodes, a change elsewhere would undo the work.
+        if not self._multi_node_pools and name in self.nodes and (info := self.node_infos[name]).pools:
+            self.device_usage(info)
 
     def _info(self, name: str) -> NodeInfo:
         return self.node_infos.get(name) or self.node_infos.setdefault(name, NodeInfo(name))

@@ -93,6 +93,8 @@ class DeviceAllocations:
 
     def __init__(self) -> None:
         self.allocations: dict[str, Allocation] = {}
+        self.has_seen_shareable = False
+        """Whether any slice has ever had a device that allows several allocations."""
         self._rules: dict[str, TaintRule] = {}
         self._classes: dict[str, DeviceClass] = {}
         self._version: KubernetesVersion | None = None
@@ -110,6 +112,7 @@ class DeviceAllocations:
         if new is not None:
             self._pools.pop((new.driver, new.pool), None)
             self._slices.setdefault((new.driver, new.pool), {})[new.name] = new
+            self.has_seen_shareable |= any(device.kind.shareable for device in new.devices)
 
     def update_rule(self, old: TaintRule | None, new: TaintRule | None) -> list[PoolKey]:
         """Returns the pools that may have changed, as the next two methods do."""
@@ -170,6 +173,9 @@ class DeviceAllocations:
             slices = (with_taints(each, rules, self._classes) for each in self._slices[key].values())
             pool = self._pools[key] = Pool.of(slices, self._version)
         return pool
+
+    def slice_count(self, key: PoolKey) -> int:
+        return len(self._slices.get(key, ()))
 
     def pool_keys(self) -> list[PoolKey]:
         return sorted(self._slices)

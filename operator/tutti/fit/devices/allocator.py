@@ -141,7 +141,7 @@ class _Allocator:
         return masks
 
     def _rank(self, candidates_mask: int, masks: list[int]) -> list[int]:
-        """The order in which devices are tried: those that few requests select, partly used, small."""
+        """The order in which devices are tried: those that few requests select, partly used, fullest."""
         ranked = []
         for position in bits(candidates_mask):
             slot = self.layout.slots[position]
@@ -151,9 +151,9 @@ class _Allocator:
             )
             size = max((capacity.value for capacity in slot.kind.capacity.values()), default=0)
             left = sum(self.counters.get(key, 0) for key, _ in self.layout.draws[position])
-            ranked.append(
-                (waits, slot.multi_node, selecting, position not in self.shares, size, left, position)
-            )
+            used = sum(self.consumed[position, name] for name in slot.kind.capacity) if self.shares else 0
+            unused = position not in self.shares
+            ranked.append((waits, slot.multi_node, selecting, unused, size - used, left, position))
         return [rank[-1] for rank in sorted(ranked)]
 
     def _enough(self, needs: dict[int, int]) -> bool:

@@ -14,6 +14,8 @@ from tutti.model.interning import FrozenMap
 PoolCounter = tuple[int, CounterKey]
 PoolCounterSet = tuple[int, str]
 
+_MOST_USAGES = 256
+
 
 def bits(mask: int) -> Iterator[int]:
     while mask:
@@ -78,6 +80,17 @@ class Layout:
         self.partition_counts: dict[Hashable, int | None] = {}
         self.idle = DeviceUsage(self, counters=counters)
         self._values: dict[str, list[Hashable]] = {}
+        self._usages: dict[int, DeviceUsage] = {}
+
+    def with_taken(self, taken: int) -> "DeviceUsage":
+        """The usage in which these devices are taken and nothing else is. Like nodes share one."""
+        if not taken:
+            return self.idle
+        if taken not in self._usages:
+            if len(self._usages) > _MOST_USAGES:
+                self._usages.clear()
+            self._usages[taken] = DeviceUsage(self, taken, counters=self.counters)
+        return self._usages[taken]
 
     def values(self, attribute: str) -> list[Hashable]:
         """For each position, something that is equal where the attribute is; None where it is absent."""
@@ -175,6 +188,20 @@ class NodeDevices:
 
     def usage(self, *records: DeviceAllocations) -> DeviceUsage:
         """The usage of these devices by all the given allocations together."""
+        layout = self.layout
+        if layout.shareable or layout.counters:
+            return self._divided_usage(records)
+        taken = start = 0
+        for key, _, size in self._pools:
+            for allocations in records:
+                if users := allocations.users(key):
+                    for position in range(start, start + size):
+                        if self.devices[position].name in users:
+                            taken |= 1 << position
+            start += size
+        return layout.with_taken(taken)
+
+    def _divided_usage(self, records: Sequence[DeviceAllocations]) -> DeviceUsage:
         taken = shared = start = 0
         consumed: FrozenMap[tuple[int, str], int] = FrozenMap()
         counters = FrozenMap(self.layout.counters)

@@ -38,17 +38,20 @@ class DraDevices(CountingFilter, frozen=True):
         own = tuple(pod_class.own_claims(node)) if pod_class.extended else pod_class.device_claims
         if not own and not pod_class.shared:
             return most
-        most, fixed = min(most, _MOST_PODS_WITH_DEVICES), fit.pending_claims(info, node)
+        most = most if most < _MOST_PODS_WITH_DEVICES else _MOST_PODS_WITH_DEVICES
+        fixed = fit.pending_claims(info, node) if info.unbound else []
         if load or pod_class.shared:
             fixed += _claims_in(node, [*load, (pod_class, 0)])
-        devices, usage = fit.cache.node_devices(info), fit.device_usage(info)
-        per_device = any(claim.per_device for claim in (*own, *fixed))
-        key = (usage, own, tuple(fixed), most, devices if per_device else None)
+        usage, own_devices = fit.device_usage(info), None
+        for claim in (*own, *fixed) if fixed else own:
+            if claim.per_device:
+                own_devices = fit.cache.node_devices(info)
+        key = (usage, own, tuple(fixed), most, own_devices)
         count = fit.results.counts.get(key)
         if count is not None:
             return count
         if key not in fit.undecided:
-            high, exact = at_most(devices, usage, own, fit.budget)
+            high, exact = at_most(fit.cache.node_devices(info), usage, own, fit.budget)
             high = min(high, most)
             low, decided = (high, True) if exact and not fixed else _bisect(fit, info, fixed, own, high)
             if decided:
@@ -103,6 +106,8 @@ def whole_devices(fit: NodeFit, pod_class: PodClass) -> list[ResolvedRequest]:
 
 def is_divisible(fit: NodeFit, request: ResolvedRequest) -> bool:
     """Whether some device that it selects can be shared."""
+    if not fit.cache.device_allocations.has_seen_shareable:
+        return False
 
     def shareable(info: NodeInfo, _: Node) -> int:
         node_devices = fit.cache.node_devices(info)

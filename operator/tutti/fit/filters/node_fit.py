@@ -3,6 +3,7 @@
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from tutti.fit.budget import Budget, OutOfBudget
 from tutti.fit.cache.nodes import NodeInfo, Occupant
@@ -13,6 +14,7 @@ from tutti.fit.devices.counting import UNLIMITED
 from tutti.fit.devices.node_devices import DeviceUsage
 from tutti.fit.filters.base import Load
 from tutti.fit.filters.pod_class import NodeFilters, PodClass
+from tutti.fit.scoring.fragmentation import Fragmentation
 from tutti.model.nodes import Node
 from tutti.model.quantity import UNIT
 
@@ -37,16 +39,20 @@ class NodeValues:
 class FitCache:
     """Results kept between questions. Device counts and allocations are keyed by all that they depend on."""
 
+    fragmentation: Fragmentation
     node_values: OrderedDict[Hashable, NodeValues] = field(default_factory=OrderedDict)
     counts: dict[Hashable, int] = field(default_factory=dict)
     allocations: dict[Hashable, list[ChosenDevices] | None] = field(default_factory=dict)
     entries: int = 0
+    allowed: tuple[Hashable, Sequence[str]] = (None, ())
+    """The nodes that passed the filters of the last full scan."""
 
     def clear(self) -> None:
         self.node_values.clear()
         self.counts.clear()
         self.allocations.clear()
         self.entries = 0
+        self.fragmentation.mix.classes_changed()
 
     def trim(self) -> None:
         while self.node_values and (
@@ -78,14 +84,10 @@ class NodeFit:
         """How many such pods fit, by node, without zeros. The caller must not change the result."""
         if only is None:
             multi_node = any(map(self.is_multi_node, pod_class.all_claims))
-            return self.per_node(
-                pod_class,
-                pod_class.node_filters,
-                lambda info, node: self._alone(info, node, pod_class),
-                multi_node=multi_node,
-            )
+            measure = partial(self._alone, pod_class)
+            return self.per_node(pod_class, pod_class.node_filters, measure, multi_node=multi_node)
         nodes = [node for name in only if (node := self.cache.nodes.get(name))]
-        if steps := sum(each.steps() for each in pod_class.node_filters.filters):
+        if steps := pod_class.node_filters.steps():
             self.budget.prepare_call(steps * len(nodes))
         found = (
             (n.name, self.pods_that_fit(self.cache.node_infos[n.name], n, pod_class))
@@ -112,6 +114,7 @@ class NodeFit:
         results.node_values.move_to_end((key, self.idle))
         changed = log.since(per_node.stamp)
         values, size = per_node.values, len(per_node.values)
+        unchecked = node_filters.filters
         if changed is None or (
             multi_node and not self.idle and per_node.multi_node_stamp != cache.multi_node_stamp
         ):
@@ -120,26 +123,30 @@ class NodeFit:
             if self._full_scans > _FREE_FULL_SCANS:
                 self.budget.prepare(len(due) // 4)
             values.clear()
+            if unchecked and not node_filters.steps():
+                due, unchecked = self._allowed(node_filters, due), ()
         else:
             due = list(dict.fromkeys(per_node.due + changed)) if per_node.due else changed
         per_node.stamp, per_node.multi_node_stamp, per_node.due = log.stamp, cache.multi_node_stamp, []
-        steps = sum(each.steps() for each in node_filters.filters) if due else 0
+        steps = node_filters.steps() if due else 0
+        infos, undecided_nodes = cache.node_infos, self._undecided_nodes
         try:
             while due:
                 if steps:
                     self.budget.prepare(steps)
-                name, undecided_nodes = due[-1], self._undecided_nodes
-                node = cache.nodes.get(name)
+                name = due[-1]
                 if (
-                    node
-                    and node_filters.first_failure(node) is None
-                    and (value := measure(cache.node_infos[name], node)) > 0
+                    (info := infos.get(name))
+                    and (node := info.node)
+                    and (not unchecked or node_filters.first_failure(node) is None)
+                    and (value := measure(info, node)) > 0
                 ):
                     values[name] = value
-                else:
-                    values.pop(name, None)
+                elif name in values:
+                    del values[name]
                 due.pop()
                 if self._undecided_nodes != undecided_nodes:
+                    undecided_nodes = self._undecided_nodes
                     per_node.due.append(name)
         finally:
             per_node.due += due
@@ -225,13 +232,24 @@ class NodeFit:
             self.results.allocations[key] = allocate(node_devices, device_usage, claims, self.budget)
         return self.results.allocations[key]
 
-    def _alone(self, info: NodeInfo, node: Node, pod_class: PodClass) -> int:
+    def _alone(self, pod_class: PodClass, info: NodeInfo, node: Node) -> int:
         """The count for one node. If the budget runs out it is 0 for now, and is redone the next time."""
         try:
             return self.pods_that_fit(info, node, pod_class)
         except OutOfBudget:
             self.mark_undecided()
             return 0
+
+    def _allowed(self, node_filters: NodeFilters, names: list[str]) -> list[str]:
+        """Those of the candidates that pass. A question scans them for several figures, so they are kept."""
+        key = (node_filters, self.cache.hardware_changes.stamp)
+        if self.results.allowed[0] != key:
+            nodes = [node for node in map(self.cache.nodes.get, names) if node]
+            for each in node_filters.filters:
+                allows = each.allows
+                nodes = [node for node in nodes if allows(node)]
+            self.results.allowed = key, [node.name for node in nodes]
+        return list(self.results.allowed[1])
 
     def _candidates(self, node_filters: NodeFilters) -> list[str]:
         """The nodes worth looking at: fewer than all, where a filter can list them."""

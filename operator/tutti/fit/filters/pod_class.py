@@ -41,6 +41,10 @@ class NodeFilters(Struct, frozen=True, cache_hash=True):
                 return each
         return None
 
+    def steps(self) -> int:
+        """What the filters cost on one node, in a budget's steps. 0 if all are of ordinary size."""
+        return sum(each.steps() for each in self.filters)
+
     def only(self, *kinds: type[NodeFilter]) -> "NodeFilters":
         return NodeFilters(tuple(each for each in self.filters if type(each) in kinds))
 

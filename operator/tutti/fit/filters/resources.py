@@ -34,16 +34,17 @@ class Resources(CountingFilter, frozen=True):
     ) -> int:
         allocatable, used = node.allocatable, fit.used(info, pod_class.priority)
         for name, amount in pod_class.requests.items():
-            offered = allocatable.get(name, 0)
-            if not offered and name in pod_class.extended:
+            free = allocatable.get(name, 0)
+            if not free and name in pod_class.extended:
                 continue  # DraDevices counts it.
-            free = offered - used.get(name, 0)
-            for other, count in load:
-                free -= other.requests.get(name, 0) * count
+            free -= used.get(name, 0)
+            if load:
+                for other, count in load:
+                    free -= other.requests.get(name, 0) * count
             if free < amount:
                 return 0
-            if free < amount * most:
-                most = free // amount
+            if (pods := free // amount) < most:
+                most = pods
         return most
 
     def signature(self, fit: NodeFit, pod_classes: Sequence[PodClass]) -> Signature:

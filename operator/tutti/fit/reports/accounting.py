@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from tutti.fit.budget import DEFAULT_BUDGET, Budget, OutOfBudget
@@ -134,6 +134,20 @@ def _device_count(fit: NodeFit, node_filters: NodeFilters, request: ResolvedRequ
 
 def gpus(state: ClusterState, pods: Iterable[Pod]) -> float:
     return sum((count for count, _ in _gpus_held(state, pods)), 0.0)
+
+
+def assigned_gpus(state: ClusterState, assignments: Sequence[Assignment]) -> float:
+    """How many GPUs the pods will hold once they run as assigned."""
+    cache = state.assume_cache.cache
+    requests = ((each.node, *item) for each in assignments for item in each.pod.needs.requests.items())
+    by_name = (
+        resource_gpus(name, cache.nodes.get(node)) * n / UNIT for node, name, n in requests if "/" in name
+    )
+    allocations = dict.fromkeys(hold.allocation for each in assignments for hold in each.claims)
+    grants = (grant for allocation in allocations for grant in allocation.grants if not grant.admin)
+    return sum(by_name) + sum(
+        _grant_gpus(each, cache.device_allocations.device(each.device)) for each in grants
+    )
 
 
 def gpus_by_model(state: ClusterState, pods: Iterable[Pod]) -> dict[str, float]:

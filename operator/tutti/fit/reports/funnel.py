@@ -56,25 +56,24 @@ def funnel(problem: Problem) -> list[RoleFunnel]:
 def holders(problem: Problem, idle: NodeFit) -> list[Pod]:
     """The pods on nodes that could take one of the gang, and those whose claims or rules are in its way."""
     cache, assume_cache, demand = idle.cache, idle.state.assume_cache, problem.demand
-    found: dict[int, Pod] = {}
+    nodes: dict[str, int] = {}
+    others: list[Pod] = []
     for pod_class in dict.fromkeys(shape.pod_class for shape in problem.shapes):
-        for name in idle.capacities(pod_class):
-            if name in demand.except_nodes or (
-                demand.only_nodes is not None and name not in demand.only_nodes
-            ):
-                continue
-            found.update({id(o.pod): o.pod for o in cache.node_infos[name].occupants.values()})
+        nodes |= idle.capacities(pod_class)
         node_devices = cache.multi_node_devices()
         for request in (request for device_claim in pod_class.all_claims for request in device_claim.options):
             for position in bits(request.match(node_devices, idle.budget).usable):
                 device = node_devices.ids[position]
                 for uid, _ in cache.device_allocations.users(device[:2]).get(device.device, ()):
-                    found.update({id(pod): pod for pod in assume_cache.users(uid)})
+                    others += assume_cache.users(uid)
     for shape in problem.shapes:
         for constraint, owns, matches in shape.fixed_refs:
             if isinstance(constraint, PodAntiAffinity):
-                found.update({id(pod): pod for pod in constraint.conflicting_pods(owns, matches)})
-    return list(found.values())
+                others += constraint.conflicting_pods(owns, matches)
+    only, barred = demand.only_nodes, demand.except_nodes
+    allowed = [name for name in nodes if name not in barred and (only is None or name in only)]
+    found = [each.pod for name in allowed for each in cache.node_infos[name].occupants.values()]
+    return list({id(pod): pod for pod in (*found, *others)}.values()) if others else found
 
 
 def _node_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
@@ -104,10 +103,16 @@ def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[
         return lambda _, node: ref.constraint.allows(node, ref.owns, ref.matches)
 
     only, barred = demand.only_nodes, demand.except_nodes
-    yield "kept for other gangs", lambda _, n: n.name not in barred and (only is None or n.name in only)
+    yield "kept off reserved nodes", lambda _, n: n.name not in barred and (only is None or n.name in only)
     if key := demand.required_topology:
         home = problem.home(key)
         yield f"the required topology {key}", lambda _, n: key in n.labels and home in (None, n.labels[key])
+    if problem.segments and shape.members[0].order in problem.ranks.waiting:
+        label, homes = demand.segment_topology, {segment.home for segment in problem.segments}
+        yield (
+            f"the {label} of its segments",
+            lambda _, n: label in n.labels and not homes.isdisjoint((None, n.labels[label])),
+        )
     for ref in shape.fixed_refs:
         yield ref.constraint.what, allows(ref)
     for each in pod_class.counting:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.reports.accounting import device_gpus, resource_gpus
@@ -50,27 +51,43 @@ def describe(driver: str, device: Device) -> dict[str, str]:
 
 
 def _devices(assume_cache: AssumeCache) -> Iterator[Stock]:
-    cache = assume_cache.cache
-    for key in cache.device_allocations.pool_keys():
-        driver, users = key[0], cache.device_allocations.users(key)
-        for device in cache.device_allocations.pool(key).devices.values():
-            if not (gpus := device_gpus(driver, device)):
+    allocations = assume_cache.cache.device_allocations
+    # A large cluster has tens of thousands of devices, and far fewer models, nodes and claims.
+    models: dict[object, tuple[float, str]] = {}
+
+    @cache
+    def node_troubles(name: str) -> list[str]:
+        return _node_troubles(assume_cache.cache.nodes.get(name)) if name else []
+
+    @cache
+    def held_by(uids: tuple[str, ...]) -> tuple[tuple[Pod, ...], tuple[tuple[str, str], ...]]:
+        claims = (assume_cache.claims_by_uid[uid] for uid in uids if uid in assume_cache.claims_by_uid)
+        holders = tuple(pod for uid in uids for pod in assume_cache.users(uid))
+        return holders, tuple((claim.namespace, claim.name) for claim in claims)
+
+    for key in allocations.pool_keys():
+        driver, users = key[0], allocations.users(key)
+        for device in allocations.pool(key).devices.values():
+            alike = (device.kind, device.attribute(f"{driver}/profile"))
+            if alike not in models:
+                names = [model_of_device(device.kind), describe(driver, device).get("profile")]
+                models[alike] = device_gpus(driver, device), " ".join(filter(None, names))
+            gpus, model = models[alike]
+            if not gpus:
                 continue
-            node, details = device.reach.node if device.reach else "", describe(driver, device)
-            uids = dict.fromkeys(uid for uid, _ in users.get(device.name, ()))
-            claims = (assume_cache.claims_by_uid[uid] for uid in uids if uid in assume_cache.claims_by_uid)
-            model = [model_of_device(device.kind), details.get("profile")]
-            troubles = [f"tainted {taint}" for taint in device.kind.taints]
+            node = device.reach.node if device.reach else ""
+            uids = tuple({uid: None for uid, _ in users.get(device.name, ())})
+            holders, claims = held_by(uids)
             yield Stock(
                 node=node,
                 source=driver,
                 device=device.name,
-                model=" ".join(filter(None, model)),
+                model=model,
                 count=1,
                 gpus=gpus,
-                health=", ".join(troubles + (_node_troubles(cache.nodes.get(node)) if node else [])),
-                holders=tuple(pod for uid in uids for pod in assume_cache.users(uid)),
-                claims=tuple((claim.namespace, claim.name) for claim in claims),
+                health=", ".join([f"tainted {taint}" for taint in device.kind.taints] + node_troubles(node)),
+                holders=holders,
+                claims=claims,
                 used=int(bool(uids)),
             )
 

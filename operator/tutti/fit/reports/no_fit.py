@@ -21,9 +21,11 @@ from tutti.fit.search.strategy import Search
 from tutti.model.declared_features import OPTIONAL_NODE_OPERATIONS
 from tutti.model.nodes import Node
 from tutti.model.phases import Reason
-from tutti.model.quantity import format_quantity
+from tutti.model.quantity import UNIT, format_quantity
+from tutti.model.wording import agreeing, out_of, plural, subject
 
 _LONGEST_DESCRIPTION = 300
+_NOUNS = {"cpu": "CPU", "pods": "pod slot"}
 _NEVER = "; it would not fit even if the cluster were idle"
 
 
@@ -32,31 +34,40 @@ def explain(search: Search, by_class: PodsByClass) -> NoFit | Invalid | Unknown:
     problem, demand, minimum = search.problem, search.demand, search.problem.goal.minimum
     anywhere = replace(demand, only_nodes=None, except_nodes=frozenset(), avoid_nodes=frozenset())
     idle = Problem(problem.fit.as_idle(), anywhere, by_class)
-    ever = _might_fit(idle)
+    ever = might_fit(idle)
     if not ever and (basic := _selector_problem(idle) or _absence(idle)):
         return basic
     if unmatched := _unmatched_affinity(problem):
         return NoFit(Reason.NO_MATCHING_NODES, unmatched, ever=ever)
     fitting = min(search.most(), minimum - 1)
-    opening = f"{'Only ' if fitting else ''}{fitting} of {minimum} pods fit"
+    opening = f"{'Only ' if fitting else ''}{out_of(fitting, minimum, 'pod', 'fit')}"
+    opening = "Its pod does not fit" if minimum == 1 else opening
     if not ever and (too_small := shortage(idle)):
-        scope = "the queue's pool" if demand.pool else "the whole cluster"
+        supply, needed = too_small
+        scope = "the queue's pool is too small" if demand.pool else "the whole cluster is too small"
         if any(s.pod_class.node_filters.only(NodeLabels, NodeAffinity).filters for s in problem.shapes):
-            scope = f"the part of {scope} that it selects"
-        message = f"{opening}: {scope} is too small, with {_share(*too_small)} that it needs, busy or idle."
+            scope = "too few nodes match its selectors"
+        needs, has = _amount(supply, needed), _number(supply, supply.total)
+        message = f"{opening}: {scope}. With nothing else running, it could get only {has} of {needs}."
         return NoFit(Reason.INSUFFICIENT_CAPACITY, message + _out_of_service(idle), fitting)
-    if short := shortage(problem):
-        countable = short[0].request is not None or "/" in short[0].name or short[0].name == "pods"
-        reason = Reason.INSUFFICIENT_CAPACITY
-        cause = f"{_share(*short)} that it needs {'are' if countable else 'is'} free"
+    if not ever and problem.segments and (lasting := _segment_cause(Search(idle), by_class)):
+        reason, cause = lasting
+    elif short := shortage(problem):
+        reason, cause = Reason.INSUFFICIENT_CAPACITY, _too_little_free(*short)
     else:
-        reason, cause = _proven_cause(problem, by_class) or _placement_cause(search, idle)
+        reason, cause = (
+            _proven_cause(problem, by_class)
+            or _segment_cause(search, by_class)
+            or _placement_cause(search, idle)
+        )
     return NoFit(reason, f"{opening}: {cause}{'' if ever else _NEVER}.{_out_of_service(idle)}", fitting, ever)
 
 
 def _out_of_service(problem: Problem) -> str:
     """A sentence on the nodes that only Tutti keeps the gang off, since `kubectl` shows nothing of them."""
     fit, health = problem.fit, InService()
+    if not fit.cache.out_of_service:
+        return ""
     names: set[str] = set()
     for node_filters in {shape.pod_class.node_filters for shape in problem.shapes}:
         others = NodeFilters(tuple(each for each in node_filters.filters if each != health))
@@ -66,10 +77,10 @@ def _out_of_service(problem: Problem) -> str:
     if not names:
         return ""
     example = health.describe_with_example(fit.cache.nodes[min(names)])[:_LONGEST_DESCRIPTION]
-    return f" It is kept off {len(names)} node(s) by {example}."
+    return f" It is kept off {plural(len(names), 'node')} by {example}."
 
 
-def _might_fit(idle: Problem) -> bool:
+def might_fit(idle: Problem) -> bool:
     """Whether the gang might fit an idle cluster. Undecided counts as yes, and pod affinity is ignored,
     since an idle cluster has no pods to match it."""
     for shape in idle.shapes:
@@ -93,11 +104,32 @@ def _unmatched_affinity(problem: Problem) -> str:
     return ""
 
 
-def _share(supply: Supply, needed: int) -> str:
-    noun = {"pods": "pod slots"}.get(supply.name, supply.name)
+def _too_little_free(supply: Supply, needed: int) -> str:
+    free, needs = _number(supply, supply.total), _amount(supply, needed)
+    if not _is_countable(supply):
+        return f"it needs {needs}, and {f'only {free}' if supply.total else 'none'} is free"
+    return (
+        f"{free} of {needs} that it needs {agreeing(min(supply.total or needed, needed) / UNIT, 'are free')}"
+    )
+
+
+def _amount(supply: Supply, amount: int) -> str:
+    """`8 CPUs`, `64Gi of memory`, `4 nvidia.com/gpu`."""
     if supply.request is not None and supply.name == supply.request.device_class.name:
-        noun = f"{'matching ' if supply.request.option.selectors else ''}{supply.name} devices"
-    return f"{format_quantity(supply.total)} of {format_quantity(needed)} {noun}"
+        return plural(
+            amount / UNIT, f"{'matching ' * bool(supply.request.option.selectors)}{supply.name} device"
+        )
+    if supply.name in _NOUNS:
+        return plural(amount / UNIT, _NOUNS[supply.name])
+    return f"{format_quantity(amount)} {'' if _is_countable(supply) else 'of '}{supply.name}"
+
+
+def _number(supply: Supply, amount: int) -> str:
+    return f"{amount / UNIT:.12g}" if supply.name in _NOUNS else format_quantity(amount)
+
+
+def _is_countable(supply: Supply) -> bool:
+    return supply.request is not None or "/" in supply.name or supply.name in _NOUNS
 
 
 def _matches(fit: NodeFit, node_filters: NodeFilters, request: ResolvedRequest, field: str) -> dict[str, int]:
@@ -142,6 +174,8 @@ def _absence(idle: Problem) -> NoFit | None:
         return NoFit(
             Reason.NO_MATCHING_NODES, f"No node has the label {key}, which its required topology names."
         )
+    if idle.segments and not idle.fit.cache.domains(key := idle.demand.segment_topology):
+        return NoFit(Reason.NO_MATCHING_NODES, f"No node has the label {key}, which its segments name.")
     return None
 
 
@@ -213,11 +247,12 @@ def _filter_summary(fit: NodeFit, node_filters: NodeFilters) -> str:
 
     nodes = fit.cache.nodes
     parts = [
-        f"{len(names)} by {each.describe_with_example(nodes[min(names)])[:_LONGEST_DESCRIPTION]}"
+        f"{subject(len(names), 'node', 'are ruled out')} by "
+        f"{each.describe_with_example(nodes[min(names)])[:_LONGEST_DESCRIPTION]}"
         for each in node_filters.filters
         if (names := ruled_out(each))
     ]
-    return f"of {len(nodes)}, ruled out are {', '.join(parts)}" if parts else "the cluster has no nodes"
+    return "; ".join(parts) if parts else "the cluster has no nodes"
 
 
 def _causes(problem: Problem, kinds: list[type]) -> list[Cause]:
@@ -249,6 +284,26 @@ def _proven_cause(problem: Problem, by_class: PodsByClass) -> Cause | None:
             if Search(Problem(problem.fit, problem.demand, relaxed)).possible():
                 return next(iter(_causes(problem, dropped)), None)
     return None
+
+
+def _segment_cause(search: Search, by_class: PodsByClass) -> Cause | None:
+    """The cause if the gang would fit but for its segments, or that is undecided; otherwise None."""
+    problem, demand = search.problem, search.demand
+    if not problem.segments:
+        return None
+    key, size = demand.segment_topology, demand.segment_size
+    with suppress(OutOfBudget):
+        undivided = Search(Problem(problem.fit, replace(demand, segment_topology=""), by_class))
+        problem.budget.undecided = False
+        if not undivided.possible() and not problem.budget.undecided:
+            return None
+        for segment in search.segment_search(search.capacities).without_room():
+            ranks = f"ranks {segment.first.number} to {segment.first.number + size - 1}"
+            where = f"{key}={segment.home}, where the others of that segment are"
+            return Cause(Reason.FRAGMENTED, f"{ranks} must share {where}, and it has too little room")
+    within = f" in any one {demand.required_topology}" if demand.required_topology else ""
+    rule = f"each segment of {size} pods must lie within one {key}"
+    return Cause(Reason.FRAGMENTED, f"{rule}, and too few of those{within} have room for one")
 
 
 def _placement_cause(search: Search, idle: Problem) -> tuple[Reason, str]:

@@ -1,7 +1,7 @@
 """Proofs by counting that a gang cannot fit, which spare the search."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tutti.fit.cache.nodes import NodeInfo
@@ -35,23 +35,30 @@ def infeasible(problem: Problem, capacities: Capacities, counts: Sequence[int] |
         bound = [number for number, ref in concerned if ref.owns and (ref.matches or followers)]
         for group in [bound, *([number] for number in bound if 1 < len(bound) <= _MOST_GROUPS)]:
             needed = goal.cheapest(counts, more, [number in group for number in range(len(more))])
-            if needed is None or (needed and needed > _most(problem, constraint, group, capacities, more)):
+            if needed is None or (
+                needed and needed > most_allowed(problem, constraint, group, capacities, more)
+            ):
                 return True
     return False
 
 
-def _most(
-    problem: Problem, constraint: Constraint, group: list[int], capacities: Capacities, more: list[int]
+def most_allowed(
+    problem: Problem,
+    constraint: Constraint,
+    group: list[int],
+    capacities: Capacities | Mapping[int, dict[str, int]],
+    more: Sequence[int],
 ) -> int:
     """At most how many more pods the constraint allows of these shapes, which own it."""
     concerned = problem.constraints[constraint]
 
     def by_domain(shapes: list[int], key: str) -> Counter[str | None]:
-        total: Counter[str | None] = Counter()
+        total: dict[str | None, int] = {}
         for number in shapes:
             for name, count in capacities[number].items():
-                total[domain(problem.nodes[name], key)] += count
-        return total
+                value = domain(problem.nodes[name], key)
+                total[value] = total.get(value, 0) + count
+        return Counter(total)
 
     if not constraint.keys:
         by_node = by_domain(group, NODE)
@@ -177,23 +184,23 @@ def _within(request: ResolvedRequest, outer: ResolvedRequest) -> bool:
 def _free(
     fit: NodeFit, node_filters: NodeFilters, priority: int, resource: str, request: ResolvedRequest | None
 ) -> dict[str, int]:
+    counts: dict[Hashable, int] = {}
+
     def measure(info: NodeInfo, node: Node) -> int:
-        free = max(0, node.allocatable.get(resource, 0) - fit.used(info, priority).get(resource, 0))
-        if request is not None:
-            node_devices = fit.cache.node_devices(info)
-            devices = (
-                request.match(node_devices, fit.budget).usable
-                & fit.device_usage(info).free
-                & ~node_devices.layout.multi_node
-            )
-            pending_claims = (
-                []
-                if node_devices.layout.multi_node
-                else [device_claim.options[0] for device_claim in fit.pending_claims(info, node)]
-            )
-            owed = sum(other.option.count or 0 for other in pending_claims if _within(other, request))
-            free += max(0, devices.bit_count() - owed) * UNIT
-        return free
+        free = node.allocatable.get(resource, 0) - fit.used(info, priority).get(resource, 0)
+        if request is None:
+            return free
+        node_devices, usage = fit.cache.node_devices(info), fit.device_usage(info)
+        key = node_devices if request.per_device else usage
+        if key not in counts:
+            usable = request.match(node_devices, fit.budget).usable
+            counts[key] = (usable & usage.free & ~usage.layout.multi_node).bit_count()
+        devices = counts[key]
+        if info.unbound and not usage.layout.multi_node:
+            pending = [device_claim.options[0] for device_claim in fit.pending_claims(info, node)]
+            owed = sum(other.option.count or 0 for other in pending if _within(other, request))
+            devices = max(0, devices - owed)
+        return (free if free > 0 else 0) + devices * UNIT
 
     return fit.per_node(
         ("free", node_filters, priority, resource, request and request.key), node_filters, measure

@@ -1,9 +1,10 @@
-"""The first try: the hardest pods first, each on the fullest node that takes it."""
+"""The first try: the hardest pods first, each on the best node that takes it."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 
+from tutti.fit.devices.counting import UNLIMITED
 from tutti.fit.filters.inter_pod import PodAffinity, TopologySpread
 from tutti.fit.search.partial import PartialPlacement
 from tutti.fit.search.problem import Capacities, Problem
@@ -15,10 +16,15 @@ _FREE_SHAPES = 16
 
 
 def greedy(
-    problem: Problem, capacities: Capacities, rank: Ranking | None, *, backwards: bool = False
+    problem: Problem,
+    capacities: Capacities,
+    rank: Ranking | None,
+    *,
+    backwards: bool = False,
+    scored: bool = False,
 ) -> PartialPlacement:
     """Place pods without ever taking one back. The result may fall short of the goal."""
-    partial, goal = PartialPlacement(problem, capacities), problem.goal
+    partial, goal = PartialPlacement(problem, capacities, scored=scored), problem.goal
     order = shape_order(problem, capacities, backwards=backwards)
     targets = _first_pods(problem)
     try:
@@ -111,30 +117,41 @@ def _first_pods(problem: Problem) -> list[int]:
 
 def _tightest_first(partial: PartialPlacement, shape: int, count: int, rank: Ranking | None) -> Iterator[str]:
     fitting: Mapping[str, int] = partial.capacities[shape]
-    if partial.loads:
-        fitting = {
-            **fitting,
-            **{name: partial.pods_that_fit(shape, name) for name in partial.loads if name in fitting},
-        }
+    if used := partial.loads.keys() & fitting.keys():
+        fitting = {**fitting, **{name: partial.pods_that_fit(shape, name) for name in sorted(used)}}
     problem, demand, pod_class = (
         partial.problem,
         partial.problem.demand,
         partial.problem.shapes[shape].pod_class,
     )
     if len(problem.shapes) > _FREE_SHAPES:
-        problem.budget.prepare(len(partial.loads) + len(fitting) // 8)
-    sizes: Iterable[object] = fitting.values()
-    if demand.required_topology or demand.preferred_topology:
-        # A gang with a topology gets few nodes: the smallest that holds all, or else the largest.
-        sizes = [(free < count, abs(free - count)) for free in fitting.values()]
+        problem.budget.prepare(len(used) + len(fitting) // 8)
+    criteria: list[Iterable[object]] = [map(rank, fitting)] if rank else []
     if pod_class.preferred or problem.fit.cache.softly_tainted:
-        sizes = zip([pod_class.preference_rank(problem.nodes[name]) for name in fitting], sizes, strict=True)
-    if rank:
-        sizes = zip(map(rank, fitting), sizes, strict=True)
-    heap = list(zip(sizes, fitting, strict=True))
+        criteria.append([pod_class.preference_rank(problem.nodes[name]) for name in fitting])
+    if demand.required_topology or demand.preferred_topology or demand.segment_topology:
+        # A gang with a topology gets few nodes: the smallest that holds all, or else the largest.
+        criteria.append(
+            [free - count if free >= count else 2 * UNLIMITED - free for free in fitting.values()]
+        )
+    if partial.scored and len(fitting) > 1 and (losses := _losses(partial, shape, count, fitting)):
+        criteria.append(losses)
+    heap = list(zip(*criteria, fitting.values(), fitting, strict=True))
     heapq.heapify(heap)
     while heap:
-        yield heapq.heappop(heap)[1]
+        yield heapq.heappop(heap)[-1]
+
+
+def _losses(
+    partial: PartialPlacement, shape: int, count: int, fitting: Mapping[str, int]
+) -> list[int] | None:
+    """For each node, the fragmentation that each pod causes if the node takes as many as it can."""
+    shapes = partial.problem.shapes
+    loads = {
+        name: [(shapes[other].usage, pods) for other, pods in partial.loads[name].items()]
+        for name in partial.loads.keys() & fitting.keys()
+    }
+    return partial.problem.fit.results.fragmentation.losses(shapes[shape].usage, count, fitting, loads)
 
 
 def _interleaved(problem: Problem, names: Iterable[str], key: str) -> list[str]:

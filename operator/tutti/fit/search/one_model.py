@@ -183,8 +183,8 @@ class OneModel:
             scores.append((node.name in demand.avoid_nodes, fallbacks, *pod_class.preference_rank(node)))
         avoided, fallback, *preferred = (sum(column) / len(scores) for column in zip(*scores, strict=True))
         names = nodes.keys() & {*demand.beside, *(each.node for each in assignments)}
-        domains = {nodes[name].labels.get(demand.preferred_topology) for name in names}
-        return avoided, fallback, len(domains), *preferred
+        domains = [len({nodes[n].labels.get(key) for n in names}) for key in demand.preferred_topology[::-1]]
+        return avoided, fallback, *domains, *preferred
 
     def _refusal(self) -> NoFit:
         minimum, ever = self._demand.minimum, self.might_fit_idle()

@@ -14,9 +14,9 @@ from tutti.fit.filters.base import CountingFilter
 from tutti.fit.filters.pod_class import PodClass
 from tutti.fit.search.bounds import supplies
 from tutti.fit.search.greedy import Ranking, shape_order
+from tutti.fit.search.integer_program import Counts, choose_loads
 from tutti.fit.search.problem import Capacities, Problem
 
-Counts = tuple[int, ...]
 _MOST_SHAPES_ON_A_NODE = 300
 _WEIGHTS = {2: range(9), 3: range(4)}
 """By the number of shapes."""
@@ -44,14 +44,25 @@ def node_classes(problem: Problem, capacities: Capacities, rank: Ranking | None)
 
 def pack(problem: Problem, capacities: Capacities, rank: Ranking | None) -> dict[str, Counts] | None:
     """Loads, by node, that meet the goal; None if there are none. Raises OutOfBudget."""
-    return _Packing(problem, capacities, rank).run()
+    packing, budget = _Packing(problem, capacities, rank), problem.budget
+    steps = budget.left
+    try:
+        return packing.run()
+    except OutOfBudget:
+        if not budget.meter.is_long_search:
+            raise
+    # The solver gets as many steps again, so that it takes none from a search that would have ended.
+    budget.left = steps
+    loads = packing.all_loads()
+    budget.left //= 2  # So that a gang which is tried in many domains does not start afresh in each.
+    return choose_loads(problem.goal, loads, steps)
 
 
 class _Packing:
     def __init__(self, problem: Problem, capacities: Capacities, rank: Ranking | None) -> None:
         self.problem, self.goal, self.capacities = problem, problem.goal, capacities
         self.order = shape_order(problem, capacities)
-        classes = node_classes(problem, capacities, rank)
+        classes = self._classes = node_classes(problem, capacities, rank)
         self.nodes = [(name, names[0]) for names in classes for name in names[: self.goal.minimum]]
         """Each with the node that stands for its class."""
         self.capacity_from = [
@@ -89,6 +100,11 @@ class _Packing:
             loads[len(stack) - 1 :] = [load]
             placed = tuple([before + added for before, added in zip(stack[-1][0], load, strict=True)])
         return {name: load for (name, _), load in zip(self.nodes, loads, strict=False)}
+
+    def all_loads(self) -> list[tuple[list[str], list[Counts]]]:
+        """Each class of nodes, with every load that one of them can take."""
+        nothing = (0,) * len(self.order)
+        return [(names, list(self._loads(names[0], nothing))) for names in self._classes]
 
     @staticmethod
     def _from_each(amounts: list[int]) -> list[int]:

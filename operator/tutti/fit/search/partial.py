@@ -11,6 +11,7 @@ from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import PodClass
 from tutti.fit.search.multi_node_devices import MultiNodeAllocator
 from tutti.fit.search.problem import Capacities, Problem
+from tutti.fit.search.rank_order import members_for
 from tutti.model.claims import Allocation
 from tutti.model.nodes import Node
 from tutti.model.placement import Assignment, ClaimHold, DeviceCount
@@ -19,8 +20,10 @@ from tutti.model.placement import Assignment, ClaimHold, DeviceCount
 class PartialPlacement:
     """The pods placed so far. The problem's constraints count them, so `clear` one before the next."""
 
-    def __init__(self, problem: Problem, capacities: Capacities) -> None:
+    def __init__(self, problem: Problem, capacities: Capacities, *, scored: bool = False) -> None:
         self.problem, self.capacities = problem, capacities
+        self.scored = scored
+        """Whether pods go where they cause the least fragmentation, and not just on the fullest node."""
         self.counts = [0] * len(problem.shapes)
         self.loads: dict[str, dict[int, int]] = {}
         self.moves: list[tuple[int, str]] = []
@@ -76,12 +79,12 @@ class PartialPlacement:
 
     def assignments(self) -> tuple[Assignment, ...]:
         problem = self.problem
-        waiting = [iter(shape.members) for shape in problem.shapes]
+        members = members_for(problem, self.moves)
         choices = self._multi_node.choices if self._multi_node else dict(self._local_choices()).__getitem__
         shared: dict[str, Allocation] = {}
         assignments = []
         for number, (shape, name) in enumerate(self.moves):
-            member, pod_class = next(waiting[shape]), problem.shapes[shape].pod_class
+            member, pod_class = members[number], problem.shapes[shape].pod_class
             holds, own = [], 0
             for claim, allocation, device_claim, is_shared in member.pod_claims:
                 if device_claim is not None and is_shared and claim is not None:

@@ -1,18 +1,25 @@
 """A demand as the searches see it: a few shapes, how many of each are needed, and where each could go."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from tutti.fit.demand import Demand
 from tutti.fit.filters.base import Constraint, ConstraintRef
 from tutti.fit.filters.inter_pod import InterPodConstraints, PodAffinity, PodAntiAffinity
 from tutti.fit.filters.node_fit import NodeFit
 from tutti.fit.filters.pod_class import Member, PodClass, PodsByClass, matching_steps
+from tutti.fit.scoring.fragmentation import Usage
+from tutti.fit.scoring.pod_mix import gpu_need
 from tutti.model.nodes import Node
+from tutti.model.ranks import AssignedRanks, Rank, Ranks
 
 Capacities = list[dict[str, int]]
 """For each shape, by node: how many fit if nothing else of the gang is there. Without zeros."""
+_NEEDED = "/"
+"""A role that no pod can have, for shapes of which every pod must be placed."""
 
 
 @dataclass(slots=True)
@@ -27,8 +34,27 @@ class Shape:
     fixed_refs: list[ConstraintRef]
     """Constraints that forbid some nodes from the start."""
 
+    @property
+    def usage(self) -> Usage:
+        return _usage(self.pod_class)
+
     def allows(self, node: Node) -> bool:
         return all(constraint.allows(node, owns, matches) for constraint, owns, matches in self.mutual_refs)
+
+
+@dataclass(slots=True)
+class Segment:
+    """The pods of one segment that are to be placed."""
+
+    first: Rank
+    home: str | None
+    """The domain in which its other pods are already."""
+    members: dict[int, list[Member]]
+    """By shape."""
+
+    @property
+    def counts(self) -> tuple[tuple[int, int], ...]:
+        return tuple([(shape, len(members)) for shape, members in self.members.items()])
 
 
 class Goal:
@@ -99,13 +125,66 @@ class Problem:
             for pod_class, role, members, refs in pod_sets
         ]
         self.goal = Goal(demand, [shape.role for shape in self.shapes], [len(s.members) for s in self.shapes])
+        self.segments = self._segments() if demand.segment_topology else []
+        """In the order of their ranks."""
+        self._couple()
+
+    def of_shapes(self, needed: list[Shape], others: Sequence[Shape] | None = None) -> "Problem":
+        """A problem without segments: to place all pods of these shapes.
+
+        With `others`, it is also to meet the rest of this problem's goal from those.
+        """
+        part, size = copy(self), sum(len(shape.members) for shape in needed)
+        roles = [shape.role for shape in others or ()]
+        minimums = {role: n for role, n in self.goal.role_minimums.items() if role in roles}
+        least, most = (size, size) if others is None else (self.goal.minimum, self.goal.maximum)
+        wanted = Demand((), least, {_NEEDED: size, **minimums}, most)
+        part.shapes, part.segments = [*needed, *(others or ())], []
+        part.goal = Goal(wanted, [_NEEDED] * len(needed) + roles, [len(s.members) for s in part.shapes])
+        part._couple()
+        return part
+
+    @cached_property
+    def ranks(self) -> AssignedRanks:
+        """The ranks of the demand's pods, by `Member.order`, and of the gang's placed pods."""
+        demand, nodes = self.demand, self.nodes
+        return (demand.ranks or Ranks({})).assign(
+            demand.pods,
+            demand.segment_size,
+            lambda name: nodes[name].labels.get(demand.segment_topology) if name in nodes else None,
+        )
+
+    @cached_property
+    def neighbours(self) -> list[str]:
+        """The node of the placed member whose rank is nearest to the demand's lowest, if there is one."""
+        if not (self.demand.ranks and self.demand.ranks.placed and self.ranks.waiting):
+            return []
+        lowest = min(self.ranks.waiting.values())
+        distances = [
+            (abs(rank.number - lowest.number), rank, each.node)
+            for rank, each in self.ranks.placed
+            if rank.sequence == lowest.sequence and each.node in self.nodes
+        ]
+        return [min(distances)[-1]] if distances else []
+
+    def _segments(self) -> list[Segment]:
+        ranks, size, found = self.ranks, self.demand.segment_size, dict[Rank, Segment]()
+        for number, shape in enumerate(self.shapes):
+            for member in shape.members if shape.members[0].order in ranks.waiting else ():
+                first = ranks.waiting[member.order].segment(size)
+                if first not in found:
+                    found[first] = Segment(first, ranks.homes.get(first), {})
+                found[first].members.setdefault(number, []).append(member)
+        return [found[first] for first in sorted(found)]
+
+    def _couple(self) -> None:
         self.constraints: dict[Constraint, list[tuple[int, ConstraintRef]]] = {}
         """The constraints among the gang's own pods, each with the shapes that it concerns."""
         for number, shape in enumerate(self.shapes):
             for ref in shape.mutual_refs:
                 self.constraints.setdefault(ref.constraint, []).append((number, ref))
         self.multi_node = any(
-            fit.is_multi_node(device_claim)
+            self.fit.is_multi_node(device_claim)
             for shape in self.shapes
             for device_claim in shape.pod_class.all_claims
         )
@@ -148,9 +227,20 @@ class Problem:
 
     def home(self, key: str) -> str | None:
         """The domain that has most of the members already placed; None if none is placed in any."""
-        nodes = (self.nodes.get(name) for name in sorted(self.demand.beside))
-        values = Counter(node.labels[key] for node in nodes if node and key in node.labels)
-        return values.most_common(1)[0][0] if values else None
+        return most_common_domain(self.nodes, self.demand.beside, key)
+
+
+def most_common_domain(nodes: Mapping[str, Node], names: Iterable[str], key: str) -> str | None:
+    found = (nodes.get(name) for name in sorted(names))
+    values = Counter(node.labels[key] for node in found if node and key in node.labels)
+    return values.most_common(1)[0][0] if values else None
+
+
+@lru_cache(maxsize=64)
+def _usage(pod_class: PodClass) -> Usage:
+    requests = pod_class.requests
+    need = gpu_need(requests, pod_class.extended, pod_class.device_claims)
+    return Usage(requests.get("cpu", 0), requests.get("memory", 0), need)
 
 
 def _mutual(refs: list[ConstraintRef]) -> set[Constraint]:

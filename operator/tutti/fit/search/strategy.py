@@ -2,32 +2,36 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 
 from tutti.fit.budget import OutOfBudget
 from tutti.fit.filters.inter_pod import PodAffinity
 from tutti.fit.search.backtrack import backtrack
 from tutti.fit.search.bounds import infeasible, limits, shortage
 from tutti.fit.search.greedy import Ranking, extend, greedy, shape_order
-from tutti.fit.search.packing import Counts, pack
+from tutti.fit.search.integer_program import Counts
+from tutti.fit.search.packing import pack
 from tutti.fit.search.partial import PartialPlacement
-from tutti.fit.search.problem import Capacities, Problem
+from tutti.fit.search.problem import Capacities, Problem, most_common_domain
+from tutti.fit.search.segments import SegmentSearch
 
 
 class Search:
     """Solves one problem. Finding nothing proves that nothing fits, unless `budget.undecided` is set."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, capacities: Capacities | None = None) -> None:
         self.problem, self.demand, self.budget = problem, problem.demand, problem.budget
-        self.capacities = problem.capacities()
-        self._simple = len(problem.shapes) == 1 and not problem.coupled
+        self.capacities = problem.capacities() if capacities is None else capacities
+        self._simple = len(problem.shapes) == 1 and not problem.coupled and not problem.segments
         self._short: bool | None = None
+        self._scored = False
 
     def possible(self) -> bool:
         """Whether some placement of the minimum was found, preferences aside."""
         for capacities in self._required(self.capacities):
             if self._simple:
                 return True  # For one shape, counting is exact.
-            if partial := self._solve(capacities, None):
+            if partial := self._solve(capacities, None, only_minimum=True):
                 partial.clear()
                 return True
         return False
@@ -35,6 +39,7 @@ class Search:
     def best(self) -> PartialPlacement | None:
         """The minimum on the nodes that it prefers, then as many more as fit. None if none was found."""
         avoid = self.demand.avoid_nodes
+        self._scored = bool(self.problem.fit.results.fragmentation.mix.kinds())
         if avoid:
             with self._optional():
                 if partial := self._best(_without(self.capacities, avoid)):
@@ -49,6 +54,10 @@ class Search:
         for capacities in domains[:3]:
             if self._simple:
                 return problem.goal.progress(limits(problem, capacities, nothing))
+            if problem.segments:
+                with suppress(OutOfBudget):
+                    best = max(best, self.segment_search(capacities).most())
+                continue
             for start in (capacities, *list(self._starts(capacities, check=False))[:1]):
                 for backwards in (False, True) if len(capacities) > 1 else (False,):
                     with suppress(OutOfBudget):
@@ -57,12 +66,19 @@ class Search:
                         partial.clear()
         return best
 
+    def segment_search(self, capacities: Capacities, rank: Ranking | None = None) -> SegmentSearch:
+        def solve(part: Problem, its_capacities: Capacities) -> PartialPlacement | None:
+            search = Search(part, its_capacities)
+            search._scored = self._scored
+            search._short = False  # Totals over the whole cluster say nothing new about a part of the gang.
+            return None if infeasible(part, its_capacities) else search._solve(its_capacities, rank)
+
+        return SegmentSearch(self.problem, capacities, rank, solve)
+
     def _best(self, everywhere: Capacities) -> PartialPlacement | None:
-        key = self.demand.preferred_topology
         required = list(self._required(everywhere))
-        for capacities in required if key else ():
-            home = self.problem.home(key)
-            for near in self._tightest(self._domain(capacities, key, home)):
+        for key, capacities in product(self.demand.preferred_topology, required):
+            for near in self._tightest(self._domain(capacities, key, self._preferred_home(key))):
                 with self._optional():
                     if partial := self._solve(near, self._ranking(near)):
                         return self._extended(partial, capacities)
@@ -72,11 +88,18 @@ class Search:
         return None
 
     def _extended(self, partial: PartialPlacement, capacities: Capacities) -> PartialPlacement:
-        if len(partial.moves) < min(self.problem.goal.maximum, sum(self.problem.goal.sizes)):
-            partial.capacities = _without(capacities, self.demand.avoid_nodes)
+        goal = partial.problem.goal
+        if len(partial.moves) < min(goal.maximum, sum(goal.sizes)):
+            # Segments have been added already, and their placement has shapes of its own.
+            usable = partial.capacities if self.problem.segments else capacities
+            partial.capacities = _without(usable, self.demand.avoid_nodes)
             with suppress(OutOfBudget):
-                extend(partial, self._ranking(partial.capacities, partial))
+                extend(partial, self._ranking(_without(capacities, self.demand.avoid_nodes), partial))
         return partial
+
+    def _preferred_home(self, key: str) -> str | None:
+        """The domain of the nearest placed rank, or else of most placed members."""
+        return most_common_domain(self.problem.nodes, self.problem.neighbours or self.demand.beside, key)
 
     def _domains(self, capacities: Capacities) -> list[Capacities]:
         key = self.demand.required_topology
@@ -108,17 +131,22 @@ class Search:
 
     def _ranking(self, capacities: Capacities, partial: PartialPlacement | None = None) -> Ranking | None:
         """Nodes to avoid come last. Where a preferred domain cannot hold all, few domains are used."""
-        key, avoid, nodes = self.demand.preferred_topology, self.demand.avoid_nodes, self.problem.nodes
-        if not key:
+        keys, avoid, nodes = self.demand.preferred_topology, self.demand.avoid_nodes, self.problem.nodes
+        if not keys:
             return (lambda name: (name in avoid,)) if avoid else None
-        used = {
-            self.problem.home(key),
-            *(nodes[name].labels.get(key) for name in (partial.loads if partial else ())),
-        }
+        used = [*(nodes.keys() & self.demand.beside), *(partial.loads if partial else ())]
+        levels = [(key, self._places(capacities, key, used)) for key in reversed(keys)]
+        return lambda name: (
+            name in avoid,
+            *[places.get(nodes[name].labels.get(key), len(places)) for key, places in levels],
+        )
+
+    def _places(self, capacities: Capacities, key: str, used: list[str]) -> dict[str | None, int]:
+        """The order of one level's domains: those that the gang is in already, then the largest."""
+        home, begun = self._preferred_home(key), {self.problem.nodes[name].labels.get(key) for name in used}
         sizes = {v: sum(sum(f.values()) for f in c) for v, c in self.problem.split(capacities, key).items()}
-        ordered = sorted(sizes, key=lambda value: (value not in used, -sizes[value], value))
-        places: dict[str | None, int] = {value: place for place, value in enumerate(ordered)}
-        return lambda name: (name in avoid, places.get(nodes[name].labels.get(key), len(places)))
+        ordered = sorted(sizes, key=lambda value: (value != home, value not in begun, -sizes[value], value))
+        return {value: place for place, value in enumerate(ordered)}
 
     def _starts(self, capacities: Capacities, *, check: bool = True) -> Iterator[Capacities]:
         """For pods that must be near one another: each domain in which they could all be."""
@@ -134,24 +162,54 @@ class Search:
                 yield from (s for s in reversed(largest) if not infeasible(problem, s)) if check else largest
                 return
 
-    def _solve(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
+    def _solve(
+        self, capacities: Capacities, rank: Ranking | None, *, only_minimum: bool = False
+    ) -> PartialPlacement | None:
         try:
+            if self.problem.segments:
+                return self._in_segments(capacities, rank, only_minimum)
             return self._greedy(capacities, rank) or self._exact(capacities, rank)
         except OutOfBudget:
             self.budget.undecided = True
             return None
 
+    def _in_segments(
+        self, capacities: Capacities, rank: Ranking | None, only_minimum: bool
+    ) -> PartialPlacement | None:
+        problem, goal = self.problem, self.problem.goal
+        if len(capacities) > 1 and self._is_short():
+            return None
+        search = self.segment_search(capacities, rank)
+        if not (only_minimum or goal.rigid) and goal.maximum > goal.minimum:
+            with self._optional():
+                if partial := search.run(goal.maximum):
+                    return partial
+        if (partial := search.run(0)) or goal.rigid:
+            return partial
+        # More segments may make up for unranked pods that do not fit, or satisfy an affinity or a spread.
+        has_unranked = len(problem.ranks.waiting) < len(self.demand.pods)
+        if has_unranked or not all(constraint.only_forbids for constraint in problem.constraints):
+            return search.run(goal.maximum, with_unranked=False)
+        return None
+
+    def _is_short(self) -> bool:
+        if self._short is None:
+            self._short = shortage(self.problem) is not None
+        return self._short
+
     def _greedy(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
         problem = self.problem
-        for start in (*self._first_starts(capacities), capacities):
-            for backwards in (False, True) if len(capacities) > 1 else (False,):
-                partial = greedy(problem, start, rank, backwards=backwards)
-                if problem.goal.met(partial.counts):
-                    partial.capacities = capacities
-                    return partial
-                wasted = len(partial.loads)
-                partial.clear()
-                problem.budget.prepare(wasted)
+        starts = (*self._first_starts(capacities), capacities)
+        tries = list(product(starts, (False, True) if len(capacities) > 1 else (False,), (False,)))
+        # The other tries follow all the same, so that scoring never loses a placement that `possible` finds.
+        for start, backwards, scored in [(starts[0], False, True)] * self._scored + tries:
+            partial = greedy(problem, start, rank, backwards=backwards, scored=scored)
+            if problem.goal.met(partial.counts):
+                partial.capacities = capacities
+                return partial
+            wasted = 0 if scored else len(partial.loads)
+            partial.clear()
+            problem.budget.prepare(wasted)
         return None
 
     def _first_starts(self, capacities: Capacities) -> list[Capacities]:
@@ -161,9 +219,7 @@ class Search:
 
     def _exact(self, capacities: Capacities, rank: Ranking | None) -> PartialPlacement | None:
         problem = self.problem
-        if self._short is None:
-            self._short = shortage(problem) is not None
-        if self._short:
+        if self._is_short():
             return None
         if not problem.coupled:
             loads = pack(problem, capacities, rank)

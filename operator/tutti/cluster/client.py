@@ -22,7 +22,8 @@ METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta
 
 PAGE_SIZE = 500
 REQUEST_SECONDS = 30
-PARALLEL_REQUESTS = 24
+# For all of a client's requests. It is this high so that a large gang's members start close together.
+PARALLEL_REQUESTS = 96
 # A wrong Retry-After must not silence a client for good.
 LONGEST_RETRY_AFTER_SECONDS = 120
 
@@ -140,7 +141,9 @@ class Client:
         except CredentialsError as error:
             raise ApiError(0, str(error)) from error
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
-            raise ApiError(0, f"no answer from {self.server}: {str(error) or 'timed out'}") from error
+            # aiohttp's own text for a failed connection has the address of a Python object in it.
+            cause = (error.__cause__ or error) if isinstance(error, aiohttp.ClientConnectorError) else error
+            raise ApiError(0, f"no answer from {self.server}: {str(cause) or 'timed out'}") from error
 
     def _note_retry_after(self, method: str, path: str, seconds: float) -> None:
         if seconds:
@@ -186,11 +189,13 @@ class Client:
                 return None
             raise
 
-    async def pages(self, path: str, **params: str) -> AsyncIterator[Listing]:
+    async def pages(
+        self, path: str, headers: Mapping[str, str] | None = None, /, **params: str
+    ) -> AsyncIterator[Listing]:
         """A consistent list, one page at a time. `params` are the API's, such as `labelSelector`."""
         query = {**params, "limit": str(PAGE_SIZE)}
         while True:
-            page = await self.call("GET", path, params=query, seconds=60)
+            page = await self.call("GET", path, params=query, headers=headers, seconds=60)
             yield Listing(page.get("items") or [], page["metadata"]["resourceVersion"])
             if not page["metadata"].get("continue"):
                 return

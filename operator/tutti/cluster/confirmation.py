@@ -57,10 +57,12 @@ class Confirmations:
         pods = [
             pod.name for pod in informers.pods.values() if pod.gang == name and pod.namespace == namespace
         ]
-        await asyncio.gather(
-            self._confirm_gang(namespace, name, pods),
-            *(self._read(informer) for informer in informers.essential if informer is not informers.pods),
-        )
+        await asyncio.gather(self._confirm_gang(namespace, name, pods), self.of_cluster())
+
+    async def of_cluster(self) -> None:
+        """Confirm all that an eviction rests on, apart from pods."""
+        kinds = (informer for informer in self._informers.essential if informer is not self._informers.pods)
+        await asyncio.gather(*map(self._read, kinds))
 
     async def _confirm_gang(self, namespace: str, name: str, pods: list[str]) -> None:
         informers, client = self._informers, self._client

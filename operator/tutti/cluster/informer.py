@@ -13,7 +13,7 @@ import msgspec
 import structlog
 
 from tutti.cluster.backoff import Backoff
-from tutti.cluster.client import ApiError, Client
+from tutti.cluster.client import METADATA_ONLY, ApiError, Client
 from tutti.model.raw import Json, Resource, version_of
 
 log = structlog.get_logger()
@@ -132,7 +132,8 @@ class Informer(Generic[V]):
         self, client: Client, namespace: str | None, known: list[tuple[str, str]], selectors: dict[str, str]
     ) -> None:
         gone, newest = {key: self._store[key].uid for key in known if key in self._store}, 0
-        async for page in client.pages(self.resource.path(namespace), **self._params, **selectors):
+        path = self.resource.path(namespace)
+        async for page in client.pages(path, METADATA_ONLY, **self._params, **selectors):
             for raw in page.items:
                 newest = max(newest, version_of(raw["metadata"]))
                 gone.pop(_key(raw), None)
@@ -167,7 +168,7 @@ class Informer(Generic[V]):
         """Follow the kind for ever, through any outage and whatever the server sends."""
         # A list costs the server far more than a watch or a refusal does.
         retries, relists = Backoff(0.05, 2), Backoff(0.1, 30)
-        relist = True
+        relist = not self.version  # After `load`, the watch goes on from there.
         while True:
             retry_after, opened = 0.0, math.inf
             try:

@@ -18,7 +18,9 @@ from tutti.model.nodes import Node
 from tutti.model.pod_defaults import LimitRange, RuntimeClass
 from tutti.model.pods import Pod
 from tutti.model.priorities import DisruptionBudget, PriorityClass
+from tutti.model.priority_grant import PriorityGrant
 from tutti.model.queue import Queue
+from tutti.model.reservation import Reservation
 from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.volumes import StorageClass, Volume, VolumeClaim
 
@@ -33,6 +35,8 @@ class Informers:
         self.pods = Informer(resources.PODS, Pod.from_json)
         self.claims = Informer(resources.CLAIMS, Claim.from_json)
         self.slices = Informer(resources.SLICES, Slice.from_json)
+        self.device_classes = Informer(resources.DEVICE_CLASSES, DeviceClass.from_json)
+        self.claim_templates = Informer(resources.CLAIM_TEMPLATES, ClaimTemplate.from_json)
         self.taint_rules = OptionalInformer(resources.TAINT_RULE_VERSIONS, TaintRule.from_json)
         self.server_version = VersionPoller(self._notify)
         self.groups = Informer(resources.POD_GROUPS, PodGroup.from_json)
@@ -40,15 +44,18 @@ class Informers:
         self.namespaces = Informer(resources.NAMESPACES, Namespace.from_json)
         self.nodes = Informer(resources.NODES, Node.from_json)
         self.node_healths = OptionalInformer([resources.NODE_HEALTHS], NodeHealth.from_json)
+        self.reservations = OptionalInformer([resources.RESERVATIONS], Reservation.from_json)
+        self.priority_grants = OptionalInformer([resources.PRIORITY_GRANTS], PriorityGrant.from_json)
         self.resource_quotas = Informer(resources.RESOURCE_QUOTAS, ResourceQuota.from_json)
         self.all: list[Informer[Any]] = [
             self.namespaces,
             self.nodes,
             self.node_healths,
+            self.reservations,
             self.taint_rules,
             self.slices,
-            Informer(resources.DEVICE_CLASSES, DeviceClass.from_json),
-            Informer(resources.CLAIM_TEMPLATES, ClaimTemplate.from_json),
+            self.device_classes,
+            self.claim_templates,
             self.claims,
             Informer(resources.STORAGE_CLASSES, StorageClass.from_json),
             Informer(resources.VOLUMES, Volume.from_json),
@@ -62,6 +69,7 @@ class Informers:
             Informer(resources.RUNTIME_CLASSES, RuntimeClass.from_json),
             self.resource_quotas,
             self.pods,
+            self.priority_grants,
             self.queues,
             self.groups,
         ]
@@ -119,7 +127,15 @@ class Informers:
         devices: list[Informer[Any]] = (
             [] if self.slices.empty else [self.slices, self.claims, self.taint_rules]
         )
-        return [self.pods, self.groups, self.queues, self.nodes, *devices]
+        return [
+            self.pods,
+            self.groups,
+            self.queues,
+            self.reservations,
+            self.priority_grants,
+            self.nodes,
+            *devices,
+        ]
 
     @property
     def current(self) -> bool:

@@ -55,6 +55,13 @@ async def test_rays_cleanup_pod_is_no_member(node_type, member):
     )
 
 
+@pytest.mark.parametrize(("workload", "kept"), [("rayjob-1", True), ("raycluster-1", False)])
+async def test_autoscalers_are_kept_off_a_job_whose_pods_always_restart(workload, kept):
+    raw = pod("a", group="ray", labels={names.WORKLOAD_ID: workload}, restartPolicy="Always")
+    await review_pod(None, {"object": raw})
+    assert (names.KEEP_NODE.items() <= raw["metadata"].get("annotations", {}).items()) == kept
+
+
 @pytest.mark.parametrize(("waiting", "expires"), [(0, True), (1, False)])
 def test_a_gang_does_not_expire_while_pods_wait_for_it(waiting, expires):
     spec = PodGroupSpec(min_member=1, ttl_seconds_after_finished=0)

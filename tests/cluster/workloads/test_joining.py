@@ -171,7 +171,9 @@ async def test_a_pod_keeps_other_gates_loses_forged_decisions_and_hands_over_har
     assert made["spec"]["schedulingGates"] == [{"name": "example.com/other"}, {"name": names.GATE}]
     assert made["spec"]["topologySpreadConstraints"] == [soft]
     assert {key: json.loads(value) for key, value in made["metadata"]["annotations"].items()} == {
-        names.SPREAD: [hard]
+        names.SPREAD: [hard],
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": False,
+        "karpenter.sh/do-not-disrupt": True,
     }
     # The API server may call the webhook again with its own result.
     assert (await review_pod(None, {"object": made})).patch == []

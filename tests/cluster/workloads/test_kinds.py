@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.objects import dra_nodes, job, manifest, node, pod, queue, resource_slice
+from tests.support.objects import dra_nodes, job, manifest, node, pod, pod_group, queue, resource_slice
 from tests.support.waiting import consistently, eventually
 from tests.support.workloads import EXAMPLES, example, installed, owned_by, pods_of
 from tutti.cli.capacity.fit import Question, in_cluster
@@ -161,6 +161,28 @@ async def test_an_upgrade_of_a_ray_service_starts_whole_beside_the_old_cluster(c
     assert not c.recorder.bound("new")
     await c.apply(node("extra"), resource_slice("extra", 1))
     await c.until("new", phase="Running")
+
+
+@pytest.mark.parametrize("written", [False, True])
+async def test_a_ray_services_cluster_is_stopped_by_deleting_its_pods(cluster, written):
+    """KubeRay would remove `suspend` at once, and such a cluster never makes pods again."""
+    c, (service,) = cluster, example("rayservice")
+    if written:
+        del service["metadata"]["annotations"]
+        config = service["spec"]["rayClusterConfig"]
+        for group in (config["headGroupSpec"], *config["workerGroupSpecs"]):
+            group["template"]["metadata"] = {"labels": {names.POD_GROUP: "serve"}}
+        await c.apply(pod_group("serve", 3))
+    *_, service = await c.apply(*dra_nodes(1, 2), service)
+    (child,) = await c.apply(cluster_of(service, "serve"))
+    await c.apply(*pods_of(child, "head", 1), *pods_of(child, "gpu", 2))
+    await c.until("serve", phase="Running")
+
+    await cancel(c, "serve")
+
+    await c.until("serve", phase="Cancelled")
+    await eventually(lambda: not c.recorder.running())
+    assert (await c.get(child))["spec"] == child["spec"]
 
 
 async def test_kuberay_may_copy_changed_annotations_to_a_running_cluster(cluster):

@@ -12,6 +12,7 @@ from tutti.model import resources
 from tutti.model.gang import Gang
 from tutti.model.pods import Pod
 from tutti.model.raw import Json, Resource, format_time
+from tutti.model.wording import subject
 
 T = TypeVar("T")
 
@@ -99,7 +100,9 @@ class _Reader:
         found = await self._get_all(resources.PODS, [pod.name for pod in pods])
         self.pods = [raw for raw in found if raw["metadata"]["uid"] in uids]
         if len(self.pods) < len(pods):
-            self.gaps.append(f"{len(pods) - len(self.pods)} pods were gone already or could not be read.")
+            self.gaps.append(
+                f"{subject(len(pods) - len(self.pods), 'pod', 'were gone')} already or could not be read."
+            )
         version = await self._try("the version", self._client.get("/version"))
         self.version = version.get("gitVersion") if version else None
         names = list(

@@ -10,6 +10,7 @@ framework is the nearest counterpart.
 3. `delegation` serves kinds whose templates are in a child object. It holds the only cache: each workload's
    raw object, read again when it or its child changes, and dropped with it.
 4. `adoption` is the `GroupAdapter`, which does for a foreign PodGroup what steps 1 and 2 do for a workload.
+5. `gang_of_one` does what step 2 does for a single pod, in a namespace that gates its GPU pods.
 
 **To add a kind,** write one file in `kinds/` that ends with `ADAPTER = YourKind()`. Subclass `Adapter`, or
 `ScalingAdapter` if the kind cannot be suspended. Set `resource`, a `slug` without hyphens and

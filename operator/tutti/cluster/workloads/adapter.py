@@ -41,6 +41,8 @@ class Part:
     one_by_one: bool = False
     keeps_succeeded: bool = False
     """A pod that succeeded is not made again after a stop, though `remaining` may still count it."""
+    first_index: int = 0
+    pods_per_replica: int = 1
 
 
 class Adapter:

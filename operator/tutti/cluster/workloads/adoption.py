@@ -85,11 +85,13 @@ class GroupAdapter:
         options = read_options(settings_of(annotations_of(raw)))
         try:
             return tuple(
-                GangPlan(label_safe(name), _spec({**fields, **options.fields}), ())
+                GangPlan(label_safe(name), _spec(options.over(fields)), ())
                 for name, fields in self.gangs(raw).items()
             )
         except ValidationError as error:
             first = error.errors()[0]
+            if not first["loc"]:
+                raise InvalidWorkload(f"its {first['ctx']['error']}") from None
             raise InvalidWorkload(f"its {first['loc'][0]} cannot be used: {first['msg'].lower()}") from None
         except (TypeError, AttributeError, LookupError) as error:
             raise InvalidWorkload(f"its spec cannot be read: {error}") from None

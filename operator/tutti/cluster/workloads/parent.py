@@ -19,7 +19,7 @@ class Parent:
     metadata_holder: ClassVar[Path] = ()
     """The object whose `metadata` its children get: by default, the parent itself."""
     updates_children: ClassVar[bool] = False
-    """True if its controller may copy that metadata to a child that runs."""
+    """True if its controller may copy that metadata and spec to a child that runs, which undoes a stop."""
 
     @property
     def template_patterns(self) -> tuple[Path, ...]:

@@ -5,14 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from tutti.cluster.workloads.adapter import DELEGATE, Adapter, Part
+from tutti.cluster.workloads.catalog import parent_for
 from tutti.cluster.workloads.parent import Parent
 from tutti.cluster.workloads.paths import annotations_of, dig, labels_of
 from tutti.model import names
 from tutti.model.annotations import InvalidWorkload, Options, quote, read_options, settings_of
-from tutti.model.gang_spec import MAX_ROLES, PodGroupSpec
+from tutti.model.gang_spec import MAX_ROLES, PodGroupSpec, Topology
 from tutti.model.pods import Pod
-from tutti.model.raw import Json, Owner, version_of
+from tutti.model.ranks import default_ranked_roles
+from tutti.model.raw import Json, Owner, controller_of, version_of
 from tutti.model.schema import MAX_MEMBERS
+from tutti.model.updates import updated
 from tutti.model.workload import GangPlan, RolePlan, Workload
 
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -34,8 +37,15 @@ def managed_by_kueue(adapter: Adapter, raw: Json) -> bool:
     )
 
 
+def updated_by_parent(raw: Json) -> bool:
+    owner = controller_of(raw["metadata"])
+    parent = owner and parent_for(owner.api_version, owner.kind)
+    return bool(parent and parent.updates_children)
+
+
 def may_stop(adapter: Adapter, raw: Json) -> bool:
-    return not managed_by_kueue(adapter, raw) and not adapter.obstacle(raw)
+    """Whether a stop is safe and would last. If not, the gang's pods are deleted instead."""
+    return not (managed_by_kueue(adapter, raw) or updated_by_parent(raw) or adapter.obstacle(raw))
 
 
 def read_workload(adapter: Adapter, raw: Json) -> Workload | None:
@@ -97,7 +107,7 @@ def plan_gangs(adapter: Adapter, raw: Json) -> tuple[GangPlan, ...]:
     with readable(adapter):
         parts = parts_of(adapter, raw)
         spec = gang_spec(adapter, raw, parts, options)
-        roles = [_role_plan(part, parts, raw) for part in parts]
+        roles = [replace(_role_plan(part, parts, raw), index_label=adapter.index_label) for part in parts]
         return tuple(
             GangPlan(name, spec, tuple(_in_gang(role, name) for role in roles))
             for name in adapter.gang_names(raw)
@@ -136,9 +146,18 @@ def gang_spec(adapter: Adapter, raw: Json, parts: list[Part], options: Options) 
         role: min(count, sizes[role]) for role, count in options.role_minimums.items() if role in sizes
     }
     roles = [{"name": role, "min_member": count} for role, count in floors.items() if count]
-    return PodGroupSpec.model_validate(
-        {**adapter.gang_defaults(raw), **options.fields, "min_member": minimum, "roles": roles or None}
-    )
+    fields = options.over(adapter.gang_defaults(raw))
+    if "topology" in options.fields:
+        fields["topology"] = _with_ranked_roles(fields["topology"], parts, raw)
+    return PodGroupSpec.model_validate({**fields, "min_member": minimum, "roles": roles or None})
+
+
+def _with_ranked_roles(topology: Topology, parts: list[Part], raw: Json) -> Topology:
+    """The topology with the roles of its segments spelled out, so that the PodGroup shows them."""
+    if topology.segment is None or topology.segment.roles:
+        return topology
+    roles = default_ranked_roles({part.role: _planned_pod(part, raw) for part in parts})
+    return updated(topology, segment=updated(topology.segment, roles=tuple(roles) or ("worker",)))
 
 
 def _essential_pods(parts: list[Part], own_minimums: dict[str, int]) -> dict[str, int]:
@@ -163,6 +182,8 @@ def _role_plan(part: Part, parts: list[Part], raw: Json) -> RolePlan:
         keeps_succeeded=part.keeps_succeeded,
         counts_down=part.remaining is not None and not part.keeps_succeeded,
         essential_pod=part.essential_pod,
+        first_index=part.first_index,
+        pods_per_replica=part.pods_per_replica,
         after_running=part.after_running,
         after_completed=_ended_before(part, {other.role: other for other in parts}),
     )

@@ -15,19 +15,25 @@ from tutti.cluster.workloads.planning import (
     plan_gangs,
     read_workload,
     readable,
+    updated_by_parent,
 )
 from tutti.model import names
 from tutti.model.annotations import (
     KEYS,
     POLICIES,
     ROLE_MINIMUMS,
+    SEGMENT,
+    SEGMENT_ROLES,
     InvalidWorkload,
     Options,
     quote,
     read_options,
     settings_of,
 )
+from tutti.model.gang_spec import PodGroupSpec
+from tutti.model.ranks import sequences_of
 from tutti.model.raw import Json, controller_of
+from tutti.model.wording import plural
 from tutti.model.workload import RolePlan, Workload
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -115,12 +121,15 @@ def submit(adapter: Adapter, edit: Edit, workload_id: str = "") -> list[str]:
     if not settings_of(annotations_of(raw)):
         return warnings + (deadline_warnings(adapter, raw) if names_group(adapter, raw) else [])
     if not raw["metadata"].get("name"):
-        if not raw["metadata"].get("generateName"):
-            raise InvalidWorkload("it has no name; set metadata.name or metadata.generateName")
-        # The labels need the name now, and the API server would choose it only after the webhooks.
-        suffix = "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
-        edit.set(("metadata", "name"), raw["metadata"]["generateName"][:58] + suffix)
+        generate_name(edit)
     return warnings + _join(adapter, edit, workload_id)
+
+
+def generate_name(edit: Edit) -> None:
+    """The labels need the name now, and the API server would choose it only after the webhooks."""
+    if not (prefix := edit.raw["metadata"].get("generateName")):
+        raise InvalidWorkload("it has no name; set metadata.name or metadata.generateName")
+    edit.set(("metadata", "name"), prefix[:58] + "".join(secrets.choice(_NAME_LETTERS) for _ in range(5)))
 
 
 def names_group(adapter: Adapter, raw: Json) -> bool:
@@ -178,9 +187,7 @@ def revise(adapter: Adapter, edit: Edit, old: Json) -> list[str]:
 def _keep_membership(adapter: Adapter, edit: Edit, old: Json) -> None:
     """Let a running child stay in or out of its gang. A refusal would fail its parent's every update."""
     settings, before = settings_of(annotations_of(edit.raw)), settings_of(annotations_of(old))
-    owner = controller_of(old["metadata"])
-    parent = owner and parent_for(owner.api_version, owner.kind)
-    if parent and parent.updates_children and bool(settings) != bool(before) and not adapter.may_relabel(old):
+    if updated_by_parent(old) and bool(settings) != bool(before) and not adapter.may_relabel(old):
         for key in settings:
             edit.remove((*_ANNOTATIONS, key))
         for key, value in before.items():
@@ -277,7 +284,34 @@ def _check(adapter: Adapter, raw: Json, before: dict[str, str]) -> list[str]:
     if not parts and not adapter.delegate:
         raise InvalidWorkload(f"this {adapter.resource.kind} has no pod template; check its spec")
     plan_gangs(adapter, raw)
-    return warnings + adapter.check(raw, gang_spec(adapter, raw, parts, options))
+    spec = gang_spec(adapter, raw, parts, options)
+    if misfit := _segment_misfit(spec, parts):
+        # A resize may come from a controller, whose every update a refusal would fail.
+        if any(settings.get(key) != before.get(key) for key in (SEGMENT, SEGMENT_ROLES, names.MIN_MEMBER)):
+            raise InvalidWorkload(misfit)
+        warnings.append(misfit)
+    return warnings + adapter.check(raw, spec)
+
+
+def _segment_misfit(spec: PodGroupSpec, parts: list[Part]) -> str:
+    """Why the workload cannot be divided into its segments, with the fix. Empty if it can."""
+    segment, sizes = spec.segment, {part.role: part.size for part in parts}
+    if segment is None or not any(sizes.values()):
+        return ""
+    if unknown := set(segment.roles or ()) - sizes.keys():
+        return f"{SEGMENT_ROLES}: the job has no role {min(unknown)}; its roles are {', '.join(sizes)}"
+    sequences = sequences_of({role: sizes[role] for role in segment.roles or ()})
+    for sequence in dict.fromkeys(sequences.values()):
+        roles = [role for role in sequences if sequences[role] == sequence]
+        if (size := sum(sizes[role] for role in roles)) % segment.size:
+            whose = f" of {' and '.join(roles)}" if len(sizes) > 1 else ""
+            other = f", or name the roles to divide in {SEGMENT_ROLES}" if len(sizes) > 1 else ""
+            return (
+                f"{SEGMENT}: the {size} pods{whose} are no multiple of {segment.size}; change either{other}"
+            )
+    if len(sizes) == 1 and spec.min_member % segment.size:
+        return f"{names.MIN_MEMBER}: {spec.min_member} is no multiple of its segments of {segment.size}"
+    return ""
 
 
 def _excesses(options: Options, parts: list[Part]) -> list[tuple[str, str]]:
@@ -287,13 +321,18 @@ def _excesses(options: Options, parts: list[Part]) -> list[tuple[str, str]]:
     found = []
     if size and (options.min_member or 0) > size:
         fix = f"write at most {size}, or all"
-        found.append((names.MIN_MEMBER, f"{options.min_member} is more than the job's {size} pods; {fix}"))
+        found.append(
+            (names.MIN_MEMBER, f"{options.min_member} is more than the job's {plural(size, 'pod')}; {fix}")
+        )
     for role, count in options.role_minimums.items():
         if sizes and role not in sizes:
             found.append((ROLE_MINIMUMS, f"the job has no role {role}; its roles are {known}"))
         elif size and count > sizes[role]:
             found.append(
-                (ROLE_MINIMUMS, f"{role}={count} is more than that role's {sizes[role]} pods; lower it")
+                (
+                    ROLE_MINIMUMS,
+                    f"{role}={count} is more than that role's {plural(sizes[role], 'pod')}; lower it",
+                )
             )
     for policy in options.fields.get("policies", ()):
         if sizes and policy.role and policy.role not in sizes:

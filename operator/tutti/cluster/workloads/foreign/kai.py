@@ -42,17 +42,43 @@ class Kai(GroupAdapter):
                 f"it has {len(subgroups)} subGroups, and a gang has at most {MAX_ROLES} roles"
             )
         minimum, roles = _minimums("", spec, subgroups)
-        levels = spec.get("topologyConstraint") or {}
-        topology = {key: levels.get(f"{key}TopologyLevel") for key in ("required", "preferred")}
         fields = {
             "min_member": max(minimum, spec.get("minMember") or 0),
             "roles": [{"name": name.lower(), "min_member": count} for name, count in roles.items() if name],
             "queue": spec.get("queue"),
             "priority_class_name": spec.get("priorityClassName"),
             "preemptible": spec.get("preemptibility") == "preemptible",
-            "topology": {key: level for key, level in topology.items() if level},
+            "topology": _topology(spec, subgroups),
         }
         return {raw["metadata"]["name"]: fields}
+
+
+def _topology(spec: Json, subgroups: dict[str, Json]) -> Json:
+    """The group's levels. The subgroups' preferred level comes first, as it is the narrower."""
+    preferred = dict.fromkeys(_level(each, "preferred") for each in (*subgroups.values(), spec))
+    topology = {
+        "required": _level(spec, "required"),
+        "preferred": ",".join(filter(None, preferred)),
+        "segment": _segment(subgroups),
+    }
+    return {key: value for key, value in topology.items() if value}
+
+
+def _segment(subgroups: dict[str, Json]) -> Json | None:
+    """Subgroups that require a level are segments, if they agree on it and on their size."""
+    confined = {name: each for name, each in subgroups.items() if _level(each, "required")}
+    parents = {each.get("parent") for each in subgroups.values()}
+    leaves = {name: each for name, each in confined.items() if name not in parents}
+    labels = {_level(each, "required") for each in leaves.values()}
+    # Those beyond an elastic job's minimum have a minMember of 0.
+    sizes = {each.get("minMember") for each in leaves.values()} - {0, None}
+    if len(labels) != 1 or len(sizes) != 1:
+        return None
+    return {"label": labels.pop(), "size": sizes.pop(), "roles": [name.lower() for name in leaves]}
+
+
+def _level(group: Json, strength: str) -> str:
+    return str(dig(group, "topologyConstraint", f"{strength}TopologyLevel") or "")
 
 
 def _minimums(name: str, group: Json, subgroups: dict[str, Json]) -> tuple[int, dict[str, int]]:

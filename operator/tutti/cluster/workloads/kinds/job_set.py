@@ -43,6 +43,7 @@ class JobSet(Adapter):
                 keeps_succeeded=dig(spec, "completions", default=each) <= each,
                 after_running=(parts[-1].role,) if in_order and parts else _awaited(entry, "Ready"),
                 after_completed=_awaited(entry, "Complete"),
+                pods_per_replica=dig(spec, "completions", default=each),
             )
             if part.after_running or part.after_completed:
                 part = replace(part, upfront=0)

@@ -37,6 +37,7 @@ class LeaderWorkerSet(ScalingAdapter):
                 workers,
                 upfront=0 if staged else None,
                 after_running=("leader",) if staged else (),
+                first_index=1,
             ),
         ]
 

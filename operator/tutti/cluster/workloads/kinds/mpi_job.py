@@ -17,6 +17,8 @@ class MpiJob(KubeflowAdapter):
 
     def parts(self, raw: Json) -> list[Part]:
         parts = super().parts(raw)
+        if dig(raw, "spec", "runLauncherAsWorker"):
+            parts = [replace(part, first_index=int(part.role == "worker")) for part in parts]
         if dig(raw, "spec", "launcherCreationPolicy") != "WaitForWorkersReady":
             return parts
         return [

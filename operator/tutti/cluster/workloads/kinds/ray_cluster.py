@@ -53,7 +53,7 @@ class RayCluster(Adapter):
             wanted = max(least, dig(group, "replicas", default=0))
             replicas = min(wanted, dig(group, "maxReplicas", default=wanted))
             part = self.part(raw, (*self.root, "workerGroupSpecs", index, "template"), replicas * hosts)
-            parts.append(replace(part, minimum=least * hosts if elastic else None))
+            parts.append(replace(part, minimum=least * hosts if elastic else None, pods_per_replica=hosts))
         return parts
 
 

@@ -17,6 +17,7 @@ class StatefulSet(ScalingAdapter):
 
     def parts(self, raw: Json) -> list[Part]:
         part = self.part(raw, ("spec", "template"), self.replicas(raw))
+        part = replace(part, first_index=dig(raw, "spec", "ordinals", "start", default=0))
         if dig(raw, "spec", "podManagementPolicy") == "Parallel":
             return [part]
         return [replace(part, upfront=1, one_by_one=True)]

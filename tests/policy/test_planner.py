@@ -11,6 +11,7 @@ from tutti.fit.simulator import Simulator
 from tutti.model.phases import Phase, Reason
 from tutti.model.pods import PodPhase, Trouble
 from tutti.policy.lifecycle.lifecycle import Lifecycle
+from tutti.policy.planner import steps
 from tutti.policy.scheduling.scheduler import Scheduler
 from tutti.policy.world import World
 
@@ -174,3 +175,18 @@ def test_a_member_that_succeeded_before_its_deletion_still_counts_for_a_new_lead
     cluster.advance(120)
 
     assert cluster.status("train").phase is Phase.RUNNING and cluster.status("train").shortfall is None
+
+
+def test_a_new_leader_admits_before_it_has_stepped_every_gang_and_forgets_none(monkeypatch):
+    monkeypatch.setattr(steps, "_BACKLOG_PER_PASS", 2)
+    cluster, stepped, seen = FaultyCluster(*gpu_nodes(8)), set(), []
+    for index in range(7):
+        cluster.submit(f"running{index}", 1, gpus=1)
+    cluster.advance(60)
+    cluster.submit("new", 1, gpus=1, settle=False)
+    cluster.restart()
+    break_method(monkeypatch, Lifecycle, "step", lambda _, gang, *__: stepped.add(gang.uid))
+    cluster.after_each_pass = lambda: seen.append((len(stepped), bool(cluster.world.in_flight)))
+    cluster.advance(0.01)
+    assert seen[0] == (2, True)
+    assert stepped == set(cluster.jobs) and cluster.running("new")

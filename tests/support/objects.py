@@ -1,5 +1,7 @@
 """Small builders of raw Kubernetes objects. Namespaced ones get their namespace when they are applied."""
 
+from tutti.model.raw import format_time
+
 DRIVER = "gpu.nvidia.com"
 GPU = "nvidia.com/gpu"
 DRA = "resource.k8s.io/v1"
@@ -145,8 +147,30 @@ def queue(name, **spec):
     return manifest("tutti.dev/v1alpha1", "Queue", name, spec={"namespaceSelector": {}, **spec})
 
 
+def reservation(name, start, end, node=None, **spec):
+    """From and until so many seconds since 1970, on one node or else on all."""
+    selector = {"kubernetes.io/hostname": node} if node else {}
+    spec = {"nodeSelector": selector, "start": format_time(start), "end": format_time(end), **spec}
+    return manifest("tutti.dev/v1alpha1", "Reservation", name, spec=spec)
+
+
 def priority_class(name, value, **fields):
     return manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **fields)
+
+
+def priority_grant(name, expires, **spec):
+    """Lifts the gang `urgent` in the queue `q` to 1000, unless `spec` says otherwise."""
+    usual = {
+        "queue": "q",
+        "namespace": "default",
+        "gangs": ["urgent"],
+        "maxPriority": 1000,
+        "reason": "a deadline",
+    }
+    spec = {key: value for key, value in (usual | spec).items() if value is not None}
+    return manifest(
+        "tutti.dev/v1alpha1", "PriorityGrant", name, spec={"expires": format_time(expires), **spec}
+    )
 
 
 def role_binding(role, subject, *, namespace=None):

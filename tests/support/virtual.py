@@ -17,14 +17,18 @@ from tutti.model.devices import DeviceClass, Slice
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.gang_status import PodGroupStatus, StoppedOwner
 from tutti.model.group import PodGroup
+from tutti.model.history.ordinary_pods import OrdinaryPodAccounts
 from tutti.model.namespaces import Namespace
 from tutti.model.node_health import NodeHealth
 from tutti.model.nodes import Node
 from tutti.model.phases import Phase
 from tutti.model.pods import Pod, PodPhase, Progress
 from tutti.model.priorities import DisruptionBudget, PriorityClass
+from tutti.model.priority_grant import PriorityGrant
+from tutti.model.provisioning.orders import Orders
 from tutti.model.queue import Queue
 from tutti.model.raw import Owner
+from tutti.model.reservation import Reservation
 from tutti.model.updates import updated
 from tutti.model.workload import GangPlan, RolePlan, Workload
 from tutti.policy.lifecycle import steps
@@ -43,7 +47,9 @@ _KINDS = {
     "ResourceClaim": Claim,
     "ResourceClaimTemplate": ClaimTemplate,
     "Queue": Queue,
+    "Reservation": Reservation,
     "PriorityClass": PriorityClass,
+    "PriorityGrant": PriorityGrant,
     "PodDisruptionBudget": DisruptionBudget,
     "Namespace": Namespace,
     "Pod": Pod,
@@ -125,7 +131,8 @@ class VirtualCluster:
         self.planner = Planner(f"s{next(self._terms)}x", lifecycle, signals=self.signals)
         self._events = [events.ObjectChanged(None, self._stored[key]) for key in sorted(self._stored)]
         self._admissions, self._wake_at = {}, self.now
-        self.held_rooms = ()
+        self.orders = Orders()
+        self.held_rooms, self.ordinary_pods = (), OrdinaryPodAccounts()
 
     def post(self, event):
         self._events.append(event)
@@ -203,6 +210,9 @@ class VirtualCluster:
     def status(self, name):
         return self._stored["PodGroup", name].status
 
+    def grant_status(self, name):
+        return self._stored["PriorityGrant", name].status
+
     def node_health(self, name):
         return self._stored.get(("NodeHealth", name), NodeHealth(name))
 
@@ -219,6 +229,9 @@ class VirtualCluster:
 
     def queue_status(self, name):
         return self._stored["Queue", name].status
+
+    def reservation_status(self, name):
+        return self._stored["Reservation", name].status
 
     def running(self, name):
         return [p for p in self.jobs[name].pods.values() if p.phase is PodPhase.RUNNING and not p.deleting]
@@ -281,6 +294,8 @@ class VirtualCluster:
                 self._nominate(action.pods)
             case actions.HoldDevices():
                 self.held_rooms = action.rooms
+            case actions.PlaceOrders():
+                self.orders = action.orders
             case actions.DeferStatus():
                 self._take(action.gang, replace(action.step, effects=[]))
             case actions.CarryOutStep():
@@ -293,6 +308,14 @@ class VirtualCluster:
                 for name, status in action.by_node.items():
                     stored = self._stored.get(("NodeHealth", name), NodeHealth(name))
                     self.put(("NodeHealth", name), status and replace(stored, status=status))
+            case actions.WriteGrantStatuses():
+                for name, status in action.by_name.items():
+                    self.status_writes += 1
+                    self.put(
+                        ("PriorityGrant", name), replace(self._stored["PriorityGrant", name], status=status)
+                    )
+            case actions.BillOrdinaryPods():
+                self.ordinary_pods.count(action.count)
             case actions.EvictionAnswered():
                 self._refusals[action.id] = action.refusal
             case actions.RunLongSearch(search):
@@ -301,6 +324,10 @@ class VirtualCluster:
             case actions.WriteQueueStatuses():
                 for name, status in action.by_name.items():
                     self.put(("Queue", name), replace(self._stored["Queue", name], status=status))
+            case actions.WriteReservationStatuses():
+                for name, status in action.by_name.items():
+                    self.status_writes += 1
+                    self.put(("Reservation", name), replace(self._stored["Reservation", name], status=status))
             case _:
                 assert isinstance(action, actions.CleanUpGang | actions.ReserveCountedDevices), action
 
@@ -431,6 +458,10 @@ class VirtualCluster:
         name = f"{job.name}-{plan.name}-{next(self._numbers):06}"
         templates = [ref for ref in plan.template.needs.claims if ref.template_name]
         labels = {objects.JOB_LABEL: job.name, names.POD_GROUP: job.name, names.WORKLOAD_ID: job.name}
+        if plan.index_label:
+            live = (p for p in job.pods.values() if p.role == plan.name and not p.finished and not p.deleting)
+            taken = {pod.labels[plan.index_label] for pod in live}
+            labels[plan.index_label] = next(str(n) for n in itertools.count() if str(n) not in taken)
         pod = replace(
             plan.template,
             uid=name,

@@ -4,8 +4,13 @@ Nothing here does I/O or reads a clock. The time is an argument, and decisions a
 `runtime` to carry out. A decision depends only on what is stored in the cluster, so a new leader with an
 empty memory decides the same, at worst a little later.
 
-- `world` indexes the objects seen, assembles them into gangs, and owns the `fit` simulator.
+- `world` hands each object seen to the indexes below and to the `fit` simulator, and has the gangs.
+- `gang_index` assembles PodGroups, pods, claims and workloads into gangs.
+- `pod_index` has the pods that are pending, refused or nominated, and those whose claims outlast them.
 - `binding_pods` finds the pending pods that kube-scheduler has given a node already.
+- `ordinary_pods` indexes the pods outside gangs, which count in the queue that their namespace names.
+- `priority_grants` finds the PriorityGrant that lifts a gang above its queue's ceiling.
+- `provisioning_index` has the placeholder pods, and what autoscalers have answered to orders for nodes.
 - `node_health` says which nodes are suspect, faulty or about to be maintained.
 - `scheduling` decides who is admitted, who waits and who is preempted, and says so in `verdicts`.
 - `lifecycle` turns one gang and its verdict into the gang's next status and effects.

@@ -31,7 +31,7 @@ class _ClaimState:
     registered: list[Allocation] = field(default_factory=list)
     """What `DeviceAllocations` counts for this claim: the stored allocation, or else each possible one."""
     guarded: frozenset[tuple[str, str]] = frozenset()
-    """The driver and pool of each device, if Tutti allocated them. Only such pools are fenced."""
+    """The driver and pool of each device, if it is Tutti's or a placeholder's. Only these are fenced."""
     unseen: Allocation | None = None
     """The allocation that `on_unseen` was last told of."""
 
@@ -207,7 +207,11 @@ class FenceState:
             for index, allocation in enumerate(taken):
                 self._allocations.set(_entry(uid, index), allocation)
             state.registered = taken
-        ours = state.assumed or (state.stored and is_tuttis(state.stored))
+        # Placeholder pods reach kube-scheduler in a burst that Tutti causes, so their pools are fenced too.
+        is_ordered = any(
+            each and names.ORDER in each.annotations for each in (state.stored, state.passed_claim)
+        )
+        ours = state.assumed or is_ordered or (state.stored and is_tuttis(state.stored))
         guarded = frozenset(pool for allocation in taken for pool in _pools(allocation) if ours)
         self._guarded_pools.update(guarded - state.guarded)
         for pool in state.guarded - guarded:

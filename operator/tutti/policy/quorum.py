@@ -160,3 +160,18 @@ def job_of(pod: Pod) -> str:
 
 def short_uid(uid: str) -> str:
     return uid[-10:]
+
+
+def surplus_of(gang: Gang) -> list[Pod]:
+    """The pods that the gang can run without: of its largest role, those not started, then the last."""
+    counts = Counter(pod.role for pod in gang.placed) if len(gang.placed) > gang.spec.min_member else None
+    if not counts:
+        return []
+    role, size = max(counts.items(), key=lambda item: (item[1], item[0]))
+    least = max(gang.role_minimums.get(role, 0), 1)
+    spare = min(len(gang.placed) - gang.spec.min_member, size - least)
+    running, kept = {pod.uid for pod in gang.running}, essential_pods(gang)
+    pods = [
+        pod for pod in reversed(gang.placed) if pod.role == role and pod.occupies and pod.name not in kept
+    ]
+    return sorted(pods, key=lambda pod: pod.uid in running)[: max(0, spare)]

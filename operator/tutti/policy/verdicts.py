@@ -6,7 +6,10 @@ from tutti.model.gang_status import Backfill, Notice, QuotaYield, ReservedCapaci
 from tutti.model.phases import Reason
 from tutti.model.placement import HeldRoom, Placement
 from tutti.model.pods import Pod
+from tutti.model.provisioning.api import OrderStatus
+from tutti.model.provisioning.orders import Orders
 from tutti.model.queue import QueueStatus
+from tutti.model.reservation import ReservationStatus
 from tutti.model.room_status import GaveWay, Hold, PodPreemption
 
 
@@ -20,6 +23,8 @@ class Wait:
     blocked_by: tuple[str, ...] = ()
     gave_way: GaveWay | None = None
     """Set while the gang gives way to a pending pod."""
+    until: float | None = None
+    """When the rule that holds the gang lifts by itself, if it does so by the clock."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Verdict:
 
     wait: Wait | None = None
     """Why the gang's waiting pods are not placed."""
+    estimated_start: float | None = None
+    """When the gang is expected to start. It counts only while the gang is Pending and has a `wait`."""
     notice: Notice | None = None
     """The notice of the gang's eviction. None withdraws one."""
     evict: bool = False
@@ -54,6 +61,8 @@ class Verdict:
     """The preemption of ordinary pods for the gang, if that awaits approval or has started."""
     victims: tuple[Pod, ...] = ()
     """The ordinary pods to delete now."""
+    order: OrderStatus | None = None
+    """The gang's order for nodes."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class Admission:
     rule: str = ""
     """For the audit record: why this gang, now."""
     queue_generation: int = 0
+    order: OrderStatus | None = None
+    """The order for nodes that the placement uses."""
 
 
 @dataclass
@@ -77,8 +88,11 @@ class Plan:
     """By gang UID; only those that differ from the last pass."""
     holds: dict[str, HeldRoom] = field(default_factory=dict)
     """By gang UID; all that are wanted."""
+    orders: Orders = field(default_factory=Orders)
     queues: dict[str, QueueStatus] = field(default_factory=dict)
     """By name; the status of each stored Queue whose own is out of date."""
+    reservations: dict[str, ReservationStatus] = field(default_factory=dict)
+    """The same for Reservations."""
     wake_at: float | None = None
     """When to plan again even if nothing changes."""
     errors: list[tuple[str, Exception]] = field(default_factory=list)

@@ -1,9 +1,8 @@
 """The cluster as the policy sees it: gangs, queues, and the simulator that knows what is free."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tutti.fit.simulator import Simulator
 from tutti.model import names
@@ -15,26 +14,36 @@ from tutti.model.namespaces import Namespace
 from tutti.model.node_health import NodeHealth
 from tutti.model.nodes import Node
 from tutti.model.outages import Outages
+from tutti.model.phases import Phase
 from tutti.model.placement import Placement
 from tutti.model.pod_defaults import LimitRange, PodDefaults, RuntimeClass
-from tutti.model.pods import Pod, PodPhase
+from tutti.model.pods import Pod
 from tutti.model.priorities import DisruptionBudget, PriorityClass
+from tutti.model.priority_grant import PriorityGrant
 from tutti.model.queue import Queue, QueueSpec
+from tutti.model.queue_rules import EarlierSpending
+from tutti.model.queue_tree import TreeQueue, queue_tree
+from tutti.model.reservation import Reservation
 from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.stand_ins import shows_extended_toleration
 from tutti.model.telemetry import Readings
+from tutti.model.updates import updated
 from tutti.model.volumes import VolumeClaim
 from tutti.model.workload import RolePlan, Workload
 from tutti.policy.binding_pods import BindingPods
+from tutti.policy.gang_index import GangIndex, GangName
 from tutti.policy.node_health.index import NodeIndex
+from tutti.policy.ordinary_pods import OrdinaryPods
+from tutti.policy.pod_index import PodIndex
+from tutti.policy.priority_grants import GrantIndex
+from tutti.policy.provisioning_index import ProvisioningIndex, is_placeholder
 from tutti.policy.quota_ledger import QuotaLedger
+from tutti.policy.reservation_index import ReservationIndex
 
-GangName = tuple[str, str]
 K = TypeVar("K")
 V = TypeVar("V")
 
 _IMPLIED_QUEUE = Queue.implied_default()
-_REMEMBERED_INCIDENTS = 64
 _REMEMBERED_PREEMPTORS = 1024
 
 
@@ -47,12 +56,16 @@ class World:
         self.gangs: dict[str, Gang] = {}
         """By the PodGroup's UID. Current after `refresh`."""
         self.queues: dict[str, Queue] = {}
+        self._queue_tree: dict[str, TreeQueue] | None = None
         self.namespaces: dict[str, Namespace] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
+        self.grants = GrantIndex()
         self.disruption_budgets: dict[tuple[str, str], DisruptionBudget] = {}
         self.config_version = 0
         """Rises whenever a Queue, Namespace, PriorityClass or PodDisruptionBudget changes."""
+        self.reservations = ReservationIndex(self.simulator.nodes)
         self.pod_defaults, self.quota_ledger = PodDefaults(), QuotaLedger()
+        self.provisioning = ProvisioningIndex()
         self.claims: dict[tuple[str, str], Claim] = {}
         self.provisioning_volumes: set[tuple[str, str]] = set()
         """The namespace and name of each PersistentVolumeClaim whose volume is being made or bound."""
@@ -61,22 +74,8 @@ class World:
         self.busy: set[str] = set()
         """The UIDs of gangs that the scheduler must neither place nor evict: those in flight, and those
         that are paused for a repair or after a failed placement."""
-        self.pending_pods: dict[str, Pod] = {}
-        """By UID: unbound pods that no gate holds back and that Tutti did not place."""
-        self.refused_pods: dict[str, Pod] = {}
-        """By UID: those of `pending_pods` that kube-scheduler found no node for, and will try again."""
-        self.refused_version = 0
-        """Rises whenever one of `refused_pods` comes or goes."""
-        self.ordinary_priorities: Counter[int] = Counter()
-        """How many pods outside any gang have each priority, of those that are not ending."""
-        self.last_ordinary_pod: dict[int, float] = {}
-        """By each of those priorities: when the newest pod that has had it was created."""
-        self.nominees: dict[str, Pod] = {}
-        """By UID: the waiting members that hold room."""
-        self.unbound_members: dict[str, Pod] = {}
-        """By UID: the members that have a placement and are not bound yet."""
-        self.unfinished: set[str] = set()
-        """The UIDs of all pods that have not ended."""
+        self.pods = PodIndex()
+        self.ordinary_pods = OrdinaryPods(self.namespaces)
         self.outages: Outages = predecessor.outages if predecessor else Outages()
         """The times that count towards no deadline which stops members."""
         self.preemptors: dict[str, str] = predecessor.preemptors if predecessor else {}
@@ -85,18 +84,16 @@ class World:
         """By UID: the last heartbeat of each pod that has sent one."""
         self.home: str = predecessor.home if predecessor else ""
         """The operator's own namespace."""
-        self._binding_pods = BindingPods(self.pending_pods, self.claims)
+        self.usage_half_life: float = predecessor.usage_half_life if predecessor else 0.0
+        """In how many seconds a queue's past use fades by half. With 0, only present use counts."""
+        self.earlier_spending: dict[str, EarlierSpending] = (
+            predecessor.earlier_spending if predecessor else {}
+        )
+        """By queue: what has been read from history, and is not yet added to its budget's count."""
+        self._binding_pods = BindingPods(self.pods.pending, self.claims)
         self.gpu_readings: Readings | None = predecessor.gpu_readings if predecessor else None
         self.nodes: NodeIndex = NodeIndex(predecessor.nodes if predecessor else None)
-        self._groups: dict[GangName, PodGroup] = {}
-        self._pods: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
-        self._workloads: dict[str, Workload] = {}
-        self._claim_users: defaultdict[tuple[str, str], set[GangName]] = defaultdict(set)
-        self._claims_used: defaultdict[GangName, set[str]] = defaultdict(set)
-        self._incidents: defaultdict[GangName, dict[str, Pod]] = defaultdict(dict)
-        if predecessor:
-            self._incidents.update((name, dict(pods)) for name, pods in predecessor._incidents.items())
-        self._stale: set[GangName] = set()
+        self._index: GangIndex = GangIndex(self.claims, predecessor._index if predecessor else None)
         self._changed: set[str] = set()
 
     @classmethod
@@ -107,37 +104,24 @@ class World:
         world.refresh()
         return world
 
-    def update(self, old: object | None, new: object | None) -> None:
+    def update(self, old: Any, new: Any) -> None:
         """One model value was added (`old` is None), changed, or removed (`new` is None)."""
-        if isinstance(changed := new or old, Node | NodeHealth):
-            self._update_node(changed, present=new is not None)
-            return
-        if isinstance(old, Pod) and new is None:
-            self.nodes.evictions.pop(old.uid, None)
-        if isinstance(old, PodGroup) and new is None:
-            self._incidents.pop((old.namespace, old.name), None)
-        if isinstance(new, Pod) and new.gang:
-            new = self._with_true_outcome(new)
-        if isinstance(old, Pod) and old.gang:
-            self._note_incident(old, new if isinstance(new, Pod) else None)
-        if isinstance(old or new, Queue) and _time_limit(old) != _time_limit(new):
-            self._stale.update(self._groups)
-        if old is not None:
-            self._index(old, present=False)
-        if new is not None:
-            self._index(new, present=True)
-        self.quota_ledger.update(old, new)
-        self.refused_version += _is_refused(old) != _is_refused(new)
-        if isinstance(new, Pod) and new.holds_room:
-            # Among gangs, the scheduler's reservations decide who gets the room.
-            new = replace(new, nominated="")
-        if isinstance(value := new or old, LimitRange | RuntimeClass | PriorityClass | ResourceQuota):
-            if old != new:
-                self._update_defaults(value, present=new is not None)
-        elif not isinstance(new or old, PodGroup | Workload | Queue | DisruptionBudget):
-            self.simulator.update(old, new)
-            for pod in self._binding_pods.affected_by(old, new):
-                self.simulator.update(pod, pod)
+        present = new is not None
+        match value := new or old:
+            case Pod():
+                self._update_pod(old, new)
+            case Claim():
+                self._update_claim(old, new)
+            case Node() | NodeHealth():
+                self._update_node(value, present=present)
+            case Reservation():
+                self.reservations.update(value, present=present)
+            case PodGroup():
+                self._index.update_group(old, new)
+                self._changed.update(group.uid for group in (old, new) if group)
+                self.provisioning.update(old, new, self.home)
+            case _:
+                self._update_other(old, new)
 
     def refresh(self, errors: list[tuple[str, Exception]] | None = None) -> set[str]:
         """Bring `gangs` up to date. Returns the UIDs of those that came, changed or went since last time.
@@ -145,8 +129,8 @@ class World:
         Given `errors`, a gang that cannot be assembled is noted there, and left out until it changes.
         """
         changed, self._changed = self._changed, set()
-        for name in self._stale:
-            if group := self._groups.get(name):
+        for name in self._index.stale:
+            if group := self._index.groups.get(name):
                 changed.add(group.uid)
                 try:
                     self.gangs[group.uid] = self._assemble(group)
@@ -156,16 +140,17 @@ class World:
                     errors.append((group.key, error))
                     self.gangs.pop(group.uid, None)
             else:
-                self._forget_unused_claims(name, set())
+                self._index.forget_unused_claims(name, set())
+                self.ordinary_pods.set_orphans(name, self.pods_labelled(name))
         for uid in changed:
             gang = self.gangs.get(uid)
-            stored = self._groups.get((gang.group.namespace, gang.group.name)) if gang else None
+            stored = self._index.groups.get((gang.group.namespace, gang.group.name)) if gang else None
             if gang and (stored is None or stored.uid != uid):
                 del self.gangs[uid]
-        self._stale.clear()
+        self._index.stale.clear()
         if not self.pod_defaults.tolerates_extended and self._shows_extended_toleration(changed):
             self.pod_defaults.tolerates_extended = True
-            self._stale.update(self._groups)
+            self._index.stale.update(self._index.groups)
             changed |= self.refresh(errors)
         return changed
 
@@ -195,7 +180,7 @@ class World:
         self.preemptors[victim.uid] = preemptor
         if len(self.preemptors) > _REMEMBERED_PREEMPTORS:
             del self.preemptors[next(iter(self.preemptors))]
-        self._stale.add((victim.namespace, victim.gang))
+        self._index.stale.add((victim.namespace, victim.gang))
 
     def note_heartbeat(self, old: object | None, new: object | None, at: float) -> None:
         """Record whatever sign of life a change shows. A checkpoint is one, in a pod that beats."""
@@ -212,15 +197,27 @@ class World:
             self.heartbeats[new.uid] = SeenHeartbeat(at, beat.next_within, changed=True)
 
     def group_of(self, pod: Pod) -> PodGroup | None:
-        return self._groups.get((pod.namespace, pod.gang))
+        return self._index.groups.get((pod.namespace, pod.gang))
+
+    @property
+    def queue_tree(self) -> dict[str, TreeQueue]:
+        """The queues by name, with what they inherit. It is the same object until a Queue's rules change."""
+        if self._queue_tree is None:
+            self._queue_tree = queue_tree(self.queues.values())
+        return self._queue_tree
 
     def queue_spec_of(self, gang: Gang) -> QueueSpec:
-        """The spec of the gang's Queue, or else that of the implied default one."""
-        return self.queues.get(gang.group.queue_among(self.queues), _IMPLIED_QUEUE).spec
+        """The spec that holds for the gang's queue, or else that of the implied default one."""
+        return self.queue_tree.get(gang.group.queue_among(self.queues), _IMPLIED_QUEUE).spec
+
+    def queues_above(self, gang: Gang) -> list[Queue]:
+        """The gang's Queue, its parent, and so on. Empty if there is no such Queue."""
+        queue = self.queue_tree.get(gang.group.queue_among(self.queues))
+        return [self.queues[name] for name in (queue.path if queue else ()) if name in self.queues]
 
     def has_ordinary_pods_below(self, priority: int) -> bool:
         """Whether any pod outside a gang has a lower priority than this."""
-        return min(self.ordinary_priorities, default=priority) < priority
+        return min(self.pods.ordinary_priorities, default=priority) < priority
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         """The pod's ResourceClaims that exist."""
@@ -229,25 +226,83 @@ class World:
 
     def claims_used_by(self, gang: Gang) -> list[Claim]:
         """The ResourceClaims of the gang's pods, also of those that are gone."""
-        namespace = gang.group.namespace
-        found = (
-            self.claims.get((namespace, name))
-            for name in self._claims_used.get((namespace, gang.group.name), ())
-        )
-        return sorted((claim for claim in found if claim), key=lambda claim: claim.name)
+        return self._index.claims_used_by((gang.group.namespace, gang.group.name))
 
     def pods_labelled(self, name: GangName) -> Iterable[Pod]:
         """The pods whose label names this PodGroup, whether or not it exists."""
-        return self._pods.get(name, {}).values()
+        return self._index.pods_labelled(name)
 
     def orphans(self, among: Iterable[GangName] | None = None) -> list[Pod]:
         """Pods whose label names a PodGroup that does not exist, or that belongs to another workload."""
-        return [
-            pod
-            for name in (self._pods if among is None else among)
-            for pod in self._pods.get(name, {}).values()
-            if name not in self._groups or not _belongs(pod, self._groups[name])
-        ]
+        return self._index.orphans(among)
+
+    def _update_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old and new is None:
+            self.nodes.evictions.pop(old.uid, None)
+        new = self._index.update_pod(old, new)
+        self.pods.update(old, new)
+        self._update_usage(old, new)
+        if new and new.holds_room:
+            # Among gangs, the scheduler's protections decide who gets the room.
+            new = replace(new, nominated="")
+        self._update_simulator(old, new)
+
+    def _update_claim(self, old: Claim | None, new: Claim | None) -> None:
+        for claim, present in ((old, False), (new, True)):
+            if claim:
+                _set(self.claims, (claim.namespace, claim.name), claim, present)
+                self._index.update_claim(claim, present=present)
+        self.pods.update_claim(old, new)
+        self._update_usage(old, new)
+        self._update_simulator(old, new)
+
+    def _update_other(self, old: object | None, new: object | None) -> None:
+        if isinstance(old or new, Queue) and _rules(old) != _rules(new):
+            self._queue_tree = None
+        self._index.stale.update(self._groups_affected(old, new), self._groups_granted(old, new))
+        for each, present in ((old, False), (new, True)):
+            self._index_other(each, present)
+        self._update_usage(old, new)
+        if isinstance(value := new or old, LimitRange | RuntimeClass | PriorityClass | ResourceQuota):
+            if old != new:
+                self._update_defaults(value, present=new is not None)
+        elif not isinstance(value, Workload | Queue | PriorityGrant | DisruptionBudget):
+            self._update_simulator(old, new)
+
+    def _update_usage(self, old: object | None, new: object | None) -> None:
+        home = self.home
+        self.quota_ledger.update(old, new)
+        self.provisioning.update(old, new, home)
+        # A placeholder's room is charged as its gang's order.
+        self.ordinary_pods.update(
+            None if is_placeholder(old, home) else old, None if is_placeholder(new, home) else new
+        )
+
+    def _update_simulator(self, old: object | None, new: object | None) -> None:
+        self.simulator.update(old, new)
+        for pod in self._binding_pods.affected_by(old, new):
+            self.simulator.update(pod, pod)
+
+    def _groups_affected(self, old: object | None, new: object | None) -> Iterable[GangName]:
+        """The gangs that are assembled or stepped differently after this change to the configuration."""
+        value = new or old
+        if isinstance(value, Queue) and _rules(old) != _rules(new):
+            # A queue passes its time limit on to its descendants.
+            queues = (old, new, *self.queues.values())
+            return (
+                self._index.groups if any(isinstance(q, Queue) and q.spec.max_runtime for q in queues) else ()
+            )
+        if isinstance(value, Namespace) and old != new:
+            return [name for name in self._index.groups if name[0] == value.name]
+        return ()
+
+    def _groups_granted(self, old: object | None, new: object | None) -> Iterable[GangName]:
+        """The gangs that a grant may lift differently after this change."""
+        if isinstance(value := new or old, PriorityGrant):
+            return [name for name in self._index.groups if value.names_gang(*name)]
+        if isinstance(value, Queue) and self.grants.by_namespace and _rules(old) != _rules(new):
+            return [name for name in self._index.groups if name[0] in self.grants.by_namespace]
+        return ()
 
     def _update_node(self, value: Node | NodeHealth, *, present: bool) -> None:
         name, index = value.name, self.nodes
@@ -255,6 +310,8 @@ class World:
         new = index.update(value, present=present)
         if old or new:
             self.simulator.update(old, new)
+            self.ordinary_pods.update(old, new)
+            self.reservations.update_node(old, new)
         maintenance = index.maintenance_at(name) != announced
         if maintenance or (old and new and (old.cordoned, old.taints) != (new.cordoned, new.taints)):
             for gang in self.gangs.values():
@@ -267,7 +324,7 @@ class World:
         if not isinstance(value, ResourceQuota):
             self.pod_defaults.set(value, present=present)
         namespace = value.namespace if isinstance(value, LimitRange | ResourceQuota) else None
-        self._stale.update(name for name in self._groups if namespace in (None, name[0]))
+        self._index.stale.update(name for name in self._index.groups if namespace in (None, name[0]))
 
     def _shows_extended_toleration(self, among: set[str]) -> bool:
         return any(shows_extended_toleration(gang) for uid in among if (gang := self.gangs.get(uid)))
@@ -281,50 +338,18 @@ class World:
     def _touch(self, gang_uid: str) -> None:
         """Have the next `refresh` report the gang as changed."""
         if gang := self.gangs.get(gang_uid):
-            self._stale.add((gang.group.namespace, gang.group.name))
+            self._index.stale.add((gang.group.namespace, gang.group.name))
 
-    def _with_true_outcome(self, pod: Pod) -> Pod:
-        """A member that was evicted or deleted counts as Failed, even if it exited with 0 on SIGTERM.
-
-        The pod itself shows this, so a new leader finds the same. The exception is a member that was seen
-        to succeed before anything interrupted it; a new leader finds that one in `status.members.succeeded`.
-        """
-        if pod.phase is not PodPhase.SUCCEEDED or not (pod.deleting or pod.progress.evicted):
-            return pod
-        known = self._pods.get((pod.namespace, pod.gang), {}).get(pod.uid)
-        return pod if known and known.phase is PodPhase.SUCCEEDED else replace(pod, phase=PodPhase.FAILED)
-
-    def _note_incident(self, old: Pod, new: Pod | None) -> None:
-        """Remember a member that failed or was evicted, since it may be gone before its gang is stepped."""
-        name = (old.namespace, old.gang)
-        # The old state counts too, because a new leader may have first seen the pod in it.
-        old = self._pods.get(name, {}).get(old.uid, old)
-        for pod in (old, new or replace(old, deleting=True)):
-            if pod.phase is PodPhase.SUCCEEDED or name not in self._groups:
-                return
-            if pod.was_evicted or (pod.phase is PodPhase.FAILED and not pod.deleting):
-                incidents = self._incidents[name]
-                incidents.setdefault(pod.uid, pod)
-                if len(incidents) > _REMEMBERED_INCIDENTS:
-                    del incidents[next(iter(incidents))]
-
-    def _index(self, value: object, *, present: bool) -> None:
+    def _index_other(self, value: object | None, present: bool) -> None:
         match value:
-            case Pod():
-                self._index_pod(value, present)
-            case Claim():
-                self._index_claim(value, present)
             case VolumeClaim() if not value.bound and (value.selected_node or value.volume):
                 (self.provisioning_volumes.add if present else self.provisioning_volumes.discard)(
                     (value.namespace, value.name)
                 )
-            case PodGroup():
-                _set(self._groups, (value.namespace, value.name), value, present)
-                self._stale.add((value.namespace, value.name))
-                self._changed.add(value.uid)
+            case PriorityGrant():
+                self.grants.set(value, present=present)
             case Workload():
-                _set(self._workloads, value.uid, value, present)
-                self._stale.update((value.namespace, plan.name) for plan in value.gangs)
+                self._index.update_workload(value, present=present)
             case Queue() | Namespace() | PriorityClass() | DisruptionBudget():
                 self._index_config(value, present)
 
@@ -342,99 +367,35 @@ class World:
             case DisruptionBudget():
                 _set(self.disruption_budgets, (value.namespace, value.name), value, present)
 
-    def _index_claim(self, claim: Claim, present: bool) -> None:
-        key = (claim.namespace, claim.name)
-        _set(self.claims, key, claim, present)
-        if present and (gang := claim.annotations.get(names.POD_GROUP)):
-            self._note_use((claim.namespace, gang), claim.name)
-        self._stale.update(self._claim_users.get(key, ()))
-
-    def _note_use(self, gang: GangName, claim: str) -> None:
-        self._claim_users[gang[0], claim].add(gang)
-        self._claims_used[gang].add(claim)
-
-    def _forget_unused_claims(self, gang: GangName, named: set[str]) -> None:
-        """Keep those that a pod names, and those that are still allocated after their pod has gone."""
-        for name in self._claims_used.get(gang, set()) - named:
-            claim = self.claims.get((gang[0], name))
-            if claim is None or claim.allocation is None or gang not in self._groups:
-                _discard(self._claims_used, gang, name)
-                _discard(self._claim_users, (gang[0], name), gang)
-
-    def _index_pod(self, pod: Pod, present: bool) -> None:
-        if present and not pod.finished:
-            self.unfinished.add(pod.uid)
-        else:
-            self.unfinished.discard(pod.uid)
-        if _is_pending(pod):
-            _set(self.pending_pods, pod.uid, pod, present)
-            if _is_refused(pod):
-                _set(self.refused_pods, pod.uid, pod, present)
-        elif pod.holds_room:
-            _set(self.nominees, pod.uid, pod, present)
-        elif pod.pinned and not (pod.node or pod.deleting or pod.finished):
-            _set(self.unbound_members, pod.uid, pod, present)
-        if not (pod.gang or pod.deleting or pod.finished):
-            self.ordinary_priorities[pod.priority] += 1 if present else -1
-            if self.ordinary_priorities[pod.priority] <= 0:
-                del self.ordinary_priorities[pod.priority]
-                self.last_ordinary_pod.pop(pod.priority, None)
-            elif pod.created > self.last_ordinary_pod.get(pod.priority, 0):
-                self.last_ordinary_pod[pod.priority] = pod.created
-        if pod.gang:
-            name = (pod.namespace, pod.gang)
-            _set(self._pods[name], pod.uid, pod, present)
-            if not self._pods[name]:
-                del self._pods[name]
-            self._stale.add(name)
-
     def _assemble(self, group: PodGroup) -> Gang:
-        name = (group.namespace, group.name)
-        pods = [pod for pod in self._pods.get(name, {}).values() if _belongs(pod, group)]
-        # By length first, so that worker-2 comes before worker-10.
-        pods.sort(key=lambda pod: (len(pod.name), pod.name))
-        named = {
-            claim for pod in pods if pod.needs.claims or pod.extended_claim for claim in pod.resource_claims
-        }
-        for claim in named - self._claims_used.get(name, set()):
-            self._note_use(name, claim)
-        self._forget_unused_claims(name, named)
-        incidents = tuple(pod for pod in self._incidents.get(name, {}).values() if _belongs(pod, group))
-        workload = self._workloads.get(group.owner.uid) if group.owner else None
-        plans = workload.gangs if workload else ()
-        plan = next((plan for plan in plans if plan.name == group.name), None)
-        if (
-            plan
-            and plan.roles
-            and (plan.spec.min_member, plan.spec.roles) != (group.spec.min_member, group.spec.roles)
-        ):
-            # A resized workload's new pods may come before its PodGroup has been rewritten.
-            group = replace(group, spec=plan.spec)
-        return Gang(
-            group, tuple(pods), workload, self._as_admitted(name[0], plan.roles) if plan else (), incidents
-        )
+        name, gang = (group.namespace, group.name), self._index.assemble(group)
+        all_belong = len(gang.pods) == len(self._index.pods_labelled(name))
+        self.ordinary_pods.set_orphans(name, () if all_belong else self.orphans([name]))
+        roles = self._as_admitted(group.namespace, gang.roles)
+        gang = replace(gang, group=self._in_its_queue(gang.group), roles=roles)
+        if group.namespace in self.grants.by_namespace:
+            return self.grants.applied_to(gang, self.queues_above(gang), self.priority_classes)
+        return gang
+
+    def _in_its_queue(self, group: PodGroup) -> PodGroup:
+        """The group with its namespace's queue in place of the default one. Only a waiting gang follows an
+        edit of the label, so that none comes under another queue's rules while it runs."""
+        if group.queue_among(self.queues) != names.DEFAULT_QUEUE:
+            return group
+        if group.status.phase is not Phase.PENDING:
+            queue = group.status.queue if group.spec.queue != group.status.queue else None
+        elif group.uid in self.in_flight and (known := self.gangs.get(group.uid)):
+            queue = known.spec.queue if known.group.inherits_queue else None
+        else:
+            queue = self.ordinary_pods.queue_of(group.namespace)
+        if not queue or queue == names.DEFAULT_QUEUE:
+            return group
+        return replace(group, spec=updated(group.spec, queue=queue), inherits_queue=True)
 
 
-def _time_limit(queue: object | None) -> object:
-    """What the steps of running gangs read from a Queue."""
-    if isinstance(queue, Queue) and queue.spec.max_runtime:
-        return queue.spec.max_runtime, queue.spec.notice_seconds
-    return None
-
-
-def _is_pending(pod: Pod) -> bool:
-    return not (pod.node or pod.gates or pod.deleting or pod.finished or pod.occupies)
-
-
-def _is_refused(value: object) -> bool:
-    if not isinstance(value, Pod) or value.refusal is None:
-        return False
-    return value.scheduler == names.DEFAULT_SCHEDULER and _is_pending(value)
-
-
-def _belongs(pod: Pod, group: PodGroup) -> bool:
-    """A PodGroup takes only the pods of its own workload, so two things of one name are never merged."""
-    return pod.labels.get(names.WORKLOAD_ID) == group.labels.get(names.WORKLOAD_ID)
+def _rules(queue: object | None) -> object:
+    """All that the tree takes from a Queue."""
+    return isinstance(queue, Queue) and (queue.spec, queue.generation, queue.evictions_paused)
 
 
 def _set(index: dict[K, V], key: K, value: V, present: bool) -> None:
@@ -442,9 +403,3 @@ def _set(index: dict[K, V], key: K, value: V, present: bool) -> None:
         index[key] = value
     else:
         index.pop(key, None)
-
-
-def _discard(index: dict[K, set[V]], key: K, value: V) -> None:
-    index[key].discard(value)
-    if not index[key]:
-        del index[key]

@@ -7,7 +7,7 @@ from tests.support.objects import claim
 from tests.support.virtual import gpu_nodes
 from tutti.model import names
 from tutti.model.gang_status import MAX_TIMELINE
-from tutti.model.phases import Stage
+from tutti.model.phases import ORDER_STAGES, Stage
 
 MINUTE = 60
 
@@ -93,7 +93,9 @@ def test_the_timeline_has_each_stage_and_the_time_to_computing_again():
             cluster.advance(10)
 
     status = cluster.status("train")
-    assert [entry.stage for entry in status.timeline if entry.attempt == 1] == list(Stage)[:-1]
+    assert [entry.stage for entry in status.timeline if entry.attempt == 1] == [
+        stage for stage in Stage if stage not in ORDER_STAGES
+    ][:-1]
     assert status.recovery_seconds == pytest.approx(10 + 20 + 20)
 
 

@@ -163,9 +163,9 @@ def test_a_release_waits_for_pods_and_then_for_devices_and_says_so():
     cluster = with_stuck_worker(cluster=slow, grace_period="1m", on_partial_start="Cancel")
 
     cluster.advance(60 + 50)
-    assert "4 pod(s) to end" in cluster.status("train").message
+    assert "4 pods to end" in cluster.status("train").message
     cluster.advance(100)
-    assert "4 claim(s) to be deallocated" in cluster.status("train").message
+    assert "4 claims to be deallocated" in cluster.status("train").message
     assert cluster.status("train").phase is Phase.RELEASING
     cluster.advance(51)
     assert cluster.status("train").phase is Phase.CANCELLED

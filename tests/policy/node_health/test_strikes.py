@@ -63,8 +63,9 @@ def test_strikes_fade_and_are_forgotten():
 def test_cleared_strikes_stay_away_though_their_gangs_still_name_them():
     cluster = VirtualCluster(*gpu_nodes(2, 8))
     cluster.on_start = stuck(lambda pod: pod.node == "n0")
+    smallest_node = {"preferred": "kubernetes.io/hostname"}
     for name in "ab":
-        cluster.submit(name, 2, gpus=1, grace_period="1m", backoff="1s")
+        cluster.submit(name, 2, gpus=1, grace_period="1m", backoff="1s", topology=smallest_node)
         cluster.advance(600)
     assert state(cluster) is NodeState.SUSPECT
     cluster.put(("NodeHealth", "n0"), replace(cluster.node_health("n0"), spec=NodeHealthSpec(clear="x")))

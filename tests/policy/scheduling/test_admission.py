@@ -251,7 +251,7 @@ def test_a_forecast_names_the_victims_and_leaves_the_world_as_it_was():
     world = cluster.world
     outlook = forecast(world, "high", cluster.now)
     assert outlook.admission is None and list(outlook.evictions) == ["low"]
-    assert [demand.minimum for demand in demands_of(world, world.gangs["high"])] == [2]
+    assert [demand.minimum for demand in demands_of(world, world.gangs["high"], cluster.now)] == [2]
     assert expected_end(world.gangs["low"]) == low.starts[0] + 3600
     world.update(None, value_of(objects.node("extra", gpus=2)))
     assert {

@@ -7,7 +7,7 @@ import pytest
 from tests.support import objects
 from tests.support.virtual import VirtualCluster, gpu_nodes, role
 from tutti.policy.scheduling import scheduler, tuning
-from tutti.policy.scheduling.backfill.passing import Reservations
+from tutti.policy.scheduling.backfill.passing import Protections
 from tutti.policy.scheduling.preemption.notices import Notices
 from tutti.policy.scheduling.quota.usage import QueueUsage
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
@@ -47,7 +47,7 @@ def fail_once_after(monkeypatch, owner, name, when=lambda *_: True):
         (World, "begin"),
         (HeldCapacity, "record_admission"),
         (QueueUsage, "refresh", lambda usage: "bad" in usage.holders),
-        (Reservations, "promise"),
+        (Protections, "promise"),
     ],
     ids=lambda step: step[1],
 )

@@ -9,10 +9,10 @@ and which filter removes which nodes, and groups the pods in the way into jobs (
 
 `suggestions` then looks for the smallest changes that would help. `what_if` applies a change to the world,
 asks again, and undoes it; amounts are found by doubling and bisection. The changes tried are: jobs ending, a
-lower minimum, a looser spec or queue, a toleration or a dropped selector (`pod_constraints`), uncordoned
-nodes, and more nodes (`extra_nodes`). Each suggestion is finally put to the scheduler, so that it says
-truthfully whether the gang would then start. A new kind is a generator called from `suggestions.suggest`,
-and its wording in `cli.capacity.advice`.
+lower minimum, a looser spec, looser queues (`queue_changes`), a toleration or a dropped selector
+(`pod_constraints`), uncordoned nodes, more nodes (`extra_nodes`), and a way past `reservations`.
+Each suggestion is finally put to the scheduler, so that it says truthfully whether the gang would then start.
+A new kind is a generator called from `suggestions.suggest`, and its wording in `cli.capacity.advice`.
 
 `submission` makes the objects that a manifest would lead to, for `tutti fit`. `gpu_inventory` adds up GPUs by
 state, `gpu_time` adds up the usage that PodGroups record, and `spans` turns a timeline into durations.

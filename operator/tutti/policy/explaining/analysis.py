@@ -11,6 +11,7 @@ from tutti.policy.explaining.holders import Holder, holders_of
 from tutti.policy.explaining.suggestions import suggest
 from tutti.policy.explaining.what_if import Suggestion, WhatIf
 from tutti.policy.scheduling.forecast import Forecast, demands_of, forecast
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import is_schedulable
 from tutti.policy.world import World
 
@@ -42,9 +43,9 @@ def analyse(
     expected = forecast(world, uid, now, thoroughly=True)
     if briefly or expected.admission or not is_schedulable(gang):
         return Analysis(gang, expected)
-    what_if, demands = WhatIf(world, gang, now), demands_of(world, gang)
+    what_if, demands = WhatIf(world, gang, now), demands_of(world, gang, now)
     if not demands:
-        return Analysis(gang, expected, suggestions=suggest(what_if, None, (), slices))
+        return Analysis(gang, expected, suggestions=suggest(what_if, expected.wait, None, (), slices))
     answers = [simulator.place(demand) for demand in demands]
     demand, answer = next(
         (
@@ -55,8 +56,10 @@ def analyse(
         (demands[0], answers[0]),
     )
     if what_if.has_room:
-        rivals = [other for other in world.gangs.values() if other.spec.queue == gang.spec.queue]
+        queues = _sharing_quota(world, gang)
+        rivals = [other for other in world.gangs.values() if other.spec.queue in queues]
         holding = [pod for other in rivals for pod in other.pods if pod.occupies]
+        holding += [pod for name in queues for pod in world.ordinary_pods.of_queue(name)]
     else:
         holding = simulator.holders(demand)
     holders = holders_of(world, holding, but=gang)
@@ -78,5 +81,13 @@ def analyse(
         has_room=what_if.has_room,
         roles=simulator.funnel(demand) if isinstance(answer, NoFit) else (),
         holders=holders,
-        suggestions=suggest(what_if, demand, holders, slices),
+        suggestions=suggest(what_if, expected.wait, demand, holders, slices),
     )
+
+
+def _sharing_quota(world: World, gang: Gang) -> set[str]:
+    """The gang's queue, and all others under the highest of its ancestors that bounds their use."""
+    configs = QueueConfigs(world)
+    levels = configs.queue_of(gang).levels
+    top = next((x for x in reversed(levels) if x.limit or x.windows or x.budget), levels[0]).queue
+    return {gang.spec.queue, *(name for name, queue in configs.queues.items() if top in queue.path)}

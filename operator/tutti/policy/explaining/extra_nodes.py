@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tutti.fit.demand import Demand
+from tutti.model import names
 from tutti.model.devices import Device, Reach, Slice
 from tutti.model.nodes import Node
 from tutti.policy.explaining.what_if import Change
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class NodeTemplate:
             identity = tuple((k, f"{v}@{name}" if isinstance(v, str) else v) for k, v in device.identity)
             return replace(device, reach=Reach(name), identity=identity)
 
-        yield replace(self.node, name=name, labels=self.node.labels | {_HOSTNAME: name})
+        yield replace(self.node, name=name, labels=self.node.labels | {names.HOSTNAME: name})
         for each in self.slices:
             devices = tuple(map(moved, each.devices))
             yield replace(each, name=f"{each.name}@{name}", pool=f"{each.pool}@{name}", devices=devices)
@@ -55,7 +54,7 @@ def node_templates(nodes: Mapping[str, Node], slices: Iterable[Slice], demand: D
         allocatable = {key: amount for key, amount in node.allocatable.items() if key == "cpu" or "/" in key}
         kind = (selected, node.taints, frozenset(allocatable.items()), frozenset(devices.items()))
         if selected:
-            kinds[kind, node.labels.get(demand.required_topology)].append(
+            kinds[kind, node.labels.get(demand.segment_topology or demand.required_topology)].append(
                 NodeTemplate(node, tuple(own[name]))
             )
     return [alike[0] for alike in sorted(kinds.values(), key=len, reverse=True)]

@@ -4,18 +4,41 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from tutti.fit.reports.inventory import Stock
 from tutti.model import names
 from tutti.model.devices import Slice
 from tutti.model.gang import Gang
+from tutti.model.interning import FrozenMap
+from tutti.model.nodes import Node
+from tutti.model.pods import Pod
 from tutti.model.quantity import UNIT
 from tutti.model.queue import QueueState
+from tutti.policy.scheduling.amounts import total, without_flavors
+from tutti.policy.scheduling.forecast import queue_usage_of
+from tutti.policy.scheduling.quota.usage import QueueUsage
 from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs
 from tutti.policy.world import World
 
 # Kubernetes has no standard label for either; these are the endings that clouds and GPU vendors use.
 _POOL_OR_RACK = re.compile(r"(pool|nodegroup|[-./_]rack|^rack|gpu\.clique)$", re.IGNORECASE)
+
+
+def at_capacity(value: object) -> object:
+    """A node with its withdrawn devices put back, so that they are counted. Any other value as it is."""
+    if isinstance(value, Node) and value.withdrawn:
+        return replace(value, allocatable=FrozenMap(total([value.allocatable, value.withdrawn])))
+    return value
+
+
+class Share(NamedTuple):
+    """What one pod holds of a group of GPUs."""
+
+    pod: Pod
+    gang: Gang | None
+    gpus: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,9 @@ class GpuGroup:
     """Free GPUs that one pod can have all of."""
     by_queue: Mapping[str, float] = field(default_factory=dict)
     problem: str = ""
+    device: str = ""
+    """Empty for a device plugin."""
+    shares: tuple[Share, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,12 +94,10 @@ class GpuTotals:
 
 
 class GpuInventory:
-    def __init__(
-        self, world: World, slices: Iterable[Slice], withdrawn: Mapping[tuple[str, str], int]
-    ) -> None:
-        """`withdrawn` counts, by node and resource, the devices that a plugin reports as unhealthy."""
+    def __init__(self, world: World, slices: Iterable[Slice], observed: Iterable[Gang] = ()) -> None:
+        """The world has its nodes `at_capacity`. `observed` are gangs that Tutti did not admit."""
         self._world, self._queue_configs = world, QueueConfigs(world)
-        self._gangs = {pod.uid: gang for gang in world.gangs.values() for pod in gang.pods}
+        self._gangs = {pod.uid: gang for gang in (*world.gangs.values(), *observed) for pod in gang.pods}
         counter_sets = {
             (device.reach.node, each.driver, device.name): (each.pool, device.kind.counters[0][0][0])
             for each in slices
@@ -83,7 +107,7 @@ class GpuInventory:
         self.groups: list[GpuGroup] = []
         overlapping: defaultdict[object, list[GpuGroup]] = defaultdict(list)
         for stock in world.simulator.inventory():
-            group = self._group(stock, withdrawn.get((stock.node, stock.source), 0))
+            group = self._group(stock)
             shared = counter_sets.get((stock.node, stock.source, stock.device))
             (overlapping[stock.source, shared] if shared else self.groups).append(group)
         self.groups += map(_one_gpu, overlapping.values())
@@ -113,7 +137,7 @@ class GpuInventory:
         """Labels of GPU nodes that look like a pool's or a rack's, or that queues and gangs use."""
         used = {key for queue in self._queue_configs.queues.values() for key, _ in queue.pool}
         topologies = [gang.spec.topology for gang in self._world.gangs.values() if gang.spec.topology]
-        used |= {key for topology in topologies for key in (topology.required, topology.preferred) if key}
+        used |= {key for topology in topologies for key in topology.labels}
         present = {key for group in self.groups for key in self._labels(group)} - {"kubernetes.io/hostname"}
         return sorted(key for key in present if key in used or _POOL_OR_RACK.search(key))
 
@@ -130,33 +154,41 @@ class GpuInventory:
     def _left(self, queue: QueueConfig) -> dict[str, int]:
         if queue.spec.state is QueueState.CLOSED:
             return {group.source: 0 for group in self.groups}
-        pods = (
-            pod for gang in self._world.gangs.values() if gang.spec.queue == queue.name for pod in gang.pods
-        )
-        used = self._world.simulator.held(pods) if queue.limit else {}
-        # A driver's class for whole devices has, by convention, the driver's name.
-        return {
-            name.removesuffix(names.DEVICE_CLASS_SUFFIX): (limit - used.get(name, 0)) // UNIT
-            for name, limit in queue.limit.items()
-        }
+        left: dict[str, int] = {}
+        for level in (level for level in queue.levels if level.limit):
+            used = self._queue_usage.used[level.name]
+            for name, limit in without_flavors(level.limit).items():
+                # A driver's class for whole devices has, by convention, the driver's name.
+                source, units = (
+                    name.removesuffix(names.DEVICE_CLASS_SUFFIX),
+                    (limit - used.get(name, 0)) // UNIT,
+                )
+                left[source] = min(units, left.get(source, units))
+        return left
 
-    def _group(self, stock: Stock, withdrawn: int) -> GpuGroup:
+    @cached_property
+    def _queue_usage(self) -> QueueUsage:
+        return queue_usage_of(self._world, self._queue_configs)
+
+    def _group(self, stock: Stock) -> GpuGroup:
         each, used = stock.gpus / stock.count, min(stock.used, stock.count)
-        unhealthy = stock.count if stock.health else withdrawn
         node = self._world.simulator.nodes.get(stock.node)
+        withdrawn = node.withdrawn.get(stock.source, 0) // UNIT if node else 0
+        unhealthy = stock.count if stock.health else withdrawn
         free = max(0, stock.count - unhealthy - used)
         # Pods that share a device count once, for the first of them.
         holders = stock.holders[:1] if stock.device else stock.holders
-        shares = [
-            (
+        shares = tuple(
+            Share(
+                pod,
                 self._gangs.get(pod.uid),
                 each * (1 if stock.device else pod.needs.requests[stock.source] / UNIT),
             )
             for pod in holders
-        ]
+        )
         by_queue: defaultdict[str, float] = defaultdict(float)
-        for gang, share in shares:
-            by_queue[gang.spec.queue if gang else ""] += share
+        for pod, gang, share in shares:
+            by_queue[gang.spec.queue if gang else self._world.ordinary_pods.queue_of(pod.namespace)] += share
         return GpuGroup(
             node=stock.node,
             source=stock.source,
@@ -165,7 +197,9 @@ class GpuInventory:
             unhealthy=each * unhealthy,
             suspect=each * (stock.count - unhealthy) if node and node.suspect else 0,
             held=each * used,
-            stranded=sum(share for gang, share in shares if _is_stranded(gang)),
+            stranded=sum(share for _, gang, share in shares if _is_stranded(gang)),
+            device=stock.device,
+            shares=shares,
             free=each * free,
             whole_free=free if each >= 1 else 0,
             by_queue=by_queue,
@@ -195,4 +229,5 @@ def _one_gpu(parts: list[GpuGroup]) -> GpuGroup:
         free=0 if largest.problem else total - held,
         whole_free=0 if held else largest.whole_free,
         by_queue=by_queue,
+        shares=tuple(share for part in parts for share in part.shares),
     )

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from tutti.model.history.records import WASTE, UsageRecord
+from tutti.model.history.records import ORDINARY_PODS, WASTE, UsageRecord
 from tutti.model.history.roll_up import DAY, Labels, labels_of, shares_by_step
 from tutti.model.phases import Phase
 
@@ -224,6 +224,8 @@ class GpuTimeReport:
 
     def _count(self, total: Total, record: UsageRecord, share: float) -> None:
         total.add(record, share, self._rate[record.gpu_model])
+        if record.gang == ORDINARY_PODS:
+            return  # They are no job, and have no wait.
         if record.uid:
             total.gangs[record.uid] = self._last[record.uid]
         else:

@@ -23,6 +23,8 @@ class Holder:
     pods: tuple[Pod, ...]
     gpus: float
     gang: Gang | None = None
+    queue: str = ""
+    """The queue that it counts in, if any."""
 
     @property
     def ends_at(self) -> float | None:
@@ -43,10 +45,13 @@ def holders_of(world: World, pods: Iterable[Pod], but: Gang) -> list[Holder]:
             others[f"{pod.namespace}/{pod.name}", "pod"].append(pod)
     found.pop(but.uid, None)
     gpus = world.simulator.gpus
-    holders = [Holder(key, kind, tuple(own), gpus(own)) for (key, kind), own in others.items()]
+    holders = [
+        Holder(key, kind, tuple(own), gpus(own), queue=world.ordinary_pods.queue_of(own[0].namespace))
+        for (key, kind), own in others.items()
+    ]
     for gang in found.values():
         occupying = tuple(pod for pod in gang.pods if pod.occupies)
-        holders.append(Holder(gang.key, "gang", occupying, gpus(occupying), gang))
+        holders.append(Holder(gang.key, "gang", occupying, gpus(occupying), gang, gang.spec.queue))
     return sorted(holders, key=lambda h: (-h.gpus, -len(h.pods), h.ends_at or math.inf, h.key))
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from tutti.model.gang_status import EvictedMember, TimelineEntry
 from tutti.model.group import PodGroup
-from tutti.model.phases import FINISHED, Stage
+from tutti.model.phases import FINISHED, ORDER_STAGES, Stage
 
 START_UP = (Stage.CLAIMS_ALLOCATED, Stage.BOUND, Stage.STARTED, Stage.RENDEZVOUS, Stage.COMPUTING)
 
@@ -44,13 +44,18 @@ def attempts_of(group: PodGroup, now: float) -> list[Attempt]:
     status, attempts = group.status, []
     for number, entries in groupby(sorted(status.timeline, key=lambda e: e.attempt), lambda e: e.attempt):
         spans: list[Span] = []
-        for entry in sorted(entries, key=lambda entry: list(Stage).index(entry.stage)):
+        for entry in sorted(entries, key=_place):
             spans.append(_span(entry, spans[-1].end if spans else entry.at))
         if number == status.attempt and status.phase not in FINISHED:
             spans.append(Span(None, spans[-1].end, max(now, spans[-1].end), detail=status.message))
         evicted = tuple(entry for entry in status.evicted_members if entry.attempt == number)
         attempts.append(Attempt(number, tuple(spans), evicted))
     return attempts
+
+
+def _place(entry: TimelineEntry) -> int:
+    """The stages of orders repeat, so among themselves they stay as they were recorded."""
+    return list(Stage).index(Stage.NODES_ORDERED if entry.stage in ORDER_STAGES else entry.stage)
 
 
 def _span(entry: TimelineEntry, start: float) -> Span:

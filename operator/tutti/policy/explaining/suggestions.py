@@ -7,20 +7,19 @@ from dataclasses import replace
 from itertools import islice
 
 from tutti.fit.demand import Demand
-from tutti.model import names
 from tutti.model.devices import Slice
-from tutti.model.gang_spec import DeviceModels, PodGroupSpec, Role
-from tutti.model.phases import Phase
-from tutti.model.quantity import format_quantity
-from tutti.model.queue import NamespaceSelector, Queue, QueueSpec, QueueState
+from tutti.model.gang_spec import DeviceModels, Role
+from tutti.model.phases import Phase, Reason
 from tutti.model.updates import updated
 from tutti.policy.explaining.extra_nodes import NodeTemplate, node_templates
 from tutti.policy.explaining.gpu_inventory import GpuInventory
+from tutti.policy.explaining.higher_priority import priority_grant
 from tutti.policy.explaining.holders import Holder, ending
 from tutti.policy.explaining.pod_constraints import drop_selector, tolerate
-from tutti.policy.explaining.what_if import Change, Suggestion, WhatIf, changed, fewest, with_plan
-from tutti.policy.scheduling.amounts import amounts_of
-from tutti.policy.scheduling.requests.staged_fit import least_usage
+from tutti.policy.explaining.queue_changes import QueueChanges
+from tutti.policy.explaining.reservations import lift_reservations
+from tutti.policy.explaining.what_if import Change, Suggestion, WhatIf, changed, fewest, with_spec
+from tutti.policy.verdicts import Wait
 
 # Bounds on the search, which keep `explain` quick in a large cluster.
 MOST_SINGLE_ENDS, MOST_PRUNED, MOST_TEMPLATES, MOST_NEW_NODES = 8, 32, 16, 1024
@@ -30,17 +29,25 @@ _CORDON = "node.kubernetes.io/unschedulable"
 
 
 def suggest(
-    what_if: WhatIf, demand: Demand | None, holders: Sequence[Holder], slices: Sequence[Slice]
+    what_if: WhatIf,
+    wait: Wait | None,
+    demand: Demand | None,
+    holders: Sequence[Holder],
+    slices: Sequence[Slice],
 ) -> list[Suggestion]:
     """Changes that would help the gang, those that would start it first.
 
     `demand` is None if the gang's queue refuses it before its pods are looked at.
     """
-    suggestions = list(_open_queue(what_if))
+    queues = QueueChanges(what_if)
+    suggestions = list(queues.access())
+    if wait and wait.reason is Reason.RESERVED:
+        suggestions += lift_reservations(what_if)
     if demand:
         suggestions += [*_jobs_ending(what_if, holders), *_lower_minimum(what_if), *_looser_spec(what_if)]
         suggestions += [
-            *_higher_limit(what_if, demand),
+            *queues.quota(),
+            *priority_grant(what_if),
             *tolerate(what_if, demand),
             *drop_selector(what_if, demand),
         ]
@@ -78,11 +85,6 @@ def _jobs_ending(what_if: WhatIf, holders: Sequence[Holder]) -> Iterator[Suggest
             yield Suggestion("JobsEnd", facts, ending(what_if.world, some))
 
 
-def _with_spec(what_if: WhatIf, spec: PodGroupSpec) -> Change:
-    group = what_if.gang.group
-    return [(group, replace(group, spec=spec)), *with_plan(what_if.gang, spec=spec)]
-
-
 def _lower_minimum(what_if: WhatIf) -> Iterator[Suggestion]:
     gang = what_if.gang
     if gang.status.phase is not Phase.PENDING:
@@ -99,7 +101,7 @@ def _lower_minimum(what_if: WhatIf) -> Iterator[Suggestion]:
 
     def lowered(minimum: int) -> Change:
         roles = tuple(Role(name=role, min_member=count) for role, count in roles_for(minimum).items())
-        return _with_spec(what_if, updated(gang.spec, min_member=minimum, roles=roles or None))
+        return with_spec(what_if.gang, updated(gang.spec, min_member=minimum, roles=roles or None))
 
     if less := fewest(size - others - 1, lambda n: what_if.helps(lowered(size - n))):
         facts = {"minMember": size - less, "roleMinimums": roles_for(size - less)}
@@ -109,59 +111,34 @@ def _lower_minimum(what_if: WhatIf) -> Iterator[Suggestion]:
 def _looser_spec(what_if: WhatIf) -> Iterator[Suggestion]:
     spec = what_if.gang.spec
     if spec.topology and (label := spec.topology.required):
-        change = _with_spec(what_if, updated(spec, topology=updated(spec.topology, required=None)))
+        change = with_spec(what_if.gang, updated(spec, topology=updated(spec.topology, required=None)))
         if what_if.helps(change):
             yield Suggestion("LooserTopology", {"label": label}, change)
+    yield from _smaller_segments(what_if)
     if spec.device_models is DeviceModels.SAME:
-        change = _with_spec(what_if, updated(spec, device_models=DeviceModels.PREFER_SAME))
+        change = with_spec(what_if.gang, updated(spec, device_models=DeviceModels.PREFER_SAME))
         if what_if.helps(change):
             yield Suggestion("MixedModels", {}, change)
     if (
         what_if.has_room
         and not spec.preemptible
-        and what_if.helps(change := _with_spec(what_if, updated(spec, preemptible=True)))
+        and what_if.helps(change := with_spec(what_if.gang, updated(spec, preemptible=True)))
     ):
         yield Suggestion("Preemptible", {}, change)
 
 
-def _with_queue(queue: Queue, spec: QueueSpec) -> Change:
-    return [(queue, replace(queue, spec=spec))]
-
-
-def _open_queue(what_if: WhatIf) -> Iterator[Suggestion]:
-    name = what_if.gang.spec.queue
-    queue = what_if.world.queues.get(name)
-    moved = _with_spec(what_if, updated(what_if.gang.spec, queue=names.DEFAULT_QUEUE))
-    suggestions = [Suggestion("OtherQueue", {"queue": names.DEFAULT_QUEUE}, moved)]
-    if queue:
-        opened = _with_queue(queue, updated(queue.spec, state=QueueState.OPEN))
-        any_namespace = _with_queue(queue, updated(queue.spec, namespace_selector=NamespaceSelector()))
-        suggestions = [
-            Suggestion("OpenQueue", {"queue": name}, opened),
-            Suggestion(
-                "AdmitNamespace", {"queue": name, "namespace": what_if.gang.group.namespace}, any_namespace
-            ),
-        ]
-    if not what_if.has_room:
-        yield from (suggestion for suggestion in suggestions if what_if.helps(suggestion.change))
-
-
-def _higher_limit(what_if: WhatIf, demand: Demand) -> Iterator[Suggestion]:
-    world = what_if.world
-    queue = world.queues.get(what_if.gang.spec.queue)
-    if not what_if.has_room or queue is None or not queue.spec.limit:
+def _smaller_segments(what_if: WhatIf) -> Iterator[Suggestion]:
+    """The largest size that helps, among those that divide the present one and so also the gang's."""
+    spec = what_if.gang.spec
+    if spec.topology is None or (segment := spec.topology.segment) is None:
         return
-    members = (gang for gang in world.gangs.values() if gang.spec.queue == queue.name)
-    used = world.simulator.held([pod for gang in members for pod in gang.pods if pod.occupies])
-    need, floor = least_usage(world.simulator, demand), amounts_of(what_if.gang.spec.min_resources)
-    raised = {
-        name: format_quantity(used.get(name, 0) + asked)
-        for name, limit in amounts_of(queue.spec.limit).items()
-        if (asked := max(need.get(name, 0), floor.get(name, 0))) and used.get(name, 0) + asked > limit
-    }
-    change = _with_queue(queue, updated(queue.spec, limit=queue.spec.limit | raised))
-    if raised and what_if.helps(change):
-        yield Suggestion("HigherLimit", {"queue": queue.name, "limit": raised}, change)
+    sizes = [size for size in range(segment.size // 2, 1, -1) if not segment.size % size]
+    for smaller in (*(updated(segment, size=size) for size in sizes), None):
+        change = with_spec(what_if.gang, updated(spec, topology=updated(spec.topology, segment=smaller)))
+        if what_if.helps(change):
+            facts = {"label": segment.label} | ({"size": smaller.size} if smaller else {})
+            yield Suggestion("SmallerSegments" if smaller else "NoSegments", facts, change)
+            return
 
 
 def _uncordon(what_if: WhatIf) -> Iterator[Suggestion]:
@@ -189,7 +166,7 @@ def _more_nodes(what_if: WhatIf, demand: Demand, slices: Sequence[Slice]) -> Ite
         if _takes_a_pod(what_if, demand, each)
     )
     found = [(count, template) for template in usable if (count := _nodes_needed(what_if, demand, template))]
-    models = GpuInventory(what_if.world, slices, {}).by_model() if found else []
+    models = GpuInventory(what_if.world, slices).by_model() if found else []
     wants_devices = any("/" in name for name in simulator.asked(demand.pods))
     by_model: dict[tuple[str, ...], Suggestion] = {}
     for count, template in sorted(found, key=lambda pair: pair[0]):
@@ -198,7 +175,7 @@ def _more_nodes(what_if: WhatIf, demand: Demand, slices: Sequence[Slice]) -> Ite
             for totals in models
             if (total := sum(group.total for group in totals.groups if group.node == template.node.name))
         }
-        label = demand.required_topology
+        label = demand.segment_topology or demand.required_topology
         facts = {
             "nodes": count,
             "like": template.node.name,

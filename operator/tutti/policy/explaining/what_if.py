@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tutti.model.gang import Gang
+from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.raw import Json
-from tutti.policy.scheduling.forecast import Forecast, forecast
-from tutti.policy.scheduling.requests.queue_config import QueueConfigs
-from tutti.policy.scheduling.requests.request import Request, request_of
+from tutti.policy.scheduling.forecast import Forecast, forecast, request_on_open_nodes
 from tutti.policy.scheduling.requests.staged_fit import fits
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
@@ -65,8 +64,12 @@ class WhatIf:
             return self._fits()
 
     def _fits(self) -> bool:
-        request = request_of(self.world, QueueConfigs(self.world), self.world.gangs[self.gang.uid])
-        return isinstance(request, Request) and fits(self.world.simulator, request)
+        request = request_on_open_nodes(self.world, self.world.gangs[self.gang.uid], self.now)
+        return request is not None and fits(self.world.simulator, request)
+
+
+def with_spec(gang: Gang, spec: PodGroupSpec) -> Change:
+    return [(gang.group, replace(gang.group, spec=spec)), *with_plan(gang, spec=spec)]
 
 
 def with_plan(gang: Gang, **changes: Any) -> Change:

@@ -17,7 +17,8 @@ nothing. One step:
    counts and conditions, and decides how soon the status is stored (`summary`).
 
 `node_failures` says when a member's failure is held against its node, and when a node's fault excuses the
-gang. `maintenance` moves it off a node that is drained.
+gang. `maintenance` moves it off a node that is drained. `grants` records the PriorityGrant that lifts it,
+and `provisioning` its order for nodes.
 
 A new check of active gangs is a function of a `StepContext` and `StepInputs`, added to `ACTIVE_CHECKS`. It
 ends an attempt through `endings`, and waits for a deadline with `StepContext.is_past`, or with `has_lasted`

@@ -6,6 +6,7 @@ from tutti.model.gang_status import Shortfall
 from tutti.model.phases import Cause, Phase, Trigger
 from tutti.model.pods import PodPhase
 from tutti.model.updates import updated
+from tutti.model.wording import out_of, subject
 from tutti.policy.lifecycle import endings, evicted_members, node_failures, services, timeline, usage
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.diagnosis import describe, diagnose, stuck_pods
@@ -53,7 +54,7 @@ def track_membership(context: StepContext, inputs: StepInputs) -> None:
                 shortfall=Shortfall(since=context.now, gpus_before=context.gpus_before, checkpointed_at=saved)
             )
         if not (status.shortfall and status.shortfall.stranded):
-            sentence = f"{max(0, minimum - context.missing.size)} of {minimum} members are up"
+            sentence = out_of(max(0, minimum - context.missing.size), minimum, "member", "are up")
             message = evicted_members.with_latest(context, _with_wait(sentence, wait))
             context.set_reason(wait.reason if wait else None, message)
         return
@@ -67,7 +68,7 @@ def track_membership(context: StepContext, inputs: StepInputs) -> None:
         context.announce("Whole", "It has its minimum of members again.")
     context.set(shortfall=None)
     timeline.end_interruption(context)
-    sentence = f"{len(gang.running)} members are up, of a minimum of {minimum}"
+    sentence = f"{subject(len(gang.running), 'member', 'are up')}; its minimum is {minimum}"
     context.set_reason(wait.reason if wait else None, _with_wait(sentence, wait))
 
 
@@ -84,7 +85,7 @@ def enforce_grace_period(context: StepContext, inputs: StepInputs) -> None:
     context.set(shortfall=updated(shortfall, missing=missing))
     cause = Cause.PARTIAL_START if context.status.phase is Phase.ADMITTED else Cause.MEMBER_LOST
     message = (
-        f"Only {max(0, minimum - context.missing.size)} of {minimum} members were up after "
+        f"Only {out_of(max(0, minimum - context.missing.size), minimum, 'member', 'were up')} after "
         f"{format_duration(context.grace)}: {describe(missing)}"
     )
     if services.is_changing(context):

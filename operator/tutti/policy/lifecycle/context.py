@@ -102,6 +102,7 @@ class StepContext:
 
     def transition(self, trigger: Trigger) -> None:
         self.set(phase=TRANSITIONS[self.status.phase][trigger], queue_position=None, blocked_by=())
+        self.set(estimated_start=None)
 
     def set_reason(self, reason: str | None, message: str, *, warning: bool = False) -> None:
         """Set the reason and the message, and post an Event if the reason differs from the stored one."""

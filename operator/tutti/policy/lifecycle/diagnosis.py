@@ -1,5 +1,6 @@
 """Which members a gang lacks, and at which stage each is stuck."""
 
+import textwrap
 from collections import defaultdict
 
 from tutti.model.gang import Gang
@@ -52,7 +53,9 @@ def describe(missing: tuple[MissingMembers, ...]) -> str:
     """The missing members in words: "2 at image pull (train-6: ImagePullBackOff), 1 not created"."""
 
     def part(entry: MissingMembers) -> str:
-        example = ": ".join(filter(None, (*entry.pods[:1], (entry.detail or "")[:160])))
+        example = ": ".join(
+            filter(None, (*entry.pods[:1], textwrap.shorten(entry.detail or "", 160, placeholder=" ...")))
+        )
         return f"{entry.count} {_WORDS.get(entry.stage, entry.stage)}" + (f" ({example})" if example else "")
 
     return ", ".join(map(part, missing))

@@ -6,6 +6,7 @@ from tutti.model.history.status import Action, Decision
 from tutti.model.phases import Phase
 from tutti.model.raw import format_time
 from tutti.model.updates import updated
+from tutti.model.wording import plural, subject
 from tutti.policy.lifecycle import endings, usage
 from tutti.policy.lifecycle.context import StepContext, StepInputs
 from tutti.policy.lifecycle.notices import pods_under
@@ -47,7 +48,8 @@ def _audit(action: str, notice: Notice, **more: object) -> dict[str, object]:
 
 
 def _facts(notice: Notice, message: str | None = None) -> Decision:
-    return Decision(cause=notice.cause, for_gang=notice.for_gang, rule=notice.rule or None, message=message)
+    for_gang, rule = notice.for_gang or None, notice.rule or None
+    return Decision(cause=notice.cause, for_gang=for_gang, rule=rule, message=message)
 
 
 def _approver(context: StepContext, notice: Notice) -> str | None:
@@ -57,18 +59,24 @@ def _approver(context: StepContext, notice: Notice) -> str | None:
 
 
 def _justification(notice: Notice) -> str:
-    return f"for {notice.for_gang} ({notice.rule.rstrip('.')}; Queue generation {notice.queue_generation})"
+    rule = f"({notice.rule.rstrip('.')}; Queue generation {notice.queue_generation})"
+    return f"for {notice.for_gang} {rule}" if notice.for_gang else rule
+
+
+def _deadline(notice: Notice) -> str | None:
+    return None if notice.evict_at is None else format_time(notice.evict_at)
 
 
 def _announce_change(context: StepContext, stored: Notice | None, notice: Notice | None) -> None:
     if notice is None:
         if stored and stored.id != context.status.handled_eviction:
-            context.announce("EvictionWithdrawn", f"It is no longer to be evicted for {stored.for_gang}.")
+            why = f"for {stored.for_gang}" if stored.for_gang else f"with the cause {stored.cause}"
+            context.announce("EvictionWithdrawn", f"It is no longer to be evicted {why}.")
             context.record_decision(Action.WITHDRAWN, updated(_facts(stored), rule=None))
         return
-    if stored and stored.id == notice.id and (stored.evict_at is None) == (notice.evict_at is None):
+    if stored and stored.id == notice.id and _deadline(stored) == _deadline(notice):
         return
-    who = "The gang" if notice.pods is None else f"{len(notice.pods)} surplus pod(s)"
+    who = "The gang" if notice.pods is None else plural(len(notice.pods), "surplus pod")
     if notice.evict_at is None:
         message = (
             f"{who} would be evicted {_justification(notice)}, but its Queue's evictionMode holds that back."
@@ -101,10 +109,10 @@ def _evict(context: StepContext, notice: Notice, world: World) -> None:
         message = f"Evicted {_justification(notice)}, {saved}"
         lost = endings.stop(context, notice.cause, f"{message}.", Phase.PENDING)
     else:
-        message = f"{len(victims)} surplus pod(s) evicted {_justification(notice)}, {saved}"
+        message = f"{subject(len(victims), 'surplus pod', 'were evicted')} {_justification(notice)}, {saved}"
         lost = usage.count_lost_work(context, world.simulator.gpus(victims))
         context.step.disrupts = True
-    facts = _facts(notice, f"{len(victims)} {'surplus ' * (notice.pods is not None)}pod(s), {saved}.")
+    facts = _facts(notice, f"{plural(len(victims), 'surplus pod' if notice.pods else 'pod')}, {saved}.")
     context.record_decision(
         Action.EVICTED, updated(facts, by=_approver(context, notice), lost_gpu_seconds=lost or None)
     )

@@ -12,12 +12,14 @@ from tutti.policy.lifecycle import (
     endings,
     evicted_members,
     eviction,
+    grants,
     history,
     maintenance,
     node_failures,
     notices,
     ordinary_pods,
     pending,
+    provisioning,
     refusals,
     services,
     stalls,
@@ -86,6 +88,7 @@ class Lifecycle:
         track_refusing_nodes(context)
         record_telemetry(context, world)
         ordinary_pods.follow_verdict(context, verdict)
+        provisioning.follow_verdict(context, verdict.order)
         summary.count_members(context)
         summary.set_conditions(context)
         if context.status == counted:
@@ -134,6 +137,7 @@ class Lifecycle:
         elif status.phase is Phase.PENDING:
             move_up(context, self._limiter)
             pending.step_pending(context, verdict.wait, verdict.quota)
+            pending.set_estimate(context, verdict)
         else:
             self._advance_active(context, world, verdict)
 
@@ -162,6 +166,7 @@ def commit(gang: Gang, admission: Admission, now: float, draft: PodGroupStatus |
     counted = usage.counted_up_to(draft or gang.status, now)
     context = _begin(gang, counted, AttemptState(), now, Outages(), NodeIndex())
     services.note_admission(context)
+    provisioning.note_admission(context, admission.order)
     pending.admit(context, admission)
     history.open_attempt(context)
     summary.count_members(context)
@@ -174,9 +179,11 @@ def _begin(
     gang: Gang, status: PodGroupStatus, state: AttemptState, now: float, outages: Outages, nodes: NodeIndex
 ) -> StepContext:
     context = StepContext(gang, status, state, now, outages, nodes)
+    context.set(queue=gang.spec.queue)
     if status.history is None:
         context.set(history=history.first_history(gang.group, gang.workload))
     if not status.timeline:
         # Creation times are cut down to the second; within it, this orders the gangs.
         context.record_stage(Stage.SUBMITTED, min(now, gang.group.created + 0.999))
+    grants.follow_grant(context)
     return context

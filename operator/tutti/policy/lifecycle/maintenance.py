@@ -39,9 +39,14 @@ def notice_seconds(world: World, gang: Gang) -> float:
 
 
 def can_do_without(gang: Gang, uids: Collection[str]) -> bool:
-    """Whether these pods belong to a service, or are an elastic gang's surplus."""
-    if gang.status.service or all(pod.endless for pod in gang.placed):
+    """Whether these pods belong to a service, are a gang of one, or are an elastic gang's surplus."""
+    if gang.status.service or gang.is_single_pod or all(pod.endless for pod in gang.placed):
         return True
+    return is_surplus(gang, uids)
+
+
+def is_surplus(gang: Gang, uids: Collection[str]) -> bool:
+    """Whether the gang keeps its minimum without these pods."""
     placed, running = ([pod for pod in pods if pod.uid not in uids] for pods in (gang.placed, gang.running))
     if not placed or lacking_beside(gang, placed).size:
         return False

@@ -1,8 +1,9 @@
 """Notice, then stop: what all warnings have in common, and the stops that the lifecycle decides itself.
 
-An eviction for another gang is the scheduler's decision, and is `status.notice` (see `eviction`). Any other
-cause calls `stop_after_notice` in each step for as long as it holds, and `withdraw` once it does not. Those
-notices are `status.stopNotices`. A gang may have several, and its pods are told the earliest deadline.
+An eviction, for another gang or at a set time, is the scheduler's decision, and is `status.notice` (see
+`eviction`). Any other cause calls `stop_after_notice` in each step for as long as it holds, and `withdraw`
+once it does not. Those notices are `status.stopNotices`. A gang may have several, and its pods are told the
+earliest deadline.
 """
 
 from collections import defaultdict
@@ -93,7 +94,9 @@ def warn_pods(context: StepContext, inputs: StepInputs) -> None:
     gang, status = context.gang, context.status
     for_all = [notice.stop_at for notice in status.stop_notices if _is_stored(context, notice)]
     eviction, victims, for_victims = gang.status.notice, set(), for_all
-    if eviction and status.notice and status.notice.id == eviction.id and eviction.evict_at is not None:
+    stands = eviction and status.notice and status.notice.id == eviction.id
+    # An eviction at a set time may be approved well before its notice begins.
+    if eviction and stands and eviction.evict_at is not None and context.is_past(eviction.notified_at or 0):
         victims = {pod.uid for pod in pods_under(eviction, gang.placed)}
         for_victims = [*for_all, eviction.evict_at]
     if status.notice and status.notice.id == status.handled_eviction and context.step.effects:

@@ -7,6 +7,7 @@ from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.pods import Pod
 from tutti.model.room_status import PodPreemption
+from tutti.model.wording import plural
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.steps import PreemptPods
 from tutti.policy.verdicts import Verdict
@@ -36,7 +37,7 @@ def mention_pods(pods: Sequence[Pod], reader: Gang) -> str:
 
 
 def _count(number: int) -> str:
-    return f"{number} lower-priority {'pod' if number == 1 else 'pods'}"
+    return plural(number, "lower-priority pod")
 
 
 def _announce(context: StepContext, preemption: PodPreemption, victims: Sequence[Pod]) -> None:

@@ -8,13 +8,18 @@ from tutti.model.history.status import Action, Decision
 from tutti.model.phases import BEING_CREATED, Cause, Phase, Reason, Stage, Trigger
 from tutti.model.placement import attempt_of
 from tutti.model.raw import format_time
-from tutti.policy.lifecycle import endings, resource_quota, usage
+from tutti.model.wording import plural
+from tutti.policy.lifecycle import endings, grants, resource_quota, usage
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.steps import ResumeOwners
 from tutti.policy.quorum import due_quorum, lacking_beside
-from tutti.policy.verdicts import Admission, QuotaVerdict, Wait
+from tutti.policy.verdicts import Admission, QuotaVerdict, Verdict, Wait
 
-_NORMAL_REASONS = BEING_CREATED | {Reason.BEHIND_OTHER_GANG, Reason.WAITING_FOR_PREEMPTION}
+_NORMAL_REASONS = BEING_CREATED | {
+    Reason.BEHIND_OTHER_GANG,
+    Reason.WAITING_FOR_PREEMPTION,
+    Reason.WAITING_FOR_NODES,
+}
 _CREATION_RETRY_SECONDS = 60.0
 _STOP_NOTICED_SECONDS = 5.0
 _MIN_CREATION_SECONDS = 60.0
@@ -72,6 +77,14 @@ def step_pending(context: StepContext, wait: Wait | None, quota: QuotaVerdict | 
         context.set(reason=Reason.WAITING_FOR_MEMBERS, message="Its pods are being created.")
 
 
+def set_estimate(context: StepContext, verdict: Verdict) -> None:
+    """The scheduler's estimate holds only while its reason is the one that the gang waits for."""
+    status, wait = context.status, verdict.wait
+    holds = status.phase is Phase.PENDING and wait is not None and wait.reason == status.reason
+    start = verdict.estimated_start or 0
+    context.set(estimated_start=start if holds and context.now < start else None)
+
+
 def _report_wait(context: StepContext, wait: Wait) -> None:
     context.state.expected_from = min(context.state.expected_from, context.now)
     # A backoff or a suspension may lie between the submission and the making of the pods.
@@ -79,7 +92,11 @@ def _report_wait(context: StepContext, wait: Wait) -> None:
     if wait.reason not in BEING_CREATED or not context.is_past(
         submitted + max(context.grace, _MIN_CREATION_SECONDS)
     ):
-        context.set_reason(wait.reason, wait.message, warning=wait.reason not in _NORMAL_REASONS)
+        context.set_reason(
+            wait.reason,
+            grants.with_lapse(context.gang, wait.message),
+            warning=wait.reason not in _NORMAL_REASONS,
+        )
         return
     message = wait.message.removesuffix(".") + _OVERDUE
     context.set_reason(wait.reason, message, warning=True)
@@ -107,7 +124,7 @@ def admit(context: StepContext, admission: Admission) -> None:
         return
     waited = max(0.0, context.now - (context.reached_at(Stage.SUBMITTED) or context.now))
     nodes = len({assignment.node for assignment in assignments})
-    message = f"Placed {_count(len(assignments), 'pod')} on {_count(nodes, 'node')}."
+    message = f"Placed {plural(len(assignments), 'pod')} on {plural(nodes, 'node')}."
     context.transition(Trigger.ADMIT)
     context.set(reason=None, message=message, admitted_at=context.now, shortfall=Shortfall(since=context.now))
     context.set(backfill=admission.backfill, retry_at=None, quota_yield=None)
@@ -135,10 +152,6 @@ def _recognise_as_admitted(context: StepContext) -> None:
     context.set(admitted_at=context.now, shortfall=Shortfall(since=context.now))
     context.record_stage(Stage.ADMITTED)
     context.record_decision(Action.ADMITTED, Decision(message=context.status.message))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _is_left_empty(context: StepContext) -> bool:

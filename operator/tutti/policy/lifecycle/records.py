@@ -75,7 +75,7 @@ def decision_records(group: PodGroup) -> list[DecisionRecord]:
             at=round(decision.at, 2),
             namespace=group.namespace,
             gang=group.name,
-            queue=queues.get(decision.attempt, group.spec.queue),
+            queue=queues.get(decision.attempt, group.queue),
             attempt=decision.attempt,
             action=str(decision.action),
             cause=str(decision.cause or ""),
@@ -107,7 +107,7 @@ def waiting_seconds(group: PodGroup, now: float) -> float:
     """How long a Pending gang has waited for its current attempt."""
     if group.status.phase is not Phase.PENDING:
         return 0.0
-    return max(0.0, now - max((entry.at for entry in group.status.timeline), default=group.created))
+    return max(0.0, now - (group.status.last_stage_at or group.created))
 
 
 def _history_of(group: PodGroup) -> History:
@@ -123,7 +123,7 @@ def _awaited(group: PodGroup, history: History, totals: dict[str, float], end: f
             attempt=status.attempt,
             queued_at=(last.until or _requeued_at(status, end)) if last else group.created,
             since=end,
-            queue=group.spec.queue,
+            queue=group.queue,
             cost_center=group.spec.cost_center,
             before=totals if last else {},
         )

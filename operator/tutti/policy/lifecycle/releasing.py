@@ -5,6 +5,7 @@ from tutti.model.gang import Gang
 from tutti.model.gang_status import Release
 from tutti.model.phases import EVICTIONS, Cause, Phase, Stage
 from tutti.model.pods import Pod
+from tutti.model.wording import plural
 from tutti.policy.lifecycle import endings
 from tutti.policy.lifecycle.context import StepContext
 from tutti.policy.lifecycle.retries import RestartLimiter, backoff, jitter
@@ -90,16 +91,19 @@ def _has_no_other_user(claim: Claim, world: World) -> bool:
     if not claim.reserved_for:
         # Kubernetes frees a claim in the write that removes its last user, so somebody keeps this one.
         return claim.deleting or claim.owner is not None
-    return not any(user.resource != "pods" or user.uid in world.unfinished for user in claim.reserved_for)
+    return not any(
+        user.resource != "pods" or user.uid in world.pods.unfinished for user in claim.reserved_for
+    )
 
 
 def _waiting_on(pods: list[Pod], claims: list[Claim]) -> str:
     if claims:
-        return f"The release waits for {len(claims)} claim(s) to be deallocated, such as {claims[0].name}."
+        which = f"{plural(len(claims), 'claim')} to be deallocated{', such as' if claims[1:] else ':'}"
+        return f"The release waits for {which} {claims[0].name}."
     pod = pods[0]
     state = "is terminating" if pod.deleting else "has not been deleted"
     where = f" on node {pod.node}" if pod.node else ""
-    return f"The release waits for {len(pods)} pod(s) to end: {pod.name} {state}{where}."
+    return f"The release waits for {plural(len(pods), 'pod')} to end: {pod.name} {state}{where}."
 
 
 def _retry_time(context: StepContext, release: Release, limiter: RestartLimiter) -> float | None:

@@ -74,6 +74,8 @@ def _decisions(status: PodGroupStatus) -> tuple[object, ...]:
         status.hold and (status.hold.cause, status.hold.since),
         status.preemption,
         status.gave_way,
+        status.priority_grant,
+        status.provisioning and (status.provisioning.id, status.provisioning.state),
         status.handled_request,
         status.handled_eviction,
     )
@@ -94,7 +96,7 @@ def write_within(stored: PodGroupStatus, new: PodGroupStatus) -> float:
         return 0.0
     if stored.reason != new.reason:
         return _PROGRESS_SECONDS if new.reason in BEING_CREATED or new.phase in ACTIVE else 0.0
-    if stored.completions != new.completions:
+    if stored.completions != new.completions or (new.estimated_start and not stored.estimated_start):
         return _PROGRESS_SECONDS
     if (stored.members, stored.timeline, stored.usage.gpus) != (new.members, new.timeline, new.usage.gpus):
         return _PROGRESS_SECONDS

@@ -1,4 +1,4 @@
-"""The accounts of GPU time: allocated, stranded, stalled, idle and lost."""
+"""The accounts of GPU time: allocated, stranded, stalled, awaiting, idle and lost."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,15 @@ def counted_up_to(status: PodGroupStatus, now: float) -> PodGroupStatus:
     """The same status, with the GPU time since it was last counted added in."""
     usage, shortfall = status.usage, status.shortfall
     elapsed = max(0.0, now - (now if usage.counted_at is None else usage.counted_at))
-    held = usage.gpus * elapsed
+    held, awaiting = usage.gpus * elapsed, status.awaiting_gpus * elapsed
     stranded = held if shortfall and shortfall.stranded else 0.0
     if held and shortfall and not shortfall.stranded:
         shortfall = updated(shortfall, gpu_seconds=shortfall.gpu_seconds + held)
     usage = updated(
         usage,
         counted_at=now,
-        allocated_gpu_seconds=usage.allocated_gpu_seconds + held,
+        allocated_gpu_seconds=usage.allocated_gpu_seconds + held + awaiting,
+        awaiting_gpu_seconds=usage.awaiting_gpu_seconds + awaiting,
         stranded_gpu_seconds=usage.stranded_gpu_seconds + stranded,
         stalled_gpu_seconds=usage.stalled_gpu_seconds + (held if status.stall else 0.0),
         idle_gpu_seconds=usage.idle_gpu_seconds + status.idle_gpu_seconds_until(now),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from tutti.model.node_health import Strike
+from tutti.model.wording import plural
 
 HALF_LIFE_SECONDS = 3 * 86400.0
 FORGOTTEN_SECONDS = 14 * 86400.0
@@ -33,5 +34,5 @@ def describe(strikes: tuple[Strike, ...]) -> str:
     """In words, for tenants too, so without the names of gangs."""
     failures = sum(bool(strike.gang_uid) for strike in strikes)
     repairs = [strike.cause for strike in strikes if not strike.gang_uid]
-    parts = [f"{failures} gang(s) failed there"] if failures else []
+    parts = [f"{plural(failures, 'gang')} failed there"] if failures else []
     return "; ".join(parts + ([f"it has recovered from a fault ({repairs[-1]})"] if repairs else []))

@@ -13,6 +13,7 @@ from tutti.model.phases import Phase
 from tutti.model.pods import PodPhase
 from tutti.model.schema import MAX_MESSAGE
 from tutti.model.updates import updated
+from tutti.model.wording import out_of
 from tutti.policy.lifecycle.diagnosis import describe, diagnose
 from tutti.policy.lifecycle.usage import counted_up_to
 from tutti.policy.observing import dating, history
@@ -44,8 +45,12 @@ class Finding:
 
 
 class Observer:
-    def __init__(self, grace_period: str, *, decides: bool = True) -> None:
-        """`grace_period` is for gangs that state none. A decision needs a view of the whole cluster."""
+    def __init__(self, grace_period: str, *, decides: bool = True, pod_groups: bool = True) -> None:
+        """`grace_period` is for gangs that state none. A decision needs a view of the whole cluster.
+
+        Without `pod_groups`, the gangs that have one of Tutti's PodGroups are left out.
+        """
+        self._pod_groups = pod_groups
         self._grace_period, self._decides = grace_period, decides
         self._world = World()
         self._values: dict[int, object] = {}
@@ -56,6 +61,14 @@ class Observer:
         self._findings: dict[str, Finding] = {}
         self._open_records: dict[str, list[UsageRecord]] = {}
         self._counted_until = 0.0
+
+    @property
+    def world(self) -> World:
+        return self._world
+
+    def gang_of(self, uid: str) -> Gang | None:
+        """The gang of a finding of the last look, with its pods. None if it has ended."""
+        return self._holding[uid].gang if uid in self._holding else None
 
     def update(self, old: object | None, new: object | None) -> None:
         self._world.update(old, new)
@@ -84,6 +97,7 @@ class Observer:
         """
         self._world.refresh(errors=[])
         found = find_gangs(self._world, self._pods, self._workloads, self._grace_period)
+        found = (each for each in found if self._pod_groups or each.gang.uid not in self._world.gangs)
         self._gangs = [each for each in found if each.gang.spec.min_member > 1]
         holding = {_uid(e.gang): e for e in self._gangs if dating.holds_gpus(self._world, list(e.gang.live))}
         findings = {uid: self._finding(each, now) for uid, each in holding.items()}
@@ -125,7 +139,7 @@ class Observer:
         status = updated(
             old,
             phase=old.phase if missing else Phase.RUNNING,
-            message=f"{needed - missing} of {needed} pods run",
+            message=out_of(needed - missing, needed, "pod", "run"),
             members=Members(minimum=needed, created=len(gang.live), running=needed - missing),
             shortfall=None,
             usage=updated(old.usage, gpus=world.simulator.gpus(gang.live)),

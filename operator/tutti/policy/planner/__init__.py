@@ -17,7 +17,10 @@ What is remembered between passes, and what ends it:
 - `Placements`: failures in a row, until a placement succeeds; devices of pinned pods, until those are bound.
 - `Rechecks`: the deadline for each pending pod that a commit waits for, until it is no longer pending.
 - `Nominations`: each write that holds or gives up room for a waiting gang, until the watch shows it.
-- `Steps`: timers; a deferred status, until the PodGroup's version moves; effects done, for ten seconds.
+- `GrantAccounts`: each PriorityGrant's count, which is ahead of its stored status, until it is deleted.
+- `OrdinaryGpus`: the GPUs of each set of ordinary pods, until it changes.
+- `Steps`: timers; a deferred status, until the PodGroup's version moves; effects done, for ten seconds;
+  the gangs that a new scheduler found, until each has had its first step.
 - The simulator's long search and the answers of earlier ones, until a rebuild. Its gang then gets another.
 - The scheduler's verdicts, until it replaces them or is rebuilt.
 

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from tutti.fit.long_searches import LongSearch
 from tutti.model.gang import Gang
 from tutti.model.gang_status import StoppedOwner
+from tutti.model.history.ordinary_pods import GpuCount
 from tutti.model.node_health import NodeHealthStatus
 from tutti.model.phases import Phase
 from tutti.model.placement import Assignment, HeldRoom
 from tutti.model.pods import Pod
+from tutti.model.priority_grant import PriorityGrantStatus
+from tutti.model.provisioning.orders import Orders
 from tutti.model.queue import QueueStatus
+from tutti.model.reservation import ReservationStatus
 from tutti.policy.lifecycle.steps import Effect, Step
 from tutti.policy.verdicts import Admission
 
@@ -75,6 +79,13 @@ class HoldDevices:
 
 
 @dataclass(frozen=True)
+class PlaceOrders:
+    """Make the objects of these orders for nodes, in place of those that were asked for so far."""
+
+    orders: Orders
+
+
+@dataclass(frozen=True)
 class DeferStatus:
     """Store a status that only informs within `seconds`, unless a later one overtakes it."""
 
@@ -111,9 +122,26 @@ class WriteQueueStatuses:
 
 
 @dataclass(frozen=True)
+class WriteReservationStatuses:
+    by_name: dict[str, ReservationStatus]
+
+
+@dataclass(frozen=True)
 class WriteNodeHealth:
     by_node: dict[str, NodeHealthStatus | None]
     """None deletes the node's NodeHealth."""
+
+
+@dataclass(frozen=True)
+class WriteGrantStatuses:
+    by_name: dict[str, PriorityGrantStatus]
+
+
+@dataclass(frozen=True)
+class BillOrdinaryPods:
+    """Enter the GPUs that pods outside gangs hold in history and in the metrics."""
+
+    count: GpuCount
 
 
 @dataclass(frozen=True)
@@ -142,11 +170,15 @@ Action = (
     | ReserveCountedDevices
     | Nominate
     | HoldDevices
+    | PlaceOrders
     | DeferStatus
     | CarryOutStep
     | RunLongSearch
     | WriteQueueStatuses
+    | WriteReservationStatuses
     | WriteNodeHealth
+    | WriteGrantStatuses
+    | BillOrdinaryPods
     | EvictionAnswered
     | CleanUpGang
 )

@@ -8,6 +8,7 @@ from tutti.model.claims import Allocation
 from tutti.model.outages import Outages
 from tutti.model.placement import Placement
 from tutti.model.pods import Pod
+from tutti.model.queue_rules import EarlierSpending
 from tutti.model.telemetry import Readings
 from tutti.policy.lifecycle.steps import Effect
 
@@ -120,6 +121,11 @@ class PreemptorFound:
 
 
 @dataclass(frozen=True)
+class SpendingRead:
+    spending: EarlierSpending
+
+
+@dataclass(frozen=True)
 class TelemetryRead:
     readings: Readings
 
@@ -143,6 +149,7 @@ Event = (
     | OrphanSweepDue
     | OutagesChanged
     | PreemptorFound
+    | SpendingRead
     | TelemetryRead
     | EvictionRequested
 )

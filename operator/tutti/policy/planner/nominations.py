@@ -82,7 +82,7 @@ class Nominations:
         fenced = tuple(room for room in rooms.values() if _has_devices(room))
         if fenced != self._fenced:
             actions.append(HoldDevices(fenced))
-        changes = _changes(world, rooms) if rooms or world.nominees else []
+        changes = _changes(world, rooms) if rooms or world.pods.nominees else []
         if due := tuple((pod, node) for pod, node in changes if pod.uid not in self._writes):
             actions.append(Nominate(due))
         return actions
@@ -95,12 +95,12 @@ class Nominations:
 
     def obstruct(self, world: World, placement: Placement) -> bool:
         """True if a nomination, stored or on its way, could make kube-scheduler refuse one of its pods."""
-        if not world.nominees and not self._writes:
+        if not world.pods.nominees and not self._writes:
             return False
         nodes = {each.node for each in placement.assignments}
         own = {each.pod.uid for each in placement.assignments}
         nominations = (
-            *((pod, pod.nominated) for pod in world.nominees.values()),
+            *((pod, pod.nominated) for pod in world.pods.nominees.values()),
             *((write.pod, write.node) for write in self._writes.values()),
         )
         there = ((pod, node) for pod, node in nominations if node in nodes and pod.uid not in own)
@@ -123,7 +123,7 @@ def _changes(world: World, rooms: Mapping[str, HeldRoom]) -> list[tuple[Pod, str
         if not (pod.placement or pod.pinned or pod.uid in in_flight)
     ]
     withdrawn = _in_the_way(world, holding)
-    wanted = {uid: (pod, "") for uid, pod in world.nominees.items() if uid not in in_flight}
+    wanted = {uid: (pod, "") for uid, pod in world.pods.nominees.items() if uid not in in_flight}
     wanted |= {pod.uid: (pod, node) for pod, node in holding if pod.uid not in withdrawn}
     return [(pod, node) for pod, node in wanted.values() if pod.nominated != node]
 
@@ -131,7 +131,7 @@ def _changes(world: World, rooms: Mapping[str, HeldRoom]) -> list[tuple[Pod, str
 def _in_the_way(world: World, nominations: Iterable[tuple[Pod, str]]) -> set[str]:
     """The UIDs of those nominees that could get a member refused which is on its way to their node."""
     in_flight = ((each.pod, each.node) for flight in world.in_flight.values() for each in flight.assignments)
-    starting = _by_node([*in_flight, *((pod, pod.pinned) for pod in world.unbound_members.values())])
+    starting = _by_node([*in_flight, *((pod, pod.pinned) for pod in world.pods.unbound_members.values())])
     found = set()
     for node, pods in _by_node(each for each in nominations if each[1] in starting).items():
         ordered = sorted(pods.values(), key=lambda pod: (-pod.priority, pod.nominated != node, pod.uid))

@@ -12,12 +12,15 @@ from tutti.model.group import PodGroup
 from tutti.model.health_signals import HealthSignals
 from tutti.model.node_health import NodeHealth
 from tutti.model.pods import Pod
+from tutti.model.priority_grant import PriorityGrant
+from tutti.model.provisioning.orders import Orders
 from tutti.policy.lifecycle.lifecycle import Lifecycle
 from tutti.policy.node_health.monitor import NodeMonitor
 from tutti.policy.planner import repairs
 from tutti.policy.planner.actions import (
     Action,
     Admit,
+    BillOrdinaryPods,
     CarryOutStep,
     CarryThrough,
     DeferStatus,
@@ -25,11 +28,14 @@ from tutti.policy.planner.actions import (
     HoldDevices,
     Nominate,
     Outcome,
+    PlaceOrders,
     RecheckAnswered,
     RunLongSearch,
     UndoUncommitted,
+    WriteGrantStatuses,
     WriteNodeHealth,
     WriteQueueStatuses,
+    WriteReservationStatuses,
 )
 from tutti.policy.planner.events import (
     AllocationInFlight,
@@ -43,11 +49,14 @@ from tutti.policy.planner.events import (
     PreemptorFound,
     RecheckRequested,
     RepairEnded,
+    SpendingRead,
     StepEnded,
     TelemetryRead,
 )
 from tutti.policy.planner.evictions import Evictions
+from tutti.policy.planner.grant_accounts import GrantAccounts
 from tutti.policy.planner.nominations import Nominations
+from tutti.policy.planner.ordinary_gpus import OrdinaryGpus
 from tutti.policy.planner.placements import Placements
 from tutti.policy.planner.rechecks import Rechecks
 from tutti.policy.planner.steps import Steps
@@ -97,7 +106,7 @@ class Planner:
         self._store = WorldStore()
         self.world.home = home
         self._placements, self._steps = Placements(self._store), Steps(lifecycle)
-        self._nominations = Nominations()
+        self._nominations, self._grants = Nominations(), GrantAccounts(self._store)
         self._monitor, self._evictions = NodeMonitor(signals or HealthSignals()), Evictions()
         self._unobserved: deque[ObjectChanged] = deque()
         """The monitor sees these changes within a pass, so that an error loses none."""
@@ -105,10 +114,12 @@ class Planner:
         self._rechecks = Rechecks(self._nominations)
         self.scheduler = Scheduler(salt)
         self._quotas = QuotaReviewer(self.world)
+        self._ordinary_gpus = OrdinaryGpus(self.world)
         self._rebuilds = 0
         self._scheduler_is_new = True
         self._schedule_from = self._repairs_until = -math.inf
         self._verdicts: dict[str, Verdict] = {}
+        self._orders = Orders()
         self._deleted: list[Gang] = []
         self._faulty: set[str] = set()
         """The subjects whose errors outlasted a rebuild, so that another would not help."""
@@ -169,6 +180,8 @@ class Planner:
                 self.world.outages = event.outages
             case PreemptorFound():
                 self.world.note_preemptor(event.victim, event.preemptor)
+            case SpendingRead():
+                self.world.earlier_spending[event.spending.queue] = event.spending
             case TelemetryRead():
                 self.world.gpu_readings = event.readings
                 self._steps.due.update(
@@ -186,6 +199,9 @@ class Planner:
         self._unobserved.append(event)
         if isinstance(new or old, NodeHealth):
             return  # The World gets the monitor's own, which are ahead of the stored ones.
+        if isinstance(new or old, PriorityGrant):
+            self._grants.observe(old, new, now)
+            return
         if new is None and isinstance(old, PodGroup):
             self._deleted.append(Gang(old, ()))
         if isinstance(new, Pod) and new.is_heartbeat_after(old):
@@ -204,9 +220,16 @@ class Planner:
             self._rebuild()
         self._review_nodes(attempt)
         changed = self.world.refresh(attempt.confined_errors)
-        self._steps.due |= changed
+        changed |= self._review_grants(attempt, changed)
+        if self._scheduler_is_new:
+            self._steps.put_off(filter(None, map(self.world.gangs.get, changed)))
+        else:
+            self._steps.due |= changed
         self._placements.end_bindings()
         self._nominations.forget_finished(self.world, attempt.now)
+        with attempt.confining_errors_to("ordinary pods"):
+            if count := self._ordinary_gpus.count(attempt.now):
+                attempt.actions.append(BillOrdinaryPods(count))
         # 2. Answer the placements that wait for their commit, and the requests to evict a member.
         self._answer_rechecks(attempt)
         self._answer_evictions(attempt)
@@ -223,6 +246,7 @@ class Planner:
     def _rebuild(self) -> None:
         self._store.rebuild()
         self._quotas = QuotaReviewer(self.world)
+        self._ordinary_gpus = OrdinaryGpus(self.world)
         self._rebuilds += 1
         self.scheduler, self._scheduler_is_new = Scheduler(f"{self._salt}r{self._rebuilds}r"), True
 
@@ -235,6 +259,17 @@ class Planner:
                 self._store.update(old, new)
         if self._monitor.unwritten:
             attempt.actions.append(WriteNodeHealth(dict(self._monitor.unwritten)))
+
+    def _review_grants(self, attempt: _Pass, changed: set[str]) -> set[str]:
+        """Returns the gangs whose grant has lapsed. Another may lift them then, and have to count them."""
+        affected: set[str] = set()
+        with attempt.confining_errors_to("priority grants"):
+            while self._grants.review(changed, attempt.now):
+                changed = self.world.refresh(attempt.confined_errors)
+                affected |= changed
+        if self._grants.unwritten:
+            attempt.actions.append(WriteGrantStatuses(dict(self._grants.unwritten)))
+        return affected
 
     def _answer_evictions(self, attempt: _Pass) -> None:
         for request in self._eviction_requests:
@@ -305,11 +340,19 @@ class Planner:
             attempt.actions.append(RunLongSearch(search))
         with attempt.confining_errors_to("holds"):
             attempt.actions += self._nominations.decide(world, plan.holds)
+        if plan.orders != self._orders:
+            attempt.actions.append(PlaceOrders(plan.orders))
         if plan.queues:
             attempt.actions.append(WriteQueueStatuses(plan.queues))
+        if plan.reservations:
+            attempt.actions.append(WriteReservationStatuses(plan.reservations))
         attempt.verdicts = {uid: verdict for uid, verdict in plan.verdicts.items() if uid in world.gangs}
         attempt.wake_at = math.inf if plan.wake_at is None else plan.wake_at
-        self._steps.due |= world.gangs.keys() if self._scheduler_is_new else attempt.verdicts.keys()
+        if self._scheduler_is_new:
+            self._steps.put_off(world.gangs.values())
+            self._steps.due.update(uid for uid, verdict in attempt.verdicts.items() if verdict != _NO_VERDICT)
+        else:
+            self._steps.due |= attempt.verdicts.keys()
 
     def _is_repairing(self) -> bool:
         return bool(self.world.busy - self.world.in_flight.keys() - self._placements.backoff_until.keys())
@@ -338,8 +381,9 @@ class Planner:
             # Without a word from the scheduler, a stored notice is neither withdrawn nor carried out.
             backfill = gang.status.backfill
             wait = self._verdicts.get(uid, _NO_VERDICT).wait
-            verdict = Verdict(wait, gang.status.notice, overrun=bool(backfill and backfill.overrun))
+            verdict = Verdict(wait, notice=gang.status.notice, overrun=bool(backfill and backfill.overrun))
             verdict = replace(verdict, hold=gang.status.hold, preemption=gang.status.preemption)
+            verdict = replace(verdict, order=gang.status.provisioning)
         else:
             standing = _NO_VERDICT if self._scheduler_is_new else self._verdicts.get(uid, _NO_VERDICT)
             verdict = attempt.verdicts.get(uid, standing)
@@ -363,6 +407,8 @@ class Planner:
                     self._store.pause(action.gang.uid)
                 case HoldDevices() | Nominate():
                     self._nominations.started(action, attempt.now)
+                case PlaceOrders():
+                    self._orders = action.orders
                 case DeferStatus() | CarryOutStep():
                     self._steps.started(action)
         if attempt.verdicts is not None:
@@ -375,12 +421,19 @@ class Planner:
             self._faulty.discard(gang.key)
             self._placements.forget(gang.uid)
             self._steps.forget(gang.uid)
-        for handled in (self._deleted, self._eviction_requests, self._monitor.unwritten):
+        for handled in (
+            self._deleted,
+            self._eviction_requests,
+            self._monitor.unwritten,
+            self._grants.unwritten,
+        ):
             handled.clear()
         if self._unobserved:
             self._unobserved.popleft()  # It failed in every try, and must not hold up the rest.
             attempt.wake_at = attempt.now
+        if self._steps.backlog:
+            attempt.wake_at = attempt.now
         self._first_pass = self._sweep_due = False
         wake_at = min(attempt.wake_at, self._steps.wake_at, self._placements.wake_at, self._rechecks.wake_at)
-        wake_at = min(wake_at, self._nominations.wake_at, self._monitor.wake_at)
+        wake_at = min(wake_at, self._nominations.wake_at, self._monitor.wake_at, self._grants.wake_at)
         outcome.actions, outcome.wake_at = attempt.actions, None if wake_at == math.inf else wake_at

@@ -7,13 +7,16 @@ One that it has refused before shows no sign of being tried again, so it is only
 import math
 from dataclasses import dataclass
 
+from tutti.fit.demand import Demand
 from tutti.model import names
 from tutti.model.placement import Placement, attempt_of
 from tutti.policy.lifecycle.lifecycle import may_commit
 from tutti.policy.planner.actions import RecheckAnswered
 from tutti.policy.planner.events import RecheckRequested
 from tutti.policy.planner.nominations import Nominations
-from tutti.policy.scheduling.requests.queue_config import current_pool
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs, current_pool
+from tutti.policy.scheduling.requests.reserved_nodes import ReservedNodes
+from tutti.policy.scheduling.requests.topology import topology_fields
 from tutti.policy.world import World
 
 # How long a rival is waited for. Another scheduler may not even be running.
@@ -72,7 +75,7 @@ class Rechecks:
             late = now >= check.obstructed_until
             return RecheckAnswered(placement.id, "its room is still held for another gang") if late else None
         check.obstructed_until = math.inf
-        if problem := _problem(world, check.request):
+        if problem := _problem(world, check.request, now):
             return RecheckAnswered(placement.id, problem)
         if check.rivals is None:
             check.rivals = self._find_rivals(world, placement, now)
@@ -82,7 +85,7 @@ class Rechecks:
         return None if check.rivals else RecheckAnswered(placement.id, world.gangs[placement.gang_uid])
 
     def _find_rivals(self, world: World, placement: Placement, now: float) -> list[str]:
-        pending = world.pending_pods
+        pending = world.pods.pending
         self._deadlines = {uid: until for uid, until in self._deadlines.items() if uid in pending}
         undecided = [pod for uid, pod in pending.items() if self._is_undecided(world, uid, now)]
         rivals = world.simulator.contends(placement.id, undecided) if undecided else []
@@ -94,21 +97,21 @@ class Rechecks:
 
     def _is_undecided(self, world: World, uid: str, now: float) -> bool:
         """Whether the pod is neither bound nor refused, and is still worth waiting for."""
-        pod = world.pending_pods.get(uid)
+        pod = world.pods.pending.get(uid)
         return pod is not None and pod.refusal is None and now < self._deadlines.get(uid, math.inf)
 
 
 def _has_refused_rivals(world: World, placement: Placement) -> bool:
     """Whether a refused pod could use the room. Room that was held while the gang waited was never open."""
-    if not world.refused_pods:
+    if not world.pods.refused:
         return False
     held = {each.pod.nominated for each in placement.assignments}
     if all(each.node in held for each in placement.assignments):
         return False
-    return bool(world.simulator.contends(placement.id, world.refused_pods.values()))
+    return bool(world.simulator.contends(placement.id, world.pods.refused.values()))
 
 
-def _problem(world: World, request: RecheckRequested) -> str | None:
+def _problem(world: World, request: RecheckRequested, now: float) -> str | None:
     """Why the placement must not be committed. None if it may be."""
     placement = request.placement
     gang = world.gangs.get(placement.gang_uid)
@@ -123,4 +126,9 @@ def _problem(world: World, request: RecheckRequested) -> str | None:
             stored = world.claims.get((claim.namespace, claim.name))
             if not stored or stored.deleting or not stored.is_reserved_for(pod.uid):
                 return f"claim {claim.name} is no longer held"
-    return world.simulator.verify(placement.id, current_pool(world, gang))
+    if world.reservations.unended(now):
+        reserved = ReservedNodes(world, gang, QueueConfigs(world).queue_of(gang), now)
+        if closing := reserved.first_closing(frozenset(each.node for each in placement.assignments)):
+            return f"Reservation {closing.name} has closed its nodes to it"
+    topology = Demand((), 0, **topology_fields(gang))
+    return world.simulator.verify(placement.id, current_pool(world, gang), topology)

@@ -2,11 +2,13 @@
 
 import heapq
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from tutti.model.gang import Gang
 from tutti.model.gang_status import PodGroupStatus
+from tutti.model.phases import Phase
 from tutti.policy.lifecycle.lifecycle import Lifecycle
 from tutti.policy.lifecycle.steps import AnnotatePods, DeletePods, Effect, PreemptPods, Step, StopOwners
 from tutti.policy.planner.actions import CarryOutStep, DeferStatus
@@ -16,6 +18,8 @@ from tutti.policy.world import World
 
 # An effect is asked for until the watch shows its result, and is repeated only after this long.
 REPEAT_SECONDS = 10.0
+# How many gangs of the backlog one pass steps.
+_BACKLOG_PER_PASS = 64
 _RETRY_SECONDS = {
     StepResult.STALE: 0.0,
     StepResult.CONFLICT: 0.2,
@@ -30,6 +34,9 @@ class Steps:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle = lifecycle
         self.due: set[str] = set()
+        self.backlog: dict[str, None] = {}
+        """The gangs that are due only because the scheduler is new. They are stepped a few at a time, so
+        that admissions do not wait for all of them."""
         self._running: dict[str, CarryOutStep] = {}
         self._timers: list[tuple[float, str]] = []
         self._timer_of: dict[str, float] = {}
@@ -64,7 +71,15 @@ class Steps:
             if self._timer_of.get(uid) == at:
                 del self._timer_of[uid]
                 self.due.add(uid)
+        self.due.update(islice(self.backlog, _BACKLOG_PER_PASS))
+        for uid in self.due if self.backlog else ():
+            self.backlog.pop(uid, None)
         return sorted(self.due - self._running.keys())
+
+    def put_off(self, gangs: Iterable[Gang]) -> None:
+        """Add the gangs to the backlog. Waiting ones come last, as a verdict will make them due anyway."""
+        ordered = sorted(gangs, key=lambda gang: (gang.status.phase is Phase.PENDING, gang.uid))
+        self.backlog.update(dict.fromkeys(gang.uid for gang in ordered))
 
     def finish_pass(self) -> None:
         self.due &= self._running.keys()
@@ -109,7 +124,7 @@ class Steps:
             self._lifecycle.note_failed_owner(action.gang, event.failed_owner)
 
     def forget(self, uid: str) -> None:
-        for index in (self._running, self._timer_of, self._deferred, self._repeat_at):
+        for index in (self.backlog, self._running, self._timer_of, self._deferred, self._repeat_at):
             index.pop(uid, None)
         self._lifecycle.forget(uid)
 

@@ -6,11 +6,13 @@ Kueue's scheduler, that takes the pending gangs in turn, and for each one:
 
 1. searches for nodes and devices, runs the admission `checks`, and assumes the placement (`attempt`);
 2. failing that, gives notice to victims whose eviction is proven to let the gang start (`preemption`);
-3. failing that, reserves capacity for the gang, which later gangs may use only as `backfill`;
-4. says why the gang waits (`wait_reasons`).
+3. failing that, orders nodes from an autoscaler, if its queue says so (`provisioning`);
+4. failing that, protects the gang: later gangs may use the room that it waits for only as `backfill`;
+5. says why the gang waits (`wait_reasons`).
 
 The result is a `Plan`. Nothing here writes to the cluster. Commands ask the same scheduler (`forecast`).
-Beside the cycle, `resource_quota` decides which gangs may hold a namespace's ResourceQuota while they wait.
+Beside the cycle, `resource_quota` decides which gangs may hold a namespace's ResourceQuota while they wait,
+and `deadlines` evicts the gangs that must be gone by a set time. `estimates` says when the others will start.
 A new condition for admission is one file in `checks` and one line in `checks.registry.CHECKS`.
 
 A *trial* is a `with` block in which the simulator and the queues' usage pretend that some pods have ended or
@@ -29,5 +31,5 @@ The throttles decide when work is done, and `tuning` has their constants: `cycle
 `verdict_throttle` for status writes.
 
 An exception while one gang is scheduled undoes that gang's admission, cancels its preemption and its
-reservation, and is reported in the plan. The gang is retried later, and the cycle goes on with the others.
+protection, and is reported in the plan. The gang is retried later, and the cycle goes on with the others.
 """

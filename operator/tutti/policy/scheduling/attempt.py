@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from tutti.fit.demand import NoFit
 from tutti.model.placement import Placement
-from tutti.policy.scheduling.backfill.passing import Reservations
+from tutti.policy.scheduling.amounts import without_flavors
+from tutti.policy.scheduling.backfill.passing import Protections
 from tutti.policy.scheduling.checks.base import Proposal
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
@@ -16,7 +17,7 @@ from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.growth import guaranteed_growth
 from tutti.policy.scheduling.requests.held_capacity import still_held, still_reserved
 from tutti.policy.scheduling.requests.request import Purpose, Request
-from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_need, reserved_capacity
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, reserved_capacity
 from tutti.policy.verdicts import Admission
 
 
@@ -25,7 +26,7 @@ class Admitter:
     """Makes the attempts of one cycle."""
 
     context: CycleContext
-    reservations: Reservations
+    protections: Protections
     checks: AdmissionChecks
     new_id: Callable[[], str]
     alone: bool
@@ -35,8 +36,19 @@ class Admitter:
         self, queued: QueuedGang, budget: int, preemption: PendingPreemption | None
     ) -> Admission | None:
         """Admit the gang, or return None and record in `queued` why not."""
+        proposal = self.propose(queued, budget, preemption)
+        if proposal is None:
+            return None
+        queued.rejection = self.checks.delay(self.context, proposal)
+        return None if queued.rejection else self._assume(proposal, preemption)
+
+    def propose(
+        self, queued: QueuedGang, budget: int, preemption: PendingPreemption | None
+    ) -> Proposal | None:
+        """An assignment that passes all but the transient checks. Else None, and `queued` says why."""
         context, request = self.context, queued.request
-        queued.min_usage = least_need(context.world.simulator, request)
+        least_need = context.queue_usage.least_need(request)
+        queued.min_usage = without_flavors(least_need)
         queued.attempted, queued.rejection = context.versions, None
 
         # 1. Find nodes and devices. While others wait, a gang starts with its minimum and grows later.
@@ -53,22 +65,18 @@ class Admitter:
         if isinstance(answer, NoFit) and is_elastic and self.checks.restricts_nodes(context, request):
             # Nodes that are closed to all of these pods may be open to a few.
             answer = context.assign(request, budget, maximum=least)
+        if isinstance(answer, NoFit) and answer.ever and (wait := self.checks.rules_out(context, request)):
+            answer = NoFit(wait.reason, wait.message)
         if not isinstance(answer, GangAssignment):
-            queued.fit_failure, queued.need = answer, queued.min_usage
+            queued.fit_failure, queued.need = answer, least_need
             return None
         queued.fit_failure = None
 
         # 2. Run the checks, on fewer pods or other nodes where that helps.
         proposal = self._shrink_to_pass(request, answer, budget)
         queued.need = proposal.assignment.usage
-        if proposal.passed:
-            proposal.rejection = self.checks.delay(context, proposal)
-        if not proposal.passed:
-            queued.rejection = proposal.rejection
-            return None
-
-        # 3. Count the placement as used.
-        return self._assume(proposal, preemption)
+        queued.rejection = proposal.rejection
+        return proposal if proposal.passed else None
 
     def _shrink_to_pass(self, request: Request, assignment: GangAssignment, budget: int) -> Proposal:
         """Halve the pods beyond the gang's minimum until the checks pass. Returns the last proposal."""
@@ -88,13 +96,13 @@ class Admitter:
         self, request: Request, assignment: GangAssignment, budget: int, size: int
     ) -> Proposal:
         """Run the checks. If one names nodes to avoid, prefer an assignment elsewhere that passes."""
-        proposal = self.checks.evaluate(self.context, Proposal(request, assignment, self.reservations))
+        proposal = self.checks.evaluate(self.context, Proposal(request, assignment, self.protections))
         if proposal.better_without is None:
             return proposal
         elsewhere = self.context.assign(request, budget, maximum=size, except_nodes=proposal.better_without)
         if not isinstance(elsewhere, GangAssignment):
             return proposal
-        moved = self.checks.evaluate(self.context, Proposal(request, elsewhere, self.reservations))
+        moved = self.checks.evaluate(self.context, Proposal(request, elsewhere, self.protections))
         return moved if moved.passed else proposal
 
     def _assume(self, proposal: Proposal, preemption: PendingPreemption | None) -> Admission:
@@ -116,7 +124,7 @@ class Admitter:
             undo.callback(context.held_capacity.restorer(gang.uid))
             context.held_capacity.record_admission(gang, request.queue, held, context.now)
             self._recharge(gang.uid)
-            promise = self.reservations.promise(request, proposal.backfill)
+            promise = self.protections.promise(request, proposal.backfill)
             undo.pop_all()
         return Admission(placement, reserved, promise, rule, request.queue.generation)
 
@@ -141,8 +149,8 @@ class Admitter:
             }[request.purpose]
         if proposal.backfill.in_time:
             return "backfill, as it should end before the turn of a gang ahead of it"
-        if self.reservations.all():
+        if self.protections.all():
             return "backfill, as it delays no protected gang"
-        if self.context.quota.is_guaranteed(request.queue, proposal.assignment.usage):
-            return f"within the guarantee of queue {name}"
+        for level, _ in self.context.quota.covering(request.queue.levels, proposal.assignment.usage):
+            return f"within the guarantee of queue {level.queue}"
         return f"its turn in queue {name}, at priority {request.priority}"

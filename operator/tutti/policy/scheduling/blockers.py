@@ -9,7 +9,7 @@ from tutti.model.gang_status import MAX_NAMED
 from tutti.policy.scheduling.amounts import main_resources
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
-from tutti.policy.scheduling.quota.usage import Holder
+from tutti.policy.scheduling.quota.holders import Holder
 
 
 class Blockers:

@@ -1,23 +1,30 @@
 """The state that every step of one scheduling cycle works with."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 from tutti.fit.budget import Slice
 from tutti.fit.demand import NoFit
 from tutti.fit.simulator import DEFAULT_BUDGET
+from tutti.model.placement import Assignment
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, beyond
 from tutti.policy.scheduling.queued_gang import Excess, QueuedGang, Versions
+from tutti.policy.scheduling.quota.affordable import Unaffordable
 from tutti.policy.scheduling.quota.fair_share import FairShares
+from tutti.policy.scheduling.quota.gpu_time import GpuTimes
 from tutti.policy.scheduling.quota.guaranteed_pools import GuaranteedPools
+from tutti.policy.scheduling.quota.holders import Holder, lingering_claims
 from tutti.policy.scheduling.quota.limits import Quota
-from tutti.policy.scheduling.quota.usage import Holder, QueueUsage, lingering_claims
+from tutti.policy.scheduling.quota.ordinary_usage import OrdinaryUsage
+from tutti.policy.scheduling.quota.usage import QueueUsage
+from tutti.policy.scheduling.quota.windows import BorrowingWindows
 from tutti.policy.scheduling.requests import staged_fit
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
 from tutti.policy.scheduling.requests.held_room import on_held_room
+from tutti.policy.scheduling.requests.levels import Level
 from tutti.policy.scheduling.requests.preemption_rights import counts_on_preemption, preemptible_later
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request
@@ -32,6 +39,10 @@ class Exclusion(NamedTuple):
     nodes: frozenset[str]
     wait: Wait
     """Why the gang waits if it fits nowhere else."""
+    ever: bool = False
+    """True if the nodes would be open to the gang once other gangs have ended."""
+    in_part: Unaffordable | None = None
+    """Set if some of the gang's pods may stay on these nodes."""
 
 
 class Constraints(Protocol):
@@ -42,6 +53,8 @@ class Constraints(Protocol):
     def exclusion(
         self, context: "CycleContext", request: Request, assignment: GangAssignment
     ) -> Exclusion | None: ...
+
+    def avoided(self, context: "CycleContext", request: Request) -> frozenset[str]: ...
 
     def has_limits(self, context: "CycleContext") -> bool: ...
 
@@ -55,16 +68,19 @@ class CycleContext:
     world: World
     configs: QueueConfigs
     queue_usage: QueueUsage
+    ordinary_usage: OrdinaryUsage
     held_capacity: HeldCapacity
     quota: Quota
     pools: GuaranteedPools
     shares: FairShares
+    windows: BorrowingWindows
+    gpu_times: GpuTimes
     constraints: Constraints
     versions: Versions
     now: float
     wake_at: float | None = field(default=None, init=False)
-    reservation_slice: Slice = field(default_factory=lambda: Slice(tuning.RESERVATION_STEPS), init=False)
-    """For finding and moving reservations, which happens during the attempts of other gangs."""
+    protection_slice: Slice = field(default_factory=lambda: Slice(tuning.PROTECTION_STEPS), init=False)
+    """For finding and moving protections, which happens during the attempts of other gangs."""
 
     @cached_property
     def lowest_preemptible(self) -> dict[str, int]:
@@ -76,6 +92,16 @@ class CycleContext:
                     holder.priority, lowest.get(holder.queue.name, holder.priority)
                 )
         return lowest
+
+    @cached_property
+    def with_preemptible(self) -> dict[str, list[Level]]:
+        """By parent, the levels that have gangs which another queue could reclaim."""
+        queues = (self.configs.named(name) for name in self.lowest_preemptible)
+        levels = {level.name: level for queue in queues if queue.spec.reclaimable for level in queue.levels}
+        by_parent: dict[str, list[Level]] = {}
+        for level in levels.values():
+            by_parent.setdefault(level.parent, []).append(level)
+        return by_parent
 
     @cached_property
     def lingering(self) -> Holder:
@@ -96,6 +122,8 @@ class CycleContext:
         self, request: Request, budget: int = DEFAULT_BUDGET, **changes: Any
     ) -> GangAssignment | FitFailure:
         """Search for an assignment on the nodes that the gang may use. `changes` replace demand fields."""
+        if avoided := self.constraints.avoided(self, request):
+            changes["avoid_nodes"] = request.demand.avoid_nodes | avoided
         search = partial(self._search, request, budget, **changes)
         with self.held_capacity.available_to(request):
             answer = search()
@@ -104,16 +132,48 @@ class CycleContext:
             return answer
 
     def _search(self, request: Request, budget: int, **changes: Any) -> GangAssignment | FitFailure:
-        preemptible = partial(preemptible_later, self.world, request)
-        answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
+        answer, ever = self._search_anywhere(request, budget, changes), False
         while isinstance(answer, GangAssignment) and (
             exclusion := self.constraints.exclusion(self, request, answer)
         ):
-            changes["except_nodes"] = changes.get("except_nodes", frozenset()) | exclusion.nodes
-            answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
+            closed, ever = changes.get("except_nodes", request.demand.except_nodes), ever or exclusion.ever
+            changes["except_nodes"] = closed | exclusion.nodes
+            answer = self._search_anywhere(request, budget, changes)
             if isinstance(answer, NoFit):
-                return NoFit(exclusion.wait.reason, exclusion.wait.message, ever=answer.ever)
+                divided = exclusion.in_part and self._search_divided(
+                    request, budget, changes, exclusion.in_part
+                )
+                return divided or NoFit(
+                    exclusion.wait.reason, exclusion.wait.message, ever=ever or answer.ever
+                )
         return answer
+
+    def _search_anywhere(self, request: Request, budget: int, changes: Any) -> GangAssignment | FitFailure:
+        preemptible = partial(preemptible_later, self.world, request)
+        answer = staged_fit.assign(self.world.simulator, request, budget, preemptible, **changes)
+        return (
+            self.queue_usage.with_flavors(request, answer) if isinstance(answer, GangAssignment) else answer
+        )
+
+    def _search_divided(
+        self, request: Request, budget: int, changes: Any, limited: Unaffordable
+    ) -> GangAssignment | None:
+        """An assignment with the pods that the gang can afford on the limited nodes, and others elsewhere."""
+        simulator, kept = self.world.simulator, limited.affordable
+        rest = staged_fit.without_assigned(replace(request, demand=replace(request.demand, **changes)), kept)
+        if rest is None:
+            return None
+        first = self.queue_usage.with_flavors(request, GangAssignment(kept, simulator.usage(kept)))
+        others: tuple[Assignment, ...] = ()
+        if rest.demand.minimum:
+            with self.queue_usage.admitted(request, first):
+                found = self._search(rest, budget, except_nodes=rest.demand.except_nodes | limited.everywhere)
+            if not isinstance(found, GangAssignment):
+                return None
+            others = found.assignments
+        whole = GangAssignment(kept + others, simulator.usage(kept + others))
+        whole = self.queue_usage.with_flavors(request, whole)
+        return None if self.constraints.exclusion(self, request, whole) else whole
 
     def assign_minimum(self, request: Request) -> GangAssignment | None:
         """An assignment of the gang's minimum, or None if none is found."""

@@ -105,7 +105,7 @@ class CostlySearches:
         else:
             queued.retry_at, queued.cut_short = queued.retry_at or now, not queued.exhaustions
             if isinstance(last, NoFit):
-                queued.fit_failure = last  # which keeps its reservation
+                queued.fit_failure = last  # which keeps its protection
 
     def _pause_ends(self, queued: QueuedGang) -> float:
         return max(self._all_paused_until, self._paused_until.get(_namespace(queued), 0))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from tutti.policy.scheduling import tuning
-from tutti.policy.scheduling.backfill.reservation import Reservation
+from tutti.policy.scheduling.backfill.protection import Protection
 from tutti.policy.scheduling.queued_gang import Versions
 from tutti.policy.world import World
 
@@ -17,23 +17,32 @@ class CycleThrottle:
         self.versions = Versions()
         self._cycle_at = math.inf
         self._paused_until = now
-        self._reservation_outdated_at = math.inf
+        self._protection_outdated_at = math.inf
         self._seen_freed = self._seen_taken = self._seen_config = -1
         self._seen_budgets: object = None
         self._seen_pods: object = None
+        self._seen_namespaces: object = None
 
     def is_due(self, now: float) -> bool:
         return self._cycle_at <= now
 
     def next_due(self) -> float:
         """When the scheduler must be called again. Infinite if only a change would give it work."""
-        return min(self._cycle_at, self._reservation_outdated_at)
+        return min(self._cycle_at, self._protection_outdated_at)
 
     def gangs_changed(self, now: float) -> None:
         self._count(now, gangs=1)
 
     def capacity_freed(self, now: float) -> None:
         self._count(now, freed=1)
+
+    def usage_changed(self, now: float) -> None:
+        """Ordinary pods take more or less of a queue. One that only came or went is counted as capacity."""
+        world, seen = self._world, (self._seen_freed, self._seen_taken)
+        same_capacity = (world.simulator.room_version, world.simulator.taken_version) == seen
+        if same_capacity or world.namespaces != self._seen_namespaces:
+            self._seen_namespaces = dict(world.namespaces)
+            self._count(max(now + tuning.REWORDING_SECONDS, self._paused_until), gangs=1)
 
     def observe_cluster(self, now: float, *, any_pending: bool) -> None:
         """Count the changes to capacity, ordinary pods and disruption budgets since `mark_seen`."""
@@ -43,12 +52,12 @@ class CycleThrottle:
         if world.simulator.taken_version != self._seen_taken and any_pending:
             self._count(now + tuning.REWORDING_SECONDS, taken=1)
         # What is held, and who is evicted, depends on the ordinary pods that compete for the room.
-        pods = (world.refused_version, min(world.ordinary_priorities, default=None))
+        pods = (world.pods.refused_version, min(world.pods.ordinary_priorities, default=None))
         if pods != self._seen_pods and any_pending:
             self._seen_pods = pods
             self._count(max(now, self._paused_until), gangs=1)
-        if self._reservation_outdated_at <= now:
-            self._reservation_outdated_at = math.inf
+        if self._protection_outdated_at <= now:
+            self._protection_outdated_at = math.inf
             self.gangs_changed(now)
         if world.config_version != self._seen_config:
             self._seen_config = world.config_version
@@ -71,15 +80,15 @@ class CycleThrottle:
         *,
         admitted: bool,
         pending: int,
-        reservations: Iterable[Reservation],
+        protections: Iterable[Protection],
     ) -> None:
         """Plan the next cycle after one that asked for `wake_at` and left so many gangs pending."""
         self._cycle_at = math.inf if wake_at is None else wake_at
         self._paused_until = now + (pending - tuning.FEW_PENDING_GANGS) * tuning.CYCLE_PAUSE_PER_GANG_SECONDS
         if admitted:
             self._count(now + tuning.REWORDING_SECONDS if pending else math.inf, taken=1, gangs=1)
-        times = (reservation.outdated_at for reservation in reservations)
-        self._reservation_outdated_at = min((at for at in times if at > now), default=math.inf)
+        times = (protection.outdated_at for protection in protections)
+        self._protection_outdated_at = min((at for at in times if at > now), default=math.inf)
 
     def _count(self, cycle_at: float, *, freed: int = 0, taken: int = 0, gangs: int = 0) -> None:
         old = self.versions

@@ -8,14 +8,18 @@ from tutti.fit.long_searches import Findings
 from tutti.fit.simulator import Simulator
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
+from tutti.policy.scheduling.quota.ordinary_usage import OrdinaryUsage
+from tutti.policy.scheduling.quota.usage import QueueUsage
+from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs, expected_end
 from tutti.policy.scheduling.requests.request import Request, request_of
+from tutti.policy.scheduling.requests.reserved_nodes import ReservedNodes
 from tutti.policy.scheduling.requests.staged_fit import later_demand
 from tutti.policy.scheduling.scheduler import Scheduler
 from tutti.policy.verdicts import Admission, Verdict, Wait
 from tutti.policy.world import World
 
-__all__ = ["Forecast", "demands_of", "expected_end", "forecast"]
+__all__ = ["Forecast", "demands_of", "expected_end", "forecast", "queue_usage_of", "request_on_open_nodes"]
 
 # The operator spreads many gangs, and costly searches, over several passes.
 _MOST_PASSES = 1000
@@ -32,23 +36,46 @@ class Forecast:
     """Why the gang would wait. None if it would start, or has nothing to place."""
     evictions: dict[str, Notice]
     """By victim UID: the notices that would be given for the gang."""
+    estimated_start: float | None = None
+    """By when the gang should start, if it would wait. Only a thorough forecast has this."""
 
 
-def demands_of(world: World, gang: Gang) -> list[Demand]:
-    """What the gang asks to have placed, one for each stage. Empty if it cannot ask yet, or needs nothing."""
+def request_on_open_nodes(world: World, gang: Gang, now: float) -> Request | None:
+    """The gang's request, kept off the nodes that Reservations close to it. None if it asks for nothing."""
     request = request_of(world, QueueConfigs(world), gang)
     if not isinstance(request, Request):
+        return None
+    return request.kept_off(ReservedNodes(world, gang, request.queue, now).closed)
+
+
+def demands_of(world: World, gang: Gang, now: float) -> list[Demand]:
+    """What the gang asks to have placed, one for each stage. Empty if it cannot ask yet, or needs nothing."""
+    if (request := request_on_open_nodes(world, gang, now)) is None:
         return []
     return [request.demand, *(later_demand(request.demand, stage, ()) for stage in request.later)]
+
+
+def queue_usage_of(world: World, configs: QueueConfigs) -> QueueUsage:
+    """What the pods of each queue hold now."""
+    usage = QueueUsage(world, configs, HeldCapacity(world))
+    for uid in world.gangs:
+        usage.invalidate(uid)
+    usage.refresh()
+    OrdinaryUsage(world, configs, usage).refresh()
+    return usage
 
 
 def forecast(world: World, uid: str, now: float, *, thoroughly: bool = False) -> Forecast:
     """What the operator would do next with this gang. The world is left as it was.
 
-    With `thoroughly`, the gang gets its first long search, if it needs one.
+    With `thoroughly`, the gang gets its first long search, if it needs one, and an estimate of its start.
     """
-    scheduler, verdicts, admissions = Scheduler("forecast"), dict[str, Verdict](), list[Admission]()
-    at = now
+    scheduler, verdicts, admissions = (
+        Scheduler("forecast", estimating=False),
+        dict[str, Verdict](),
+        list[Admission](),
+    )
+    at, may_search, estimate = now, thoroughly, None
     try:
         for _ in range(_MOST_PASSES):
             plan = scheduler.plan(world, set(), at)
@@ -57,16 +84,18 @@ def forecast(world: World, uid: str, now: float, *, thoroughly: bool = False) ->
             if search := world.simulator.long_searches.to_send():
                 pods = {pod.uid for pod in world.gangs[uid].pods}
                 is_own = search.demand.pods[0].uid in pods or search.demand.pods[0].uid.startswith(f"{uid}/")
-                findings = Simulator.answer(search) if thoroughly and is_own else Findings(Unknown(""))
+                findings = Simulator.answer(search) if may_search and is_own else Findings(Unknown(""))
                 world.simulator.end_long_search(search, findings)
-                thoroughly &= not is_own or world.simulator.long_searches.was_decided
+                may_search &= not is_own or world.simulator.long_searches.was_decided
                 plan.wake_at = at
             at = max(at, math.inf if plan.wake_at is None else plan.wake_at)
             if at > now + _HORIZON_SECONDS or any(each.placement.gang_uid == uid for each in admissions):
                 break
+        if thoroughly and all(each.placement.gang_uid != uid for each in admissions):
+            estimate = scheduler.estimate(uid, now)
     finally:
         for admission in admissions:
             world.end(admission.placement)
     notices = {victim: v.notice for victim, v in verdicts.items() if v.notice and v.notice.for_uid == uid}
     own = next((admission for admission in admissions if admission.placement.gang_uid == uid), None)
-    return Forecast(own, None if own else verdicts.get(uid, Verdict()).wait, notices)
+    return Forecast(own, None if own else verdicts.get(uid, Verdict()).wait, notices, estimate)

@@ -1,16 +1,19 @@
 """The pending gangs, and the order in which a cycle takes them. The counterpart of kube-scheduler's queue."""
 
 import heapq
+import math
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from tutti.fit.simulator import Simulator
-from tutti.policy.scheduling.amounts import Amounts, add
+from tutti.fit.demand import NoFit
+from tutti.model.phases import Reason
+from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.amounts import Amounts, add, beyond, main_resources
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.quota.usage import QueueUsage
 from tutti.policy.scheduling.requests.request import Purpose
-from tutti.policy.scheduling.requests.staged_fit import least_need
 
 Positioned = tuple[QueuedGang, int | None]
 """A gang and its position in its queue, from 1. The position is None if the gang is admitted already."""
@@ -39,16 +42,22 @@ class PendingGangs:
             del self._queues[_queue_key(queued)]
         return True
 
-    def wanted(self, simulator: Simulator) -> dict[str, dict[str, int]]:
-        """By queue, what its pending gangs could use, leaving out those that can never start."""
+    def retry_reserved(self) -> None:
+        """Have the gangs that Reservations hold back tried as if they were new, so that none is passed."""
+        for queued in self.by_uid.values():
+            if isinstance(queued.fit_failure, NoFit) and queued.fit_failure.reason is Reason.RESERVED:
+                queued.attempted = None
+
+    def wanted(self, queue_usage: QueueUsage) -> dict[str, dict[str, int]]:
+        """By lowest level, what its pending gangs could use, leaving out those that can never start."""
         wanted: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for queued in self.by_uid.values():
             if not queued.infeasible:
-                add(wanted[queued.request.queue.name], _need_of(simulator, queued))
+                add(wanted[queued.request.queue.levels[0].name], _need_of(queue_usage, queued))
         return wanted
 
     def in_order(
-        self, context: CycleContext, preempting: Mapping[str, tuple[bool, float]]
+        self, context: CycleContext, preempting: Mapping[str, tuple[bool, float, int]]
     ) -> Iterator[Positioned]:
         """The gangs in the order in which they are served. `preempting` gives the preemptors' sort keys.
 
@@ -74,7 +83,8 @@ class PendingGangs:
         early = [
             queued
             for name, ordered in growing.items()
-            if ordered[0].request.queue.guaranteed and all(each.infeasible for each in starting.get(name, ()))
+            if ordered[0].request.queue.has_guarantee
+            and all(each.infeasible for each in starting.get(name, ()))
             for queued in ordered
         ]
         for queued, position in self._by_share(context, starting):
@@ -89,33 +99,36 @@ class PendingGangs:
         yield from ((each, None) for each, _ in self._by_share(context, growing) if each not in served)
 
     def _by_share(self, context: CycleContext, queues: dict[str, list[QueuedGang]]) -> Iterator[Positioned]:
-        """Merge the queues: first a gang within its guarantee, then the lowest share, then the oldest."""
-        shares: dict[str, float] = {}
-        positions = dict.fromkeys(queues, 1)
+        """Merge the queues by the gang at the front of each.
 
-        def key(name: str, index: int, is_head: bool) -> tuple[object, ...]:
-            queued = queues[name][index]
-            queue = queued.request.queue
-            if len(queues) == 1:
-                return (0, name, index, is_head)
-            if is_head:
-                share = context.quota.share(queue, _usage_before(context, queued))
-            elif (share := shares.get(name, -1.0)) < 0:
-                share = shares[name] = context.quota.share(queue, context.queue_usage.used[name])
-            return ((not _is_guaranteed(context, queued), share, queued.rank[1:]), name, index, is_head)
+        First comes a gang within its own queue's guarantee, then within its parent's, and so on. Next decides
+        the lowest load, from the top of the tree down, and then age.
+        """
+        loads: dict[tuple[str, tuple[str, ...]], float] = {}
+        positions, admissions = dict.fromkeys(queues, 1), 0
 
-        heap: list[tuple] = sorted(key(name, 0, True) for name in queues)  # type: ignore[type-arg]
+        def entry(name: str, index: int, is_head: bool) -> tuple[object, ...]:
+            front = queues[name][index : index + tuning.GANGS_LOOKED_AHEAD]
+            key = _turn(context, front, is_head, loads) if len(queues) > 1 else ()
+            return (key, name, index, is_head, admissions)
+
+        heap: list[tuple] = sorted(entry(name, 0, True) for name in queues)  # type: ignore[type-arg]
         while heap:
-            _, name, index, is_head = heapq.heappop(heap)
+            _, name, index, is_head, as_of = heapq.heappop(heap)
             queued = queues[name][index]
+            # An admission in a related queue can only have put this gang further back.
+            if as_of != admissions and len(queued.request.queue.levels) > 1:
+                heapq.heappush(heap, entry(name, index, is_head))
+                continue
             yield queued, positions[name]
             waits = queued.uid in self.by_uid
             if waits:
                 positions[name] += 1
             else:
-                shares.pop(name, None)
+                admissions += 1
+                loads.clear()
             if index + 1 < len(queues[name]):
-                heapq.heappush(heap, key(name, index + 1, is_head and not waits))
+                heapq.heappush(heap, entry(name, index + 1, is_head and not waits))
 
 
 def _queue_key(queued: QueuedGang) -> tuple[Purpose, str]:
@@ -127,28 +140,52 @@ def _sort_key(queued: QueuedGang) -> tuple[object, ...]:
     return (*queued.rank, queued.uid)
 
 
-def _need_of(simulator: Simulator, queued: QueuedGang) -> Amounts:
+def _turn(
+    context: CycleContext,
+    front: Sequence[QueuedGang],
+    is_head: bool,
+    known: dict[tuple[str, tuple[str, ...]], float],
+) -> tuple[object, ...]:
+    """The sort key among other queues of the first of these gangs. `known` caches the levels' loads."""
+    queued, *behind = front
+    queue, need = queued.request.queue, _need_of(context.queue_usage, queued)
+    covering = next(context.quota.covering(queue.levels, need), None) if queue.has_guarantee else None
+    passed = _usage_that_passed(context, queued) if is_head else {}
+    loads, wanted = [], main_resources(need) if context.world.usage_half_life else ()
+    for level in reversed(queue.levels):
+        used = context.queue_usage.used[level.name]
+        if passed:
+            loads.append(context.shares.load(level, beyond(used, passed), need))
+            continue
+        if (level.name, wanted) not in known:
+            known[level.name, wanted] = context.shares.load(level, used, need)
+        loads.append(known[level.name, wanted])
+    # The lowest level stands for itself below the bottom, so that a shallow queue does not win each tie.
+    loads += loads[-1:] * (context.configs.levels.depth - len(loads))
+    # Or a borrower of equal load would start, only to be reclaimed by the gang that waits behind this one.
+    may_be_owed = queue.has_guarantee and not (covering or loads[-1])
+    is_owed = may_be_owed and any(_is_guaranteed(context, each) for each in behind)
+    return (queue.levels.index(covering[0]) if covering else math.inf, loads, not is_owed, queued.rank[1:])
+
+
+def _need_of(queue_usage: QueueUsage, queued: QueuedGang) -> Amounts:
     if not queued.need:
-        queued.need = least_need(simulator, queued.request)
+        queued.need = queue_usage.least_need(queued.request)
     return queued.need
 
 
 def _is_guaranteed(context: CycleContext, queued: QueuedGang) -> bool:
-    queue, simulator = queued.request.queue, context.world.simulator
-    return bool(queue.guaranteed) and context.quota.is_guaranteed(queue, _need_of(simulator, queued))
+    queue = queued.request.queue
+    return queue.has_guarantee and context.quota.is_guaranteed(queue, _need_of(context.queue_usage, queued))
 
 
-def _usage_before(context: CycleContext, queued: QueuedGang) -> Amounts:
-    """What the gang's queue uses, less the later gangs that passed it, which could otherwise starve it."""
-    name = queued.request.queue.name
-    used = dict(context.queue_usage.used[name])
-    if (
-        queued.request.purpose is Purpose.START
-        and not queued.infeasible
-        and queued.request.gang.status.attempt == 1
-    ):
-        for holder in context.queue_usage.by_queue[name].values():
-            admitted_at = holder.gang and holder.gang.status.admitted_at
+def _usage_that_passed(context: CycleContext, queued: QueuedGang) -> Amounts:
+    """What the later gangs of its queue that passed the gang use. Counting that could starve it."""
+    request, used = queued.request, dict[str, int]()
+    if request.purpose is Purpose.START and not queued.infeasible and request.gang.status.attempt == 1:
+        for holder in context.queue_usage.by_queue[request.queue.name].values():
+            # A gang whose placement is under way has no such time yet.
+            admitted_at = holder.gang and (holder.gang.status.admitted_at or (holder.assumed and math.inf))
             if admitted_at and admitted_at > queued.rank[1] and holder.rank > queued.rank:
-                add(used, holder.usage, -1)
+                add(used, holder.usage)
     return used

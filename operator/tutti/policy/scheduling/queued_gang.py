@@ -1,8 +1,9 @@
 """A pending gang, and the outcome of the last attempt to admit it. The counterpart of `QueuedPodInfo`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from tutti.fit.demand import NoFit
 from tutti.policy.scheduling.amounts import Amounts
@@ -30,6 +31,19 @@ class Excess(Protocol):
         """True if the request would be within the limit once other gangs have ended."""
 
     def wait(self, request: Request) -> Wait: ...
+
+
+_E = TypeVar("_E", bound=Excess)
+
+
+def worst(excesses: Iterable[_E | None]) -> _E | None:
+    """The first excess that outlasts every other gang's end, or else the first."""
+    first = None
+    for excess in excesses:
+        if excess and not excess.ever:
+            return excess
+        first = first or excess
+    return first
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,8 @@ class QueuedGang:
         self.blocked_by: tuple[str, ...] = ()
         self.stale_since: float | None = None
         """Since when a new attempt has been deferred."""
+        self.early_by = 0.0
+        """By how many seconds this cycle's attempt came before it was due. Its verdict is not hastened."""
         self.retry_at: float | None = None
         self.exhaustions = 0
         """How many searches in a row ran out of budget."""
@@ -80,7 +96,8 @@ class QueuedGang:
         request, demand = self.request, self.request.demand
         needs = frozenset(pod.needs for pod in demand.pods)
         namespace = request.gang.group.namespace
-        return hash((namespace, request.may_preempt, demand.minimum, demand.required_topology, needs))
+        topology = (demand.required_topology, demand.segment_topology, demand.segment_size)
+        return hash((namespace, request.may_preempt, demand.minimum, topology, needs))
 
     @property
     def infeasible(self) -> bool:

@@ -1,6 +1,9 @@
 """The entry point: keeps the scheduling caches current, and runs a cycle when one is due."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 from tutti.model import names
@@ -8,27 +11,39 @@ from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Phase
 from tutti.model.queue import EvictionMode
 from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.amounts import overlap
 from tutti.policy.scheduling.attempt import Admitter
 from tutti.policy.scheduling.backfill.holds import Holds
-from tutti.policy.scheduling.backfill.passing import Reservations
-from tutti.policy.scheduling.backfill.reservation import Reservation
+from tutti.policy.scheduling.backfill.passing import Protections
+from tutti.policy.scheduling.backfill.protection import Protection
 from tutti.policy.scheduling.checks.base import NodeRestriction
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
+from tutti.policy.scheduling.checks.reservations import ReservationsCheck
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.cycle import Cycle
 from tutti.policy.scheduling.cycle_throttle import CycleThrottle
+from tutti.policy.scheduling.deadlines.evictions import DeadlineEvictions
+from tutti.policy.scheduling.estimates.estimator import Estimator, with_margin
+from tutti.policy.scheduling.estimates.projection import Projection
 from tutti.policy.scheduling.pending import PendingGangs
 from tutti.policy.scheduling.preemption.notices import Notices
 from tutti.policy.scheduling.preemption.preemptor import Preemptor
+from tutti.policy.scheduling.provisioning.ordering import Ordering
+from tutti.policy.scheduling.provisioning.provisioner import Provisioner
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.fair_share import FairShares
+from tutti.policy.scheduling.quota.gpu_time import GpuTimes
 from tutti.policy.scheduling.quota.guaranteed_pools import GuaranteedPools
+from tutti.policy.scheduling.quota.holders import is_ending
 from tutti.policy.scheduling.quota.limits import Quota
+from tutti.policy.scheduling.quota.ordinary_usage import OrdinaryUsage
 from tutti.policy.scheduling.quota.queue_status import QueueReporter
-from tutti.policy.scheduling.quota.usage import QueueUsage, is_ending
+from tutti.policy.scheduling.quota.usage import QueueUsage
+from tutti.policy.scheduling.quota.windows import BorrowingWindows
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request, is_schedulable, rank_of, request_of
+from tutti.policy.scheduling.reservation_status import ReservationReporter
 from tutti.policy.scheduling.search_throttle import SearchThrottle
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.scheduling.wait_reasons import internal_error
@@ -42,9 +57,12 @@ class Scheduler:
     The caches belong to one `World`. Given another, the scheduler rebuilds them.
     """
 
-    def __init__(self, salt: str) -> None:
-        """`salt` differs between processes, and makes the IDs of placements and notices unique."""
-        self._salt = salt
+    def __init__(self, salt: str, *, estimating: bool = True) -> None:
+        """`salt` differs between processes, and makes the IDs of placements and notices unique.
+
+        Without `estimating`, no verdict gets a new estimate of its start.
+        """
+        self._salt, self._estimating = salt, estimating
         self._state: _SchedulerState | None = None
 
     def plan(self, world: World, changed: set[str], now: float) -> Plan:
@@ -56,7 +74,13 @@ class Scheduler:
             self._salt += "" if self._state is None else "r"
             self._state = _SchedulerState(world, self._salt, now)
             changed = set(world.gangs)
-        return self._state.plan(changed, now)
+        return self._state.plan(changed, now, estimating=self._estimating)
+
+    def estimate(self, uid: str, now: float) -> float | None:
+        """After `plan`: by when a waiting gang should start, worked out with a command's larger budget."""
+        assert self._state is not None
+        start = self._state.project(now, tuning.COMMAND_ESTIMATE_STEPS).starts.get(uid)
+        return None if start is None or start <= now else with_margin(start, now)
 
 
 class _SchedulerState:
@@ -69,98 +93,186 @@ class _SchedulerState:
         self._configs = QueueConfigs(world)
         self._verdicts = VerdictThrottle()
         self._pending = PendingGangs()
-        self._held_capacity = HeldCapacity(world.simulator)
+        self._held_capacity = HeldCapacity(world)
         self._queue_usage = QueueUsage(world, self._configs, self._held_capacity)
+        self._ordinary_usage = OrdinaryUsage(world, self._configs, self._queue_usage)
+        self._windows = BorrowingWindows(self._configs)
+        self._gpu_times = GpuTimes(world, self._configs, self._queue_usage)
         self._checks = AdmissionChecks()
         self._notices = Notices(self._verdicts, self._new_id)
         self._preemptor = Preemptor(self._notices, self._verdicts, self._checks)
+        self._deadlines = DeadlineEvictions(world, self._verdicts, self._new_id)
+        self._estimator = Estimator(world, self._verdicts)
         self._holds = Holds(self._verdicts)
+        self._provisioner = Provisioner(world, self._verdicts, self._new_id)
         self._searches = SearchThrottle()
         self._cycles = CycleThrottle(world, now)
-        self._queue_reporter = QueueReporter(world, self._configs, self._queue_usage)
-        self._reservation_cache: dict[str, Reservation] = {}
+        self._queue_reporter = QueueReporter(world, self._configs, self._queue_usage, self._gpu_times)
+        self._reservation_reporter = ReservationReporter(world, self._configs)
+        self._protection_cache: dict[str, Protection] = {}
         self._fingerprints: dict[str, object] = {}
         self._retry_at: dict[str, float] = {}
         """By UID: when to observe a gang again after an exception."""
-        for gang in world.gangs.values():
+        for gang in sorted(
+            world.gangs.values(), key=lambda g: g.status.notice.since if g.status.notice else 0
+        ):
             dry_run = self._configs.queue_of(gang).spec.eviction_mode is EvictionMode.DRY_RUN
             self._notices.restore(gang, dry_run, now)
 
-    def plan(self, changed: set[str], now: float) -> Plan:
+    def plan(self, changed: set[str], now: float, *, estimating: bool) -> Plan:
         plan, world, cycles = Plan(), self.world, self._cycles
 
         # 1. Bring the caches up to date with the queues, the gangs and the cluster.
-        if affected := self._configs.refresh(world):
-            changed = changed | affected
-            cycles.capacity_freed(now)
-            cycles.gangs_changed(now)
-        self._observe_gangs(changed, plan, now)
-        cycles.observe_cluster(now, any_pending=bool(self._pending.by_uid))
-        for check in self._checks.changed(world, now):
-            cycles.gangs_changed(now)
-            if isinstance(check, NodeRestriction):
-                cycles.capacity_freed(now)
+        changed = self._refresh(changed, plan, now)
 
-        # 2. Run a cycle, if any of that or a timer calls for one.
+        # 2. Run a cycle, if any of that or a timer calls for one. Estimates wait for a pass without one.
         if cycles.is_due(now):
             if self._pending.by_uid:
-                self._run_cycle(plan, now)
+                with self._provisioner.without_placeholders():
+                    self._run_cycle(plan, now)
             else:
                 cycles.skip_cycle()
+        elif self._estimator.due_at <= now:
+            self._estimate(plan, now)
+        if estimating:
+            inputs = (cycles.versions, self._provisioner.growing_pools(self._pending.by_uid))
+            self._estimator.observe(inputs, now, any_pending=bool(self._pending.by_uid))
         cycles.mark_seen()
         # A gang whose placement is under way keeps its hold, in case that is undone.
         self._holds.retain(self._pending.by_uid, world.busy)
-        plan.holds = dict(self._holds.rooms)
+        plan.holds, plan.orders = dict(self._holds.rooms), self._provisioner.orders()
 
-        # 3. Publish the verdicts and queue statuses that are due.
+        # 3. Give notice to the gangs that must be gone by a set time.
+        self._deadlines.observe(changed, cycles.versions, now)
+        if self._deadlines.due_at <= now:
+            try:
+                self._queue_usage.refresh()
+                self._deadlines.review(self._new_context(now))
+            except Exception as error:  # admission must go on
+                plan.errors.append(("deadlines", error))
+
+        # 4. Publish the verdicts and statuses that are due.
         for uid in changed:
             if uid not in world.gangs:
                 self._verdicts.drop(uid)
         plan.verdicts = self._verdicts.publish(now)
         plan.queues = self._queue_reporter.report(now, cycles.versions.freed)
+        self._reservation_reporter.observe(changed, now)
+        plan.reservations = self._reservation_reporter.report(now)
 
-        # 4. Say when to be called again.
-        times = (cycles.next_due(), self._verdicts.next_due(), self._queue_reporter.next_due())
-        due = (at for at in (*times, *self._retry_at.values()) if at is not None and at < math.inf)
+        # 5. Say when to be called again.
+        times = [cycles.next_due(), self._verdicts.next_due(), self._queue_reporter.next_due()]
+        times += [self._deadlines.due_at, *self._retry_at.values()]
+        times += [self._reservation_reporter.next_due(), world.reservations.next_change(now)]
+        times += [self._windows.due_at, self._gpu_times.due_at, self._estimator.due_at]
+        due = (at for at in times if at is not None and at < math.inf)
         plan.wake_at = min(due, default=None)
         return plan
 
-    def _run_cycle(self, plan: Plan, now: float) -> None:
-        context, usage, pending = self._new_context(now), self._queue_usage, self._pending.by_uid
-        with self._held_capacity.assume_all(now, context.versions.freed, self.world.busy) as reassigned:
+    def _refresh(self, changed: set[str], plan: Plan, now: float) -> set[str]:
+        """Returns the gangs that have changed, or whose queue has."""
+        world, cycles = self.world, self._cycles
+        if affected := self._configs.refresh(world):
+            changed = changed | affected
+            cycles.capacity_freed(now)
+            cycles.gangs_changed(now)
+        self._observe_gangs(changed, plan, now)
+        self._estimator.forget_started(changed)
+        self._provisioner.observe(changed, self._pending.by_uid, now)
+        if self._ordinary_usage.refresh():
+            self._queue_reporter.invalidate()
+            cycles.usage_changed(now)
+        if self._windows.advance(now) | self._gpu_times.advance(now):
+            cycles.capacity_freed(now)
+        cycles.observe_cluster(now, any_pending=bool(self._pending.by_uid))
+        for check in self._checks.changed(world, now):
+            cycles.gangs_changed(now)
+            if isinstance(check, NodeRestriction):
+                cycles.capacity_freed(now)
+            if isinstance(check, ReservationsCheck):
+                self._pending.retry_reserved()
+        return changed
+
+    def project(self, now: float, steps: int) -> Projection:
+        """It finds no starts while a preemption is under way, whose victims it cannot foresee.
+
+        Nor does it in a pool that expects nodes, since nobody knows when they will come.
+        """
+        projection = Projection(self._context_with, self._checks, steps)
+        if self._pending.by_uid and all(each.dry_run for each in self._notices.preemptions.values()):
+            with self._with_held_capacity(now):
+                projection.run(self._new_context(now), self._pending.by_uid.values())
+        for pool in self._provisioner.growing_pools(self._pending.by_uid):
+            pools = {uid: self._pending.by_uid[uid].request.queue.pool for uid in projection.starts}
+            projection.starts = {
+                u: at for u, at in projection.starts.items() if overlap(pools[u], pool) is None
+            }
+        return projection
+
+    def _estimate(self, plan: Plan, now: float) -> None:
+        try:
+            projection = self.project(now, tuning.ESTIMATE_STEPS)
+        except Exception as error:  # admission must go on
+            plan.errors.append(("estimates", error))
+            projection = Projection(self._context_with, self._checks, 0)
+        self._estimator.publish(projection, now)
+
+    @contextmanager
+    def _with_held_capacity(self, now: float) -> Iterator[None]:
+        """A context in which held capacity counts as used, and the queues' usage is current."""
+        with self._held_capacity.assume_all(now, self._cycles.versions.freed, self.world.busy) as reassigned:
             for uid in reassigned:
-                usage.invalidate(uid)
-            usage.refresh()
-            usage.forget_deleted_queues()
-            reservations = Reservations(context, self._reservation_cache)
-            admitter = Admitter(context, reservations, self._checks, self._new_id, alone=len(pending) == 1)
-            Cycle(admitter, self._pending, self._preemptor, self._verdicts, self._searches).run(plan)
+                self._queue_usage.invalidate(uid)
+            self._queue_usage.refresh()
+            self._queue_usage.forget_deleted_queues()
+            yield
+
+    def _run_cycle(self, plan: Plan, now: float) -> None:
+        context, pending = self._new_context(now), self._pending.by_uid
+        with self._with_held_capacity(now):
+            protections = Protections(context, self._protection_cache)
+            admitter = Admitter(context, protections, self._checks, self._new_id, alone=len(pending) == 1)
+            with Ordering(self._provisioner, context, protections, self._checks, pending) as ordering:
+                cycle = Cycle(
+                    admitter, self._pending, self._preemptor, ordering, self._verdicts, self._searches
+                )
+                judged = cycle.run(plan)
             try:
-                self._holds.update(context, reservations, pending.values(), self._notices.decided())
-            except Exception as error:  # one gang's reservation must never stop the others
+                self._holds.update(context, protections, judged, self._notices.decided())
+            except Exception as error:  # one gang's protection must never stop the others
                 plan.errors.append(("holds", error))
                 self._holds.retain()
-        for uid in self._reservation_cache.keys() - pending.keys():
-            del self._reservation_cache[uid]
+        for uid in self._protection_cache.keys() - pending.keys():
+            del self._protection_cache[uid]
         self._cycles.record_cycle(
             now,
             context.wake_at,
             admitted=bool(plan.admissions),
             pending=len(pending),
-            reservations=self._reservation_cache.values(),
+            protections=self._protection_cache.values(),
         )
+        if ordering.has_freed:
+            self._cycles.capacity_freed(now)
 
     def _new_context(self, now: float) -> CycleContext:
+        return self._context_with(self._pending, self._windows, self._gpu_times, now)
+
+    def _context_with(
+        self, pending: PendingGangs, windows: BorrowingWindows, gpu_times: GpuTimes, now: float
+    ) -> CycleContext:
         simulator, configs, usage = self.world.simulator, self._configs, self._queue_usage
-        quota = Quota(simulator, configs, usage)
+        quota, waiting = Quota(simulator, configs, usage), partial(pending.wanted, usage)
         return CycleContext(
             world=self.world,
             configs=configs,
             queue_usage=usage,
+            ordinary_usage=self._ordinary_usage,
             held_capacity=self._held_capacity,
             quota=quota,
             pools=GuaranteedPools(simulator, configs, usage, quota),
-            shares=FairShares(configs, usage, quota, lambda: self._pending.wanted(simulator)),
+            shares=FairShares(configs.levels, usage, quota, windows, gpu_times, waiting, now),
+            windows=windows,
+            gpu_times=gpu_times,
             constraints=self._checks,
             versions=self._cycles.versions,
             now=now,
@@ -248,4 +360,12 @@ def _fingerprint(gang: Gang, busy: bool) -> object:
     status = gang.status
     phase = Phase.ADMITTED if status.phase in ACTIVE else status.phase
     approval = gang.group.annotations.get(names.APPROVAL)
-    return (phase, gang.group.generation, busy, is_ending(gang), status.backfill, approval)
+    return (
+        phase,
+        gang.group.generation,
+        busy,
+        is_ending(gang),
+        status.backfill,
+        approval,
+        gang.lift and gang.lift.priority,
+    )

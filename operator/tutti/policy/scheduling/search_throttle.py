@@ -3,19 +3,19 @@
 This does the work of kube-scheduler's backoff queue and queueing hints. A gang is searched for when it is
 new, and after that only when its last answer may have changed. A search that could admit the gang is
 "promising" and comes soon. One that could only reword its message is deferred, the longer the further the
-gang is from the front. Each cycle makes a limited number of each kind. `costly_searches` limits their cost.
+gang is from the front, or until capacity has settled. Each cycle makes a limited number of each kind.
+`costly_searches` limits their cost.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tutti.fit.demand import NoFit, Unknown
 from tutti.policy.scheduling import tuning
-from tutti.policy.scheduling.amounts import Amounts
+from tutti.policy.scheduling.amounts import Amounts, Pool
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.costly_searches import CostlySearches
 from tutti.policy.scheduling.queued_gang import QueuedGang
-from tutti.policy.scheduling.requests.queue_config import Pool
 
 
 class SearchThrottle:
@@ -26,26 +26,57 @@ class SearchThrottle:
         self._searches_left = dict(tuning.SEARCHES_PER_CYCLE)
         self._free: dict[Pool, Amounts] = {}
         """Each pool's free resources, until the next admission or cycle."""
+        self._hopeful: list[QueuedGang] = []
+        """The gangs that this cycle has not yet shown to be unable to start."""
+        self._whole_cycle_at = math.inf
+        """From then on, no cycle leaves out the gangs that cannot start."""
+        self._capacity: tuple[int, int] | None = None
+        self._settled_at = math.inf
+        """When `_capacity`, the last versions seen, will have lasted for `SETTLED_SECONDS`."""
 
     def begin_cycle(self, context: CycleContext, pending: Mapping[str, QueuedGang]) -> None:
+        if (capacity := (context.versions.freed, context.versions.taken)) != self._capacity:
+            self._capacity, self._settled_at = capacity, context.now + tuning.SETTLED_SECONDS
         self.costly.begin_cycle(context, pending)
         self._searches_left = dict(tuning.SEARCHES_PER_CYCLE)
         self._free.clear()
+        self._hopeful = list(pending.values())
 
-    def record_admission(self) -> None:
+    def forget_free(self) -> None:
+        """Called when the cycle has changed what is free."""
         self._free.clear()
 
-    def ends_cycle(self, context: CycleContext) -> bool:
-        """Count a gang's first search. True if it, and so every later gang, must wait for the next cycle."""
-        if self._take("first"):
+    def ends_cycle(self, context: CycleContext, queued: QueuedGang, reached: Collection[str]) -> bool:
+        """True if this gang, and so every later one, must wait for another cycle. Counts its first search.
+
+        Far from the front, a cycle also ends once no later gang could start. What is left is to look for
+        their victims and to reword their messages, which many changes in quick succession then share.
+        """
+        if queued.attempted is None and not self._take(
+            "first", len(reached) // tuning.GANGS_PER_EXTRA_SEARCH
+        ):
+            context.wake(context.now)
+            return True
+        if len(reached) < tuning.FEW_PENDING_GANGS or context.now >= self._whole_cycle_at:
             return False
-        context.wake(context.now)
+        while self._hopeful and (
+            self._hopeful[-1].uid in reached or not self._may_start(context, self._hopeful[-1])
+        ):
+            self._hopeful.pop()
+        if self._hopeful:
+            return False
+        self._whole_cycle_at = min(self._whole_cycle_at, context.now + tuning.REWORDING_SECONDS)
+        context.wake(self._whole_cycle_at)
         return True
+
+    def record_whole_cycle(self) -> None:
+        self._whole_cycle_at = math.inf
 
     def begin_search(
         self, context: CycleContext, queued: QueuedGang, place: int, *, preempting: bool
     ) -> bool:
         """Whether to search now. False if the last answer stands for this cycle."""
+        queued.early_by = 0.0
         is_retry = queued.retry_at is not None and self._retry_at(queued, context.now) <= context.now
         if not self._is_due(context, queued, place, is_retry) and not (
             preempting and queued.attempted != context.versions
@@ -115,13 +146,24 @@ class SearchThrottle:
         due = queued.stale_since + place * per_place
         if due <= context.now and self._take("overdue"):
             return True
-        context.wake(max(due, context.now + least))
+        is_settled = not promising and self._settled_at <= context.now
+        if is_settled and self._take("settled", place // tuning.GANGS_PER_EXTRA_SEARCH):
+            queued.early_by = max(0.0, due - context.now)
+            return True
+        context.wake(max(due if promising else min(due, self._settled_at), context.now + least))
         return False
 
-    def _take(self, kind: str) -> bool:
-        """Count one search of this kind. False if the cycle has none left."""
+    def _may_start(self, context: CycleContext, queued: QueuedGang) -> bool:
+        if queued.attempted is None:
+            return True
+        return not (
+            self._is_short(context, queued) or (queued.excess and context.excess(queued.request, queued.need))
+        )
+
+    def _take(self, kind: str, more: int = 0) -> bool:
+        """Count one search of this kind. False if the cycle has none left, even with so many `more`."""
         self._searches_left[kind] -= 1
-        return self._searches_left[kind] >= 0
+        return self._searches_left[kind] + more >= 0
 
     def _is_short(self, context: CycleContext, queued: QueuedGang) -> bool:
         """True if the sums of free resources alone show that the gang still cannot fit."""

@@ -7,7 +7,7 @@ from tutti.fit.demand import NoFit, Unknown
 from tutti.model.gang import Gang
 from tutti.model.phases import Reason
 from tutti.policy.scheduling import tuning
-from tutti.policy.scheduling.amounts import main_resources
+from tutti.policy.scheduling.amounts import describe, main_resources
 from tutti.policy.scheduling.blockers import Blockers
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
@@ -22,6 +22,7 @@ class WaitReporter:
     def __init__(self, context: CycleContext, verdicts: VerdictThrottle) -> None:
         self._now, self._verdicts, self._blockers = context.now, verdicts, Blockers(context)
         self._simulator, self._holders = context.world.simulator, context.held_capacity.all()
+        self._ordinary_usage, self._quota = context.ordinary_usage, context.quota
 
     def find_blockers(self, queued: QueuedGang, place: int) -> None:
         queued.blocked_by = self._blockers.of(queued) if place <= tuning.PLACES_WITH_BLOCKERS else ()
@@ -31,7 +32,9 @@ class WaitReporter:
     ) -> None:
         """Set the gang's verdict, unless its inputs are unchanged. `wait` overrides the gang's own reason."""
         rejection = queued.rejection and queued.rejection.wait
-        note = note or ("" if wait else self._held_capacity_note(queued))
+        note = note or ("" if wait else self._held_capacity_note(queued) or self._ordinary_note(queued))
+        if not (wait or note) and queued.fit_failure and (fault := self._quota.fault(queued.request.queue)):
+            note = f"Nothing is reclaimed for it until this is mended: {fault.message}"
         inputs = (wait, queued.fit_failure, queued.excess, rejection, queued.blocked_by, note, position)
         if inputs == queued.reported:
             return
@@ -39,7 +42,7 @@ class WaitReporter:
         message = f"{wait.message} {note}" if note else wait.message
         gave_way = rejection.gave_way if rejection else None
         wait = replace(wait, message=message, position=position, gave_way=gave_way)
-        self._verdicts.set_wait(queued.uid, wait, self._now, place)
+        self._verdicts.set_wait(queued.uid, wait, self._now + queued.early_by, place)
         queued.reported = inputs
 
     @cached_property
@@ -59,6 +62,14 @@ class WaitReporter:
                 who = mention(gang, queue, queued.request.gang)
                 return f"Room that is kept for the missing or later pods of {who} counts as used."
         return ""
+
+    def _ordinary_note(self, queued: QueuedGang) -> str:
+        """Says what ordinary pods hold of the queue, since no list of gangs shows that."""
+        queue = queued.request.queue.name
+        if not queued.excess or not (used := self._ordinary_usage.used(queue)):
+            return ""
+        held = [describe(name, used[name]) for name in main_resources(queued.need) if name in used]
+        return f"Pods outside gangs hold {' and '.join(held)} in queue {queue}." if held else ""
 
 
 def _own_reason(queued: QueuedGang) -> Wait:

@@ -9,7 +9,7 @@ from tests.support.virtual import VirtualCluster, gpu_nodes, value_of
 def short_of_a_member(**options):
     """`first` waits for a replacement, as a pod has taken its member's GPU on n0. `low` fills n1.
 
-    The replacement's reservation is on the node of `timed`, but it will take whatever is free first.
+    The replacement's protection is on the node of `timed`, but it will take whatever is free first.
     """
     cluster = VirtualCluster(*gpu_nodes(2, 4, 1))
     cluster.submit("timed", 1, gpus=1, expected_duration="30m", nodeSelector={"kubernetes.io/hostname": "n2"})
@@ -105,3 +105,15 @@ def test_a_preemptor_keeps_to_the_room_that_is_held_on_each_node():
     cluster.remove("Pod", "leaves")
     cluster.advance(30)
     assert sorted(pod.node for pod in cluster.running("urgent")) == ["n0", "n0", "n0", "n1", "n1"]
+
+
+def test_no_borrower_starts_just_before_a_guaranteed_gang_behind_a_larger_one_would_reclaim_it():
+    cluster = VirtualCluster(*gpu_nodes(8), queue("owner", guaranteed={GPU: 4}), queue("other"))
+    cluster.submit("first", 8, gpus=1, queue="owner")
+    cluster.submit("borrower", 8, gpus=1, queue="other", preemptible=True)
+    cluster.advance(10)
+    cluster.submit("too-large", 9, gpus=1, queue="owner")
+    cluster.submit("guaranteed", 4, gpus=1, queue="owner")
+    cluster.finish("first")
+    cluster.advance(600)
+    assert cluster.running("guaranteed") and not cluster.evicted()

@@ -3,11 +3,8 @@
 import pytest
 
 from tests.support.objects import GPU, manifest, node, priority_class, queue
-from tests.support.virtual import DRA_GPU, VirtualCluster, gpu_nodes
-
-either_kind = pytest.mark.parametrize(
-    ("dra", "resource", "want"), [(False, GPU, {"gpus": 1}), (True, DRA_GPU, {"template": "gpu1"})]
-)
+from tests.support.sharing import either_kind
+from tests.support.virtual import VirtualCluster, gpu_nodes
 
 
 def test_a_queue_admits_only_its_namespaces_and_only_while_open():

@@ -1,7 +1,7 @@
-"""Which reservations are held in the cluster too, against pods outside any gang.
+"""Which protections are held in the cluster too, against pods outside any gang.
 
-A reservation binds only the gangs that Tutti admits. So the members are nominated to the reserved nodes, as
-kube-scheduler nominates its own preemptors, and the fence keeps the reserved devices. Both hold against pods
+A protection binds only the gangs that Tutti admits. So the members are nominated to the protected nodes, as
+kube-scheduler nominates its own preemptors, and the fence keeps the devices there. Both hold against pods
 of the members' priority or less. A preemptor's room is always held. A protected gang's is held only where
 there are ordinary pods that kube-scheduler would serve after the gang, so it costs no writes elsewhere.
 """
@@ -16,8 +16,8 @@ from tutti.model.needs import Needs
 from tutti.model.placement import HeldRoom
 from tutti.model.room_status import Hold, HoldCause
 from tutti.model.updates import updated
-from tutti.policy.scheduling.backfill.passing import Reservations
-from tutti.policy.scheduling.backfill.reservation import Reservation
+from tutti.policy.scheduling.backfill.passing import Protections
+from tutti.policy.scheduling.backfill.protection import Protection
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.requests.request import Request
@@ -44,20 +44,20 @@ class Holds:
     def update(
         self,
         context: CycleContext,
-        reservations: Reservations,
+        protections: Protections,
         pending: Collection[QueuedGang],
         evicting: Mapping[str, float],
     ) -> None:
         """After a cycle, outside any trial. `evicting` says when each preemptor's last victim goes."""
         world, held = context.world, set[str]()
         contested = {each.uid for each in pending if _has_pods_behind(world, each.request)}
-        for reservation in reservations.all() if contested else reservations.preempting:
-            uid = reservation.queued.uid
-            if reservation.preempting and uid in evicting:
-                self._hold(context, reservation, HoldCause.PREEMPTION, evicting[uid])
+        for protection in protections.all() if contested else protections.preempting:
+            uid = protection.queued.uid
+            if protection.preempting and uid in evicting:
+                self._hold(context, protection, HoldCause.PREEMPTION, evicting[uid])
                 held.add(uid)
-            elif uid in contested and _goes_first(context, reservation):
-                self._hold(context, reservation, HoldCause.PROTECTION)
+            elif uid in contested and _goes_first(context, protection):
+                self._hold(context, protection, HoldCause.PROTECTION)
                 held.add(uid)
         for queued in pending if self._holds.keys() - held else ():
             if queued.uid not in held:
@@ -73,10 +73,8 @@ class Holds:
         if self._holds.pop(uid, None):
             self._verdicts.set_hold(uid, None)
 
-    def _hold(
-        self, context: CycleContext, reservation: Reservation, cause: HoldCause, due: float = 0
-    ) -> None:
-        request, uid, now = reservation.queued.request, reservation.queued.uid, context.now
+    def _hold(self, context: CycleContext, protection: Protection, cause: HoldCause, due: float = 0) -> None:
+        request, uid, now = protection.queued.request, protection.queued.uid, context.now
         gang = context.world.gangs[uid]
         hold = self._holds.get(uid) or gang.status.hold
         if hold is None or hold.cause is not cause or now >= hold.until + LAPSE_SECONDS:
@@ -84,7 +82,7 @@ class Holds:
         # A hold must not lapse just as a victim ends.
         hold = updated(hold, until=max(hold.until, math.floor(due) + HOLD_SECONDS))
         if now < hold.until:
-            room = self.rooms[uid] = _room(request, gang, reservation.assignment)
+            room = self.rooms[uid] = _room(request, gang, protection.assignment)
             hold = updated(hold, nodes=tuple(sorted(set(room.nominations.values()))[:MAX_NAMED]))
             context.wake(hold.until)
         else:
@@ -107,21 +105,21 @@ def _has_pods_behind(world: World, request: Request) -> bool:
     """False if no ordinary pod could come after the gang. Cheap, as it is asked for every pending gang."""
     if world.has_ordinary_pods_below(request.pod_priority):
         return True
-    if world.refused_pods and request.pod_priority in world.ordinary_priorities:
+    if world.pods.refused and request.pod_priority in world.pods.ordinary_priorities:
         return True
-    return world.last_ordinary_pod.get(request.pod_priority, 0) > request.pods_created
+    return world.pods.last_ordinary_pod.get(request.pod_priority, 0) > request.pods_created
 
 
-def _goes_first(context: CycleContext, reservation: Reservation) -> bool:
+def _goes_first(context: CycleContext, protection: Protection) -> bool:
     """True if a hold would keep off some pod that comes after the gang, and none that comes before it."""
-    world, request = context.world, reservation.queued.request
-    if reservation.assignment is None:
+    world, request = context.world, protection.queued.request
+    if protection.assignment is None:
         return False
-    equals = [pod for pod in world.refused_pods.values() if pod.priority == request.pod_priority]
+    equals = [pod for pod in world.pods.refused.values() if pod.priority == request.pod_priority]
     if equals:
         with (
-            context.queue_usage.without(reservation.holders(context)),
-            assumed(world.simulator, _TRIAL, reservation.assignment.existing),
+            context.queue_usage.without(protection.holders(context)),
+            assumed(world.simulator, _TRIAL, protection.assignment.existing),
         ):
             equals = world.simulator.contends(_TRIAL, equals)
     if any(map(request.comes_after, equals)):
@@ -129,7 +127,7 @@ def _goes_first(context: CycleContext, reservation: Reservation) -> bool:
     if equals or world.has_ordinary_pods_below(request.pod_priority):
         return True
     # Small pods that come one after another are never refused, and yet keep the room from gathering.
-    awaited = (pod for holder in reservation.others for pod in holder.pods if not (pod.gang or pod.deleting))
+    awaited = (pod for holder in protection.others for pod in holder.pods if not (pod.gang or pod.deleting))
     return not all(map(request.comes_after, awaited))
 
 

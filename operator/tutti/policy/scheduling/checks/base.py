@@ -1,16 +1,24 @@
 """The three kinds of admission check."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from tutti.model.selectors import NodeSelector
 from tutti.policy.scheduling.amounts import Amounts
-from tutti.policy.scheduling.backfill.passing import BackfillResult, Reservations
+from tutti.policy.scheduling.backfill.passing import BackfillResult, Protections
 from tutti.policy.scheduling.context import CycleContext, Exclusion
 from tutti.policy.scheduling.queued_gang import Excess, Rejection
+from tutti.policy.scheduling.quota.holders import Holder
+from tutti.policy.scheduling.requests.endings import notice_seconds, stopping_seconds
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
+from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
+
+# A gang that must leave by a set time evicts others only if it can run for this long first.
+LEAST_RUN_SECONDS = 600.0
 
 
 @dataclass
@@ -19,10 +27,12 @@ class Proposal:
 
     request: Request
     assignment: GangAssignment
-    reservations: Reservations | None
+    protections: Protections | None
     """Those of the gangs before this one. None in a trial that ignores them to save time."""
     evicting: bool = False
     """True in preemption's proof, where the victims are gone and earlier preemptors have started."""
+    victims: Sequence[Holder] = ()
+    """In that proof, those that are yet to be evicted."""
 
     excess: Excess | None = None
     rejection: Rejection | None = None
@@ -33,6 +43,17 @@ class Proposal:
     @property
     def passed(self) -> bool:
         return self.excess is None and self.rejection is None
+
+    def worthwhile_from(self, now: float) -> float:
+        """The evictions are in vain unless the gang could still start at this time.
+
+        Once the victims have notice, it is enough that the gang can start when they have gone.
+        """
+        gone_at = now + stopping_seconds(pod for victim in self.victims for pod in victim.pods)
+        if self.request.gang.status.is_preemptor:
+            return gone_at
+        notices = (notice_seconds(victim.queue) for victim in self.victims if victim.queue)
+        return gone_at + max(notices, default=0) + LEAST_RUN_SECONDS
 
 
 class AdmissionCheck:
@@ -55,6 +76,18 @@ class NodeRestriction(AdmissionCheck, ABC):
         self, context: CycleContext, request: Request, assignment: GangAssignment
     ) -> Exclusion | None:
         """Nodes to search without, of which the assignment uses at least one. None accepts it."""
+
+    def avoided(self, context: CycleContext, request: Request) -> frozenset[str]:
+        """Nodes that the gang uses only if it fits nowhere else."""
+        return frozenset()
+
+    def rules_out(self, context: CycleContext, request: Request) -> Wait | None:
+        """Why the nodes that are left to the gang would be too few even if all their pods ended."""
+        return None
+
+    def for_new_nodes(self, context: CycleContext, request: Request, need: Amounts) -> Iterable[NodeSelector]:
+        """What nodes that do not exist yet must match, for the gang to be allowed all of `need` on them."""
+        return ()
 
 
 class UsageLimit(AdmissionCheck, ABC):

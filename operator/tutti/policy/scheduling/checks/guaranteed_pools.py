@@ -21,5 +21,5 @@ class GuaranteedPoolsCheck(NodeRestriction):
     def exclusion(
         self, context: CycleContext, request: Request, assignment: GangAssignment
     ) -> Exclusion | None:
-        nodes = context.pools.nodes_to_exclude(request, assignment.assignments)
-        return Exclusion(nodes, _ONLY_BY_BORROWING) if nodes else None
+        found = context.pools.unaffordable(request, assignment.assignments)
+        return found and Exclusion(found.nodes, _ONLY_BY_BORROWING, in_part=found)

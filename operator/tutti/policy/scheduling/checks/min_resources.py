@@ -1,12 +1,12 @@
 """A gang must leave free what admitted gangs have yet to use of their minResources."""
 
 from tutti.model.phases import Reason
-from tutti.policy.scheduling.amounts import Amounts, describe, total
+from tutti.model.wording import and_more
+from tutti.policy.scheduling.amounts import Amounts, Pool, describe, overlap, total
 from tutti.policy.scheduling.checks.base import NodeRestriction
 from tutti.policy.scheduling.context import CycleContext, Exclusion
-from tutti.policy.scheduling.quota.limits import overlap
-from tutti.policy.scheduling.quota.usage import Kept
-from tutti.policy.scheduling.requests.queue_config import Pool, mention
+from tutti.policy.scheduling.quota.holders import Kept
+from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.requests.request import Purpose, Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.verdicts import Wait
@@ -49,7 +49,7 @@ def _shortage(
         free = context.world.simulator.free(dict(pool), cordoned=False).get(name, 0)
         if others and free - taken[name] < amount:
             who = mention(others[0].gang, others[0].queue, request.gang)
-            who += f" and {len(others) - 1} more" if others[1:] else ""
+            who = and_more(who, len(others) - 1)
             return Wait(
                 Reason.INSUFFICIENT_CAPACITY,
                 f"It needs {describe(name, taken[name])}, and what is free is kept for the minResources of "

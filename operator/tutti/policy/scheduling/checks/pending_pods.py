@@ -37,14 +37,14 @@ class PendingPodsCheck(AssignmentCheck):
         """True if a pod that gangs were waiting for has been bound or deleted."""
         for uid in [uid for uid, each in self._unstored.items() if each.until <= now]:
             del self._unstored[uid]
-        gone = [uid for uid in self._deadlines if uid not in world.pending_pods]
+        gone = [uid for uid in self._deadlines if uid not in world.pods.pending]
         for uid in gone:
             del self._deadlines[uid]
         return bool(gone)
 
     def check(self, context: CycleContext, proposal: Proposal) -> Rejection | None:
         gang, now = proposal.request.gang, context.now
-        gave_way = self._next_time(gang, now) if context.world.refused_pods else None
+        gave_way = self._next_time(gang, now) if context.world.pods.refused else None
         rivals = self._rivals(context, proposal) if gave_way else []
         if gave_way is None or not rivals:
             return None
@@ -75,7 +75,7 @@ class PendingPodsCheck(AssignmentCheck):
         is_held = any(pod.holds_room for pod in request.demand.pods)
         unschedulable = [
             pod
-            for uid, pod in context.world.refused_pods.items()
+            for uid, pod in context.world.pods.refused.items()
             if request.comes_after(pod) and self._deadlines.get(uid, math.inf) > now
             if not is_held or pod.priority > request.pod_priority
         ]

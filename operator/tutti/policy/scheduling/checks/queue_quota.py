@@ -1,22 +1,42 @@
-"""A gang must stay within its queue's limit, and may borrow guarantees only if it can be reclaimed."""
+"""A gang must stay within the limits of its queue's levels, and may borrow only if it can be reclaimed.
 
-from tutti.policy.scheduling.amounts import Amounts, beyond
-from tutti.policy.scheduling.checks.base import UsageLimit
-from tutti.policy.scheduling.context import CycleContext
+A flavor's quota holds on its nodes only, so a gang that would exceed it is placed elsewhere if it can be.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+from tutti.model.selectors import NodeSelector
+from tutti.policy.scheduling.amounts import Amounts, is_flavor_key
+from tutti.policy.scheduling.checks.base import NodeRestriction, UsageLimit
+from tutti.policy.scheduling.checks.flavors import off_flavor, outside_unaffordable_flavors
+from tutti.policy.scheduling.context import CycleContext, Exclusion
 from tutti.policy.scheduling.quota.limits import QuotaExcess
 from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 
 
-class QueueQuotaCheck(UsageLimit):
+class QueueQuotaCheck(UsageLimit, NodeRestriction):
     def is_configured(self, context: CycleContext) -> bool:
         return bool(context.world.queues)
 
     def excess(self, context: CycleContext, request: Request, usage: Amounts) -> QuotaExcess | None:
-        # Capacity that the gang holds for these pods is charged to the queue already.
-        if held := context.held_capacity.of(request.gang.uid):
-            roles = {pod.role for pod in request.demand.pods}
-            charged = context.world.simulator.usage([each for each in held if each.pod.role in roles])
-            usage = beyond(usage, charged)
-        if (holder := context.queue_usage.holders.get(request.gang.uid)) and holder.unused:
-            usage = beyond(usage, holder.unused)
-        return context.quota.excess(request, usage)
+        return context.quota.excess(request, context.queue_usage.added_by(request, usage))
+
+    def applies_to(self, context: CycleContext, request: Request) -> bool:
+        levels = context.configs.levels
+        if not levels.flavor_keys:
+            return False
+        limited = (name for level in request.queue.levels for name in level.limit)
+        return any(map(is_flavor_key, (*limited, *(levels.promised if request.unreclaimable else ()))))
+
+    def exclusion(
+        self, context: CycleContext, request: Request, assignment: GangAssignment
+    ) -> Exclusion | None:
+        if not context.configs.levels.flavor_keys:
+            return None
+        added = context.queue_usage.added_by(request, assignment.usage)
+        return off_flavor(context, request, assignment, context.quota.excesses(request, added))
+
+    def for_new_nodes(self, context: CycleContext, request: Request, need: Amounts) -> Iterable[NodeSelector]:
+        return outside_unaffordable_flavors(context, need, partial(context.quota.excesses, request))

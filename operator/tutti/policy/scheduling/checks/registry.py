@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tutti.model.selectors import NodeSelector
 from tutti.policy.scheduling.amounts import Amounts
 from tutti.policy.scheduling.checks.backfill import BackfillCheck
 from tutti.policy.scheduling.checks.base import (
@@ -11,27 +12,36 @@ from tutti.policy.scheduling.checks.base import (
     Proposal,
     UsageLimit,
 )
+from tutti.policy.scheduling.checks.borrowing_windows import BorrowingWindowsCheck
+from tutti.policy.scheduling.checks.budget import BudgetCheck
 from tutti.policy.scheduling.checks.guaranteed_pools import GuaranteedPoolsCheck
 from tutti.policy.scheduling.checks.min_resources import MinResourcesCheck
 from tutti.policy.scheduling.checks.pending_pods import PendingPodsCheck
+from tutti.policy.scheduling.checks.placeholders import PlaceholdersCheck
 from tutti.policy.scheduling.checks.queue_quota import QueueQuotaCheck
 from tutti.policy.scheduling.checks.refusing_nodes import RefusingNodesCheck
+from tutti.policy.scheduling.checks.reservations import ReservationsCheck
 from tutti.policy.scheduling.checks.resource_quota import ResourceQuotaCheck
 from tutti.policy.scheduling.checks.terminating_victims import TerminatingVictimsCheck
 from tutti.policy.scheduling.checks.undone_claims import UndoneClaimsCheck
 from tutti.policy.scheduling.context import CycleContext, Exclusion
-from tutti.policy.scheduling.queued_gang import Excess, Rejection
+from tutti.policy.scheduling.queued_gang import Excess, Rejection, worst
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
+from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
 CHECKS: tuple[type[AdmissionCheck], ...] = (
+    ReservationsCheck,
     RefusingNodesCheck,
     GuaranteedPoolsCheck,
     MinResourcesCheck,
+    BudgetCheck,
     QueueQuotaCheck,
+    BorrowingWindowsCheck,
     ResourceQuotaCheck,
     BackfillCheck,
+    PlaceholdersCheck,
     UndoneClaimsCheck,
     PendingPodsCheck,
     TerminatingVictimsCheck,
@@ -66,16 +76,25 @@ class AdmissionChecks:
                 return exclusion
         return None
 
+    def avoided(self, context: CycleContext, request: Request) -> frozenset[str]:
+        """The nodes that any node restriction would rather keep the gang off."""
+        return frozenset().union(*(check.avoided(context, request) for check in self._restrictions))
+
+    def rules_out(self, context: CycleContext, request: Request) -> Wait | None:
+        """None unless a node restriction leaves the gang too few nodes, busy or idle."""
+        return next(filter(None, (check.rules_out(context, request) for check in self._restrictions)), None)
+
+    def for_new_nodes(self, context: CycleContext, request: Request, need: Amounts) -> list[NodeSelector]:
+        """What all node restrictions ask of nodes that are ordered for the gang."""
+        return [each for check in self._restrictions for each in check.for_new_nodes(context, request, need)]
+
     def has_limits(self, context: CycleContext) -> bool:
         """True if any usage limit is configured."""
         return any(check.is_configured(context) for check in self._limits)
 
     def excess(self, context: CycleContext, request: Request, usage: Amounts) -> Excess | None:
-        """None if the usage is within every limit."""
-        for check in self._limits:
-            if excess := check.excess(context, request, usage):
-                return excess
-        return None
+        """None if the usage is within every limit. One that no gang's end can cure is preferred."""
+        return worst(check.excess(context, request, usage) for check in self._limits)
 
     def evaluate(self, context: CycleContext, proposal: Proposal) -> Proposal:
         """Run the usage limits and the lasting assignment checks, and record the outcome in the proposal.

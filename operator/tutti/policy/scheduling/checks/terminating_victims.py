@@ -27,7 +27,7 @@ class TerminatingVictimsCheck(AssignmentCheck):
         """By gang UID: when it stops waiting."""
 
     def has_changed(self, world: World, now: float) -> bool:
-        for uid in [uid for uid in self._deadlines if uid not in world.gangs or not world.nominees]:
+        for uid in [uid for uid in self._deadlines if uid not in world.gangs or not world.pods.nominees]:
             del self._deadlines[uid]
         return False
 
@@ -41,11 +41,11 @@ class TerminatingVictimsCheck(AssignmentCheck):
 
 
 def _node_at_risk(world: World, proposal: Proposal) -> str | None:
-    if not world.nominees:
+    if not world.pods.nominees:
         return None
     existing, own, simulator = proposal.assignment.existing, proposal.request.gang.uid, world.simulator
     nodes, nominees = {each.node for each in existing}, dict[str, list[Pod]]()
-    for pod in world.nominees.values():
+    for pod in world.pods.nominees.values():
         group = world.group_of(pod) if pod.nominated in nodes else None
         if group and group.status.is_preemptor and group.uid not in (own, *world.in_flight):
             nominees.setdefault(pod.nominated, []).append(pod)

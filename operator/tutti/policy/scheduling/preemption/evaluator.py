@@ -1,7 +1,7 @@
 """Finding and proving the victims of one preemptor. The counterpart of kube-scheduler's `Evaluator`."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from tutti.model.gang_status import Notice
 from tutti.model.pods import Pod
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import Amounts, to_free
-from tutti.policy.scheduling.backfill.passing import Reservations
+from tutti.policy.scheduling.backfill.passing import Protections
 from tutti.policy.scheduling.checks.base import Proposal
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
@@ -23,12 +23,13 @@ from tutti.policy.scheduling.preemption.candidates import (
     Victim,
     allows_eviction,
 )
-from tutti.policy.scheduling.preemption.ordinary_pods import choices, pod_victims
+from tutti.policy.scheduling.preemption.ordinary_pods import Choice, PodCandidates, choices
 from tutti.policy.scheduling.preemption.pods_ahead import members_ahead, pods_ahead, served_first
 from tutti.policy.scheduling.preemption.victims import VictimSearch
 from tutti.policy.scheduling.queued_gang import QueuedGang
 from tutti.policy.scheduling.quota.growth import guaranteed_growth
-from tutti.policy.scheduling.quota.usage import Holder, RemovalTrial
+from tutti.policy.scheduling.quota.holders import Holder
+from tutti.policy.scheduling.quota.removal_trial import RemovalTrial
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment, least_usage
 from tutti.policy.scheduling.subsets import pruned
 
@@ -41,21 +42,21 @@ class PreemptionEvaluator:
         context: CycleContext,
         queued: QueuedGang,
         checks: AdmissionChecks,
-        reservations: Reservations,
+        protections: Protections,
         in_the_way: Sequence[Pod],
         under_notice: Sequence[Pod],
     ) -> None:
         """`under_notice` are the pods that are to be evicted for other gangs."""
         self._context, self._queued, self._checks = context, queued, checks
-        self._reservations, self._in_the_way = reservations, in_the_way
+        self._protections, self._in_the_way = protections, in_the_way
         self._eligibility = Eligibility(context, queued)
         self._removal = RemovalTrial(context.queue_usage)
-        self._used = {name: dict(context.queue_usage.used[name]) for name in context.configs.queues}
+        self._used = {name: dict(context.queue_usage.used[name]) for name in context.configs.levels.by_name}
         self._disruptions_left = Counter(
             {key: budget.allowed for key, budget in context.world.disruption_budgets.items()}
         )
         self._disruptions_left.subtract(self._eligibility.budget_use(under_notice))
-        self._check_reservations = False
+        self._check_protections = False
         self._sizes = list(_sizes_to_reclaim(context, queued))
         self._meter, self._trial_slice = context.world.simulator.meter, Slice(tuning.VICTIM_TRIAL_STEPS)
         with self._meter.within(Slice(tuning.ATTEMPT_STEPS)):
@@ -63,6 +64,12 @@ class PreemptionEvaluator:
         self.need = queued.need
         self.shortage: Amounts = to_free(context.shortage(queued))
         self.spent = len(in_the_way) // 5
+        self._pods_moved = 0
+
+    @property
+    def steps(self) -> int:
+        """All work so far. `spent` leaves out the ordinary pods, so that they do not shorten a search."""
+        return self.spent + self._pods_moved
 
     def candidates(self, excluded: Collection[str], notified: Collection[str]) -> list[GangVictim]:
         """The possible victims among gangs, cheapest first.
@@ -81,16 +88,19 @@ class PreemptionEvaluator:
         found = [replace(victim, loss=0.0) if victim.gang.uid in notified else victim for victim in found]
         return sorted(found, key=lambda victim: (victim.holder.priority, victim.loss, victim.gang.key))
 
-    def pod_candidates(self) -> list[Victim]:
+    def pod_candidates(self) -> PodCandidates:
         """The possible victims among ordinary pods. These use no quota, so they help only a gang to fit."""
-        pods = self._in_the_way if self._queued.fit_failure else ()
-        found = pod_victims(self._context, self._queued, self._eligibility, pods)
-        self.spent += len(found)
-        return found
+        return self._among(self._in_the_way if self._queued.fit_failure else ())
 
-    def is_outrun(self, victims: Sequence[Victim]) -> bool:
+    def _among(self, pods: Iterable[Pod]) -> PodCandidates:
+        return PodCandidates(self._context, self._queued, self._eligibility, pods)
+
+    def is_outrun(self, gangs: Sequence[GangVictim], pods: PodCandidates | None) -> bool:
         """True if evicting all of these would be enough, but for the pods that would be served first."""
-        holders = [victim.holder for victim in victims if victim.whole or not victim.holder.gang]
+        if not self._ahead_without([]):
+            return False
+        holders = [victim.holder for victim in gangs if victim.whole]
+        holders += [victim.holder for victim in pods.on(pods.nodes)] if pods else []
         if not self._ahead_without(holders) or not holders or self.fits_without(holders):
             return False
         with self._context.queue_usage.without(holders), self._charged():
@@ -105,14 +115,15 @@ class PreemptionEvaluator:
             return self._fits_without(holders)
 
     def search(
-        self, gangs: Sequence[GangVictim], pods: Sequence[Victim]
+        self, gangs: Sequence[GangVictim], pods: PodCandidates | None
     ) -> tuple[list[Victim], GangAssignment] | None:
         """The best victims found, with the preemptor's assignment. None if no set is found.
 
-        Checking the reservations in each trial is costly, so that is done only after a result has delayed
+        Checking the protections in each trial is costly, so that is done only after a result has delayed
         one.
         """
-        searches = (self._at_largest_size(partial(self._search, each)) for each in choices(gangs, pods))
+        sets = choices(gangs, pods or self._among(()))
+        searches = (self._at_largest_size(partial(self._search, each)) for each in sets)
         return next(filter(None, searches), None)
 
     def confirm(
@@ -141,17 +152,19 @@ class PreemptionEvaluator:
 
     def _ask_for(self, size: QueuedGang) -> None:
         if size is not self._queued:
-            self._queued, self.need, self._check_reservations = size, size.need, False
+            self._queued, self.need, self._check_protections = size, size.need, False
             self.shortage = to_free(self._context.shortage(size))
 
-    def _search(self, candidates: Sequence[Victim]) -> tuple[list[Victim], GangAssignment] | None:
+    def _search(self, candidates: Choice) -> tuple[list[Victim], GangAssignment] | None:
         with self._removal:
-            for with_reservations in (False, True):
-                self._check_reservations = with_reservations
+            for with_protections in (False, True):
+                self._check_protections = with_protections
+                if with_protections or self._ahead_without([]):
+                    candidates = replace(candidates, everywhere=True)
                 victims = VictimSearch(candidates, self, self._new_limits).run()
                 if not victims:
                     return None
-                self._check_reservations = True
+                self._check_protections = True
                 if assignment := self._prove(victims):
                     return victims, assignment
         return None
@@ -159,7 +172,7 @@ class PreemptionEvaluator:
     def _confirm(
         self, notices: Mapping[str, Notice], pods: Collection[str]
     ) -> tuple[list[Victim], GangAssignment] | None:
-        limits, victims = self._new_limits(), list[Victim]()
+        limits, victims, now = self._new_limits(), list[Victim](), self._context.now
         for uid, notice in notices.items():
             holder = self._context.queue_usage.preemptible.get(uid)
             if (
@@ -172,20 +185,21 @@ class PreemptionEvaluator:
                 else:
                     surplus = self._eligibility.surplus(holder, reason)
                     parts = [victim for victim in surplus if victim.holder.pods[0].name in notice.pods]
-                victims += [victim for victim in parts if limits.take(victim)]
-        chosen = (pod for pod in self._in_the_way if pod.uid in pods)
-        victims += pod_victims(self._context, self._queued, self._eligibility, chosen)
+                unprotected = (victim for victim in parts if victim.protected_until(now) <= now)
+                victims += [victim for victim in unprotected if limits.take(victim)]
+        chosen = self._among([pod for pod in self._in_the_way if pod.uid in pods] if pods else ())
+        victims += chosen.on(chosen.nodes)
         with self._removal:
             if not self.works(victims):
                 return None
             victims = pruned(victims, lambda some: self.holds_enough(some) and self.works(some))
-            self._check_reservations = True
+            self._check_protections = True
             assignment = self._prove(victims)
         return (victims, assignment) if assignment else None
 
     def works(self, victims: Sequence[Victim]) -> bool:
         with self._charged():
-            if self._check_reservations:
+            if self._check_protections:
                 return self._prove(victims) is not None
             return self._fits_without([victim.holder for victim in victims]) and self._is_entitled(victims)
 
@@ -193,6 +207,19 @@ class PreemptionEvaluator:
         return all(
             sum(v.holder.frees.get(n, 0) for v in victims) >= short for n, short in self.shortage.items()
         )
+
+    def with_devices(self, nodes: set[str], whole: Sequence[Victim]) -> set[str]:
+        """Removes these gangs in the open trial, and returns those of the nodes that then have devices."""
+        ended, gangs = {victim.uid for victim in whole}, self._context.queue_usage.preemptible
+        # The surplus of the last trial stays away, as the next will want most of it again.
+        surplus = [
+            each
+            for each in self._removal.holders
+            if not each.gang or not (each.gang.uid in ended or each is gangs.get(each.gang.uid))
+        ]
+        self._remove([*(victim.holder for victim in whole), *surplus])
+        free = self._context.world.simulator.nodes_with_free_devices(self._queued.request.demand)
+        return nodes if free is None else nodes & free
 
     def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None:
         with self._charged():
@@ -224,15 +251,19 @@ class PreemptionEvaluator:
             assignment = context.assign_minimum(request)
         if assignment is None or not self._is_entitled(victims):
             return None
+        guarantors = {len(levels): levels for victim in victims if (levels := victim.reason.guarantors)}
+        added = context.queue_usage.added_by(request, assignment.usage)
+        if not all(context.quota.covers_exactly(levels, added) for levels in guarantors.values()):
+            return None
         reclaims = request.is_extra and any(victim.holder.gang for victim in victims)
         if reclaims and not context.quota.is_guaranteed(request.queue, assignment.usage):
             return None
-        reservations = self._reservations if self._check_reservations else None
-        proposal = self._checks.evaluate(context, Proposal(request, assignment, reservations, evicting=True))
-        return assignment if proposal.passed else None
+        protections = self._protections if self._check_protections else None
+        proposal = Proposal(request, assignment, protections, evicting=True, victims=holders)
+        return assignment if self._checks.evaluate(context, proposal).passed else None
 
     def _ahead_without(self, holders: Sequence[Holder]) -> list[Demand]:
-        return [*self._ahead, *members_ahead(self._reservations.replenishing, holders)]
+        return [*self._ahead, *members_ahead(self._protections.replenishing, holders)]
 
     def _is_entitled(self, victims: Sequence[Victim]) -> bool:
         """False if a victim is reclaimed for a guarantee that, in the open trial, does not cover the gang."""
@@ -245,7 +276,13 @@ class PreemptionEvaluator:
             + len(self._context.world.simulator.nodes) // tuning.NODES_PER_STEP
         )
         size += sum(tuning.STEPS_PER_TRIAL + len(demand.pods) for demand in self._ahead_without(holders))
-        self.spent += tuning.STEPS_PER_TRIAL + size + self._removal.of(holders)
+        self.spent += tuning.STEPS_PER_TRIAL + size
+        self._remove(holders)
+
+    def _remove(self, holders: Sequence[Holder]) -> None:
+        moved = self._removal.of(holders)
+        self.spent += sum(len(each.pods) for each in moved if each.gang)
+        self._pods_moved += sum(not each.gang for each in moved)
 
     def _new_limits(self) -> EvictionLimits:
         return EvictionLimits(self._used, self._disruptions_left)

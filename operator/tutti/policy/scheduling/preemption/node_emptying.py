@@ -21,9 +21,9 @@ class NodeEmptyingOrder:
         on = self._on
         self._nodes = sorted(on, key=lambda node: (len(on[node]), on[node][-1].loss, node))
 
-    def order(self) -> list[Victim]:
-        """All victims, in an order that empties nodes early."""
-        return [victim for victim, _ in self._from(0)] if self._nodes else []
+    def order(self, count: int) -> list[Victim]:
+        """So many victims, in an order that empties nodes early."""
+        return [victim for victim, _ in islice(self._from(0), count)] if self._nodes else []
 
     def fewest_to_empty(self, count: int, fewer_than: int) -> list[Victim] | None:
         """The fewest victims found that empty `count` nodes. None unless they are `fewer_than` that."""

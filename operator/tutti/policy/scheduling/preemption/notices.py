@@ -5,22 +5,22 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
 from tutti.model.phases import ACTIVE, Phase, Reason
 from tutti.model.pods import Pod
-from tutti.model.queue import EvictionMode
 from tutti.model.raw import format_time
 from tutti.model.room_status import PodPreemption
 from tutti.model.updates import updated
+from tutti.model.wording import and_more, plural
 from tutti.policy.lifecycle.notices import LEAST_NOTICE_SECONDS, end_of_notice, has_saved, pods_under
 from tutti.policy.lifecycle.ordinary_pods import mention_pods
 from tutti.policy.scheduling.backfill.holds import is_held
-from tutti.policy.scheduling.backfill.reservation import Reservation
+from tutti.policy.scheduling.backfill.protection import Protection
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import GangVictim, Victim, notice_id_suffix
-from tutti.policy.scheduling.requests.queue_config import QueueConfig, mention
+from tutti.policy.scheduling.requests.eviction_modes import is_allowed
+from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.verdicts import Wait
@@ -58,7 +58,7 @@ class PendingPreemption:
     """True if the notices only report what would be done."""
     grace_until: float = 0.0
     """No further victims are chosen before this."""
-    reservation: Reservation | None = None
+    protection: Protection | None = None
     evicted_at: float = math.inf
     """When the eviction of the first victim began."""
     has_freed_room: bool = False
@@ -96,7 +96,7 @@ class Notices:
     def __init__(self, verdicts: VerdictThrottle, new_id: Callable[[], str]) -> None:
         self._verdicts, self._new_id = verdicts, new_id
         self.preemptions: dict[str, PendingPreemption] = {}
-        """By the preemptor's UID."""
+        """By the preemptor's UID, in the order in which they began."""
         self.preemptor_of: dict[str, str] = {}
         """From a victim's UID to its preemptor's."""
 
@@ -113,7 +113,8 @@ class Notices:
         if held or (status.reason == Reason.WAITING_FOR_PREEMPTION and not proposed):
             own = self.preemptions.setdefault(gang.uid, PendingPreemption())
             own.grace_until, own.has_freed_room = now + DEALLOCATION_GRACE_SECONDS, True
-        if notice is None or (status.phase not in ACTIVE and status.phase is not Phase.RELEASING):
+        holds_room = status.phase in ACTIVE or status.phase is Phase.RELEASING
+        if notice is None or not notice.for_uid or not holds_room:
             return
         preemption = self.preemptions.setdefault(notice.for_uid, PendingPreemption())
         self.preemptor_of[gang.uid] = notice.for_uid
@@ -203,11 +204,13 @@ class Notices:
         chosen = self._choose_pods(context, gang, [v.holder.pods[0] for v in victims if not v.holder.gang])
         for uid in [uid for uid in preemption.notices if uid not in by_gang or preemption.dry_run != dry_run]:
             self.withdraw(preemption, uid)
+        if preemption.dry_run and not dry_run:
+            self.preemptions[gang.uid] = self.preemptions.pop(gang.uid)
         preemption.dry_run = dry_run
         notices = {uid: self._notice(preemption, gang, parts, context.now) for uid, parts in by_gang.items()}
         # Evicting some victims while others may yet be spared would be for nothing.
         all_allowed = not dry_run and all(
-            _is_allowed(by_gang[uid][0].queue, by_gang[uid][0].gang, notice.id)
+            is_allowed(by_gang[uid][0].queue, by_gang[uid][0].gang, notice.id)
             for uid, notice in notices.items()
         )
         all_allowed = all_allowed and (chosen is None or chosen.allowed)
@@ -246,7 +249,7 @@ class Notices:
             digest = zlib.crc32(" ".join(sorted(by_uid)).encode())
             chosen = preemption.chosen = PodVictims(by_uid, f"pods-{digest:08x}", context.now)
         chosen.pods = by_uid
-        chosen.allowed = _is_allowed(context.configs.queue_of(gang), gang, chosen.id)
+        chosen.allowed = is_allowed(context.configs.queue_of(gang), gang, chosen.id)
         return chosen
 
     def _preempt_pods(
@@ -269,7 +272,7 @@ class Notices:
     ) -> Notice:
         """The victim's existing notice if that covers these pods, or else a new one."""
         victim, old = parts[0], preemption.notices.get(parts[0].gang.uid)
-        pods = None if victim.whole else tuple(sorted(part.holder.pods[0].name for part in parts))
+        pods = None if victim.whole else tuple(sorted(pod.name for part in parts for pod in part.holder.pods))
         if old and old.pods == pods:
             return old
         if old and pods is not None and (old.pods is None or set(pods) < set(old.pods)):
@@ -300,7 +303,7 @@ def waiting_for(context: CycleContext, gang: Gang, preemption: PendingPreemption
         return Wait(Reason.WAITING_FOR_PREEMPTION, _waiting_for_pods(context, gang, preemption))
     who = mention(victims[0], context.configs.queue_of(victims[0]), gang)
     who = f"the surplus pods of {who}" if notices[victims[0].uid].pods else who
-    who += f" and {len(victims) - 1} more" if victims[1:] else ""
+    who = and_more(who, len(victims) - 1)
     deadlines = [notice.evict_at for notice in preemption.notices.values()]
     if not deadlines:
         message = f"It waits for {who}, evicted for it, to end."
@@ -318,16 +321,9 @@ def _waiting_for_pods(context: CycleContext, gang: Gang, preemption: PendingPree
         if chosen.allowed:
             return f"It waits for the preemption of {who}."
         return f"It waits for approval to preempt {who}; `tutti approve` gives that."
-    if ending := len(preemption.preempted & context.world.unfinished):
-        return f"It waits for {ending} {'pod' if ending == 1 else 'pods'}, preempted for it, to end."
+    if ending := len(preemption.preempted & context.world.pods.unfinished):
+        return f"It waits for {plural(ending, 'pod')}, preempted for it, to end."
     return "The room that was freed for it is about to become usable."
-
-
-def _is_allowed(queue: QueueConfig, gang: Gang, eviction_id: str) -> bool:
-    """True if the queue evicts automatically, or this very eviction has been approved on the gang."""
-    mode = queue.spec.eviction_mode
-    approved = gang.group.annotations.get(names.APPROVAL) == eviction_id
-    return mode is EvictionMode.AUTOMATIC or (mode is EvictionMode.APPROVAL and approved)
 
 
 def _with_deadline(notice: Notice, seconds: int | None, now: float) -> Notice:

@@ -11,7 +11,7 @@ from tutti.fit.demand import Demand, Placed
 from tutti.fit.simulator import Simulator
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.queued_gang import QueuedGang
-from tutti.policy.scheduling.quota.usage import Holder
+from tutti.policy.scheduling.quota.holders import Holder
 from tutti.policy.scheduling.requests.preemption_rights import blocking_stand_ins
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import assumed
@@ -26,8 +26,8 @@ _MOST_PODS_PER_SHAPE = 1024
 def pods_ahead(world: World, request: Request, in_the_way: Sequence[Pod]) -> list[Demand]:
     """One demand for each kind of ordinary pod that could use the room, highest priority first."""
     shapes = defaultdict[object, list[Pod]](list)
-    blocking = blocking_stand_ins(world, request, world.refused_pods.values())
-    for pod in world.refused_pods.values():
+    blocking = blocking_stand_ins(world, request, world.pods.refused.values())
+    for pod in world.pods.refused.values():
         # The simulator counts a nominated pod already.
         if (pod.priority > request.pod_priority or pod.uid in blocking) and not pod.nominated:
             shapes[pod.namespace, pod.needs, pod.priority].append(pod)

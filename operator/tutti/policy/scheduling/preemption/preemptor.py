@@ -1,4 +1,4 @@
-"""Preemption for one pending gang: confirm its victims or find new ones, give notice, and reserve."""
+"""Preemption for one pending gang: confirm its victims or find new ones, give notice, and protect it."""
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,20 +7,23 @@ from dataclasses import replace
 from tutti.fit.budget import Slice
 from tutti.model.gang import Gang
 from tutti.model.queue import EvictionMode
+from tutti.model.raw import format_time
+from tutti.model.wording import and_more
 from tutti.policy.lifecycle.ordinary_pods import mention_pods
 from tutti.policy.scheduling import tuning
-from tutti.policy.scheduling.backfill.passing import Reservations
-from tutti.policy.scheduling.backfill.reservation import Reservation, after_preemptions, pods_in_the_way
+from tutti.policy.scheduling.backfill.passing import Protections
+from tutti.policy.scheduling.backfill.protection import Protection, after_preemptions, pods_in_the_way
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import Eligibility, GangVictim, Victim, allows_eviction
 from tutti.policy.scheduling.preemption.evaluator import PreemptionEvaluator
 from tutti.policy.scheduling.preemption.notices import Notices, PendingPreemption, waiting_for
+from tutti.policy.scheduling.preemption.ordinary_pods import PodCandidates
 from tutti.policy.scheduling.preemption.overruns import Overruns
 from tutti.policy.scheduling.preemption.terminating import DEALLOCATION_TIMEOUT_SECONDS, TerminatingPods
 from tutti.policy.scheduling.preemption.throttle import PreemptionThrottle, proof_lifetime
 from tutti.policy.scheduling.queued_gang import QueuedGang
-from tutti.policy.scheduling.quota.usage import Holder
+from tutti.policy.scheduling.quota.holders import Holder
 from tutti.policy.scheduling.requests.preemption_rights import outranks_ordinary_pods
 from tutti.policy.scheduling.requests.queue_config import mention
 from tutti.policy.scheduling.requests.request import Request
@@ -45,21 +48,22 @@ class Preemptor:
         self._overruns.observe(uid, gang)
 
     def begin_cycle(
-        self, context: CycleContext, pending: Container[str], reservations: Reservations
-    ) -> dict[str, tuple[bool, float]]:
+        self, context: CycleContext, pending: Container[str], protections: Protections
+    ) -> dict[str, tuple[bool, float, int]]:
         """Returns a sort key for each gang that others are being evicted for, by UID.
 
-        One that is not pending, as its placement is being undone, gets its last reservation back.
+        One that is not pending, as its placement is being undone, gets its last protection back.
         """
         self._throttle.begin_cycle()
         preemptions = {uid: each for uid, each in self._notices.preemptions.items() if not each.dry_run}
         for uid in sorted(uid for uid in preemptions if uid not in pending):
-            reservation, flight = preemptions[uid].reservation, context.world.in_flight.get(uid)
-            if reservation and not (flight and flight.assignments):
-                reservations.preempting.append(replace(reservation, proven=False, others=[]))
-        return {uid: each.order for uid, each in preemptions.items()}
+            protection, flight = preemptions[uid].protection, context.world.in_flight.get(uid)
+            if protection and not (flight and flight.assignments):
+                protections.preempting.append(replace(protection, proven=False, others=[]))
+        # A proof counts on the preemptors before it, so those that tie keep the order in which they began.
+        return {uid: (*each.order, index) for index, (uid, each) in enumerate(preemptions.items())}
 
-    def preempt(self, context: CycleContext, queued: QueuedGang, reservations: Reservations) -> Wait | None:
+    def preempt(self, context: CycleContext, queued: QueuedGang, protections: Protections) -> Wait | None:
         """Start or continue evictions for the gang, and say what it waits for. None if there are none."""
         if queued.infeasible:
             self.cancel(queued.uid)
@@ -69,9 +73,9 @@ class Preemptor:
             if lacks_nothing or not self._throttle.may_search(queued):
                 return None
             # The room of an earlier preemptor is not known yet, so a proof could count on it.
-            if any(not each.proven and not each.assignment for each in reservations.preempting):
+            if any(not each.proven and not each.assignment for each in protections.preempting):
                 return None
-        wait = self._preempt(context, queued, reservations) if self._is_possible(context, queued) else None
+        wait = self._preempt(context, queued, protections) if self._is_possible(context, queued) else None
         if wait is None:
             self._throttle.record_unhelped(queued)
         return wait
@@ -84,7 +88,7 @@ class Preemptor:
         return self._throttle.note(uid)
 
     def record_admission(self, uid: str) -> None:
-        """Withdraw the gang's notices. Its reservation stays until the commit, in case that is undone."""
+        """Withdraw the gang's notices. Its protection stays until the commit, in case that is undone."""
         self._forget(uid)
         if uid in self._notices.preemptions:
             self._notices.withdraw_all(uid)
@@ -113,18 +117,18 @@ class Preemptor:
         self._throttle.forget_failure(queued.uid)
         return False
 
-    def _preempt(self, context: CycleContext, queued: QueuedGang, reservations: Reservations) -> Wait | None:
+    def _preempt(self, context: CycleContext, queued: QueuedGang, protections: Protections) -> Wait | None:
         gang, preemption = queued.request.gang, self._notices.preemptions.get(queued.uid)
         under_way = preemption if preemption and not preemption.dry_run else None
 
         # 1. Reuse a costly proof while it is recent. No victim is evicted without a new one.
-        last = preemption.reservation if preemption else None
+        last = preemption.protection if preemption else None
         is_recent = (
             last and last.queued is queued and context.now + tuning.MIN_REUSE_SECONDS < last.valid_until
         )
         if preemption and last and is_recent:
             context.wake(last.valid_until)
-            reservations.preempting.append(last)
+            protections.preempting.append(last)
             return waiting_for(context, gang, preemption)
         overdue = self._overruns.overdue(context, queued)
         inputs = (context.versions, len(overdue))
@@ -132,31 +136,31 @@ class Preemptor:
             return None
 
         # 2. Prove that the victims which have notice are still needed and enough, or else find others.
-        with self._after_terminations(context, queued, preemption, reservations) as (evaluator, terminating):
+        with self._after_terminations(context, queued, preemption, protections) as (evaluator, terminating):
             self._overruns.flag(context, queued, evaluator, overdue)
             chosen = under_way.chosen.pods if under_way and under_way.chosen else {}
             found = evaluator.confirm(under_way.notices, chosen) if under_way else None
             if found is None:
                 self._notices.spare_pods(queued.uid)
             if found is None and under_way and _may_be_deallocating(under_way, context.now):
-                return self._await_deallocation(context, queued, under_way, reservations)
+                return self._await_deallocation(context, queued, under_way, protections)
             found = found or self._search(context, queued, evaluator, inputs)
-        self._throttle.pause(context.now, 0 if under_way else evaluator.spent)
+        self._throttle.pause(context.now, 0 if under_way else evaluator.steps)
         if found is None:
             return None
 
-        # 3. Give notice, or evict where it has expired, and reserve what the victims will free.
+        # 3. Give notice, or evict where it has expired, and protect what the victims will free.
         victims, assignment = found
         preemption = self._notices.issue(context, gang, victims, assignment)
-        preemption.reservation = Reservation(
+        preemption.protection = Protection(
             queued,
             others=[*terminating, *(victim.holder for victim in victims)],
             assignment=assignment,
             preempting=True,
-            valid_until=context.now + proof_lifetime(evaluator.spent),
-            after=tuple(reservations.preempting),
+            valid_until=context.now + proof_lifetime(evaluator.steps),
+            after=tuple(protections.preempting),
         )
-        reservations.preempting.append(preemption.reservation)
+        protections.preempting.append(preemption.protection)
         return waiting_for(context, gang, preemption)
 
     def _await_deallocation(
@@ -164,13 +168,13 @@ class Preemptor:
         context: CycleContext,
         queued: QueuedGang,
         preemption: PendingPreemption,
-        reservations: Reservations,
+        protections: Protections,
     ) -> Wait:
-        """Keep the reservation though the proof fails, as evicted pods go before their devices are free."""
+        """Keep the protection though the proof fails, as evicted pods go before their devices are free."""
         context.wake(max(preemption.grace_until, context.now + 1))
-        assignment = preemption.reservation.assignment if preemption.reservation else None
-        preemption.reservation = Reservation(queued, assignment=assignment, preempting=True, proven=False)
-        reservations.preempting.append(preemption.reservation)
+        assignment = preemption.protection.assignment if preemption.protection else None
+        preemption.protection = Protection(queued, assignment=assignment, preempting=True, proven=False)
+        protections.preempting.append(preemption.protection)
         return waiting_for(context, queued.request.gang, preemption)
 
     def _search(
@@ -180,17 +184,20 @@ class Preemptor:
         notices, gang = self._notices, queued.request.gang
         own = notices.preemptions.get(queued.uid) or PendingPreemption()
         taken = {uid for uid in notices.preemptor_of if uid not in own.notices}
-        candidates, pods = evaluator.candidates(taken, own.notices), evaluator.pod_candidates()
+        candidates = evaluator.candidates(taken, own.notices)
+        pods: PodCandidates | None = evaluator.pod_candidates()
         if (candidates or pods) and evaluator.fits_without([]):
-            candidates, pods = [], []  # pods that are terminating anyway free enough
-        evictable = [victim for victim in candidates if allows_eviction(victim.queue)]
+            candidates, pods = [], None  # pods that are terminating anyway free enough
+        now = context.now
+        unprotected = [victim for victim in candidates if victim.protected_until(now) <= now]
+        evictable = [victim for victim in unprotected if allows_eviction(victim.queue)]
         # Ordinary pods have no queue, so the preemptor's says whether they may go.
-        preemptible = pods if allows_eviction(queued.request.queue) else []
+        preemptible = pods if allows_eviction(queued.request.queue) else None
         if found := evaluator.search(evictable, preemptible):
             self._throttle.forget_failure(queued.uid)
             return found
-        withheld = len(candidates) > len(evictable) or len(pods) > len(preemptible)
-        hypothetical = evaluator.search(candidates, pods) if withheld else None
+        withheld = len(unprotected) > len(evictable) or (pods and not preemptible)
+        hypothetical = evaluator.search(unprotected, pods) if withheld else None
         victims = hypothetical[0] if hypothetical else []
         gangs = (victim for victim in victims if isinstance(victim, GangVictim))
         reported = [victim for victim in gangs if victim.queue.spec.eviction_mode is EvictionMode.DRY_RUN]
@@ -198,14 +205,20 @@ class Preemptor:
             notices.issue(context, gang, reported, hypothetical[1], dry_run=True)
         else:
             notices.close(queued.uid)
-        is_outrun = not victims and evaluator.is_outrun([*candidates, *pods])
+        note = _eviction_mode_note(queued.request, victims)
+        if (
+            not victims
+            and len(candidates) > len(unprotected)
+            and (later := evaluator.search(candidates, pods))
+        ):
+            note = _min_runtime_note(queued.request, later[0], now)
+        elif not victims and evaluator.is_outrun(candidates, pods):
+            note = _OUTRUN
+        protection_ends = (at for victim in candidates if (at := victim.protected_until(now)) > now)
+        expires_at = min((self._terminating.next_stuck_at, *protection_ends))
+        context.wake(expires_at)
         self._throttle.record_failure(
-            queued,
-            inputs,
-            context.now,
-            steps=evaluator.spent,
-            expires_at=self._terminating.next_stuck_at,
-            note=_OUTRUN if is_outrun else _eviction_mode_note(queued.request, victims),
+            queued, inputs, now, steps=evaluator.steps, expires_at=expires_at, note=note
         )
         return None
 
@@ -215,19 +228,19 @@ class Preemptor:
         context: CycleContext,
         queued: QueuedGang,
         preemption: PendingPreemption | None,
-        reservations: Reservations,
+        protections: Protections,
     ) -> Iterator[tuple[PreemptionEvaluator, list[Holder]]]:
         """A trial of the cluster as it will be once the evictions and terminations under way are over."""
-        reservations.all()  # computed now, so that they do not see the trial
+        protections.all()  # computed now, so that they do not see the trial
         with context.world.simulator.meter.within(Slice(tuning.ATTEMPT_STEPS)):
             in_the_way = pods_in_the_way(context, queued.request)
         evicting = preemption.evicting if preemption else {}
         terminating = self._terminating.holders(context, queued.uid, evicting, in_the_way)
         context.wake(self._terminating.next_stuck_at)
         under_notice = self._notices.pods_to_evict(context, apart_from=preemption)
-        with context.queue_usage.without(terminating), after_preemptions(context, reservations.preempting):
+        with context.queue_usage.without(terminating), after_preemptions(context, protections.preempting):
             yield (
-                PreemptionEvaluator(context, queued, self._checks, reservations, in_the_way, under_notice),
+                PreemptionEvaluator(context, queued, self._checks, protections, in_the_way, under_notice),
                 terminating,
             )
 
@@ -242,7 +255,7 @@ def _eviction_mode_note(request: Request, victims: Sequence[Victim]) -> str:
     victim = next((v for v in victims if isinstance(v, GangVictim) and not allows_eviction(v.queue)), None)
     if victim:
         others, queue = len({v.uid for v in victims}) - 1, victim.queue
-        who = mention(victim.gang, queue, request.gang) + (f" and {others} more" if others else "")
+        who = and_more(mention(victim.gang, queue, request.gang), others)
     elif pods := [v.holder.pods[0] for v in victims if not v.holder.gang]:
         who, queue = mention_pods(pods, request.gang), request.queue
     else:
@@ -251,3 +264,14 @@ def _eviction_mode_note(request: Request, victims: Sequence[Victim]) -> str:
         return f"Evicting {who} would make room, but failed checkpoints have paused queue {queue.name}."
     mode = queue.spec.eviction_mode
     return f"Evicting {who} would make room, but queue {queue.name}'s evictionMode is {mode}."
+
+
+def _min_runtime_note(request: Request, victims: Sequence[Victim], now: float) -> str:
+    gangs = (victim for victim in victims if isinstance(victim, GangVictim))
+    last = max(gangs, key=lambda victim: victim.protected_until(now), default=None)
+    if last is None or last.protected_until(now) <= now:
+        return ""
+    others = len({victim.uid for victim in victims}) - 1
+    who = and_more(mention(last.gang, last.queue, request.gang), others)
+    until = f" before {format_time(last.protected_until(now))}" if last.gang.started_at else " for now"
+    return f"Evicting {who} would make room, but queue {last.queue.name}'s minRuntime forbids that{until}."

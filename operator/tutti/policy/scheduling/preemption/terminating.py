@@ -8,7 +8,7 @@ from tutti.model.gang_status import Notice
 from tutti.model.pods import Pod
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.notices import occupying_under
-from tutti.policy.scheduling.quota.usage import Holder, is_ending
+from tutti.policy.scheduling.quota.holders import Holder, is_ending
 
 # A pod may be saving a large checkpoint as it ends. After this long it is taken to be stuck.
 _TERMINATION_TIMEOUT_SECONDS = 3600.0
@@ -38,7 +38,7 @@ class TerminatingPods:
         usage, holders, seen = context.queue_usage, [], set[str]()
         self.next_stuck_at = math.inf
         gone = self._since.keys() - {pod.uid for pod in context.lingering.pods}
-        for uid in gone - context.world.unfinished:
+        for uid in gone - context.world.pods.unfinished:
             del self._since[uid]
         for uid in sorted({*self._gangs, *evicting}):
             if (holder := usage.holders.get(uid)) is None or holder.gang is None:
@@ -51,6 +51,10 @@ class TerminatingPods:
             if going := self._not_stuck(context, going):
                 is_whole = len(going) == len(holder.pods) and uid != for_uid
                 holders.append(holder if is_whole else usage.part(going, holder))
+        for holder in context.ordinary_usage.terminating.values():
+            if len(self._not_stuck(context, holder.pods)) == len(holder.pods):
+                seen.update(pod.uid for pod in holder.pods)
+                holders.append(holder)
         if others := self._not_stuck(context, [p for p in in_the_way if p.deleting and p.uid not in seen]):
             holders.append(usage.part(others))
         if ended := self._not_stuck(context, context.lingering.pods, DEALLOCATION_TIMEOUT_SECONDS):

@@ -11,9 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from tutti.policy.scheduling import tuning
-from tutti.policy.scheduling.amounts import Amounts, add, beyond, main_resources
+from tutti.policy.scheduling.amounts import Amounts, beyond, main_resources
 from tutti.policy.scheduling.preemption.candidates import EvictionLimits, Victim
 from tutti.policy.scheduling.preemption.node_emptying import NodeEmptyingOrder
+from tutti.policy.scheduling.preemption.ordinary_pods import Choice
 from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
 
@@ -31,6 +32,9 @@ class Trials(Protocol):
     def holds_enough(self, victims: Sequence[Victim]) -> bool:
         """False if the victims' amounts alone show that they are too few. Much cheaper than `works`."""
 
+    def with_devices(self, nodes: set[str], whole: Sequence[Victim]) -> set[str]:
+        """Those of the nodes that may have devices for the preemptor once these gangs have ended."""
+
     def nodes_used(self, victims: Sequence[Victim]) -> frozenset[str] | None:
         """The nodes that the preemptor would get. None if it could not start."""
 
@@ -38,11 +42,13 @@ class Trials(Protocol):
 class VictimSearch:
     """One search among the candidates. `limits` makes an empty `EvictionLimits` for each set."""
 
-    def __init__(
-        self, candidates: Sequence[Victim], trials: Trials, limits: Callable[[], EvictionLimits]
-    ) -> None:
-        self._whole = sorted((victim for victim in candidates if victim.whole), key=_cost)
-        self._surplus = [victim for victim in candidates if not victim.whole]
+    def __init__(self, candidates: Choice, trials: Trials, limits: Callable[[], EvictionLimits]) -> None:
+        self._whole: list[Victim] = sorted(candidates.whole, key=_cost)
+        self._candidates = candidates
+        self._surplus: dict[frozenset[Victim], Sequence[Victim]] = {}
+        """By set of whole gangs: the surplus that could help beside them."""
+        self._short = candidates.left_by_surplus(trials.shortage)
+        """What the whole gangs must hold together, at least."""
         self._trials, self._new_limits = trials, limits
         self._known: dict[frozenset[Victim], bool] = {}
         self._best: list[Victim] | None = None
@@ -50,9 +56,9 @@ class VictimSearch:
 
     def run(self) -> list[Victim] | None:
         """The best set of victims found. None if no set is found that works."""
-        if not self._trials.holds_enough([*self._whole, *self._surplus]):
+        if not self._hold_enough(self._whole):
             return None
-        if self._surplus and self._suffices([]):
+        if self._suffices([]):
             return self._least_surplus([])
         largest_first = self._largest_first()
         if self._suffices(by_count := largest_first[: max(1, self._fewest_by_count(largest_first))]):
@@ -78,7 +84,9 @@ class VictimSearch:
 
     def _try_emptying_nodes(self) -> None:
         emptying = NodeEmptyingOrder(self._whole)
-        self._offer(self._greedy(emptying.order()))
+        # Ordering all is costly, and the first few nearly always suffice.
+        few = emptying.order(2 * self._fewest_by_count(self._whole) + tuning.MANY_CANDIDATES)
+        self._offer(self._greedy(few) or self._greedy(emptying.order(len(self._whole))))
         if self._best and len(self._best) > 1:
             nodes = self._trials.nodes_used(self._with_surplus(self._best)) or frozenset()
             if (fewer := emptying.fewest_to_empty(len(nodes), len(self._best))) and self._suffices(fewer):
@@ -108,7 +116,7 @@ class VictimSearch:
             if len(self._whole) <= tuning.MANY_CANDIDATES
             else tuning.VICTIM_BUDGET_AMONG_MANY
         )
-        short = beyond(self._trials.shortage, _usage(self._surplus))
+        short = self._short
         name = min(main_resources(short), default="")
         gains = [victim.holder.frees.get(name, 0) for victim in self._whole]
         best_from = [0] * (len(gains) + 1)
@@ -163,14 +171,20 @@ class VictimSearch:
         limits, taken = self._new_limits(), {victim.uid for victim in whole}
         if not limits.take_all(whole):
             return []
-        return [*whole, *(v for v in self._surplus if v.uid not in taken and limits.take(v))]
+        if (key := frozenset(whole)) not in self._surplus:
+            nodes = self._candidates.further_nodes(whole)
+            self._surplus[key] = self._candidates.surplus(nodes and self._trials.with_devices(nodes, whole))
+        return [*whole, *(v for v in self._surplus[key] if v.uid not in taken and limits.take(v))]
 
     def _suffices(self, whole: Sequence[Victim]) -> bool:
         """True if these whole gangs are enough, with the help of all surplus that may go."""
-        if not self._surplus and not self._trials.holds_enough(whole):
+        if not self._hold_enough(whole):
             return False
         victims = self._with_surplus(whole)
         return bool(victims) and self._works(victims)
+
+    def _hold_enough(self, whole: Sequence[Victim]) -> bool:
+        return all(sum(v.holder.frees.get(name, 0) for v in whole) >= n for name, n in self._short.items())
 
     def _works(self, victims: Sequence[Victim]) -> bool:
         if not self._trials.holds_enough(victims):
@@ -182,20 +196,12 @@ class VictimSearch:
 
     def _fewest_by_count(self, order: Sequence[Victim], only: str | None = None) -> int:
         """The length of the shortest prefix that holds enough, with the help of all surplus."""
-        short = beyond(self._trials.shortage, _usage(self._surplus))
-        short = short if only is None else {name: n for name, n in short.items() if name == only}
+        short = {name: n for name, n in self._short.items() if only in (None, name)}
         for count, victim in enumerate(order):
             if not short:
                 return count
             short = beyond(short, victim.holder.frees)
         return len(order)
-
-
-def _usage(victims: Sequence[Victim]) -> Amounts:
-    usage: dict[str, int] = {}
-    for victim in victims:
-        add(usage, victim.holder.frees)
-    return usage
 
 
 def _cost(victim: Victim) -> tuple[float, int, float, str]:

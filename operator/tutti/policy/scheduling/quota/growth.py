@@ -15,7 +15,7 @@ from tutti.policy.scheduling.requests.staged_fit import least_usage
 def guaranteed_growth(simulator: Simulator, quota: Quota, request: Request) -> int:
     """How many of the request's pods the guarantee covers. 0 if the request is not for further pods."""
     demand = request.demand
-    if not request.is_extra or not request.queue.guaranteed:
+    if not request.is_extra or not request.queue.has_guarantee:
         return 0
 
     def exceeds(count: int) -> bool:

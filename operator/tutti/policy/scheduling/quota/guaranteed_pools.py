@@ -3,15 +3,15 @@
 Quota alone is not enough: a queue that may use any node stays within its numbers wherever its gangs land.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from tutti.fit.simulator import Simulator
 from tutti.model.placement import Assignment
-from tutti.policy.scheduling.amounts import add, beyond, total
-from tutti.policy.scheduling.quota.limits import Quota, overlap
+from tutti.policy.scheduling.amounts import Pool, overlap, total, without_flavors
+from tutti.policy.scheduling.quota.affordable import Unaffordable, unaffordable
+from tutti.policy.scheduling.quota.limits import Quota
 from tutti.policy.scheduling.quota.usage import QueueUsage
-from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfigs
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Purpose, Request
 
 
@@ -28,7 +28,7 @@ class GuaranteedPools:
             quota,
         )
         self._pools = sorted(
-            {queue.pool for queue in configs.queues.values() if queue.guaranteed and queue.pool}
+            {level.pool for level in configs.levels.by_name.values() if level.promised and level.pool}
         )
 
     def affecting(self, request: Request) -> list[Pool]:
@@ -38,38 +38,28 @@ class GuaranteedPools:
         own = request.queue.pool
         return [pool for pool in self._pools if not set(pool) <= set(own) and overlap(pool, own) is not None]
 
-    def nodes_to_exclude(self, request: Request, assignments: Sequence[Assignment]) -> frozenset[str]:
-        """Empty if the assignments leave each guarantee its capacity.
-
-        Otherwise the nodes of one pool, less those that the gang can afford.
-        """
+    def unaffordable(self, request: Request, assignments: Sequence[Assignment]) -> Unaffordable | None:
+        """None if the assignments leave each guarantee its capacity."""
         for pool in self.affecting(request):
-            nodes, by_node = self._simulator.nodes_in(dict(pool)), defaultdict[str, list[Assignment]](list)
-            for assignment in assignments:
-                if assignment.node in nodes:
-                    by_node[assignment.node].append(assignment)
-            spare, affordable = self._spare(pool) if by_node else {}, set[str]()
-            for node, here in by_node.items():
-                usage = {name: n for name, n in self._simulator.usage(here).items() if name in spare}
-                if not beyond(usage, spare):
-                    affordable.add(node)
-                    spare = {name: left - usage.get(name, 0) for name, left in spare.items()}
-            if len(affordable) < len(by_node):
-                return nodes - affordable
-        return frozenset()
+            nodes = self._simulator.nodes_in(dict(pool))
+            if any(assignment.node in nodes for assignment in assignments) and (
+                found := unaffordable(self._simulator, assignments, nodes, self._spare(pool))
+            ):
+                return found
+        return None
 
     def _spare(self, pool: Pool) -> dict[str, int]:
         """For each resource that is guaranteed on the pool, what unreclaimable outsiders may still take."""
         queue_usage, nodes = self._queue_usage, self._simulator.nodes_in(dict(pool))
-        inside = {name: queue for name, queue in self._configs.queues.items() if set(pool) <= set(queue.pool)}
-        promised = total(queue.guaranteed for queue in inside.values())
-        taken = dict(promised)
-        for name, queue in inside.items():
-            add(taken, beyond(queue_usage.unreclaimable[name], queue.guaranteed))
-        outsiders = [
-            h
-            for h in queue_usage.holders.values()
-            if h.unreclaimable and h.queue and h.queue.name not in inside
-        ]
-        add(taken, queue_usage.usage_on(nodes, outsiders))
-        return {name: self._quota.capacity(pool).get(name, 0) - taken[name] for name in promised}
+        inside = self._configs.levels.confined_to(pool)
+        promised = without_flavors(total(level.promised for level in inside))
+        holders = [h for h in queue_usage.holders.values() if h.unreclaimable]
+        holders += (h for h in queue_usage.ordinary.values() if not h.usage.keys().isdisjoint(promised))
+        outsiders = [h for h in holders if h.queue and not set(pool) <= set(h.queue.pool)]
+        taken, capacity = queue_usage.usage_on(nodes, outsiders), self._quota.capacity(pool)
+        return {
+            name: capacity.get(name, 0)
+            - taken.get(name, 0)
+            - sum(self._quota.set_aside.of(level, name) for level in inside)
+            for name in promised
+        }

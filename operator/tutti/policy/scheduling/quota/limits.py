@@ -1,13 +1,19 @@
-"""What a queue may take: its limit, its guarantee, and what the others' guarantees leave it."""
+"""What a queue may take: the limit of each of its levels, and what the others' guarantees leave it."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from tutti.fit.simulator import Simulator
 from tutti.model.phases import Reason
 from tutti.model.quantity import format_quantity
-from tutti.policy.scheduling.amounts import Amounts, describe, main_resources
+from tutti.model.queue_tree import Fault
+from tutti.policy.scheduling.amounts import Amounts, Pool, describe, is_flavor_key, overlap, pool_of
+from tutti.policy.scheduling.queued_gang import worst
+from tutti.policy.scheduling.quota.set_aside import SetAside
 from tutti.policy.scheduling.quota.usage import QueueUsage
-from tutti.policy.scheduling.requests.queue_config import Pool, QueueConfig, QueueConfigs
+from tutti.policy.scheduling.requests.levels import Level
+from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.verdicts import Wait
 
@@ -16,12 +22,13 @@ class QuotaExcess(NamedTuple):
     """Why a queue cannot grant a request."""
 
     resource: str
+    """A resource or a flavor key."""
     asked: int
     left: int
     most: int
     """What would be left if every gang ended."""
-    borrowing: bool
-    """True if other queues' guarantees are in the way, and False if the queue's own limit is."""
+    limited: str | None
+    """The queue whose limit is in the way. None if other queues' guarantees are."""
 
     @property
     def ever(self) -> bool:
@@ -29,9 +36,9 @@ class QuotaExcess(NamedTuple):
         return self.asked <= self.most
 
     def wait(self, request: Request) -> Wait:
-        name, asked = request.queue.name, describe(self.resource, self.asked)
+        name, asked = self.limited or request.queue.name, describe(self.resource, self.asked)
         left, most = format_quantity(max(0, self.left)), format_quantity(self.most)
-        if self.borrowing:
+        if self.limited is None:
             who = "a preemptible gang" if request.queue.spec.reclaimable else "a reclaimable queue"
             message = (
                 f"It needs {asked}, and queue {name} has {left} left without borrowing what is guaranteed "
@@ -41,7 +48,7 @@ class QuotaExcess(NamedTuple):
             message = f"It needs {asked}, and queue {name} has {left} left of its limit of {most}."
         else:
             message = f"It needs {asked}, which is more than queue {name}'s whole limit of {most}."
-        return Wait(Reason.QUOTA_EXCEEDED, message)
+        return Wait(Reason.QUOTA_EXCEEDED, f"{message}{part_of(request.queue, name)}")
 
 
 class Quota:
@@ -49,86 +56,87 @@ class Quota:
 
     def __init__(self, simulator: Simulator, configs: QueueConfigs, queue_usage: QueueUsage) -> None:
         self._simulator, self._configs, self._queue_usage = simulator, configs, queue_usage
-        self._guaranteed = {name for queue in configs.queues.values() for name in queue.guaranteed}
         self._capacities: dict[Pool, Amounts] = {}
-        self._headroom: dict[tuple[str, str], tuple[int, int, int]] = {}
+        self._faults: dict[str, Fault | None] = {}
+        self.set_aside = SetAside(configs.levels, queue_usage, self.capacity)
 
     def capacity(self, pool: Pool) -> Amounts:
+        """What the pool's nodes offer, with flavor keys."""
         if pool not in self._capacities:
-            self._capacities[pool] = self._simulator.capacity(dict(pool))
+            found = self._capacities[pool] = self._simulator.capacity(dict(pool))
+            for flavor, keys in self._configs.levels.flavor_keys.items():
+                both = overlap(pool, flavor)
+                offered = {} if both is None else self._simulator.capacity(dict(both))
+                found.update({key: offered.get(name, 0) for name, key in keys.items()})
         return self._capacities[pool]
 
     def excess(self, request: Request, need: Amounts) -> QuotaExcess | None:
         """None if the queue may add `need` to its usage. An excess that can never end is preferred."""
-        queue, min_resources, found = request.queue, request.min_resources, None
-        used = self._queue_usage.used[queue.name]
-        for name, limit in queue.limit.items():
-            asked = max(need.get(name, 0), min_resources.get(name, 0))
-            if asked and asked > (left := limit - used.get(name, 0)) and (not found or asked > limit):
-                found = QuotaExcess(name, asked, left, limit, borrowing=False)
-        if not self._guaranteed or not request.unreclaimable or (found and not found.ever):
-            return found
-        for name in sorted(self._guaranteed):
-            if asked := max(need.get(name, 0), min_resources.get(name, 0)):
-                left, most = self._unreclaimable_headroom(queue, name)
-                if asked > left and (not found or asked > most):
-                    found = QuotaExcess(name, asked, left, most, borrowing=True)
-        return found
+        return worst(self.excesses(request, need))
 
-    def is_guaranteed(self, queue: QueueConfig, need: Amounts) -> bool:
-        """Whether the queue's guarantee covers `need` on top of what the queue uses."""
-        if not queue.guaranteed:
-            return False
-        used = self._queue_usage.used[queue.name]
-        return any(name in queue.guaranteed for name in main_resources(need)) and all(
-            used.get(name, 0) + need[name] <= amount
-            for name, amount in queue.guaranteed.items()
-            if name in need
-        )
+    def excesses(self, request: Request, need: Amounts) -> Iterator[QuotaExcess]:
+        """Each way in which `need` is more than the queue may add to its usage."""
+        for level in request.queue.levels:
+            for name, limit in level.limit.items():
+                if (asked := need.get(name)) and asked > (left := limit - self._used(level).get(name, 0)):
+                    yield QuotaExcess(name, asked, left, limit, level.queue)
+        for name in self._configs.levels.promised if request.unreclaimable else ():
+            if asked := need.get(name):
+                left, most = self.set_aside.headroom(request.queue, name)
+                if asked > left:
+                    yield QuotaExcess(name, asked, left, most, None)
 
-    def share(self, queue: QueueConfig, used: Amounts) -> float:
-        """The largest fraction of a resource that the queue uses beyond its guarantee, over its weight."""
-        capacity = self.capacity(())
-        fractions = (
-            max(0, used[name] - queue.guaranteed.get(name, 0)) / capacity[name]
-            for name in main_resources(used)
-            if capacity.get(name)
-        )
-        return max(fractions, default=0.0) / queue.spec.weight
+    def is_guaranteed(self, queue: QueueConfig, need: Amounts, against: QueueConfig | None = None) -> bool:
+        """Whether the guarantee of the queue or an ancestor covers `need` on top of what that uses.
 
-    def part_on(self, pool: Pool, queue: QueueConfig, name: str, amount: int) -> int:
-        """How much of an amount that the queue holds cannot be anywhere but on the pool's nodes."""
-        shared = overlap(pool, queue.pool)
-        if shared is None:
-            return 0
-        whole = self.capacity(queue.pool).get(name, 0)
-        return max(0, min(amount, whole) - (whole - self.capacity(shared).get(name, 0)))
+        A guarantee that the queue shares with the one that it is `against` does not count.
+        """
+        levels = queue.levels_apart_from(against) if against else queue.levels
+        return queue.has_guarantee and any(self.covering(levels, need))
 
-    def _unreclaimable_headroom(self, queue: QueueConfig, name: str) -> tuple[int, int]:
-        """What the queue's unreclaimable gangs may still take, and what they could if no gang ran."""
-        known = self._headroom.get((queue.name, name))
-        if known and known[0] == self._queue_usage.version:
-            return known[1:]
-        unreclaimable, queues = self._queue_usage.unreclaimable, self._configs.queues.values()
-        now, idle = [], []
-        for pool in {(), *(other.pool for other in queues if set(other.pool) <= set(queue.pool))}:
-            others = [(other, other.guaranteed.get(name, 0)) for other in queues if other.name != queue.name]
-            promised = sum(self.part_on(pool, other, name, amount) for other, amount in others)
-            if promised:
-                size = self.capacity(pool).get(name, 0)
-                held = (
-                    (other, max(amount, unreclaimable[other.name].get(name, 0))) for other, amount in others
+    def covering(self, levels: Iterable[Level], need: Amounts) -> Iterator[tuple[Level, Amounts]]:
+        """The levels whose guarantee covers `need`, each with what is needed where it does.
+
+        A need that is on no flavor yet may come to lie on any that the level is guaranteed.
+        """
+        used = self._queue_usage.used
+        for level in levels:
+            if level.covers(used[level.name], need):
+                yield level, need
+            if level.guaranteed_flavors and not any(map(is_flavor_key, need)):
+                for flavor in level.guaranteed_flavors:
+                    there = self._configs.levels.on_flavors(need, [flavor])
+                    if len(there) > len(need) and level.covers(self._used(level), there):
+                        yield level, there
+
+    def covers_exactly(self, levels: Sequence[Level], usage: Amounts) -> bool:
+        """Whether any of the levels' guarantees covers an assignment's usage, on the nodes where it lies."""
+        return any(level.covers(self._used(level), usage) for level in levels)
+
+    def fault(self, queue: QueueConfig) -> Fault | None:
+        """What is wrong with the queue or an ancestor. While anything is, nothing is reclaimed for it."""
+        if queue.name not in self._faults:
+            overlaps = (self._overlapping_flavors(name) for name in queue.path)
+            self._faults[queue.name] = (
+                queue.fault or queue.levels[0].fault or next(filter(None, overlaps), None)
+            )
+        return self._faults[queue.name]
+
+    def _overlapping_flavors(self, name: str) -> Fault | None:
+        queue = self._configs.queues.get(name)
+        for one, other in combinations((queue and queue.spec.flavors) or (), 2):
+            both = overlap(pool_of(one.node_selector), pool_of(other.node_selector))
+            if both is not None and (nodes := self._simulator.nodes_in(dict(both))):
+                message = (
+                    f"Node {min(nodes)} belongs to two of queue {name}'s flavors: {one.name}, {other.name}."
                 )
-                now.append(size - sum(self.part_on(pool, other, name, amount) for other, amount in held))
-                idle.append(size - promised)
-        own, unbounded = queue.guaranteed.get(name, 0), 1 << 100
-        left = max(own, min(now, default=unbounded)) - unreclaimable[queue.name].get(name, 0)
-        most = max(own, min(idle, default=unbounded))
-        self._headroom[queue.name, name] = (self._queue_usage.version, left, most)
-        return left, most
+                return Fault("FlavorsOverlap", message)
+        return None
+
+    def _used(self, level: Level) -> Amounts:
+        return self._queue_usage.used[level.name]
 
 
-def overlap(one: Pool, other: Pool) -> Pool | None:
-    """The pool of the nodes that are in both, or None if no node can be."""
-    merged = tuple(sorted({*one, *other}))
-    return merged if len(dict(merged)) == len(merged) else None
+def part_of(queue: QueueConfig, ancestor: str) -> str:
+    """A sentence to add to one about `ancestor`, if that is not the gang's own queue."""
+    return "" if ancestor == queue.name else f" Its queue, {queue.name}, is a part of {ancestor}."

@@ -1,79 +1,28 @@
 """What each gang and each queue uses, and the trials that pretend otherwise."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from tutti.model.gang import Gang
-from tutti.model.needs import Needs
-from tutti.model.phases import ACTIVE, Phase
+from tutti.model.phases import ACTIVE
 from tutti.model.placement import Assignment
 from tutti.model.pods import Pod
-from tutti.policy.scheduling.amounts import Amounts, add, beyond, freed_by, total
+from tutti.model.quantity import UNIT
+from tutti.policy.ordinary_pods import PodSet
+from tutti.policy.quorum import surplus_of
+from tutti.policy.scheduling.amounts import Amounts, Pool, add, beyond, largest, total
+from tutti.policy.scheduling.quota.holders import Holder, Kept, rough_gpus
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
+from tutti.policy.scheduling.requests.levels import Level
 from tutti.policy.scheduling.requests.min_resources import keeps_min_resources, min_resources_of
-from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs, is_unreclaimable
-from tutti.policy.scheduling.requests.request import Request, rank_of
-from tutti.policy.scheduling.requests.staged_fit import GangAssignment, assumed, peak_usage
+from tutti.policy.scheduling.requests.queue_config import QueueConfig, QueueConfigs
+from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment, assumed, least_need, peak_usage
+from tutti.policy.scheduling.requests.topology import by_segment
 from tutti.policy.world import World
-
-
-@dataclass(frozen=True, eq=False)
-class Holder:
-    """What uses capacity and can give it up: a gang, some of its pods, or pods outside any gang."""
-
-    pods: tuple[Pod, ...]
-    usage: Amounts
-    gang: Gang | None = None
-    queue: QueueConfig | None = None
-    priority: int = 0
-    assumed: tuple[str, ...] = ()
-    """The IDs under which the simulator assumes `assignments`, which no pod occupies yet."""
-    assignments: tuple[Assignment, ...] = ()
-    min_resources: Amounts = field(default_factory=dict)
-    """What the whole gang keeps whether or not its pods use it. `usage` is at least this."""
-    unused: Amounts = field(default_factory=dict)
-    """The part of `min_resources` that no pod or assignment uses."""
-    keeps_devices: bool = False
-    """In a trial without it, the claims of its pods stay allocated."""
-
-    @cached_property
-    def nodes(self) -> frozenset[str]:
-        return frozenset(
-            (*(assignment.node for assignment in self.assignments), *(pod.occupies for pod in self.pods))
-        )
-
-    @cached_property
-    def frees(self) -> Amounts:
-        """The most that is freed when the holder ends."""
-        return freed_by(self.usage)
-
-    @cached_property
-    def unreclaimable(self) -> bool:
-        """True if no other queue can take back what the holder uses."""
-        return self.gang is None or self.queue is None or is_unreclaimable(self.gang, self.queue)
-
-    @cached_property
-    def rank(self) -> tuple[int, float, float, str]:
-        assert self.gang is not None
-        return rank_of(self.gang, self.priority)
-
-
-class Kept(NamedTuple):
-    """What one gang has yet to use of its minResources."""
-
-    gang: Gang
-    queue: QueueConfig
-    amounts: Amounts
-
-    @property
-    def order(self) -> tuple[float, float, str]:
-        """The sort key that puts the gang that was admitted first in front."""
-        return (self.gang.status.admitted_at or math.inf, self.gang.group.created, self.gang.key)
 
 
 class QueueUsage:
@@ -85,6 +34,10 @@ class QueueUsage:
         self._gone_pods: set[str] = set()
         self._gone_assumed: set[str] = set()
         self._trials = 0
+        self._flavor_nodes: dict[Pool, frozenset[str]] = {}
+        self._gpus_of: dict[Holder, int] = {}
+        self._rough_gpus: WeakKeyDictionary[Holder, float] = WeakKeyDictionary()
+        self._changed_gpus: set[str] = set()
         self._keeping: dict[str, Holder] = {}
         self._kept_in_trials: list[Kept] = []
         self.holders: dict[str, Holder] = {}
@@ -92,9 +45,15 @@ class QueueUsage:
         self.by_queue: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
         self.preemptible: dict[str, Holder] = {}
         """By gang UID: the holders of admitted, preemptible gangs."""
+        self.ordinary: dict[PodSet, Holder] = {}
+        """The pods outside gangs that count in a queue. `OrdinaryUsage` keeps them current."""
         self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        """By level, so a queue's usage includes that of its descendants."""
         self.unreclaimable: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        """By queue, the part of `used` that no other queue can take back."""
+        """By level, the part of `used` that no other queue can take back."""
+        self.gpus: Counter[str] = Counter()
+        """By level, the thousandths of a GPU that its pods hold. Counted only where GPU time is."""
+        self.unreclaimable_version = 0
         self.version = 0
         """Rises whenever `used` changes, also in a trial."""
 
@@ -106,30 +65,87 @@ class QueueUsage:
             self._stale.discard(uid)
 
     def forget_deleted_queues(self) -> None:
-        for name in {*self.by_queue, *self.used, *self.unreclaimable} - self._configs.queues.keys():
-            if not self.by_queue.get(name):
+        for name in {*self.by_queue, *self.used, *self.unreclaimable} - self._configs.levels.by_name.keys():
+            if not self.by_queue.get(name) and not self.used.get(name):
                 for index in (self.by_queue, self.used, self.unreclaimable):
                     index.pop(name, None)
 
     def refresh(self) -> None:
         """Measure the invalidated gangs. Must not be called during a trial."""
+        self._follow_flavor_nodes()
         while self._stale:
             uid = self._stale.pop()
             gang = self._world.gangs.get(uid)
             # Measured first, so that an exception leaves the gang charged as it was.
             holder = self._holder(gang) if gang else None
             if (old := self.holders.pop(uid, None)) and old.queue:
-                self._charge(old.queue, old.unreclaimable, old.usage, -1)
+                self._enter(old, old.queue, -1)
                 del self.by_queue[old.queue.name][uid]
                 self.preemptible.pop(uid, None)
                 self._keeping.pop(uid, None)
             if gang and holder and holder.queue:
                 self.holders[uid] = self.by_queue[holder.queue.name][uid] = holder
-                self._charge(holder.queue, holder.unreclaimable, holder.usage, 1)
+                self._enter(holder, holder.queue, 1)
                 if gang.spec.preemptible and gang.status.phase in ACTIVE:
                     self.preemptible[uid] = holder
                 if holder.min_resources:
                     self._keeping[uid] = holder
+
+    def set_ordinary(self, key: PodSet, holder: Holder | None) -> None:
+        """Charge this holder for a set of ordinary pods, in place of the last. Not during a trial."""
+        for each, sign in ((self.ordinary.pop(key, None), -1), (holder, 1)):
+            if each and each.queue:
+                self._enter(each, each.queue, sign)
+        if holder:
+            self.ordinary[key] = holder
+
+    def take_changed_gpus(self) -> set[str]:
+        """The names of the levels whose `gpus` may have changed since the last call."""
+        changed, self._changed_gpus = self._changed_gpus, set()
+        return changed
+
+    def gangs_of(self, level: Level) -> Iterator[Holder]:
+        """The holders of the gangs that count against the level."""
+        children = self._configs.levels.below(level.name)
+        if not children:
+            yield from self.by_queue.get(level.queue, {}).values()
+        for child in children:
+            yield from self.gangs_of(child)
+
+    def least_need(self, request: Request) -> Amounts:
+        """What admitting the request takes at least, with the keys of the flavors that its selectors name."""
+        need, levels = least_need(self._world.simulator, request), self._configs.levels
+        if not levels.flavor_keys:
+            return need
+        selectors = {pod.needs.node_selector for pod in request.demand.pods}
+        labels = [
+            {*request.queue.pool, *((r.key, *r.values) for r in each.requirements)} for each in selectors
+        ]
+        return levels.on_flavors(
+            need, (f for f in levels.flavor_keys if all(set(f) <= each for each in labels))
+        )
+
+    def with_flavors(self, request: Request, assignment: GangAssignment) -> GangAssignment:
+        """The assignment, with flavor keys in its usage."""
+        if not self._configs.levels.flavor_keys:
+            return assignment
+        measure = partial(peak_usage, self._world.simulator, request.gang)
+        usage = self._with_flavors(assignment.usage, (), assignment.assignments, measure)
+        return GangAssignment(assignment.assignments, usage)
+
+    def added_by(self, request: Request, usage: Amounts) -> Amounts:
+        """The part of a request's usage that is not charged yet, as held capacity or as minResources."""
+        if held := self._held_capacity.of(request.gang.uid):
+            roles = {pod.role for pod in request.demand.pods}
+            usage = beyond(usage, self._usage_of((), [each for each in held if each.pod.role in roles]))
+        if (holder := self.holders.get(request.gang.uid)) and holder.unused:
+            usage = beyond(usage, holder.unused)
+        return largest(usage, request.min_resources) if request.min_resources else usage
+
+    @property
+    def may_keep_in_a_trial(self) -> bool:
+        """False if `kept` is certain to stay empty, whichever holders end."""
+        return bool(self._kept_in_trials or self._keeping)
 
     @property
     def any_kept(self) -> bool:
@@ -152,10 +168,29 @@ class QueueUsage:
 
     def part(self, pods: Sequence[Pod], whole: Holder | None = None) -> Holder:
         """A holder for some pods of the gang `whole`, or for pods that belong to no gang."""
-        usage = self._world.simulator.held(pods)
+        usage = self._usage_of(pods)
         if whole is None:
             return Holder(tuple(pods), usage)
         return Holder(tuple(pods), usage, whole.gang, whole.queue, whole.priority)
+
+    def surplus(self, whole: Holder) -> list[Holder]:
+        """A holder for each pod, or each segment, that the gang can run without. The first goes first."""
+        assert whole.gang is not None
+        parts, spare = [], beyond(whole.usage, whole.min_resources)
+        for pods in by_segment(self._world.simulator.nodes, whole.gang, surplus_of(whole.gang)):
+            part = self.part(pods, whole)
+            # Room within the gang's minResources would be kept for it all the same.
+            kept = {name: amount for name, amount in part.usage.items() if name in whole.min_resources}
+            if not beyond(kept, spare):
+                spare = beyond(spare, kept)
+                parts.append(part)
+        return parts
+
+    def rough_gpus(self, holder: Holder) -> float:
+        """About how many GPUs its pods use. Measured once, as each search for victims weighs every gang."""
+        if (count := self._rough_gpus.get(holder)) is None:
+            count = self._rough_gpus[holder] = rough_gpus(self._world.simulator, holder.pods)
+        return count
 
     def usage_on(self, nodes: frozenset[str], holders: Sequence[Holder]) -> Amounts:
         """What the holders use on these nodes, in the trial that is open."""
@@ -204,13 +239,14 @@ class QueueUsage:
             yield
 
     @contextmanager
-    def charged(self, request: Request, usage: Amounts) -> Iterator[None]:
-        """A trial in which `usage` counts against the request's queue."""
-        self._charge(request.queue, request.unreclaimable, usage, 1)
+    def charged(self, user: Request | Holder, usage: Amounts) -> Iterator[None]:
+        """A trial in which `usage` counts against the queue of a request or a holder."""
+        assert user.queue is not None
+        self._charge(user.queue, user.unreclaimable, usage, 1)
         try:
             yield
         finally:
-            self._charge(request.queue, request.unreclaimable, usage, -1)
+            self._charge(user.queue, user.unreclaimable, usage, -1)
 
     @contextmanager
     def admitted(self, request: Request, assignment: GangAssignment) -> Iterator[None]:
@@ -232,13 +268,59 @@ class QueueUsage:
         left = [pod for pod in holder.pods if pod.uid not in self._gone_pods]
         if len(left) == len(holder.pods) and self._gone_assumed.isdisjoint(holder.assumed):
             return holder.usage
-        return self._world.simulator.held(left)
+        return self._usage_of(left)
+
+    def _usage_of(self, pods: Sequence[Pod], assignments: Sequence[Assignment] = ()) -> Amounts:
+        def measure(pods: Sequence[Pod], assignments: Sequence[Assignment]) -> Amounts:
+            held = self._world.simulator.held(pods)
+            return total([held, self._world.simulator.usage(assignments)]) if assignments else held
+
+        return self._with_flavors(measure(pods, assignments), pods, assignments, measure)
+
+    def _with_flavors(
+        self,
+        usage: Amounts,
+        pods: Sequence[Pod],
+        assignments: Sequence[Assignment],
+        measure: Callable[[Sequence[Pod], Sequence[Assignment]], Amounts],
+    ) -> Amounts:
+        """The usage of these pods and assignments, with flavor keys. `measure` gives that of some of them."""
+        levels = self._configs.levels
+        for flavor in levels.flavor_keys:
+            nodes = self._world.simulator.nodes_in(dict(flavor))
+            inside = [pod for pod in pods if pod.occupies in nodes]
+            assigned = [assignment for assignment in assignments if assignment.node in nodes]
+            if inside or assigned:
+                is_all = (len(inside), len(assigned)) == (len(pods), len(assignments))
+                usage = levels.on_flavors(usage if is_all else measure(inside, assigned), [flavor]) | dict(
+                    usage
+                )
+        return usage
+
+    def _follow_flavor_nodes(self) -> None:
+        """Invalidate the gangs on nodes that have joined or left a flavor."""
+        for flavor in self._configs.levels.flavor_keys:
+            old, nodes = self._flavor_nodes.get(flavor), self._world.simulator.nodes_in(dict(flavor))
+            if old is not None and old is not nodes and (moved := old ^ nodes):
+                self._stale.update(uid for uid, h in self.holders.items() if not moved.isdisjoint(h.nodes))
+            self._flavor_nodes[flavor] = nodes
+
+    def _enter(self, holder: Holder, queue: QueueConfig, sign: int) -> None:
+        """Charge a holder that was measured, or take that back."""
+        self._charge(queue, holder.unreclaimable, holder.usage, sign)
+        if sign > 0 and (self._configs.levels.has_budgets or self._world.usage_half_life):
+            self._gpus_of[holder] = round(self._world.simulator.gpus(holder.pods) * UNIT)
+        if gpus := self._gpus_of.get(holder, 0) if sign > 0 else self._gpus_of.pop(holder, 0):
+            self.gpus.update({level.name: gpus * sign for level in queue.levels})
+            self._changed_gpus.update(level.name for level in queue.levels)
 
     def _charge(self, queue: QueueConfig, unreclaimable: bool, usage: Amounts, sign: int) -> None:
         self.version += 1
-        add(self.used[queue.name], usage, sign)
-        if unreclaimable:
-            add(self.unreclaimable[queue.name], usage, sign)
+        self.unreclaimable_version += unreclaimable
+        for level in queue.levels:
+            add(self.used[level.name], usage, sign)
+            if unreclaimable:
+                add(self.unreclaimable[level.name], usage, sign)
 
     def _holder(self, gang: Gang) -> Holder | None:
         """None if the gang uses nothing."""
@@ -251,60 +333,13 @@ class QueueUsage:
             return None
         assigned_uids = {assignment.pod.uid for assignment in assignments}
         simulator, queue = self._world.simulator, self._configs.queue_of(gang)
-        usage = peak_usage(
-            simulator, gang, [pod for pod in pods if pod.uid not in assigned_uids], assignments
-        )
+        unassigned = [pod for pod in pods if pod.uid not in assigned_uids]
+        usage = peak_usage(simulator, gang, unassigned, assignments)
         names = (
             *([flight.id] if flight else ()),
             *([self._held_capacity.name(gang.uid)] if held or min_resources else ()),
         )
         unused, priority = beyond(min_resources, usage), self._configs.priority(gang, queue)
         usage = total([usage, unused]) if unused else usage
+        usage = self._with_flavors(usage, unassigned, assignments, partial(peak_usage, simulator, gang))
         return Holder(pods, usage, gang, queue, priority, names, assignments, min_resources, unused)
-
-
-class RemovalTrial:
-    """A trial whose set of ended holders can change, so that similar sets cost only their difference.
-
-    The holders of one set must not share pods.
-    """
-
-    def __init__(self, queue_usage: QueueUsage) -> None:
-        self._queue_usage = queue_usage
-        self._open: dict[Holder, ExitStack] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.of(())
-
-    def of(self, holders: Sequence[Holder]) -> int:
-        """Make exactly these holders the ended ones. Returns how many pods came or went."""
-        wanted = set(holders)
-        back = [holder for holder in self._open if holder not in wanted]
-        gone = [holder for holder in holders if holder not in self._open]
-        for holder in back:
-            self._open.pop(holder).close()
-        for holder in gone:
-            self._open[holder] = ExitStack()
-            self._open[holder].enter_context(self._queue_usage.without([holder]))
-        return sum(len(holder.pods) for holder in (*back, *gone))
-
-
-def lingering_claims(world: World) -> Holder:
-    """A holder for the pods that have ended or gone, and whose claims are still allocated."""
-    ended: set[str] = set()
-    for claim in world.claims.values():
-        if claim.allocation:
-            for user in claim.reserved_for:
-                if user.uid not in world.unfinished and user.resource == "pods":
-                    ended.add(user.uid)
-            if not claim.reserved_for and claim.owner and claim.owner.uid not in world.unfinished:
-                ended.update([claim.owner.uid] if claim.owner.kind == "Pod" else ())
-    return Holder(tuple(Pod(uid, "", "", {}, Needs(), deleting=True) for uid in sorted(ended)), {})
-
-
-def is_ending(gang: Gang) -> bool:
-    """Whether all of the gang's pods are about to go, with no further decision."""
-    return gang.status.phase is Phase.RELEASING or bool(gang.workload and gang.workload.deleting)

@@ -10,7 +10,8 @@ for one stage after another, and a gang is charged the most that any one stage u
 `held_capacity` keeps the capacity of later stages, and of members that were lost, from other gangs.
 `min_resources` keeps an amount instead, for pods that no template describes. `preemption_rights` says which
 ordinary pods a request may preempt. Stand-ins are planned as if those were gone, if they fit no other way.
-`held_room` keeps a preemptor on the nodes that its members are nominated to.
+`held_room` keeps a preemptor on the nodes that its members are nominated to. `topology` gives a request
+its ranks, and keeps segments whole.
 
 Caches:
 

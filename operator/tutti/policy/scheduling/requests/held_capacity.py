@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 from tutti.fit.budget import Slice
 from tutti.fit.demand import Placed
-from tutti.fit.simulator import Simulator
 from tutti.model.gang import Gang
 from tutti.model.gang_status import ReservedCapacity
 from tutti.model.phases import ACTIVE
@@ -20,8 +19,10 @@ from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.requests.min_resources import keeps_min_resources
 from tutti.policy.scheduling.requests.queue_config import QueueConfig
 from tutti.policy.scheduling.requests.request import Request, demand_for
+from tutti.policy.scheduling.requests.reserved_nodes import ReservedNodes
 from tutti.policy.scheduling.requests.staged_fit import assumed, later_demand, stage_view
 from tutti.policy.scheduling.requests.stages import lacking_now, plan_stages, stages_of
+from tutti.policy.world import World
 
 
 @dataclass
@@ -39,8 +40,8 @@ class _HeldForGang:
 class HeldCapacity:
     """The held capacity of every gang, derived from `status.reserved` and the members that are missing."""
 
-    def __init__(self, simulator: Simulator) -> None:
-        self._simulator = simulator
+    def __init__(self, world: World) -> None:
+        self._world, self._simulator = world, world.simulator
         self._by_gang: dict[str, _HeldForGang] = {}
         self._min_resources: dict[str, object] = {}
 
@@ -126,7 +127,7 @@ class HeldCapacity:
             for held in sorted(stale, key=lambda held: (not held.gang.status.reserved, held.gang.key)):
                 held.placed_at, held.freed_version = now, freed_version
                 with self._simulator.meter.within(shared):
-                    held.assignments = self._find_assignments(held)
+                    held.assignments = self._find_assignments(held, now)
                 if held.assignments:
                     self._simulator.assume(self.name(held.gang.uid), held.assignments)
             yield [held.gang.uid for held in stale]
@@ -147,10 +148,11 @@ class HeldCapacity:
         with self._simulator.without_assumed(self.name(uid)), assumed(self._simulator, f"own/{uid}", staying):
             yield
 
-    def _find_assignments(self, held: _HeldForGang) -> tuple[Assignment, ...]:
+    def _find_assignments(self, held: _HeldForGang, now: float) -> tuple[Assignment, ...]:
         """Prefer the nodes in `status.reserved`, then any nodes, then hold as many pods as fit."""
         gang, assignments = held.gang, tuple[Assignment, ...]()
-        base = demand_for(gang, held.queue, (), 0)
+        closed = ReservedNodes(self._world, gang, held.queue, now).closed
+        base = demand_for(gang, held.queue, (), 0, except_nodes=closed)
         for stage in plan_stages(gang, held.counts):
             if not stage.pods:
                 continue

@@ -91,7 +91,9 @@ def _below(world: World, pods: Iterable[Pod], priority: int) -> list[Pod]:
     return [
         pod
         for pod in pods
-        if pod.priority < priority and not (pod.gang or pod.deleting or pod.planned or pod.static)
+        # Most members have a placement, which is quicker to read than their labels.
+        if pod.priority < priority
+        and not (pod.placement or pod.gang or pod.deleting or pod.planned or pod.static)
         # Without the operator, nobody would start the gang or end its hold.
         if not (pod.namespace == world.home and pod.labels.get(_NAME_LABEL) == "tutti")
     ]

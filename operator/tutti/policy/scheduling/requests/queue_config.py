@@ -8,38 +8,49 @@ from tutti.model import names
 from tutti.model.duration import parse_duration
 from tutti.model.gang import Gang
 from tutti.model.phases import ACTIVE, Reason
-from tutti.model.queue import Queue, QueueSpec, QueueState
+from tutti.model.queue import QueueSpec, QueueState
+from tutti.model.queue_tree import TreeQueue
 from tutti.model.selectors import LabelSelector
-from tutti.policy.scheduling.amounts import amounts_of
+from tutti.policy.scheduling.amounts import Pool, pool_of
+from tutti.policy.scheduling.requests.levels import Level, Levels
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
-Pool = tuple[tuple[str, str], ...]
-"""A queue's node selector, in a form that can be a key."""
-
 
 @dataclass(frozen=True)
-class QueueConfig:
-    """A Queue's spec, parsed."""
+class QueueConfig(TreeQueue):
+    """A queue's rules, parsed."""
 
-    name: str
-    spec: QueueSpec
-    generation: int = 0
+    levels: tuple[Level, ...] = ()
+    """What its gangs count against, from the queue itself to the top of its tree."""
     exists: bool = True
-    paused_itself: bool = False
-    """Its checkpoints kept failing, and `spec` says Paused for that reason."""
+
+    @property
+    def has_known_rules(self) -> bool:
+        """False if it is deleted or cut off from its ancestors. Then none of its gangs is evicted."""
+        return self.exists and not self.fault
 
     @cached_property
-    def guaranteed(self) -> dict[str, int]:
-        return {name: amount for name, amount in amounts_of(self.spec.guaranteed).items() if amount}
+    def has_guarantee(self) -> bool:
+        """Whether it or an ancestor is guaranteed anything."""
+        return any(level.guaranteed for level in self.levels)
 
     @cached_property
-    def limit(self) -> dict[str, int]:
-        return amounts_of(self.spec.limit)
+    def has_windows(self) -> bool:
+        return any(level.windows for level in self.levels)
 
     @cached_property
     def pool(self) -> Pool:
-        return tuple(sorted((self.spec.node_selector or {}).items()))
+        return pool_of(self.spec.node_selector)
+
+    @cached_property
+    def min_runtime(self) -> float:
+        return parse_duration(self.spec.min_runtime or "0")
+
+    def levels_apart_from(self, other: "QueueConfig") -> tuple[Level, ...]:
+        """Its levels below those that it shares with the other queue. The two compete at the last of them."""
+        shared = {level.name for level in other.levels}
+        return tuple(level for level in self.levels if level.name not in shared)
 
     @cached_property
     def access(self) -> LabelSelector:
@@ -54,7 +65,9 @@ class QueueConfigs:
         self._version = -1
         self._namespaces = dict(world.namespaces)
         self._classes = dict(world.priority_classes)
+        self._tree: dict[str, TreeQueue] = {}
         self.queues: dict[str, QueueConfig] = {}
+        self.levels = Levels({})
         self.refresh(world)
 
     def refresh(self, world: World) -> set[str]:
@@ -62,33 +75,37 @@ class QueueConfigs:
         if self._version == world.config_version:
             return set()
         self._version = world.config_version
-        stored = {names.DEFAULT_QUEUE: Queue.implied_default(), **world.queues}
-        queues = {
-            name: QueueConfig(
-                name, queue.spec_in_force, queue.generation, paused_itself=queue.evictions_paused
-            )
-            for name, queue in stored.items()
-        }
         old, self._namespaces = self._namespaces, dict(world.namespaces)
-        if queues != self.queues or world.priority_classes != self._classes:
-            self.queues, self._classes = queues, dict(world.priority_classes)
+        if world.queue_tree is not self._tree or world.priority_classes != self._classes:
+            self._tree, self._classes = world.queue_tree, dict(world.priority_classes)
+            self.levels = Levels(self._tree)
+            self.queues = {
+                name: QueueConfig(**vars(queue), levels=self.levels.of(queue))
+                for name, queue in self._tree.items()
+            }
             return set(world.gangs)
         relabelled = {name for name, namespace in self._namespaces.items() if old.get(name) != namespace}
         return {uid for uid, gang in world.gangs.items() if gang.group.namespace in relabelled}
 
     def queue_of(self, gang: Gang) -> QueueConfig:
         """The gang's queue. If there is no such Queue, a placeholder with `exists` false."""
-        name = gang.group.queue_among(self.queues)
+        return self.named(gang.group.queue_among(self.queues))
+
+    def named(self, name: str) -> QueueConfig:
         if name in self.queues:
             return self.queues[name]
         # Deleting a queue must not expose the gangs that it protected.
-        return QueueConfig(name, QueueSpec(reclaimable=False), exists=False)
+        return QueueConfig(name, QueueSpec(reclaimable=False), (name,), levels=(Level(name),), exists=False)
 
     def rejection(self, gang: Gang, queue: QueueConfig) -> Wait | None:
         """Why the queue takes nothing new from this gang. None if it does."""
         name, namespace = queue.name, gang.group.namespace
         if not queue.exists:
-            return Wait(Reason.QUEUE_NOT_FOUND, f"There is no Queue named {name}.")
+            source = f", which the label {names.QUEUE} of its namespace names" * gang.group.inherits_queue
+            return Wait(Reason.QUEUE_NOT_FOUND, f"There is no Queue named {name}{source}.")
+        if queue.fault:
+            is_missing = queue.fault.reason == "ParentNotFound"
+            return Wait(Reason.QUEUE_NOT_FOUND if is_missing else Reason.INVALID_SPEC, queue.fault.message)
         known = self._namespaces.get(namespace)
         if not queue.access.matches(known.labels if known else {"kubernetes.io/metadata.name": namespace}):
             fault = "does not match it" if queue.spec.namespace_selector else "is not set; {} admits all"
@@ -97,18 +114,18 @@ class QueueConfigs:
             )
             return Wait(Reason.QUEUE_FORBIDDEN, message)
         if queue.spec.state is QueueState.CLOSED:
-            return Wait(Reason.QUEUE_CLOSED, f"Queue {name} is closed and admits nothing new.")
+            top = [each for each in queue.path if self.queues[each].spec.state is QueueState.CLOSED][-1]
+            return Wait(Reason.QUEUE_CLOSED, f"Queue {top} is closed and admits nothing new.")
         wanted = gang.spec.priority_class_name
         if wanted and wanted not in self._classes:
             return Wait(Reason.INVALID_SPEC, f"There is no PriorityClass named {wanted}.")
         return None
 
     def priority(self, gang: Gang, queue: QueueConfig) -> int:
-        """That of the gang's PriorityClass or else of its highest pod, capped by the queue."""
-        if named := self._classes.get(gang.spec.priority_class_name or ""):
-            value = named.value
-        else:
-            value = max((pod.priority for pod in gang.live or gang.pods), default=0)
+        """That of the gang's PriorityClass or else of its highest pod, capped by the queue or by a grant."""
+        if gang.lift:
+            return gang.lift.priority
+        value = gang.asked_priority(self._classes)
         return value if queue.spec.max_priority is None else min(value, queue.spec.max_priority)
 
     def may_preempt(self, gang: Gang) -> bool:

@@ -14,6 +14,7 @@ from tutti.model.gang_status import RefusingNode
 from tutti.model.phases import ACTIVE, Phase, Reason, Stage
 from tutti.model.pods import Pod
 from tutti.model.revisions import is_recreated
+from tutti.model.wording import out_of, plural
 from tutti.policy.lifecycle.node_failures import nodes_to_avoid
 from tutti.policy.lifecycle.refusing_nodes import nodes_in_backoff
 from tutti.policy.quorum import Quorum, due_counts
@@ -26,6 +27,7 @@ from tutti.policy.scheduling.requests.queue_config import (
     is_unreclaimable,
 )
 from tutti.policy.scheduling.requests.stages import PlannedStage, counts_to_come, lacking_now, plan_stages
+from tutti.policy.scheduling.requests.topology import in_whole_segments, topology_fields
 from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
@@ -90,13 +92,18 @@ class Request:
         """For how many seconds the gang expects to run. None if unknown, or if this is not its start."""
         return expected_duration(self.gang) if self.gang.status.phase is Phase.PENDING else None
 
+    def kept_off(self, nodes: frozenset[str]) -> "Request":
+        """The same request, for the nodes other than these."""
+        barred = self.demand.except_nodes | nodes
+        return replace(self, demand=replace(self.demand, except_nodes=barred)) if nodes else self
+
     def signature(self) -> object:
         """A value that is equal for requests that must get the same answer."""
         demand = self.demand
         return (
             (self.gang.spec, self.queue, self.purpose, self.priority, self.may_preempt, self.is_covered),
             (demand.minimum, demand.maximum, demand.role_minimums, demand.avoid_nodes, demand.beside),
-            self.refusing_nodes,
+            (self.refusing_nodes, demand.ranks),
             [(pod.uid, pod.needs) for pod in demand.pods],
             [(pod.uid, pod.needs) for stage in self.later for pod in stage.pods],
         )
@@ -151,6 +158,10 @@ def request_of(world: World, configs: QueueConfigs, gang: Gang) -> Request | Wai
     ready = tuple(pod for pod in ungated if not _missing_claim(world, pod))
     if lacking.less(ready).size:
         return _too_few_claims(world, ungated, len(ready))
+    whole = in_whole_segments(world.simulator.nodes, gang, ready, lacking)
+    if isinstance(whole, Wait):
+        return whole
+    ready, lacking = whole
     planned, *later = plan_stages(gang, counts_to_come(planned_as, lacking) if planned_as else {})
     return Request(
         gang=gang,
@@ -187,17 +198,14 @@ def _covered(world: World, configs: QueueConfigs, gang: Gang, queue: QueueConfig
 
 def demand_for(gang: Gang, queue: QueueConfig, pods: tuple[Pod, ...], minimum: int, **more: Any) -> Demand:
     """A demand for these pods, limited by the gang's queue, its topology and the nodes that it avoids."""
-    topology = gang.spec.topology
     return Demand(
         pods=pods,
         minimum=minimum,
         pool=dict(queue.pool),
         avoid_nodes=nodes_to_avoid(gang),
-        required_topology=(topology and topology.required) or "",
-        preferred_topology=(topology and topology.preferred) or "",
-        beside=frozenset(node for pod in gang.placed if (node := pod.node or pod.pinned)),
         device_models=gang.spec.device_models,
         running=tuple(gang.placed),
+        **topology_fields(gang),
         **more,
     )
 
@@ -226,17 +234,19 @@ def _demand(
 def _too_few_pods(gang: Gang, lacking: Quorum, ungated: tuple[Pod, ...]) -> Wait:
     absent, have = lacking.less(gang.waiting), len(gang.placed) + len(gang.succeeded)
     if absent.total or (absent.size and not absent.roles):
-        message = f"{have + len(gang.waiting)} of {have + lacking.size} pods exist."
+        message = f"{out_of(have + len(gang.waiting), have + lacking.size, 'pod', 'exist')}."
     elif absent.essential:
         message = f"The pod {min(absent.essential)}, at which the others meet, does not exist."
     elif absent.roles:
         role = min(absent.roles)
         made = sum(pod.role == role for pod in gang.live)
-        message = f"{made} of {made + absent.roles[role]} pods of role {role} exist."
+        message = f"{out_of(made, made + absent.roles[role], 'pod', 'exist', f'of role {role}')}."
     else:
         gate = min(gate for pod in gang.waiting for gate in pod.gates if gate != names.GATE)
         held = len(gang.waiting) - len(ungated)
-        message = f"{held} of {len(gang.waiting)} pods are still held by another scheduling gate, {gate}."
+        message = (
+            f"{out_of(held, len(gang.waiting), 'pod', 'are still held')} by another scheduling gate, {gate}."
+        )
     return Wait(Reason.WAITING_FOR_MEMBERS, message)
 
 
@@ -251,10 +261,12 @@ def _missing_claim(world: World, pod: Pod) -> str:
             continue
         if ref.claim_name:
             return f"ResourceClaim {name} {'is being deleted' if claim else 'does not exist'}"
-        return f"none has been made from ResourceClaimTemplate {ref.template_name}, which must exist"
+        return f"none has been made yet from ResourceClaimTemplate {ref.template_name}; check that it exists"
     return ""
 
 
 def _too_few_claims(world: World, pods: tuple[Pod, ...], ready: int) -> Wait:
     cause = next(missing for pod in pods if (missing := _missing_claim(world, pod)))
-    return Wait(Reason.WAITING_FOR_CLAIMS, f"{ready} of {len(pods)} pods have their claims: {cause}.")
+    return Wait(
+        Reason.WAITING_FOR_CLAIMS, f"Claims are ready for {ready} of {plural(len(pods), 'pod')}: {cause}."
+    )

@@ -11,6 +11,7 @@ from tutti.fit.demand import Demand, Invalid, NoFit, Placed, Unknown
 from tutti.fit.simulator import DEFAULT_BUDGET, Simulator
 from tutti.model.claims import DeviceId
 from tutti.model.gang import Gang
+from tutti.model.gang_spec import DeviceModels
 from tutti.model.gang_status import ReservedCapacity
 from tutti.model.phases import Reason
 from tutti.model.placement import Assignment
@@ -122,9 +123,23 @@ def fits(simulator: Simulator, request: Request, preemptible: Preemptible | None
 def later_demand(first: Demand, stage: PlannedStage, earlier: Sequence[Assignment]) -> Demand:
     """The demand of a later stage, which lies in the same topology domain as the `earlier` pods."""
     beside = first.beside | {assignment.node for assignment in earlier}
-    return replace(
-        first, pods=stage.pods, minimum=len(stage.pods), maximum=None, role_minimums={}, beside=beside
-    )
+    ranks = first.ranks and first.ranks.with_placed((each.pod, each.node) for each in earlier)
+    whole = replace(first, pods=stage.pods, minimum=len(stage.pods), maximum=None, role_minimums={})
+    return replace(whole, beside=beside, ranks=ranks)
+
+
+def without_assigned(request: Request, assigned: Sequence[Assignment]) -> Request | None:
+    """The request for the pods beyond these. None if its pods cannot be placed in two separate searches."""
+    demand, gang = request.demand, request.gang
+    is_coupled = gang.spec.topology or demand.device_models is DeviceModels.SAME or request.min_resources
+    if not assigned or is_coupled or request.later or any(pod.planned for pod in demand.pods):
+        return None
+    taken, roles = {each.pod.uid for each in assigned}, Counter(each.pod.role for each in assigned)
+    lacking = Counter(demand.role_minimums) - roles
+    minimum = max(demand.minimum - len(assigned), lacking.total())
+    pods = tuple(pod for pod in demand.pods if pod.uid not in taken)
+    rest = replace(demand, pods=pods, minimum=minimum, maximum=minimum, role_minimums=dict(lacking))
+    return replace(request, demand=rest)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ allots it again, to each gang whole or not at all (`charges` says how much that 
 1. to admitted gangs, for replacements and later stages, and to gangs that victims are leaving for;
 2. to the other gangs by rank, except those that could not start even in an empty cluster (`outlook`);
 3. to a gang that could start now, from gangs of no higher priority that have waited long for nodes. Each
-   gives way like this only a few times, as it loses its reservation.
+   gives way like this only a few times, as it loses its protection.
 
 A gang that has waited long for nodes gives way in the same manner to a pod outside any gang that the quota
 has refused (`ordinary_pods`). A gang that cannot be stopped, such as one of bare pods, comes before those

@@ -48,6 +48,12 @@ class Claimant:
         """Its workload is stopped, by a yield or for another cause."""
         return not self.starting and bool(self.gang.status.stopped or self.gang.status.release)
 
+    @property
+    def expects_room(self) -> bool:
+        """Victims are leaving for it, or nodes are on their way."""
+        status, order = self.gang.status, self.gang.status.provisioning
+        return status.reason == Reason.WAITING_FOR_PREEMPTION or bool(order and order.expects_nodes)
+
     @cached_property
     def stoppable(self) -> bool:
         """False if its pods, once deleted, would not come back, or would come back at once."""
@@ -59,7 +65,7 @@ class Claimant:
     @cached_property
     def can_yield(self) -> bool:
         """A gang that cannot be stopped yields only to end a deadlock: if it is incomplete, and late."""
-        if self.starting or self.yielded or self.gang.status.reason == Reason.WAITING_FOR_PREEMPTION:
+        if self.starting or self.yielded or self.expects_room:
             return False
         return self.stoppable or bool(self.charges.held and self.charges.lacking)
 
@@ -122,7 +128,7 @@ class Allotment:
         return verdicts
 
     def _order(self, each: Claimant) -> tuple[object, ...]:
-        first = each.starting or each.gang.status.reason == Reason.WAITING_FOR_PREEMPTION
+        first = each.starting or each.expects_room
         return each.stalled, not first, each.stoppable, rank_of(each.gang, self._priority(each))
 
     def _priority(self, each: Claimant) -> int:

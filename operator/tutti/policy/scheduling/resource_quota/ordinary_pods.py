@@ -38,7 +38,7 @@ def refused_in(world: World, namespace: str, gangs: list[Gang], now: float) -> O
         asked = Counter({Limit(quota, name): amount for name, amount in requested.items()})
         if subject.uid in uids or subject.name.startswith(prefixes) or not asked <= hard:
             continue
-        if subject.kind == "Pod" and subject.uid not in world.unfinished:
+        if subject.kind == "Pod" and subject.uid not in world.pods.unfinished:
             continue
         if now < at + _RECENT_SECONDS:
             found.recent |= asked

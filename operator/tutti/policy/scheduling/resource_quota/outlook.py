@@ -30,18 +30,19 @@ def outlook_of(world: World, configs: QueueConfigs, gang: Gang) -> Outlook:
     # As planned pods they are judged by their claims' templates, since the claims may be what is lacking.
     pods = tuple(replace(pod, planned=True, claim_names=()) for pod in members)
     asked = Counter(simulator.asked(pods)) | Counter(amounts_of(gang.spec.min_resources))
-    if any(asked[name] > limit for name, limit in queue.limit.items()):
+    if any(asked[name] > limit for level in queue.levels for name, limit in level.limit.items()):
         return Outlook.NEVER
     answer = simulator.place(demand_for(gang, queue, pods, len(pods)))
-    if isinstance(answer, Invalid) or (isinstance(answer, NoFit) and not answer.ever):
+    can_grow = queue.spec.provisioning is not None
+    if isinstance(answer, Invalid) or (isinstance(answer, NoFit) and not (answer.ever or can_grow)):
         return Outlook.NEVER
     if not isinstance(answer, Placed) or any(len(pod.gates) > pod.gated for pod in members):
         return Outlook.LATER
-    if queue.limit:
-        peers = (other for other in world.gangs.values() if other.spec.queue == gang.spec.queue)
+    for level in (level for level in queue.levels if level.limit):
+        peers = (other for other in world.gangs.values() if level.queue in configs.queue_of(other).path)
         used = simulator.held([pod for other in peers for pod in other.placed])
         if any(
-            asked[name] and asked[name] + used.get(name, 0) > limit for name, limit in queue.limit.items()
+            asked[name] and asked[name] + used.get(name, 0) > limit for name, limit in level.limit.items()
         ):
             return Outlook.LATER
     return Outlook.NOW

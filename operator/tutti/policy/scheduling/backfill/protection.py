@@ -1,10 +1,12 @@
-"""A reservation for a gang that must wait: whose capacity the gang will get, and when."""
+"""A protection for a gang that must wait: whose capacity the gang will get, and when."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from tutti.fit.budget import Slice
 from tutti.model.phases import Phase
@@ -13,15 +15,17 @@ from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import add, beyond, main_resources, to_free
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import QueuedGang, Versions
-from tutti.policy.scheduling.quota.usage import Holder, RemovalTrial, is_ending
+from tutti.policy.scheduling.quota.holders import Holder, is_ending
+from tutti.policy.scheduling.quota.removal_trial import RemovalTrial
 from tutti.policy.scheduling.requests.queue_config import expected_duration, expected_end
 from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.reserved_nodes import ReservedNodes
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment, later_demand
 from tutti.policy.scheduling.subsets import pruned, shortest_prefix
 
 
 @dataclass
-class Reservation:
+class Protection:
     """The capacity that a pending gang is expected to get. Only the scheduler knows of it."""
 
     queued: QueuedGang
@@ -32,20 +36,22 @@ class Reservation:
     starts: float | None = None
     """The earliest start, by the expected durations of those gangs. None if they imply none."""
     assignment: GangAssignment | None = None
-    """Where the gang will run. None if only its quota is reserved."""
+    """Where the gang will run. None if only its quota is protected."""
+    closed: frozenset[str] = frozenset()
+    """The nodes that Reservations will have closed to the gang by the time it can start."""
     possible: bool = True
     """False if the gang waits for something that never ends."""
     preempting: bool = False
     """True if other gangs are being evicted for this one."""
     proven: bool = True
     """False while an evicted gang's pods are gone and its devices are not free yet."""
-    after: tuple["Reservation", ...] = ()
-    """The reservations of the preemptors that come before this one."""
+    after: tuple["Protection", ...] = ()
+    """The protections of the preemptors that come before this one."""
     versions: Versions = field(default_factory=Versions)
     valid_until: float = 0.0
-    """Until then the reservation is reused although the `versions` have changed."""
+    """Until then the protection is reused although the `versions` have changed."""
     outdated_at: float = math.inf
-    """When the next holder outruns its expected duration, which changes whose capacity is the earliest."""
+    """When the next holder outruns its expected duration, or a Reservation next closes nodes to the gang."""
 
     def holders(self, context: CycleContext) -> list[Holder]:
         """All that must end before the gang can start."""
@@ -55,11 +61,11 @@ class Reservation:
     def is_undelayed_by(
         self, context: CycleContext, request: Request, assignment: GangAssignment, *, trial: bool = False
     ) -> bool:
-        """True if the reserved gang can start as planned although the request takes this assignment.
+        """True if the protected gang can start as planned although the request takes this assignment.
 
-        The reservation moves to other nodes if that helps, except in a `trial`.
+        The protection moves to other nodes if that helps, except in a `trial`.
         """
-        own = self.queued.request
+        own = self.queued.request.kept_off(self.closed)
         if not self.proven:
             if self.assignment:
                 return assignment.is_apart_from(self.assignment)
@@ -67,7 +73,11 @@ class Reservation:
         holders = self.holders(context)
         if self._loses_right_to_reclaim(context, request, assignment):
             return False
-        if context.has_limits:
+        levels = context.configs.levels
+        shares_quota = request.queue.path[-1] == own.queue.path[-1] or (
+            request.unreclaimable and levels.promised
+        )
+        if context.has_limits and shares_quota:
             with (
                 context.queue_usage.uncharged(holders),
                 context.queue_usage.charged(request, assignment.usage),
@@ -76,13 +86,17 @@ class Reservation:
                     return False
         # minResources are kept on no node in particular, so other nodes do not rule out a delay.
         by_amount = request.min_resources or own.min_resources or context.queue_usage.any_kept
-        if self.assignment is None or (not by_amount and assignment.is_apart_from(self.assignment)):
+        # Nor is a flavor's quota.
+        on_flavors = shares_quota and levels.flavor_keys and context.constraints.restricts_nodes(context, own)
+        if self.assignment is None or (
+            not (by_amount or on_flavors) and assignment.is_apart_from(self.assignment)
+        ):
             return True
         with (
             after_preemptions(context, self.after),
             context.queue_usage.without(holders),
             context.queue_usage.admitted(request, assignment),
-            context.world.simulator.meter.within(context.reservation_slice),
+            context.world.simulator.meter.within(context.protection_slice),
         ):
             moved = None if context.shortage(self.queued) else context.assign_minimum(own)
         if moved and not trial:
@@ -94,21 +108,27 @@ class Reservation:
     ) -> bool:
         """True if the request uses up the guarantee or fair share that the preemptor is reclaiming."""
         queue, need, usage = self.queued.request.queue, self.queued.need, context.queue_usage
-        lenders = {holder.queue.name for holder in self.others if holder.queue} - {queue.name}
-        if not (self.preempting and lenders and request.queue.name == queue.name):
+        if not self.preempting or request.queue.path[-1] != queue.path[-1]:
             return False
+        lenders = {h.queue.name: h.queue for h in self.others if h.queue and h.queue.name != queue.name}
 
-        def rights() -> tuple[bool, bool]:
-            return context.quota.is_guaranteed(queue, need), context.shares.covers(queue.name, need)
+        def rights() -> list[tuple[bool, bool]]:
+            return [
+                (
+                    context.quota.is_guaranteed(queue, need, against=lender),
+                    context.shares.covers(queue.levels_apart_from(lender), need),
+                )
+                for lender in lenders.values()
+            ]
 
         with usage.uncharged([h for h in self.others if h.queue and h.queue.name == queue.name]):
             before = rights()
             with usage.charged(request, assignment.usage):
-                return rights() < before
+                return any(after < was for after, was in zip(rights(), before, strict=True))
 
 
 @contextmanager
-def after_preemptions(context: CycleContext, preempting: Sequence[Reservation]) -> Iterator[None]:
+def after_preemptions(context: CycleContext, preempting: Sequence[Protection]) -> Iterator[None]:
     """A trial in which these preemptors' victims have ended, and the preemptors have started."""
     with ExitStack() as stack:
         if preempting:
@@ -121,42 +141,56 @@ def after_preemptions(context: CycleContext, preempting: Sequence[Reservation]) 
         yield
 
 
-def reserve(context: CycleContext, queued: QueuedGang) -> Reservation:
-    """The gang's earliest reservation. Holders that give no duration are taken to end after all that do."""
+def protect(context: CycleContext, queued: QueuedGang) -> Protection:
+    """The gang's earliest protection. Holders that give no duration are taken to end after all that do."""
     meter = context.world.simulator.meter
     before = meter.steps
-    with meter.within(context.reservation_slice):
-        reservation = _earliest(context, queued)
+    with meter.within(context.protection_slice):
+        protection = _earliest_on_open_nodes(context, queued)
     if meter.steps - before >= tuning.COSTLY_SUCCESS_STEPS:
-        reservation.valid_until += (meter.steps - before) * tuning.RESERVATION_SECONDS_PER_STEP
-    return reservation
+        protection.valid_until += (meter.steps - before) * tuning.PROTECTION_SECONDS_PER_STEP
+    return protection
 
 
-def _earliest(context: CycleContext, queued: QueuedGang) -> Reservation:
+def _earliest_on_open_nodes(context: CycleContext, queued: QueuedGang) -> Protection:
+    """Nodes that are open to the gang now may be closed when its turn comes, and are then of no use to it."""
+    request, protection, closed = queued.request, _earliest(context, queued), frozenset[str]()
+    reserved = partial(ReservedNodes, context.world, request.gang, request.queue)
+    while protection.assignment and protection.starts:
+        if (then := reserved(protection.starts).closed).isdisjoint(protection.assignment.nodes):
+            break
+        closed, narrowed = closed | then, copy(queued)
+        narrowed.request = request.kept_off(closed)
+        protection = _earliest(context, narrowed)
+    outdated_at = min(protection.outdated_at, reserved(context.now).closes_next_at())
+    return replace(protection, queued=queued, closed=closed, outdated_at=outdated_at)
+
+
+def _earliest(context: CycleContext, queued: QueuedGang) -> Protection:
     holders = _quota_holders(context, queued) if queued.excess else _capacity_holders(context, queued)
     ends = {holder: _end_of(holder, context.now) for holder in holders}
     holders = [h for h in holders if ends[h] < math.inf or not _is_endless(h)]
     holders.sort(key=lambda holder: (ends[holder], _precedence(holder, queued)))
-    lifetime = tuning.RESERVATION_SECONDS_PER_POD * sum(len(holder.pods) for holder in holders)
-    reservation = Reservation(queued, versions=context.versions, valid_until=context.now + lifetime)
-    reservation.outdated_at = min((end + 1 for end in ends.values() if end > context.now), default=math.inf)
+    lifetime = tuning.PROTECTION_SECONDS_PER_POD * sum(len(holder.pods) for holder in holders)
+    protection = Protection(queued, versions=context.versions, valid_until=context.now + lifetime)
+    protection.outdated_at = min((end + 1 for end in ends.values() if end > context.now), default=math.inf)
 
     lingering = [] if queued.excess else [context.lingering]
     with context.queue_usage.without(lingering), RemovalTrial(context.queue_usage) as removal:
         awaited = _awaited(context, queued, holders, removal, {h for h in holders if ends[h] == math.inf})
         if awaited is None:
-            reservation.possible = False
-            return reservation
+            protection.possible = False
+            return protection
         starts = max((ends[holder] for holder in awaited if ends[holder] < math.inf), default=context.now)
         awaited = list(dict.fromkeys([*awaited, *(holder for holder in holders if ends[holder] <= starts)]))
         if not queued.excess:
             removal.of(awaited)
-            with context.world.simulator.meter.within(Slice(tuning.RESERVATION_STEPS)):
-                reservation.assignment = context.assign_minimum(queued.request)
-    reservation.starts = starts if starts > context.now else None
-    reservation.gangs = {holder.gang.uid for holder in awaited if holder.gang}
-    reservation.others = [*lingering, *(holder for holder in awaited if not holder.gang)]
-    return reservation
+            with context.world.simulator.meter.within(Slice(tuning.PROTECTION_STEPS)):
+                protection.assignment = context.assign_minimum(queued.request)
+    protection.starts = starts if starts > context.now else None
+    protection.gangs = {holder.gang.uid for holder in awaited if holder.gang}
+    protection.others = [*lingering, *(holder for holder in awaited if not holder.gang)]
+    return protection
 
 
 def _awaited(
@@ -200,15 +234,21 @@ def _fewest_by_count(context: CycleContext, queued: QueuedGang, holders: Sequenc
 
 
 def _quota_holders(context: CycleContext, queued: QueuedGang) -> list[Holder]:
-    """The gangs whose ending could end the gang's excess."""
-    queue = queued.request.queue.name
-    guaranteed = any(other.guaranteed for other in context.configs.queues.values())
-    holders = context.queue_usage.holders if guaranteed else context.queue_usage.by_queue[queue]
-    return [
+    """The gangs and ordinary pods whose ending could end the gang's excess."""
+    request, usage, wanted = queued.request, context.queue_usage, main_resources(queued.need)
+    limited = {each.limited for each in context.quota.excesses(request, queued.need)}
+    levels = request.queue.levels
+    top = next((x for x in reversed(levels) if x.queue in limited or x.windows), levels[0])
+    holders = list(usage.gangs_of(top))
+    if None in limited:
+        holders += [holder for holder in usage.holders.values() if holder.unreclaimable]
+    ordinary = [
         h
-        for uid, h in holders.items()
-        if uid != queued.uid and h.queue and (h.queue.name == queue or h.unreclaimable)
+        for key, h in usage.ordinary.items()
+        if (key.deleting or not key.endless) and h.queue and top.queue in h.queue.path
+        if any(name in h.usage for name in wanted)
     ]
+    return ordinary + [h for h in dict.fromkeys(holders) if h.gang and h.gang.uid != queued.uid]
 
 
 def _capacity_holders(context: CycleContext, queued: QueuedGang) -> list[Holder]:

@@ -1,0 +1,55 @@
+"""Turns an excess on a flavor into nodes to keep off, for the checks that set bounds on flavor keys."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+from tutti.model.selectors import NodeSelector
+from tutti.policy.scheduling.amounts import Amounts, is_flavor_key
+from tutti.policy.scheduling.context import CycleContext, Exclusion
+from tutti.policy.scheduling.queued_gang import Excess
+from tutti.policy.scheduling.quota.affordable import unaffordable
+from tutti.policy.scheduling.requests.request import Request
+from tutti.policy.scheduling.requests.staged_fit import GangAssignment
+
+
+class AmountExcess(Excess, Protocol):
+    """More of a resource or a flavor key is asked than is left."""
+
+    @property
+    def resource(self) -> str: ...
+
+    @property
+    def asked(self) -> int: ...
+
+    @property
+    def left(self) -> int: ...
+
+
+def outside_unaffordable_flavors(
+    context: CycleContext, need: Amounts, excesses: Callable[[Amounts], Iterable[AmountExcess]]
+) -> Iterator[NodeSelector]:
+    """Selectors that leave out each flavor on which the gang could not have all of `need`."""
+    levels = context.configs.levels
+    for flavor in levels.flavor_keys:
+        found = excesses(levels.on_flavors(need, [flavor]))
+        if any(is_flavor_key(each.resource) and each.resource not in need for each in found):
+            yield NodeSelector.outside(flavor)
+
+
+def off_flavor(
+    context: CycleContext, request: Request, assignment: GangAssignment, excesses: Iterable[AmountExcess]
+) -> Exclusion | None:
+    """The nodes of one flavor that the gang cannot afford. None if no excess is on a flavor."""
+    on_flavors = sorted((each for each in excesses if is_flavor_key(each.resource)), key=lambda e: -e.left)
+    simulator = context.world.simulator
+    for pool, keys in context.configs.levels.flavor_keys.items() if on_flavors else ():
+        # The last of each resource is the tightest.
+        found = {name: each for name, key in keys.items() for each in on_flavors if each.resource == key}
+        spare = {
+            name: assignment.usage[each.resource] - each.asked + each.left for name, each in found.items()
+        }
+        nodes = simulator.nodes_in(dict(pool))
+        if found and (beyond := unaffordable(simulator, assignment.assignments, nodes, spare)):
+            worst = min(found.values(), key=lambda each: each.ever)
+            return Exclusion(beyond.nodes, worst.wait(request), worst.ever, beyond)
+    return None

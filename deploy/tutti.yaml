@@ -350,6 +350,8 @@ rules:
   - tutti.dev
   resources:
   - historyqueries/status
+  - prioritygrants/status
+  - reservations/status
   verbs:
   - patch
 - apiGroups:
@@ -375,7 +377,9 @@ rules:
 - apiGroups:
   - tutti.dev
   resources:
+  - prioritygrants
   - queues
+  - reservations
   verbs:
   - get
   - list
@@ -413,6 +417,17 @@ rules:
   verbs:
   - get
   - approve
+- apiGroups:
+  - tutti.dev
+  resources:
+  - prioritygrants
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -466,6 +481,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - apiextensions.k8s.io
   resources:
@@ -473,6 +489,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -481,6 +498,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - batch
   resources:
@@ -488,6 +506,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - batch.volcano.sh
   resources:
@@ -495,6 +514,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - jobset.x-k8s.io
   resources:
@@ -502,6 +522,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - kubeflow.org
   resources:
@@ -514,6 +535,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - leaderworkerset.x-k8s.io
   resources:
@@ -521,6 +543,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - node.k8s.io
   resources:
@@ -528,6 +551,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - policy
   resources:
@@ -535,6 +559,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - ray.io
   resources:
@@ -543,6 +568,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - resource.k8s.io
   resources:
@@ -554,6 +580,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.k8s.io
   resources:
@@ -563,6 +590,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.run.ai
   resources:
@@ -570,6 +598,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.volcano.sh
   resources:
@@ -577,6 +606,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.x-k8s.io
   resources:
@@ -584,6 +614,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - sparkoperator.k8s.io
   resources:
@@ -591,6 +622,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - storage.k8s.io
   resources:
@@ -601,6 +633,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - trainer.kubeflow.org
   resources:
@@ -608,15 +641,19 @@ rules:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - tutti.dev
   resources:
   - nodehealths
   - podgroups
+  - prioritygrants
   - queues
+  - reservations
   verbs:
   - get
   - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -650,6 +687,7 @@ rules:
   resources:
   - podgroups
   - queues
+  - reservations
   verbs:
   - get
   - list
@@ -659,6 +697,7 @@ rules:
   resources:
   - historybatches
   - nodehealths
+  - prioritygrants
   verbs:
   - get
   - list
@@ -1463,6 +1502,54 @@ webhooks:
     service:
       name: tutti
       namespace: tutti-system
+      path: /gpu-pods
+  failurePolicy: Fail
+  matchConditions:
+  - expression: object.spec.?resourceClaims.orValue([]).size() > 0 || (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+      c.?resources.?limits.orValue({}).exists(r, r.matches('^(.+/(gpu([.]shared)?|mig-.+)|gpu[.]intel[.]com/(i915|xe))$')
+      || r.startsWith('deviceclass.resource.kubernetes.io/')))
+    name: may-ask-for-gpu
+  - expression: object.spec.?nodeName.orValue('') == ''
+    name: names-no-node
+  - expression: '!object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == ''DaemonSet'')'
+    name: not-of-daemon-set
+  - expression: '!(''scheduling.x-k8s.io/pod-group'' in object.metadata.?labels.orValue({}) || ''pod-group-name''
+      in object.metadata.?annotations.orValue({}) || object.spec.?schedulerName.orValue('''') == ''kai-scheduler''
+      || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || ''scheduling.k8s.io/group-name'' in
+      object.metadata.?annotations.orValue({}) || ''scheduling.volcano.sh/group-name'' in object.metadata.?annotations.orValue({}))'
+    name: in-no-foreign-group
+  name: gpu-pods.tutti.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+    matchLabels:
+      tutti.dev/gate-gpu-pods: 'true'
+  objectSelector:
+    matchExpressions:
+    - key: tutti.dev/pod-group
+      operator: DoesNotExist
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
       path: /approval
   failurePolicy: Fail
   matchConditions:
@@ -1480,6 +1567,30 @@ webhooks:
     - UPDATE
     resources:
     - podgroups
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tutti
+      namespace: tutti-system
+      path: /priority-grants
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject == null || object.metadata.?annotations[?'tutti.dev/granted-by'] != oldObject.metadata.?annotations[?'tutti.dev/granted-by']
+    name: grantor-is-written
+  name: priority-grants.tutti.dev
+  rules:
+  - apiGroups:
+    - tutti.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - prioritygrants
   sideEffects: None
   timeoutSeconds: 10
 - admissionReviewVersions:
@@ -1584,13 +1695,12 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   failurePolicy: Fail
+  matchConditions:
+  - expression: '!(oldObject != null && object.metadata.?annotations == oldObject.metadata.?annotations || ([''tutti.dev/placement'',
+      ''tutti.dev/pod-group'', ''tutti.dev/undone'', ''tutti.dev/placeholder-for''].all(key, (object.metadata.?annotations.orValue({}))[?key]
+      == (oldObject == null ? {} : oldObject.metadata.?annotations.orValue({}))[?key])) || authorizer.group(''tutti.dev'').resource(''podgroups'').subresource(''status'').check(''update'').allowed())'
+    name: is-refused
   matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values:
-        - kube-system
     resourceRules:
     - apiGroups:
       - resource.k8s.io
@@ -1629,12 +1739,6 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values:
-        - kube-system
     resourceRules:
     - apiGroups:
       - tutti.dev
@@ -1670,12 +1774,6 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values:
-        - kube-system
     resourceRules:
     - apiGroups:
       - tutti.dev
@@ -1740,13 +1838,23 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   failurePolicy: Fail
+  matchConditions:
+  - expression: '!(oldObject != null && object.metadata.?annotations == oldObject.metadata.?annotations && object.metadata.?labels
+      == oldObject.metadata.?labels && object.spec.?schedulingGates == oldObject.spec.?schedulingGates || (object.spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''tutti.dev/gang'') || !oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name ==
+      ''tutti.dev/gang'')) && ([''tutti.dev/pod-group'', ''tutti.dev/workload-id''].all(key, (object.metadata.?labels.orValue({}))[?key]
+      == (oldObject == null ? {} : oldObject.metadata.?labels.orValue({}))[?key]) || (oldObject.spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''tutti.dev/gang'') && !(''tutti.dev/pod-group'' in (oldObject == null ? {} : oldObject.metadata.?labels.orValue({})))
+      && ![''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at''].exists(key, key in (object.metadata.?annotations.orValue({})))))
+      && ([''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at'', ''tutti.dev/spread-constraints'',
+      ''tutti.dev/heartbeat-seconds''].all(key, (object.metadata.?annotations.orValue({}))[?key] == (oldObject ==
+      null ? {} : oldObject.metadata.?annotations.orValue({}))[?key])) && ([''tutti.dev/gang-of-one''].all(key,
+      (object.metadata.?labels.orValue({}))[?key] == (oldObject == null ? {} : oldObject.metadata.?labels.orValue({}))[?key])
+      && (!(''tutti.dev/gang-of-one'' in (object.metadata.?labels.orValue({}))) || [''audit.tutti.dev/submitted-by''].all(key,
+      (object.metadata.?annotations.orValue({}))[?key] == (oldObject == null ? {} : oldObject.metadata.?annotations.orValue({}))[?key])))
+      || authorizer.group(''tutti.dev'').resource(''podgroups'').subresource(''status'').check(''update'').allowed())'
+    name: is-refused
   matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values:
-        - kube-system
     resourceRules:
     - apiGroups:
       - ''
@@ -1782,6 +1890,90 @@ spec:
       variables.trusted'
     message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/node, tutti.dev/evict-at,
       tutti.dev/spread-constraints, tutti.dev/heartbeat-seconds'
+    reason: Forbidden
+  - expression: '[''tutti.dev/gang-of-one''].all(key, variables.labels[?key] == variables.oldLabels[?key]) && (!(''tutti.dev/gang-of-one''
+      in variables.labels) || [''audit.tutti.dev/submitted-by''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key]))
+      || variables.trusted'
+    message: the label tutti.dev/gang-of-one, and the annotation audit.tutti.dev/submitted-by beside it, are fixed
+      when the pod is created
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    name: trusted
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    name: oldLabels
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-prioritygrant-status
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - prioritygrants/status
+  validations:
+  - expression: false || variables.trusted
+    message: only Tutti writes a PriorityGrant's status
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    name: trusted
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    name: oldLabels
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tutti-prioritygrants
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - prioritygrants
+  validations:
+  - expression: 'request.operation == ''UPDATE'' || [''approve'', ''update''].exists(verb, authorizer.group(''tutti.dev'').resource(''queues'').name((object
+      == null ? oldObject : object).spec.queue).check(verb).allowed()) || variables.trusted'
+    message: creating or deleting a PriorityGrant takes the verb approve or update on its Queue
+    reason: Forbidden
+  - expression: 'object == null || (oldObject == null ? variables.annotations[?''tutti.dev/granted-by''].orValue('''')
+      == request.userInfo.username : [''tutti.dev/granted-by''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key]))
+      || variables.trusted'
+    message: tutti.dev/granted-by is the user who creates a PriorityGrant, and cannot be changed
     reason: Forbidden
   variables:
   - expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -1894,12 +2086,6 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values:
-        - kube-system
     resourceRules:
     - apiGroups:
       - apps
@@ -2073,6 +2259,10 @@ spec:
   matchResources:
     namespaceSelector:
       matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
       - key: tutti.dev/adopt
         operator: Exists
     objectSelector:
@@ -2091,6 +2281,13 @@ metadata:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/version: 0.1.0
 spec:
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
   policyName: tutti-claims
   validationActions:
   - Deny
@@ -2103,6 +2300,13 @@ metadata:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/version: 0.1.0
 spec:
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
   policyName: tutti-podgroup-status
   validationActions:
   - Deny
@@ -2115,6 +2319,13 @@ metadata:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/version: 0.1.0
 spec:
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
   policyName: tutti-podgroups
   validationActions:
   - Deny
@@ -2128,11 +2339,55 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
     objectSelector:
       matchExpressions:
       - key: tutti.dev/pod-group
         operator: Exists
   policyName: tutti-pods
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-prioritygrant-status
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+  policyName: tutti-prioritygrant-status
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tutti-prioritygrants
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/version: 0.1.0
+spec:
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+  policyName: tutti-prioritygrants
   validationActions:
   - Deny
 ---
@@ -2168,6 +2423,13 @@ metadata:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/version: 0.1.0
 spec:
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
   policyName: tutti-workloads
   validationActions:
   - Deny

@@ -57,6 +57,24 @@ async def private(request):
         yield start
 
 
+@pytest.fixture(scope="session")
+async def chromium():
+    from tests.support.browser import chromium
+
+    async with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+async def browser(chromium):
+    """A `tests.support.browser.Browser`. No page may throw, or break its own security policy."""
+    chromium.complaints.clear()
+    await chromium.emulate()
+    yield chromium
+    await chromium.open("about:blank")
+    assert not chromium.complaints
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -15,6 +15,7 @@ from tools.api_reference import api_reference
 from tools.policies import policies
 from tutti import __version__
 from tutti.model.crds import custom_resource_definitions
+from tutti.model.provisioning.manifests import PRIORITY_CLASS
 from tutti.model.raw import Json
 from tutti.runtime.install import permissions
 from tutti.runtime.observing import permissions as observing
@@ -50,11 +51,14 @@ def definitions() -> dict[Path, str]:
         for definition in custom_resource_definitions()
     }
     issuing_cluster, issuing_namespace = permissions.issuing_rules()
+    provisioning_cluster, provisioning_namespace = permissions.provisioning_rules()
     rules = {
         "cluster": permissions.cluster_rules(),
         "namespace": permissions.namespace_rules(),
         "issuingCluster": issuing_cluster,
         "issuingNamespace": issuing_namespace,
+        "provisioningCluster": provisioning_cluster,
+        "provisioningNamespace": provisioning_namespace,
         "uninstall": permissions.uninstalling_rules(),
         "observingCluster": observing.cluster_rules(),
         "observingNamespace": observing.namespace_rules(),
@@ -71,6 +75,7 @@ def definitions() -> dict[Path, str]:
         "rules.yaml": _yaml("operator/tutti/runtime/install/permissions.py", [rules]),
         "webhooks.yaml": _yaml("the hooks in operator/tutti/runtime", [{"items": webhooks}]),
         "policies.yaml": _yaml("tools/policies.py", [{"items": policies()}]),
+        "placeholder-class.yaml": _yaml("operator/tutti/model/provisioning", [PRIORITY_CLASS]),
         "alerts.yaml": HEADER.format("deploy/prometheus") + _read("deploy/prometheus/rules.yaml"),
         "dashboard.json": _read("deploy/grafana/tutti.json"),
     }

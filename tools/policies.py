@@ -3,12 +3,15 @@
 They run inside the API server, so they hold while Tutti is down and never wait for it.
 """
 
+import re
 from collections.abc import Iterable
 
 from tutti.cluster.workloads.catalog import ADAPTERS
 from tutti.model import names
 from tutti.model.raw import Json, Resource
-from tutti.model.resources import CLAIMS, POD_GROUPS, PODS
+from tutti.model.resources import CLAIMS, POD_GROUPS, PODS, PRIORITY_GRANTS, QUEUES
+from tutti.runtime.handlers.approval import VERBS
+from tutti.runtime.webhooks.gating import NOT_SYSTEM
 
 API = "admissionregistration.k8s.io/v1"
 POD_ANNOTATIONS = (names.PLACEMENT, names.NODE, names.EVICT_AT)
@@ -24,12 +27,11 @@ VARIABLES = {
     "oldLabels": "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})",
     "oldAnnotations": "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})",
 }
-_NOT_SYSTEM = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
 _WORKLOADS = [adapter.resource for adapter in ADAPTERS]
 
 
 def policies() -> list[Json]:
-    return [*_pods(), *_claims(), *_workloads(), *_pod_groups(), *_status()]
+    return [*_pods(), *_claims(), *_workloads(), *_pod_groups(), *_status(), *_priority_grants()]
 
 
 def _pods() -> list[Json]:
@@ -46,24 +48,27 @@ def _pods() -> list[Json]:
         f"{_same('labels', MEMBERSHIP)} || ({joins})": f"a pod cannot join or leave a gang: the labels "
         f"{' and '.join(MEMBERSHIP)} are fixed when it is created",
         _same("annotations", written): _only_tutti(written),
-    }
-    labelled = {"objectSelector": _requirement(names.POD_GROUP, "Exists")}
-    awaiting_label = {
-        "objectSelector": _requirement(names.POD_GROUP, "DoesNotExist"),
-        "namespaceSelector": _requirement(names.ADOPT, "Exists"),
+        f"{_same('labels', [names.GANG_OF_ONE])} && (!('{names.GANG_OF_ONE}' in variables.labels) || "
+        f"{_same('annotations', [names.SUBMITTED_BY])})": f"the label {names.GANG_OF_ONE}, and the "
+        f"annotation {names.SUBMITTED_BY} beside it, are fixed when the pod is created",
     }
     # A write to the status can change labels and annotations too.
     rules = [_rule(PODS, "UPDATE"), _rule(PODS, "UPDATE", subresource="status")]
     return [
-        _policy("pods", rules, checks),
-        _binding("pods", "pods", labelled),
-        _binding("adopted-pods", "pods", awaiting_label),
+        _policy("pods", rules, checks, frequent=True),
+        _binding("pods", "pods", _requirement(names.POD_GROUP, "Exists")),
+        _binding(
+            "adopted-pods",
+            "pods",
+            _requirement(names.POD_GROUP, "DoesNotExist"),
+            _requirement(names.ADOPT, "Exists"),
+        ),
     ]
 
 
 def _claims() -> list[Json]:
     checks = {_same("annotations", CLAIM_ANNOTATIONS): _only_tutti(CLAIM_ANNOTATIONS)}
-    return _bound("claims", [_rule(CLAIMS, "CREATE", "UPDATE")], checks)
+    return _bound("claims", [_rule(CLAIMS, "CREATE", "UPDATE")], checks, frequent=True)
 
 
 def _workloads() -> list[Json]:
@@ -128,6 +133,27 @@ def _status() -> list[Json]:
     return _bound("podgroup-status", [_rule(POD_GROUPS, "UPDATE", subresource="status")], checks)
 
 
+def _priority_grants() -> list[Json]:
+    """The webhook does the same for a new grant. This holds without it, and for a deletion."""
+    may_approve = (
+        f"{list(VERBS)}.exists(verb, authorizer.group('{QUEUES.group}').resource('{QUEUES.plural}')"
+        ".name((object == null ? oldObject : object).spec.queue).check(verb).allowed())"
+    )
+    own_name = f"variables.annotations[?'{names.GRANTED_BY}'].orValue('') == request.userInfo.username"
+    kept = _same("annotations", [names.GRANTED_BY])
+    checks = {
+        f"request.operation == 'UPDATE' || {may_approve}": "creating or deleting a PriorityGrant takes the "
+        f"verb {' or '.join(VERBS)} on its Queue",
+        f"object == null || (oldObject == null ? {own_name} : {kept})": f"{names.GRANTED_BY} "
+        "is the user who creates a PriorityGrant, and cannot be changed",
+    }
+    status = {"false": "only Tutti writes a PriorityGrant's status"}
+    return [
+        *_bound("prioritygrants", [_rule(PRIORITY_GRANTS, "CREATE", "UPDATE", "DELETE")], checks),
+        *_bound("prioritygrant-status", [_rule(PRIORITY_GRANTS, "UPDATE", subresource="status")], status),
+    ]
+
+
 def _same(field: str, keys: Iterable[str]) -> str:
     return f"{list(keys)}.all(key, variables.{field}[?key] == variables.old{field.title()}[?key])"
 
@@ -137,7 +163,7 @@ def _only_tutti(keys: Iterable[str]) -> str:
 
 
 def _requirement(key: str, operator: str) -> Json:
-    return {"matchExpressions": [{"key": key, "operator": operator}]}
+    return {"key": key, "operator": operator}
 
 
 def _rule(resource: Resource, *operations: str, subresource: str = "") -> Json:
@@ -149,18 +175,33 @@ def _rule(resource: Resource, *operations: str, subresource: str = "") -> Json:
     }
 
 
-def _bound(name: str, rules: list[Json], checks: dict[str, str], variables: Json | None = None) -> list[Json]:
-    return [_policy(name, rules, checks, variables), _binding(name, name, {})]
+def _bound(
+    name: str,
+    rules: list[Json],
+    checks: dict[str, str],
+    variables: Json | None = None,
+    *,
+    frequent: bool = False,
+) -> list[Json]:
+    return [_policy(name, rules, checks, variables, frequent=frequent), _binding(name, name)]
 
 
-def _policy(name: str, rules: list[Json], checks: dict[str, str], variables: Json | None = None) -> Json:
-    """`checks` leads from what has to hold, unless the writer is trusted, to the message if it does not."""
+def _policy(
+    name: str,
+    rules: list[Json],
+    checks: dict[str, str],
+    variables: Json | None = None,
+    *,
+    frequent: bool = False,
+) -> Json:
+    """`checks` leads from what has to hold, unless the writer is trusted, to the message if it does not.
+
+    The API server converts both objects for CEL three times to validate a write, and once to match it. So a
+    policy on `frequent` writes matches only those that it will refuse.
+    """
     spec = {
         "failurePolicy": "Fail",
-        "matchConstraints": {
-            "resourceRules": rules,
-            "namespaceSelector": {"matchExpressions": [_NOT_SYSTEM]},
-        },
+        "matchConstraints": {"resourceRules": rules},
         "variables": [
             {"name": key, "expression": value} for key, value in (VARIABLES | (variables or {})).items()
         ],
@@ -169,14 +210,40 @@ def _policy(name: str, rules: list[Json], checks: dict[str, str], variables: Jso
             for holds, message in checks.items()
         ],
     }
+    if frequent:
+        spec["matchConditions"] = [{"name": "is-refused", "expression": _is_refused(checks)}]
     return _manifest("ValidatingAdmissionPolicy", name, spec)
 
 
-def _binding(name: str, policy: str, match: Json) -> Json:
-    spec: Json = {"policyName": f"tutti-{policy}", "validationActions": ["Deny"]}
-    return _manifest(
-        "ValidatingAdmissionPolicyBinding", name, spec | ({"matchResources": match} if match else {})
+def _is_refused(checks: Iterable[str]) -> str:
+    """CEL for a match condition. Each check must hold for an update that changes no field that it reads."""
+    all_hold = _inlined(" && ".join(f"({holds})" for holds in checks))
+    # A use of an object that names no field gives "", as any field may then matter.
+    fields = sorted(
+        set(re.findall(r"\b(?:object|oldObject)\b(?! == null)(?:\.(\w+(?:\.\??\w+)?))?", all_hold))
     )
+    if "" in fields:
+        raise ValueError(f"cannot tell which fields this reads: {all_hold}")
+    # That is true of most writes, and is quicker to tell.
+    unchanged = " && ".join(["oldObject != null", *(f"object.{f} == oldObject.{f}" for f in fields)])
+    return f"!({unchanged} || {all_hold} || {VARIABLES['trusted']})"
+
+
+def _inlined(expression: str) -> str:
+    """A match condition cannot use a policy's variables."""
+    return re.sub(r"variables\.(\w+)", lambda match: f"({VARIABLES[match[1]]})", expression)
+
+
+def _binding(name: str, policy: str, pods: Json | None = None, namespaces: Json | None = None) -> Json:
+    """`pods` and `namespaces` are requirements on labels.
+
+    On a policy itself, a selector would be parsed anew for each write in the cluster, of whatever kind.
+    """
+    match = {"namespaceSelector": {"matchExpressions": [NOT_SYSTEM, *([namespaces] if namespaces else [])]}}
+    if pods:
+        match["objectSelector"] = {"matchExpressions": [pods]}
+    spec = {"policyName": f"tutti-{policy}", "validationActions": ["Deny"], "matchResources": match}
+    return _manifest("ValidatingAdmissionPolicyBinding", name, spec)
 
 
 def _manifest(kind: str, name: str, spec: Json) -> Json:

@@ -57,6 +57,9 @@ progress:
   # Namespaces whose ServiceAccounts may report their own pod's progress.
   namespaces: []
 
+# Past use of GPUs counts in the fair share, and fades by half in this time, such as 7d. If empty, it does not count.
+usageHalfLife: ""
+
 history:
   # How long records are kept, in hours, days or weeks. At least a day.
   retention: 400d
@@ -77,6 +80,12 @@ nodeHealth:
 telemetry:
   # A Prometheus that scrapes dcgm-exporter, such as http://prometheus.monitoring:9090. If empty, none is read.
   prometheusUrl: ""
+
+provisioning:
+  # The rights that a Queue's spec.provisioning needs: to create ProvisioningRequests, and pods in Tutti's namespace.
+  enabled: false
+  # The image of placeholder pods. If empty, Kubernetes' pause image.
+  placeholderImage: ""
 
 certManager:
   # If false, Tutti issues and rotates its webhook certificate itself.

@@ -271,3 +271,29 @@ tests:
       - eval_time: 17m
         expr: count by (queue) (ALERTS{alertname="TuttiSuspectNodes", alertstate="firing"})
         exp_samples: []
+
+  - name: an order for nodes fails, and a queue can place none
+    interval: 1m
+    input_series:
+      - series: tutti_gang_order_failed{namespace="ml", gang="train", queue="q", pods="8", fitting="4", answer="Declined"}
+        values: _ _ 1x3
+      - series: tutti_provisioning_unavailable{queue="q"}
+        values: 0 1x8 0x3
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: TuttiNodesDidNotCome
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ml, gang: train, queue: q, pods: "8", fitting: "4", answer: Declined}
+            exp_annotations:
+              summary: The nodes that were ordered for ml/train did not come
+              description: >-
+                Room was asked for 8 pods, and there was room for 4.
+                The autoscaler's answer: Declined. `tutti explain` has its words.
+              runbook: docs/runbooks.md#tuttinodesdidnotcome
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (queue) (ALERTS{alertname="TuttiCannotOrderNodes", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 6m
+        expr: count by (queue) (ALERTS{alertname="TuttiCannotOrderNodes", alertstate="firing"})
+        exp_samples: [{labels: '{queue="q"}', value: 1}]

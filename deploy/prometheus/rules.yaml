@@ -67,6 +67,27 @@ groups:
           description: Other gangs wait for room that they could otherwise take back.
           runbook: docs/runbooks.md#tuttievictionspaused
 
+      - alert: TuttiNodesDidNotCome
+        expr: max by (namespace, gang, queue, pods, fitting, answer) (tutti_gang_order_failed) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "The nodes that were ordered for {{ $labels.namespace }}/{{ $labels.gang }} did not come"
+          description: >-
+            Room was asked for {{ $labels.pods }} pods, and there was room for {{ $labels.fitting }}.
+            The autoscaler's answer: {{ $labels.answer }}. `tutti explain` has its words.
+          runbook: docs/runbooks.md#tuttinodesdidnotcome
+
+      - alert: TuttiCannotOrderNodes
+        expr: max by (queue) (tutti_provisioning_unavailable) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Queue {{ $labels.queue }} cannot ask for nodes"
+          description: Its gangs start only if room appears by itself. `tutti doctor` gives the cause.
+          runbook: docs/runbooks.md#tutticannotordernodes
+
       - alert: TuttiEvictionAwaitsApproval
         expr: max by (queue) (tutti_evictions_awaiting_approval) > 0
         for: 5m
@@ -93,7 +114,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value }} node(s) are suspect or faulty"
+          summary: "Suspect or faulty nodes: {{ $value }}"
           description: Gangs use them last or not at all. `tutti nodes` says which, and why.
           runbook: docs/runbooks.md#tuttisuspectnodes
 

@@ -1,5 +1,7 @@
 """Queues, eviction and backfill against the real API server and scheduler."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support.objects import (
@@ -14,7 +16,9 @@ from tests.support.objects import (
     priority_class,
     queue,
 )
+from tests.support.sharing import flavor
 from tests.support.waiting import eventually
+from tutti.cli.doctor.quotas import quotas
 from tutti.cluster.client import ApiError
 from tutti.model import names
 from tutti.model.raw import format_time, parse_time
@@ -35,6 +39,18 @@ PREEMPTIBLE = {"preemptible": "true"}
         ({"guaranteed": {"memory": "1Gi"}, "limit": {"memory": "1G"}}, "guaranteed is more than limit"),
         ({"evictionMode": "Sometimes"}, "evictionMode"),
         ({"namespaceSelector": {"matchExpressions": [{"key": "team", "operator": "In"}]}}, "need values"),
+        ({"parent": "bad"}, "its own parent"),
+        ({"minRuntime": "soon"}, "minRuntime"),
+        ({"flavors": [flavor("a"), flavor("a") | {"name": "b"}]}, "same nodeSelector"),
+        ({"flavors": [flavor("a"), flavor("b") | {"name": "a"}]}, "Duplicate"),
+        ({"flavors": [flavor("a") | {"nodeSelector": {}}]}, "nodeSelector"),
+        ({"flavors": [flavor("a", guaranteed={GPU: 2}, limit={GPU: 1})]}, "guaranteed is more than limit"),
+        ({"budget": {"gpuHours": -1}}, "gpuHours"),
+        ({"budget": {"gpuHours": 1, "period": "Year"}}, "period"),
+        ({"budget": {"gpuHours": 1, "timeZone": "Mars/Olympus"}}, "unknown time zone"),
+        ({"borrowingWindows": [{"timeZone": "Europe/Berln"}]}, "unknown time zone"),
+        ({"borrowingWindows": [{"from": "25:00"}]}, "from"),
+        ({"borrowingWindows": [{"days": ["Monday"]}]}, "days"),
     ],
 )
 async def test_a_queue_with_bad_numbers_is_refused(plane, spec, named):
@@ -64,6 +80,36 @@ async def test_a_limit_holds_and_kubectl_shows_the_use(cluster):
     await eventually(listed)
     await cluster.delete(first)
     await cluster.until("second", phase="Running")
+
+
+async def test_a_new_budget_counts_what_history_has_of_a_deleted_gang_in_a_child_queue(cluster):
+    dept, first = queue("billed"), gang_job("first", 2, {"queue": "part"}, gpus=4)
+    await cluster.apply(node("n0", gpus=8), dept, queue("part", parent="billed"), first)
+    await cluster.until("first", phase="Running")
+    await cluster.delete(first)
+    await eventually(lambda: not cluster.recorder.running("first"))
+    # No month ends around noon there, whatever the time is here.
+    zone = f"Etc/GMT{datetime.now(UTC).hour - 12:+}"
+    await cluster.patch(dept, {"spec": {"budget": {"gpuHours": 1e-9, "timeZone": zone}}})
+
+    async def is_spent():
+        conditions = (await cluster.get(dept)).get("status", {}).get("conditions", ())
+        return any(each["reason"] == "BudgetExhausted" for each in conditions)
+
+    await eventually(is_spent)
+    await cluster.apply(gang_job("second", 1, {"queue": "part"}, gpus=1))
+    await cluster.until("second", reason="BudgetExhausted")
+
+
+async def test_doctor_names_a_queue_that_is_not_in_the_tree(cluster):
+    await cluster.apply(queue("orphan", parent="typo"))
+
+    async def is_named():
+        return [each.text async for each in quotas(cluster.client)] == [
+            "Queue orphan's parent, typo, does not exist."
+        ]
+
+    await eventually(is_named)
 
 
 async def test_a_borrower_is_warned_checkpoints_and_is_requeued(cluster):

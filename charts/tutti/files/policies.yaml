@@ -24,12 +24,6 @@ items:
         - pods/status
         operations:
         - UPDATE
-      namespaceSelector:
-        matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values:
-          - kube-system
     variables:
     - name: trusted
       expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -60,6 +54,28 @@ items:
       message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/node, tutti.dev/evict-at,
         tutti.dev/spread-constraints, tutti.dev/heartbeat-seconds'
       reason: Forbidden
+    - expression: '[''tutti.dev/gang-of-one''].all(key, variables.labels[?key] == variables.oldLabels[?key]) &&
+        (!(''tutti.dev/gang-of-one'' in variables.labels) || [''audit.tutti.dev/submitted-by''].all(key, variables.annotations[?key]
+        == variables.oldAnnotations[?key])) || variables.trusted'
+      message: the label tutti.dev/gang-of-one, and the annotation audit.tutti.dev/submitted-by beside it, are fixed
+        when the pod is created
+      reason: Forbidden
+    matchConditions:
+    - name: is-refused
+      expression: '!(oldObject != null && object.metadata.?annotations == oldObject.metadata.?annotations && object.metadata.?labels
+        == oldObject.metadata.?labels && object.spec.?schedulingGates == oldObject.spec.?schedulingGates || (object.spec.?schedulingGates.orValue([]).exists(gate,
+        gate.name == ''tutti.dev/gang'') || !oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name
+        == ''tutti.dev/gang'')) && ([''tutti.dev/pod-group'', ''tutti.dev/workload-id''].all(key, (object.metadata.?labels.orValue({}))[?key]
+        == (oldObject == null ? {} : oldObject.metadata.?labels.orValue({}))[?key]) || (oldObject.spec.?schedulingGates.orValue([]).exists(gate,
+        gate.name == ''tutti.dev/gang'') && !(''tutti.dev/pod-group'' in (oldObject == null ? {} : oldObject.metadata.?labels.orValue({})))
+        && ![''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at''].exists(key, key in (object.metadata.?annotations.orValue({})))))
+        && ([''tutti.dev/placement'', ''tutti.dev/node'', ''tutti.dev/evict-at'', ''tutti.dev/spread-constraints'',
+        ''tutti.dev/heartbeat-seconds''].all(key, (object.metadata.?annotations.orValue({}))[?key] == (oldObject
+        == null ? {} : oldObject.metadata.?annotations.orValue({}))[?key])) && ([''tutti.dev/gang-of-one''].all(key,
+        (object.metadata.?labels.orValue({}))[?key] == (oldObject == null ? {} : oldObject.metadata.?labels.orValue({}))[?key])
+        && (!(''tutti.dev/gang-of-one'' in (object.metadata.?labels.orValue({}))) || [''audit.tutti.dev/submitted-by''].all(key,
+        (object.metadata.?annotations.orValue({}))[?key] == (oldObject == null ? {} : oldObject.metadata.?annotations.orValue({}))[?key])))
+        || authorizer.group(''tutti.dev'').resource(''podgroups'').subresource(''status'').check(''update'').allowed())'
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicyBinding
   metadata:
@@ -69,6 +85,12 @@ items:
     validationActions:
     - Deny
     matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
       objectSelector:
         matchExpressions:
         - key: tutti.dev/pod-group
@@ -82,14 +104,18 @@ items:
     validationActions:
     - Deny
     matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+        - key: tutti.dev/adopt
+          operator: Exists
       objectSelector:
         matchExpressions:
         - key: tutti.dev/pod-group
           operator: DoesNotExist
-      namespaceSelector:
-        matchExpressions:
-        - key: tutti.dev/adopt
-          operator: Exists
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:
@@ -107,12 +133,6 @@ items:
         operations:
         - CREATE
         - UPDATE
-      namespaceSelector:
-        matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values:
-          - kube-system
     variables:
     - name: trusted
       expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -130,6 +150,11 @@ items:
       message: 'only Tutti writes these annotations here: tutti.dev/placement, tutti.dev/pod-group, tutti.dev/undone,
         tutti.dev/placeholder-for'
       reason: Forbidden
+    matchConditions:
+    - name: is-refused
+      expression: '!(oldObject != null && object.metadata.?annotations == oldObject.metadata.?annotations || ([''tutti.dev/placement'',
+        ''tutti.dev/pod-group'', ''tutti.dev/undone'', ''tutti.dev/placeholder-for''].all(key, (object.metadata.?annotations.orValue({}))[?key]
+        == (oldObject == null ? {} : oldObject.metadata.?annotations.orValue({}))[?key])) || authorizer.group(''tutti.dev'').resource(''podgroups'').subresource(''status'').check(''update'').allowed())'
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicyBinding
   metadata:
@@ -138,6 +163,13 @@ items:
     policyName: tutti-claims
     validationActions:
     - Deny
+    matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:
@@ -274,12 +306,6 @@ items:
         - xgboostjobs
         operations:
         - UPDATE
-      namespaceSelector:
-        matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values:
-          - kube-system
     variables:
     - name: trusted
       expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -320,6 +346,13 @@ items:
     policyName: tutti-workloads
     validationActions:
     - Deny
+    matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:
@@ -337,12 +370,6 @@ items:
         operations:
         - CREATE
         - UPDATE
-      namespaceSelector:
-        matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values:
-          - kube-system
     variables:
     - name: trusted
       expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -396,6 +423,13 @@ items:
     policyName: tutti-podgroups
     validationActions:
     - Deny
+    matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:
@@ -412,12 +446,6 @@ items:
         - podgroups/status
         operations:
         - UPDATE
-      namespaceSelector:
-        matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values:
-          - kube-system
     variables:
     - name: trusted
       expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
@@ -441,3 +469,110 @@ items:
     policyName: tutti-podgroup-status
     validationActions:
     - Deny
+    matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: tutti-prioritygrants
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - tutti.dev
+        apiVersions:
+        - v1alpha1
+        resources:
+        - prioritygrants
+        operations:
+        - CREATE
+        - UPDATE
+        - DELETE
+    variables:
+    - name: trusted
+      expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldLabels
+      expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    - name: oldAnnotations
+      expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    validations:
+    - expression: 'request.operation == ''UPDATE'' || [''approve'', ''update''].exists(verb, authorizer.group(''tutti.dev'').resource(''queues'').name((object
+        == null ? oldObject : object).spec.queue).check(verb).allowed()) || variables.trusted'
+      message: creating or deleting a PriorityGrant takes the verb approve or update on its Queue
+      reason: Forbidden
+    - expression: 'object == null || (oldObject == null ? variables.annotations[?''tutti.dev/granted-by''].orValue('''')
+        == request.userInfo.username : [''tutti.dev/granted-by''].all(key, variables.annotations[?key] == variables.oldAnnotations[?key]))
+        || variables.trusted'
+      message: tutti.dev/granted-by is the user who creates a PriorityGrant, and cannot be changed
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-prioritygrants
+  spec:
+    policyName: tutti-prioritygrants
+    validationActions:
+    - Deny
+    matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: tutti-prioritygrant-status
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - tutti.dev
+        apiVersions:
+        - v1alpha1
+        resources:
+        - prioritygrants/status
+        operations:
+        - UPDATE
+    variables:
+    - name: trusted
+      expression: authorizer.group('tutti.dev').resource('podgroups').subresource('status').check('update').allowed()
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldLabels
+      expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+    - name: oldAnnotations
+      expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    validations:
+    - expression: false || variables.trusted
+      message: only Tutti writes a PriorityGrant's status
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: tutti-prioritygrant-status
+  spec:
+    policyName: tutti-prioritygrant-status
+    validationActions:
+    - Deny
+    matchResources:
+      namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+          - kube-system

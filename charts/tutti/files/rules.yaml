@@ -329,6 +329,8 @@ cluster:
   - tutti.dev
   resources:
   - historyqueries/status
+  - prioritygrants/status
+  - reservations/status
   verbs:
   - patch
 - apiGroups:
@@ -354,7 +356,9 @@ cluster:
 - apiGroups:
   - tutti.dev
   resources:
+  - prioritygrants
   - queues
+  - reservations
   verbs:
   - get
   - list
@@ -398,7 +402,45 @@ issuingNamespace:
   - patch
   resourceNames:
   - tutti-webhook-tls
+provisioningCluster:
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests
+  verbs:
+  - list
+  - create
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - podtemplates
+  verbs:
+  - list
+  - create
+  - delete
+provisioningNamespace:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - create
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaimtemplates
+  verbs:
+  - create
+  - delete
 uninstall:
+- apiGroups:
+  - ''
+  resources:
+  - podtemplates
+  verbs:
+  - delete
+  - list
 - apiGroups:
   - admissionregistration.k8s.io
   resources:
@@ -416,6 +458,20 @@ uninstall:
   - patch
   resourceNames:
   - tutti
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests
+  verbs:
+  - delete
+  - list
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaimtemplates
+  verbs:
+  - delete
+  - list
 observingCluster:
 - apiGroups:
   - ''
@@ -611,7 +667,9 @@ observingCluster:
   resources:
   - nodehealths
   - podgroups
+  - prioritygrants
   - queues
+  - reservations
   verbs:
   - get
   - list
@@ -641,6 +699,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - apiextensions.k8s.io
   resources:
@@ -648,6 +707,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -656,6 +716,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - batch
   resources:
@@ -663,6 +724,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - batch.volcano.sh
   resources:
@@ -670,6 +732,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - jobset.x-k8s.io
   resources:
@@ -677,6 +740,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - kubeflow.org
   resources:
@@ -689,6 +753,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - leaderworkerset.x-k8s.io
   resources:
@@ -696,6 +761,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - node.k8s.io
   resources:
@@ -703,6 +769,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - policy
   resources:
@@ -710,6 +777,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - ray.io
   resources:
@@ -718,6 +786,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - resource.k8s.io
   resources:
@@ -729,6 +798,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.k8s.io
   resources:
@@ -738,6 +808,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.run.ai
   resources:
@@ -745,6 +816,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.volcano.sh
   resources:
@@ -752,6 +824,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - scheduling.x-k8s.io
   resources:
@@ -759,6 +832,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - sparkoperator.k8s.io
   resources:
@@ -766,6 +840,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - storage.k8s.io
   resources:
@@ -776,6 +851,7 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - trainer.kubeflow.org
   resources:
@@ -783,12 +859,16 @@ explain:
   verbs:
   - get
   - list
+  - watch
 - apiGroups:
   - tutti.dev
   resources:
   - nodehealths
   - podgroups
+  - prioritygrants
   - queues
+  - reservations
   verbs:
   - get
   - list
+  - watch

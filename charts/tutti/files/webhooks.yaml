@@ -577,6 +577,53 @@ items:
         in object.metadata.?annotations.orValue({}) || object.spec.?schedulerName.orValue('''') == ''kai-scheduler''
         || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || ''scheduling.k8s.io/group-name''
         in object.metadata.?annotations.orValue({}) || ''scheduling.volcano.sh/group-name'' in object.metadata.?annotations.orValue({})'
+  - name: gpu-pods.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /gpu-pods
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - pods
+      operations:
+      - CREATE
+      scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+      matchLabels:
+        tutti.dev/gate-gpu-pods: 'true'
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+    - name: may-ask-for-gpu
+      expression: object.spec.?resourceClaims.orValue([]).size() > 0 || (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+        c.?resources.?limits.orValue({}).exists(r, r.matches('^(.+/(gpu([.]shared)?|mig-.+)|gpu[.]intel[.]com/(i915|xe))$')
+        || r.startsWith('deviceclass.resource.kubernetes.io/')))
+    - name: names-no-node
+      expression: object.spec.?nodeName.orValue('') == ''
+    - name: not-of-daemon-set
+      expression: '!object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == ''DaemonSet'')'
+    - name: in-no-foreign-group
+      expression: '!(''scheduling.x-k8s.io/pod-group'' in object.metadata.?labels.orValue({}) || ''pod-group-name''
+        in object.metadata.?annotations.orValue({}) || object.spec.?schedulerName.orValue('''') == ''kai-scheduler''
+        || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || ''scheduling.k8s.io/group-name''
+        in object.metadata.?annotations.orValue({}) || ''scheduling.volcano.sh/group-name'' in object.metadata.?annotations.orValue({}))'
+    objectSelector:
+      matchExpressions:
+      - key: tutti.dev/pod-group
+        operator: DoesNotExist
   - name: approval.tutti.dev
     admissionReviewVersions:
     - v1
@@ -599,6 +646,29 @@ items:
     - name: approval-is-written
       expression: '[''tutti.dev/approve'', ''tutti.dev/approved-by''].exists(key, object.metadata.?annotations[?key].hasValue()
         && (oldObject == null || object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))'
+    failurePolicy: Fail
+    timeoutSeconds: 10
+  - name: priority-grants.tutti.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    clientConfig:
+      service:
+        name: tutti
+        path: /priority-grants
+    rules:
+    - apiGroups:
+      - tutti.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - prioritygrants
+    matchConditions:
+    - name: grantor-is-written
+      expression: oldObject == null || object.metadata.?annotations[?'tutti.dev/granted-by'] != oldObject.metadata.?annotations[?'tutti.dev/granted-by']
     failurePolicy: Fail
     timeoutSeconds: 10
   - name: submitter.tutti.dev

@@ -48,12 +48,18 @@ spec:
             {{- if $admits }}
             - --restarts-per-minute={{ .Values.restartsPerMinute }}
             - --backstop-seconds={{ .Values.backstopSeconds }}
+            {{- with .Values.usageHalfLife }}
+            - --usage-half-life={{ . }}
+            {{- end }}
             - --webhook-port={{ $webhookPort }}
             {{- if not .Values.holdDevices }}
             - --no-hold-devices
             {{- end }}
             {{- with (.Values.telemetry).prometheusUrl }}
             - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
+            {{- with (.Values.provisioning).placeholderImage }}
+            - {{ printf "--placeholder-image=%s" . | quote }}
             {{- end }}
             {{- with .Values.nodeHealth }}
             {{- range $key, $signals := pick . "conditions" "labels" "maintenance" }}

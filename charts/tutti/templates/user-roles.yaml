@@ -4,11 +4,11 @@ metadata:
   {{- include "tutti.clusterMetadata" (list . "tutti-view" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) | nindent 2 }}
 rules:
   - apiGroups: [tutti.dev]
-    resources: [podgroups, queues]
+    resources: [podgroups, queues, reservations]
     verbs: [get, list, watch]
   # These are cluster-scoped, so only a ClusterRoleBinding gives this.
   - apiGroups: [tutti.dev]
-    resources: [historybatches, nodehealths]
+    resources: [historybatches, nodehealths, prioritygrants]
     verbs: [get, list]
   - apiGroups: [tutti.dev]
     resources: [historyqueries]
@@ -37,6 +37,9 @@ rules:
   - apiGroups: [tutti.dev]
     resources: [queues]
     verbs: [get, approve]
+  - apiGroups: [tutti.dev]
+    resources: [prioritygrants]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

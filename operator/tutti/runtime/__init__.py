@@ -13,6 +13,7 @@ A package imports only those above it in this list, and import-linter checks tha
 - `writers`: store decisions in status, and apply their effects to pods and workloads.
 - `protocol`: admits a gang in the steps hold, settle, commit and ungate, behind the device fence.
 - `podgroups`: the controller that derives PodGroups from workloads.
+- `provisioning`: makes and deletes the objects of orders for nodes, and reads the answers.
 - `install`: the operator's RBAC rules, and `tutti uninstall`.
 - `handlers`: what Kopf carries, which is admission and one-object reconciles of Tutti's own kinds.
 

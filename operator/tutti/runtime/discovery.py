@@ -9,12 +9,14 @@ import structlog
 
 from tutti.cluster.informer import Informer
 from tutti.cluster.informers import Informers
+from tutti.cluster.workloads import gang_of_one
 from tutti.cluster.workloads.adapter import Adapter
 from tutti.cluster.workloads.catalog import ADAPTERS, GROUP_ADAPTERS
 from tutti.cluster.workloads.delegation import DelegatingInformer
 from tutti.cluster.workloads.planning import read_workload
 from tutti.model import names
 from tutti.model.raw import Resource
+from tutti.model.resources import PODS
 from tutti.model.workload import Workload
 
 log = structlog.get_logger()
@@ -78,6 +80,7 @@ def _opted_in(served: set[Resource]) -> Factories:
         for adapter in ADAPTERS
         if adapter.resource in served and (adapter.delegate or adapter).resource in served
     }
+    factories[PODS] = partial(Informer, PODS, gang_of_one.read_pod, labelSelector=names.GANG_OF_ONE)
     for group_adapter in GROUP_ADAPTERS:
         if resource := next((r for r in group_adapter.resources if r in served), None):
             factories[resource] = partial(Informer, resource, group_adapter.workload)

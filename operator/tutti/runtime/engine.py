@@ -16,6 +16,7 @@ from tutti.cluster.preemptors import find_preemptor, is_preempted
 from tutti.cluster.write_throttle import WriteThrottle
 from tutti.model.claims import Allocation
 from tutti.model.duration import parse_duration
+from tutti.model.history.ordinary_pods import OrdinaryPodAccounts
 from tutti.model.pods import Pod
 from tutti.model.telemetry import Readings
 from tutti.policy.lifecycle.lifecycle import Lifecycle
@@ -27,6 +28,7 @@ from tutti.policy.planner.events import (
     OrphanSweepDue,
     OutagesChanged,
     PreemptorFound,
+    SpendingRead,
     TelemetryRead,
 )
 from tutti.policy.planner.planner import Planner
@@ -39,6 +41,7 @@ from tutti.runtime.protocol.admit import Admissions
 from tutti.runtime.protocol.fence import Fence
 from tutti.runtime.protocol.holds import hold_room
 from tutti.runtime.protocol.overlaps import Overlaps
+from tutti.runtime.provisioning.reconciler import OrderReconciler
 from tutti.runtime.search_worker import SearchWorker
 from tutti.runtime.settings import Settings
 from tutti.runtime.tasks import Background, retry_transient
@@ -49,7 +52,7 @@ from tutti.runtime.webhooks.outages import OutageWatch
 from tutti.runtime.writers.effects import Effects
 from tutti.runtime.writers.node_health import NodeHealthWriter
 from tutti.runtime.writers.podgroup_status import StatusWriter
-from tutti.runtime.writers.queue_status import QueueStatuses
+from tutti.runtime.writers.statuses import Statuses
 
 log = structlog.get_logger()
 
@@ -75,11 +78,17 @@ class Engine:
             informers, self._status_writer, self._events, settings, outages.check_webhooks
         )
         self._admissions = Admissions(informers, self._mailbox, self._fence, self._status_writer, metrics)
-        self._queues = QueueStatuses(informers)
+        self._queues = Statuses(informers.client, informers.queues)
+        self._reservations = Statuses(informers.client, informers.reservations)
+        self._grants = Statuses(informers.client, informers.priority_grants)
+        self._orders = OrderReconciler(informers, settings, self._on_change)
         self._node_health = NodeHealthWriter(informers.client)
         self._evictions = evictions.EvictionReviews(informers, partial(self._mailbox.post, urgent=True))
         self._prometheus_url = settings.prometheus_url
-        self._history = partial(keep_history, informers, metrics, settings, outages.current, self._throttle)
+        self._ordinary_pods = OrdinaryPodAccounts()
+        self._history = partial(
+            keep_history, informers, metrics, settings, outages.current, self._throttle, self._ordinary_pods
+        )
         self._search_worker = SearchWorker()
         self._planner = Planner(
             secrets.token_hex(3),
@@ -87,6 +96,7 @@ class Engine:
             settings.namespace,
             settings.health_signals,
         )
+        self._planner.world.usage_half_life = settings.usage_half_life_seconds
         self._pass_began: float | None = None
         self._planned = False
         self.reviews: dict[str, Review] = {}
@@ -119,10 +129,12 @@ class Engine:
                 loops.create_task(self._fence.run(self._devices_exist))
                 loops.create_task(follow_quota_refusals(self._informers, self._on_change))
                 loops.create_task(self._time_orphan_sweeps())
-                loops.create_task(self._history())
+                loops.create_task(self._history(lambda spent: self._mailbox.post(SpendingRead(spent))))
+                loops.create_task(self._orders.run())
                 if self._prometheus_url:
                     loops.create_task(follow_telemetry(self._prometheus_url, self._on_readings))
-                for writer in (self._status_writer, self._events, self._queues, self._node_health):
+                statuses = (self._queues, self._reservations, self._grants, self._node_health)
+                for writer in (self._status_writer, self._events, *statuses):
                     loops.create_task(writer.run())
         finally:
             self.reviews.clear()
@@ -139,7 +151,11 @@ class Engine:
         if isinstance(new, Pod) and new.is_heartbeat_after(old) and self._heartbeat_can_wait(new):
             self._mailbox.leave(ObjectChanged(old, new, time.time()))
             return
-        self._mailbox.post(ObjectChanged(old, new))
+        if isinstance(new, Pod) and self._admissions.is_starting(new):
+            # Its gang is not stepped before the placement ends, which brings a pass.
+            self._mailbox.leave(ObjectChanged(old, new))
+        else:
+            self._mailbox.post(ObjectChanged(old, new))
         if isinstance(new, Pod) and new.gang and not (new.deleting or (isinstance(old, Pod) and old.node)):
             self._throttle.note()
         self._fence.state.update(old, new)
@@ -205,6 +221,8 @@ class Engine:
                 self._tasks.start(hold_room(self._informers, action.pods))
             case actions.HoldDevices():
                 self._fence.state.held_rooms = action.rooms
+            case actions.PlaceOrders():
+                self._orders.update(action.orders)
             case actions.DeferStatus():
                 self._status_writer.defer(action.gang.group, action.step, action.seconds)
             case actions.CarryOutStep():
@@ -213,8 +231,15 @@ class Engine:
                 self._tasks.start(self._search_worker.run(action.search, self._mailbox.post))
             case actions.WriteQueueStatuses():
                 self._queues.update(action.by_name)
+            case actions.WriteReservationStatuses():
+                self._reservations.update(action.by_name)
+            case actions.WriteGrantStatuses():
+                self._grants.update(action.by_name)
             case actions.WriteNodeHealth():
                 self._node_health.update(action.by_node)
+            case actions.BillOrdinaryPods():
+                self._ordinary_pods.count(action.count)
+                self._metrics.set_ordinary_gpus(self._ordinary_pods.gpus_by_queue())
             case actions.EvictionAnswered():
                 self._evictions.deliver(action)
             case actions.CleanUpGang():

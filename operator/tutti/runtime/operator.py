@@ -191,7 +191,7 @@ class Operator:
             asyncio.get_running_loop().add_signal_handler(number, stop)
 
     def _webhook_routes(self) -> list[web.RouteDef]:
-        reviews = {**gating.reviews(self._informers), **readiness.REVIEWS}
+        reviews = {**gating.reviews(self._informers, self._settings.namespace), **readiness.REVIEWS}
         endpoints: dict[str, server.Endpoint] = {hook.name: self._kopf.answer for hook in host.HOOKS}
         endpoints |= {name: partial(server.answer, review) for name, review in reviews.items()}
         endpoints |= {hook.name: partial(self._ask_leader, hook.name) for hook in HOOKS if hook.leader_only}

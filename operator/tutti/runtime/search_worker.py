@@ -77,6 +77,8 @@ async def _search_in_process(search: LongSearch) -> Findings:
 def _main() -> None:
     began = time.monotonic()
     os.nice(_NICENESS)
+    # The solver loads NumPy, which would set aside memory for each of the node's processors.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Ends the process even if the operator was killed.
     resource.setrlimit(resource.RLIMIT_CPU, (LONGEST_SECONDS, LONGEST_SECONDS))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

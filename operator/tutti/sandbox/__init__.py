@@ -11,6 +11,7 @@
    Events (`pod_status`) that a real kubelet would, as the pod's `behaviour` asks.
 
 The kubelet knows pods through `follow`, a list-and-watch cache that survives a restart of the API server.
+`autoscaler` grows and shrinks a fleet's pools, by the plans of `scale_up`.
 `local_operator` runs Tutti as a further process. The operator never imports this package.
 
 The counterparts are controller-runtime's envtest, which has no scheduler or controllers, and KWOK.

@@ -92,8 +92,12 @@ class Sandbox:
         gates, by_default = self.options.feature_gates, self.version.minor >= 36
         if missing := [gate for gate in fleet.feature_gates if not gates.get(gate, by_default)]:
             raise SandboxError(f"this fleet needs the feature gate {', '.join(missing)}")
-        features = FEATURES if self.version.has_declared_features else ()
-        await self.apply(*fleet_objects(fleet, namespace, features))
+        await self.apply(*fleet_objects(fleet, namespace, self.node_features))
+
+    @property
+    def node_features(self) -> Sequence[str]:
+        """What simulated nodes declare."""
+        return FEATURES if self.version.has_declared_features else ()
 
     async def resource(self, api_version: str, kind: str) -> Resource:
         """Where the API server keeps a kind. Waits a little for one whose CRD is new."""

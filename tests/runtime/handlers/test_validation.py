@@ -17,6 +17,8 @@ async def test_the_writer_is_warned_and_never_refused(cluster):
     await cluster.apply(queue("shut", state="Closed"), node("n", labels={"pool": "a"}))
     assert "the Queue shut is closed" in await warnings(pod_group("d", 1, queue="shut"))
     assert "no namespace may submit" in await warnings(queue("nobody") | {"spec": {}})
+    assert "the parent typo does not exist" in await warnings(queue("orphan", parent="typo"))
+    assert await warnings(queue("dept"), queue("team", parent="dept")) == ""
     assert "matches no node" in await warnings(queue("nowhere", nodeSelector={"pool": "b"}))
     assert await warnings(queue("somewhere", nodeSelector={"pool": "a"})) == ""
     assert "write nvidia.com/gpu" in await warnings(queue("quota", limit={"requests.nvidia.com/gpu": "2"}))

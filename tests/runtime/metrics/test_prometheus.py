@@ -81,6 +81,7 @@ def test_the_dashboards_queries_parse(tmp_path):
 
 def test_queries_name_only_real_metrics_and_labels():
     labels = {f"tutti_gang_{state}": {"namespace", "gang", "queue"} for state in ("stranded", "stalled")}
+    labels["tutti_gang_order_failed"] = {"namespace", "gang", "queue", "pods", "fitting", "answer"}
     labels |= {sample.name: set(sample.labels) for family in exported() for sample in family.samples}
     for query in (*QUERIES, *(alert["expr"] for alert in ALERTS)):
         used = re.findall(r"\w+(?==~?\")", query) + re.findall(

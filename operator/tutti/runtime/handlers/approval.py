@@ -45,15 +45,25 @@ async def _approver(client: Client, old: Mapping[str, Any], new: Mapping[str, An
         return None
     if after[names.APPROVAL] == before.get(names.APPROVAL):
         return before.get(names.APPROVED_BY)
-    queues = {group.get("spec", {}).get("queue") or names.DEFAULT_QUEUE for group in (old, new) if group}
+    queues = {_queue_of(group) for group in (old, new) if group}
     for queue in sorted(queues):
-        if not await _may_approve(client, user, queue):
-            raise kopf.AdmissionError(
-                f"{user['username']} may not approve evictions from queue {queue}: "
-                f"that takes the verb {' or '.join(VERBS)} on {QUEUES.plural}.{QUEUES.group}/{queue}",
-                code=403,
-            )
+        await require_approver(client, user, queue, "approve evictions from")
     return str(user["username"])
+
+
+def _queue_of(group: Mapping[str, Any]) -> str:
+    named = group.get("spec", {}).get("queue") or names.DEFAULT_QUEUE
+    return str(group.get("status", {}).get("queue") or named if named == names.DEFAULT_QUEUE else named)
+
+
+async def require_approver(client: Client, user: Json, queue: str, doing: str) -> None:
+    """Deny the request unless the user may approve on the queue."""
+    if not await _may_approve(client, user, queue):
+        raise kopf.AdmissionError(
+            f"{user['username']} may not {doing} queue {queue}: "
+            f"that takes the verb {' or '.join(VERBS)} on {QUEUES.plural}.{QUEUES.group}/{queue}",
+            code=403,
+        )
 
 
 async def _may_approve(client: Client, user: Json, queue: str) -> bool:

@@ -26,8 +26,12 @@ _NOT_DERIVED = {"matchExpressions": [{"key": names.WORKLOAD_ID, "operator": "Doe
 
 
 @admission("podgroups", POD_GROUPS, objectSelector=_NOT_DERIVED, **_ADVISORY)
-async def validate_pod_group(context: Context, spec: kopf.Spec, warnings: list[str], **_: Any) -> None:
+async def validate_pod_group(
+    context: Context, namespace: str, spec: kopf.Spec, warnings: list[str], **_: Any
+) -> None:
     name = spec.get("queue") or names.DEFAULT_QUEUE
+    if name == names.DEFAULT_QUEUE and (home := context.informers.namespaces.get("", namespace)):
+        name = home.queue or name
     queue = context.informers.queues.get("", name)
     if queue.spec.state is QueueState.OPEN if queue else name == names.DEFAULT_QUEUE:
         return
@@ -43,8 +47,16 @@ async def validate_pod_group(context: Context, spec: kopf.Spec, warnings: list[s
 async def validate_queue(context: Context, spec: kopf.Spec, warnings: list[str], **_: Any) -> None:
     queue, nodes = QueueSpec.model_validate(dict(spec)), context.informers.nodes
     if queue.namespace_selector is None:
-        warnings.append("no namespace may submit gangs without spec.namespaceSelector; {} allows all")
+        warnings.append(
+            "no namespace may submit gangs without spec.namespaceSelector; {} allows all, "
+            "and a parent needs none"
+        )
+    # The same `kubectl apply` may just have created the parent.
+    if queue.parent not in (None, names.DEFAULT_QUEUE) and not await context.client.get(
+        QUEUES.path(name=queue.parent)
+    ):
+        warnings.append(f"the parent {queue.parent} does not exist; the queue admits no gang until it does")
     warnings.extend(queue.name_problems())
-    wanted = (queue.node_selector or {}).items()
+    wanted = (queue.node_selector or {}).items() if not queue.provisioning else None
     if wanted and nodes.synced.is_set() and not any(wanted <= node.labels.items() for node in nodes.values()):
         warnings.append("spec.nodeSelector matches no node; the queue's gangs wait until one does")

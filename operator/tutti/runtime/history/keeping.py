@@ -10,7 +10,10 @@ from tutti.cluster.history.batches import BatchStore
 from tutti.cluster.history.store import Store
 from tutti.cluster.informers import Informers
 from tutti.cluster.write_throttle import WriteThrottle
+from tutti.model.history.ordinary_pods import OrdinaryPodAccounts
 from tutti.model.outages import Outages
+from tutti.model.queue_rules import EarlierSpending
+from tutti.runtime.history.earlier_spending import follow_budgets
 from tutti.runtime.history.queries import Queries
 from tutti.runtime.history.recorder import Recorder
 from tutti.runtime.metrics.registry import Metrics
@@ -34,11 +37,16 @@ async def keep_history(
     settings: Settings,
     outages: Callable[[], Outages],
     throttle: WriteThrottle,
+    ordinary_pods: OrdinaryPodAccounts,
+    deliver: Callable[[EarlierSpending], None],
 ) -> None:
     client, retention = informers.client, settings.history_retention_seconds
     store = store_for(client)
-    recorder = Recorder(store, informers.groups, metrics.history, retention, outages, throttle.give_way)
+    recorder = Recorder(
+        store, informers.groups, metrics.history, retention, outages, throttle.give_way, ordinary_pods
+    )
     async with asyncio.TaskGroup() as loops:
         loops.create_task(recorder.run())
         loops.create_task(Queries(client, recorder).run())
+        loops.create_task(follow_budgets(informers.queues, recorder, deliver))
         loops.create_task(expire_evidence(client, informers.groups))

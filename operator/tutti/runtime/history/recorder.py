@@ -1,6 +1,7 @@
 """Writes the history of each PodGroup to the store, in batches, and holds it back while the store is down."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -8,10 +9,11 @@ import structlog
 from msgspec.structs import replace
 
 from tutti.cluster.client import ApiError
-from tutti.cluster.history.store import Store, StoreError
+from tutti.cluster.history.store import Position, Store, StoreError
 from tutti.cluster.informer import Informer
 from tutti.model.group import PodGroup
-from tutti.model.history.records import DecisionRecord, Key, Record, UsageRecord
+from tutti.model.history.ordinary_pods import LastLeader, OrdinaryPodAccounts
+from tutti.model.history.records import ORDINARY_PODS, DecisionRecord, Key, Record, UsageRecord
 from tutti.model.outages import Outages
 from tutti.model.phases import FINISHED
 from tutti.policy.lifecycle.records import closed_by_deletion, decision_records, usage_records
@@ -25,6 +27,8 @@ RECOUNT_SECONDS = 300.0
 MAINTENANCE_SECONDS = 3600.0
 MAX_BACKLOG = 100_000
 _GANGS_AT_ONCE = 50
+# The longest that a change waits for its write, in a burst.
+_UNWRITTEN_SECONDS = 20.0
 
 
 class Recorder:
@@ -36,10 +40,12 @@ class Recorder:
         retention: float,
         outages: Callable[[], Outages] = Outages,
         give_way: Callable[[float], Awaitable[None]] | None = None,
+        ordinary_pods: OrdinaryPodAccounts | None = None,
     ) -> None:
         """`retention` is in seconds. `give_way` delays a write while members are being started."""
         self.store, self._groups, self._metrics = store, groups, metrics
         self._retention, self._outages, self._give_way = retention, outages, give_way
+        self._ordinary_pods = ordinary_pods or OrdinaryPodAccounts()
         self._changed: dict[str, PodGroup] = {}
         self._deleted: dict[str, float] = {}
         self._backlog: dict[Key, Record] = {}
@@ -64,6 +70,7 @@ class Recorder:
         """What the store may lack: the backlog, and the time that gangs have held since their last record."""
         await self._take_changes()
         now, records = time.time(), dict(self._backlog)
+        records.update((record.key, record) for record in self._ordinary_pods.current(now))
         for count, group in enumerate(filter(_goes_on, self._groups.values())):
             records.update((record.key, record) for record in usage_records(group, now))
             if count % _GANGS_AT_ONCE == 0:
@@ -80,6 +87,7 @@ class Recorder:
                     await self._give_way(time.monotonic())
                 if (now := time.monotonic()) >= recount_at:
                     self._changed.update((g.uid, g) for g in self._groups.values() if _goes_on(g))
+                    self._ordinary_pods.recount(time.time())
                     recount_at = now + RECOUNT_SECONDS
                 if await self._try(self.write) and now >= maintain_at:
                     maintain_at = now + MAINTENANCE_SECONDS
@@ -139,10 +147,17 @@ class Recorder:
                 self._changed[uid] = group
             elif uid not in self._known:
                 self._untouched.add(uid)
-        for record in position.open:
+        for record in (each for each in position.open if each.gang != ORDINARY_PODS):
             if not (record.uid in groups or record.uid in self._changed or record.key in self._backlog):
                 self.add(closed_by_deletion(record, self._last_watched(record.end), now))
+        self._ordinary_pods.resume(self._last_leader(position))
         self._opened = True
+
+    def _last_leader(self, position: Position) -> LastLeader:
+        left_open = [record for record in position.open if record.gang == ORDINARY_PODS]
+        # With no known outage there was no leader, and what ran before Tutti was installed is not billed.
+        stopped = next((outage.start for outage in reversed(self._outages().latest)), 0) or math.inf
+        return LastLeader(left_open, self._last_watched, max(stopped, position.until) - _UNWRITTEN_SECONDS)
 
     def _last_watched(self, counted_at: float) -> float:
         """Until when a gang that was counted at this time, and not again, is known to have existed."""
@@ -150,6 +165,7 @@ class Recorder:
         return min(min(starts, default=counted_at), counted_at + RECOUNT_SECONDS)
 
     async def _take_changes(self) -> None:
+        self.add(self._ordinary_pods.take_unwritten())
         while self._changed:
             uid, group = self._changed.popitem()
             deleted_at = self._deleted.pop(uid, None)

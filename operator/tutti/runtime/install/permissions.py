@@ -36,7 +36,9 @@ def cluster_rules() -> list[Json]:
             rule(kinds.POD_GROUPS, "create", "patch", "delete"),
             rule(kinds.POD_GROUPS, "update", "patch", subresource="status"),
             rule(kinds.QUEUES, "update", "patch", subresource="status"),
+            rule(kinds.RESERVATIONS, "patch", subresource="status"),
             rule(kinds.NODE_HEALTHS, "create", "patch", "delete"),
+            rule(kinds.PRIORITY_GRANTS, "patch", subresource="status"),
             rule(kinds.EVENTS, "create", "list"),
             rule(kinds.CONFIG_MAPS, "list", "create", "patch", "delete"),
             *history_rules(),
@@ -56,11 +58,11 @@ def history_rules() -> list[Json]:
 
 
 def explaining_rules() -> list[Json]:
-    """The rules needed to see the cluster as the operator does, for `explain`, `fit` and `inventory`."""
+    """The rules to see the cluster as the operator does, for `explain`, `fit`, `inventory` and `ui`."""
     watched = (each for each in cluster_rules() if "watch" in each["verbs"])
     # A query holds its answer, which is not for everybody who may see the cluster.
     seen = (each for each in watched if kinds.HISTORY_QUERIES.plural not in each["resources"])
-    return merged(each | {"verbs": ["get", "list"]} for each in seen)
+    return merged(each | {"verbs": ["get", "list", "watch"]} for each in seen)
 
 
 def namespace_rules() -> list[Json]:
@@ -73,10 +75,21 @@ def issuing_rules() -> tuple[list[Json], list[Json]]:
     return merged(_named(rule(kind, "patch"), NAME) for kind in KINDS), [_secret("create", "patch")]
 
 
+def provisioning_rules() -> tuple[list[Json], list[Json]]:
+    """The further rules, in the cluster and in its namespace, for the operator to ask for nodes."""
+    of_requests = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
+    return (
+        [rule(kind, "list", "create", "delete") for kind in of_requests],
+        [rule(kinds.PODS, "create"), rule(kinds.CLAIM_TEMPLATES, "create", "delete")],
+    )
+
+
 def uninstalling_rules() -> list[Json]:
     """The rules that `tutti uninstall` needs beyond the operator's."""
     rules = [rule(DEPLOYMENTS, "patch", subresource="scale"), *(rule(kind, "delete") for kind in KINDS)]
-    return merged(_named(each, NAME) for each in rules)
+    # Asking for nodes may have been switched off while an order stood.
+    of_orders = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES, kinds.CLAIM_TEMPLATES)
+    return merged([*(_named(each, NAME) for each in rules), *(rule(k, "list", "delete") for k in of_orders)])
 
 
 def merged(rules: Iterable[Json]) -> list[Json]:

@@ -15,10 +15,12 @@ from tutti.model.claims import Claim
 from tutti.model.group import PodGroup
 from tutti.model.node_health import NodeState
 from tutti.model.pods import Pod
-from tutti.model.resources import CLAIMS, NODE_HEALTHS, POD_GROUPS, PODS
+from tutti.model.priority_grant import PriorityGrant
+from tutti.model.resources import CLAIMS, NODE_HEALTHS, POD_GROUPS, PODS, PRIORITY_GRANTS, RESERVATIONS
 from tutti.policy.lifecycle.usage import counted_up_to
 from tutti.runtime.install.permissions import DEPLOYMENTS
 from tutti.runtime.protocol.holds import undo_holds
+from tutti.runtime.provisioning.reconciler import remove_all_orders
 from tutti.runtime.startup import LOCAL_NAMESPACE
 from tutti.runtime.webhooks import readiness, registration
 
@@ -52,13 +54,16 @@ async def uninstall(client: Client, namespace: str | None, say: Callable[[str], 
     try:
         await _remove_webhooks(client, namespace)
         say("Removed the webhooks.")
+        await remove_all_orders(client, namespace)
         try:
             say(f"Gated pods released, with all that was held for them: {await _ungate_pods(client)}.")
         finally:
             await resume_all(client)
             say("Resumed the workloads that Tutti had stopped.")
         await _unless_absent(_stop_counting(client))
+        await _unless_absent(_stop_spending(client))
         await _unless_absent(_reset_node_states(client))
+        await _unless_absent(_clear_reservation_statuses(client))
     finally:
         await lease.release()
 
@@ -99,10 +104,21 @@ async def _remove_webhooks(client: Client, namespace: str) -> None:
 async def _stop_counting(client: Client) -> None:
     """Close each gang's account of GPU time, which a report would otherwise continue for ever."""
     for group in map(PodGroup.from_json, await client.items(POD_GROUPS)):
-        if group.status.usage.gpus:
+        if group.status.usage.gpus or group.status.provisioning:
             usage = counted_up_to(group.status, time.time()).usage.to_json() | {"gpus": 0}
             path = POD_GROUPS.path(group.namespace, group.name, "status")
-            await _unless_absent(client.patch(path, {"status": {"usage": usage}}))
+            await _unless_absent(client.patch(path, {"status": {"usage": usage, "provisioning": None}}))
+
+
+async def _stop_spending(client: Client) -> None:
+    """Close each grant's count too, which a later leader would otherwise continue over the time between."""
+    for stored in map(PriorityGrant.from_json, await client.items(PRIORITY_GRANTS)):
+        if stored.status.gpus:
+            grant = stored.as_of(now := time.time())
+            status = (grant.with_gpus(0, now) if grant.active else grant).status.to_json()
+            await _unless_absent(
+                client.patch(PRIORITY_GRANTS.path(None, grant.name, "status"), {"status": status})
+            )
 
 
 async def _reset_node_states(client: Client) -> None:
@@ -110,6 +126,13 @@ async def _reset_node_states(client: Client) -> None:
     for raw in await client.items(NODE_HEALTHS):
         path = NODE_HEALTHS.path(name=raw["metadata"]["name"])
         await _unless_absent(client.patch(path, {"status": {"state": NodeState.HEALTHY, "message": ""}}))
+
+
+async def _clear_reservation_statuses(client: Client) -> None:
+    """They would otherwise go on saying that nodes will be clear, which nobody sees to any more."""
+    for raw in await client.items(RESERVATIONS):
+        path = RESERVATIONS.path(None, raw["metadata"]["name"], "status")
+        await _unless_absent(client.patch(path, {"status": None}))
 
 
 async def _ungate_pods(client: Client) -> int:

@@ -17,20 +17,22 @@ _STEP_BUCKETS = (1, 2.5, 5, 10, 20, 30, 45, 60, 120, 300, 600, 1200, 1800, 3600)
 _NEW = PodGroupStatus()
 
 GpuSeconds = tuple[float, ...]
-"""GPU seconds that were allocated, stranded, lost, stalled and idle."""
+"""GPU seconds that were allocated, stranded, lost, stalled, idle, and kept while nodes were awaited."""
 
 
 def gpu_seconds(status: PodGroupStatus, now: float) -> GpuSeconds:
     """The stored totals, and what has accrued since they were written."""
     usage = status.usage
-    accrued = usage.gpus * max(0.0, now - usage.counted_at) if usage.counted_at is not None else 0.0
+    elapsed = max(0.0, now - usage.counted_at) if usage.counted_at is not None else 0.0
+    accrued, awaiting = usage.gpus * elapsed, status.awaiting_gpus * elapsed
     stranded = accrued if status.shortfall and status.shortfall.stranded else 0.0
     return (
-        usage.allocated_gpu_seconds + accrued,
+        usage.allocated_gpu_seconds + accrued + awaiting,
         usage.stranded_gpu_seconds + stranded,
         usage.lost_gpu_seconds,
         usage.stalled_gpu_seconds + (accrued if status.stall else 0.0),
         usage.idle_gpu_seconds + status.idle_gpu_seconds_until(now),
+        usage.awaiting_gpu_seconds + awaiting,
     )
 
 
@@ -61,6 +63,7 @@ class GangCounters:
             self._counter(
                 "idle_gpu_seconds", "GPU time that gangs held while telemetry showed the GPU idle."
             ),
+            self._counter("awaiting_gpu_seconds", "GPU time kept idle for gangs that awaited more nodes."),
         )
         self._finished = self._counter("gangs_finished", "Gangs that ended.", "outcome", FINISHED)
         self._stopped = self._counter("attempts_stopped", "Attempts that were stopped.", "cause", Cause)
@@ -96,7 +99,7 @@ class GangCounters:
             if old and (gang := self._gangs.pop(old.uid, None)):
                 self._accrue(gang, now)
             return
-        self._use_series(new.spec.queue)
+        self._use_series(new.queue)
         if gang := self._gangs.get(new.uid):
             before, gang.group = gang.group.status, new
         else:
@@ -104,8 +107,8 @@ class GangCounters:
             before = _NEW if new.created >= int(self._since) else new.status
             gang = self._gangs[new.uid] = _CountedGang(new, gpu_seconds(before, now))
         self._accrue(gang, now)
-        self._count_start(new.spec.queue, before, new.status, now)
-        self._count_end(new.spec.queue, before, new.status, now)
+        self._count_start(new.queue, before, new.status, now)
+        self._count_end(new.queue, before, new.status, now)
 
     def catch_up(self, now: float, stored_queues: Iterable[str] = ()) -> None:
         """Count the GPU time since the last writes, and drop the series of queues long unused."""
@@ -130,7 +133,7 @@ class GangCounters:
             self._unsaved.labels(queue).inc()
 
     def _accrue(self, gang: _CountedGang, now: float) -> None:
-        queue, totals = gang.group.spec.queue, gpu_seconds(gang.group.status, now)
+        queue, totals = gang.group.queue, gpu_seconds(gang.group.status, now)
         self._use_series(queue)
         if totals != gang.counted:
             for counter, total, counted in zip(self._gpu_seconds, totals, gang.counted, strict=True):

@@ -13,6 +13,7 @@ from tutti.model.group import PodGroup
 from tutti.model.node_health import NodeHealth, NodeState
 from tutti.model.phases import ACTIVE, Phase, Reason
 from tutti.model.queue import EvictionMode, Queue
+from tutti.runtime.metrics.orders import order_gauges
 
 STRANDED_LINGER_SECONDS = 300
 
@@ -56,7 +57,7 @@ def _wait(group: PodGroup, now: float) -> float:
     status = group.status
     if status.phase is not Phase.PENDING or status.reason == Reason.SUSPENDED:
         return 0.0
-    return now - max([group.created, *(entry.at for entry in status.timeline)])
+    return now - max(group.created, status.last_stage_at)
 
 
 def _is_overdue(group: PodGroup, now: float) -> bool:
@@ -86,6 +87,11 @@ _QUEUE_GAUGES = (
         "stranded_gpus",
         "GPUs held by gangs that are below their minimum past the grace period.",
         lambda group, _: group.status.usage.gpus * _is_stranded(group),
+    ),
+    _QueueGauge(
+        "awaiting_gpus",
+        "GPUs kept idle for gangs that await more nodes.",
+        lambda group, _: group.status.awaiting_gpus,
     ),
     _QueueGauge("overdue_gangs", "Gangs that have waited longer than their maxWait.", _is_overdue),
     _QueueGauge("overrunning_gangs", "Backfilled gangs that keep the gang they passed waiting.", _overruns),
@@ -119,17 +125,22 @@ class GangGauges:
         groups = self._groups.values()
         by_queue: dict[str, list[PodGroup]] = {queue: [] for queue in queues}
         for group in groups:
-            by_queue.setdefault(group.spec.queue, []).append(group)
+            by_queue.setdefault(group.queue, []).append(group)
         families = [*_counts(by_queue), *_queue_gauges(by_queue, now), _approvals(by_queue, queues)]
         return _Scrape(
-            [*families, _paused(queues), *(self._troubled(gauge, groups, now) for gauge in _GANG_GAUGES)]
+            [
+                *families,
+                _paused(queues),
+                *order_gauges(groups, queues),
+                *(self._troubled(gauge, groups, now) for gauge in _GANG_GAUGES),
+            ]
         )
 
     def _troubled(self, gauge: _GangGauge, groups: list[PodGroup], now: float) -> GaugeMetricFamily:
         family = GaugeMetricFamily(f"tutti_{gauge.name}", gauge.text, labels=["namespace", "gang", "queue"])
         named = [group for group in (*self._deleted, *groups) if _is_recent(gauge.last_at(group), now)]
         named += filter(gauge.holds, groups)
-        for labels in {(group.namespace, group.name, group.spec.queue) for group in named}:
+        for labels in {(group.namespace, group.name, group.queue) for group in named}:
             family.add_metric(labels, 1)
         return family
 

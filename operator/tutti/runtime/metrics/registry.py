@@ -1,7 +1,7 @@
 """The operator's Prometheus metrics."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from prometheus_client import (
     CollectorRegistry,
@@ -21,6 +21,7 @@ from tutti.model.queue import Queue
 from tutti.runtime.metrics.counters import GangCounters
 from tutti.runtime.metrics.gauges import GangGauges, node_gauges
 from tutti.runtime.metrics.history import HistoryMetrics
+from tutti.runtime.metrics.ordinary_pods import OrdinaryPodSeries
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PASS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -38,6 +39,7 @@ class Metrics:
         self._gauges: GangGauges | None = None
         self._queues: Informer[Queue] | None = None
         self._nodes: Informer[NodeHealth] | None = None
+        self._ordinary_pods = OrdinaryPodSeries(clock)
         self._fence_live: bool | None = None
 
         ProcessCollector(registry=replica)
@@ -71,7 +73,7 @@ class Metrics:
         stored = {queue.name: queue for queue in self._queues.values()} if self._queues else {}
         self._counters.catch_up(now, stored)
         gauges = self._gauges.at(now, {name: stored.get(name) for name in self._counters.queues})
-        text += generate_latest(self._term) + generate_latest(gauges)
+        text += generate_latest(self._term) + generate_latest(gauges) + generate_latest(self._ordinary_pods)
         if self._nodes:
             text += generate_latest(node_gauges(self._nodes.values()))
         return text if self._fence_live is None else text + generate_latest(self._fence)
@@ -85,6 +87,7 @@ class Metrics:
         """Count what happens to these PodGroups from now until the result is called."""
         gauges = self._gauges = GangGauges(groups)
         self._queues, self._nodes = queues, nodes
+        self._ordinary_pods = OrdinaryPodSeries(self._clock)
         self._counters.start(groups.values(), self._clock())
 
         def changed(old: PodGroup | None, new: PodGroup | None) -> None:
@@ -109,6 +112,9 @@ class Metrics:
     def set_fence_live(self, live: bool) -> None:
         """Set `tutti_fence_live`. The series is absent until then, and so wherever no devices are held."""
         self._fence_live = live
+
+    def set_ordinary_gpus(self, by_queue: Mapping[str, float]) -> None:
+        self._ordinary_pods.set(by_queue)
 
     def count_fence_refusal(self) -> None:
         self._refusals.inc()

@@ -11,6 +11,7 @@ from tutti.cluster import owners
 from tutti.cluster.client import JSON_PATCH, ApiError
 from tutti.cluster.events import Events
 from tutti.cluster.informers import Informers
+from tutti.cluster.workloads import gang_of_one
 from tutti.cluster.workloads.adapter import label_safe
 from tutti.cluster.workloads.catalog import adapter_for, group_adapter_for
 from tutti.cluster.workloads.planning import outcomes_by_gang, read_workload
@@ -259,9 +260,8 @@ class _Controller:
         owner = group.owner
         if owner is None or names.WORKLOAD_ID not in group.labels:
             return False
-        if not (
-            adapter_for(owner.api_version, owner.kind) or group_adapter_for(owner.api_version, owner.kind)
-        ):
+        kind = owner.api_version, owner.kind
+        if not (adapter_for(*kind) or group_adapter_for(*kind) or gang_of_one.is_pod(owner)):
             return False
         # Deleting a running gang's record on a stale view would do harm, so ask the API server.
         fresh = await self._read(group.namespace, owner)
@@ -271,6 +271,8 @@ class _Controller:
         raw = await owners.fetch(self._client, namespace, owner)
         if raw and (adapter := adapter_for(owner.api_version, owner.kind)):
             return read_workload(adapter, raw)
+        if raw and gang_of_one.is_pod(owner):
+            return gang_of_one.read_pod(raw)
         foreign = group_adapter_for(owner.api_version, owner.kind)
         return foreign[0].workload(raw) if raw and foreign else None
 

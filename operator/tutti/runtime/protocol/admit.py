@@ -47,11 +47,17 @@ class Admissions:
         self._status_writer, self._metrics = status_writer, metrics
         self._confirmations = Confirmations(informers)
         self.settler = Settler(informers, mailbox, self._confirmations)
+        self._in_flight: set[str] = set()
+
+    def is_starting(self, pod: Pod) -> bool:
+        """Whether the pod is in a placement that is under way, and is not ending."""
+        return pod.placement in self._in_flight and not (pod.finished or pod.deleting)
 
     async def admit(self, admission: Admission, generation: int) -> None:
         """`generation` is that of the spec which the placement was made for."""
         placement = admission.placement
         committed, devices_held, failure = False, False, None
+        self._in_flight.add(placement.id)
         self._status_writer.suspend_deferred(placement.gang_uid)
         self._fence.state.assume(placement.assignments)
         try:
@@ -70,6 +76,7 @@ class Admissions:
             self._status_writer.discard(placement.gang_uid)
             await self.undo([assignment.pod for assignment in placement.assignments])
         self._fence.state.forget(placement.assignments, ungated=committed)
+        self._in_flight.discard(placement.id)
         self._mailbox.post(PlacementEnded(placement, failure, committed and not devices_held))
 
     async def repair(self, action: CarryThrough | UndoUncommitted) -> None:
@@ -107,7 +114,9 @@ class Admissions:
         group, step = self._status_writer.latest(checked), None
         unsure_until = 0.0
         while group is not None and placement.id not in group.status.placements:
-            current = dataclasses.replace(gang, group=group)
+            # The queue whose quota was checked may be its namespace's, which the stored spec does not name.
+            spec = updated(group.spec, queue=checked.spec.queue)
+            current = dataclasses.replace(gang, group=dataclasses.replace(group, spec=spec))
             # A write whose answer was lost cannot land once the group has moved past its version.
             if group.generation != generation or not may_commit(current, attempt_of(placement.id)):
                 raise PlacementLost("the gang changed")

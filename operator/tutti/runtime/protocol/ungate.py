@@ -7,6 +7,9 @@ from tutti.cluster.client import MERGE, STRATEGIC, ApiError
 from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.placement import Assignment
+from tutti.model.pods import Pod
+from tutti.model.provisioning.api import OrderState
+from tutti.model.provisioning.manifests import order_name
 from tutti.model.raw import NO_FIELD_MANAGERS, Json
 from tutti.model.resources import PODS
 from tutti.runtime.tasks import for_each, retry_transient
@@ -54,9 +57,20 @@ async def _patch(informers: Informers, assignment: Assignment, spec: Json, *, un
     patch, kind = ungate_patch(assignment.pod.uid, assignment.node, spec)
     if untrack and kind == MERGE:
         patch["metadata"] |= NO_FIELD_MANAGERS
+    if consumer := _consumer_annotations(informers, assignment.pod):
+        patch["metadata"]["annotations"] = consumer
     informers.pods.observe(
         await informers.client.patch(PODS.path(assignment.pod.namespace, assignment.pod.name), patch, kind)
     )
+
+
+def _consumer_annotations(informers: Informers, pod: Pod) -> dict[str, str]:
+    """What tells an autoscaler that the pod uses the nodes of a ProvisioningRequest, and needs no others."""
+    group = informers.groups.get(pod.namespace, pod.gang)
+    order = group.status.provisioning if group else None
+    if order is None or order.state is not OrderState.USED or order.class_name is None:
+        return {}
+    return {names.CONSUMES_REQUEST: order_name(pod.gang, order.id), names.REQUEST_CLASS: order.class_name}
 
 
 async def _ungate_afresh(informers: Informers, assignment: Assignment) -> None:

@@ -9,6 +9,7 @@ configurations, for the chart and for a local run alike. controller-runtime's we
 and labels its pod templates, and `pods` adds the scheduling gate to each labelled pod. Every member pod waits
 for that call, so these reviews do not go through Kopf. Match conditions keep objects that have not opted in
 away from each webhook that fails closed. `readiness` proves with a dry run that the API server calls them.
+Where a namespace asks for it, `gpu_pods` labels each other pod that wants a GPU as a gang of one.
 
 The reviews keep no state; they read the informers. The one cache is the certificate in `tls.Tls`.
 `certificates` reads its Secret every ten seconds, renews it when a third of its life is left, and serves the

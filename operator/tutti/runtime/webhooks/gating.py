@@ -9,8 +9,9 @@ from tutti.cluster.workloads.kinds import deployment
 from tutti.cluster.workloads.paths import EACH, EACH_VALUE, Path
 from tutti.model import names
 from tutti.model.raw import Json, Resource
+from tutti.runtime.webhooks import gpu_pods
 from tutti.runtime.webhooks.hooks import Hook, Review
-from tutti.runtime.webhooks.pods import ADOPT_MODES, review_adopted_pod, review_pod
+from tutti.runtime.webhooks.pods import ADOPT_MODES, review_adopted_pod, review_gpu_pod, review_pod
 from tutti.runtime.webhooks.workloads import review_delegate, review_workload
 
 NOT_SYSTEM = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
@@ -207,10 +208,17 @@ HOOKS: tuple[Hook, ...] = (
             "matchExpressions": [NOT_SYSTEM, {"key": names.ADOPT, "operator": "In", "values": ADOPT_MODES}]
         },
     ),
+    _hook(
+        "gpu-pods",
+        _rules(_PODS, "CREATE"),
+        gpu_pods.CONDITIONS,
+        objectSelector={"matchExpressions": [{"key": names.POD_GROUP, "operator": "DoesNotExist"}]},
+        namespaceSelector={"matchExpressions": [NOT_SYSTEM], "matchLabels": {names.GATE_GPU_PODS: "true"}},
+    ),
 )
 
 
-def reviews(informers: Informers) -> dict[str, Review]:
+def reviews(informers: Informers, home: str) -> dict[str, Review]:
     return {
         "workloads": partial(review_workload, informers),
         "misplaced": partial(review_workload, informers),
@@ -219,4 +227,5 @@ def reviews(informers: Informers) -> dict[str, Review]:
         "delegates": partial(review_delegate, informers),
         "pods": partial(review_pod, informers),
         "adoption": partial(review_adopted_pod, informers),
+        "gpu-pods": partial(review_gpu_pod, informers, home),
     }

@@ -10,6 +10,7 @@ from tutti.cluster.workloads.foreign import native
 from tutti.cluster.workloads.paths import Edit, annotations_of, labels_of
 from tutti.model import names, resources
 from tutti.model.raw import Json, needs_no_field_managers
+from tutti.runtime.webhooks.gpu_pods import asks_for_gpu, label_as_gang
 from tutti.runtime.webhooks.hooks import Allowed, Refusal
 
 REPLACE = "replace"
@@ -22,6 +23,8 @@ _DECISIONS = (names.PLACEMENT, names.NODE, names.EVICT_AT)
 async def review_pod(informers: Informers, request: Json) -> Allowed:
     edit = Edit(request["object"])
     labels = labels_of(edit.raw)
+    if names.GANG_OF_ONE in labels:
+        return _gate_alone(informers, request)  # A copy of such a pod must not join the original's gang.
     name = labels[names.POD_GROUP]
     if not name or "_" in name or name != name.lower():
         raise Refusal(
@@ -35,9 +38,24 @@ async def review_pod(informers: Informers, request: Json) -> Allowed:
             return Allowed(edit.patch)
         for key, value in adapter.pod_labels(edit.raw).items():
             edit.set((*_LABELS, key), value)
-    _gate(edit)
+    _gate(edit, finishes=bool(adapter and adapter.endings))
     await _leave_native_group(informers, request, edit)
     _stop_field_tracking(edit)
+    return Allowed(edit.patch)
+
+
+async def review_gpu_pod(informers: Informers, home: str, request: Json) -> Allowed:
+    """Make a pod that is in no gang a gang of one, if it asks for a GPU and is no placeholder."""
+    if request["namespace"] == home and names.ORDER in labels_of(request["object"]):
+        return Allowed()
+    wanted = asks_for_gpu(informers, request["namespace"], request["object"]["spec"])
+    return _gate_alone(informers, request) if wanted else Allowed()
+
+
+def _gate_alone(informers: Informers, request: Json) -> Allowed:
+    edit = Edit(request["object"])
+    label_as_gang(informers, request, edit)
+    _gate(edit)
     return Allowed(edit.patch)
 
 
@@ -77,7 +95,8 @@ async def _adopt_mode(informers: Informers, namespace: str) -> str:
         raise Refusal(f"cannot read the namespace {namespace}: {error}", 503) from None
 
 
-def _gate(edit: Edit) -> None:
+def _gate(edit: Edit, *, finishes: bool = False) -> None:
+    """`finishes` says that the pod's workload runs to completion, even if its pods do not, as a RayJob's."""
     spec, annotations = edit.raw["spec"], annotations_of(edit.raw)
     if spec.get("nodeName"):
         raise Refusal(
@@ -91,6 +110,11 @@ def _gate(edit: Edit) -> None:
     if annotations:
         for key in _DECISIONS:
             edit.remove((*_ANNOTATIONS, key))
+    if finishes or spec.get("restartPolicy") != "Always":
+        # An autoscaler that drained one member would stop them all.
+        for key, value in names.KEEP_NODE.items():
+            if key not in annotations:
+                edit.set((*_ANNOTATIONS, key), value)
     if spec.get("topologySpreadConstraints") or names.SPREAD in annotations:
         # With the gate already there, this is a second call for the same pod and the annotation is Tutti's.
         _move_spread(edit, _moved_before(annotations) if gated else [])

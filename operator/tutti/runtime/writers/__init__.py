@@ -6,7 +6,7 @@
 - `podgroup_status` stores a decision at once, under the PodGroup's version as a precondition, and then posts
   its Events and audit lines. A status that only informs is deferred: those are written one at a time, give
   way while pods are being started, and are often overtaken before they are due.
-- `queue_status` stores each Queue's latest status, at most once a second.
+- `statuses` stores the latest status of each Queue, Reservation and PriorityGrant, at most once a second.
 
 What is cached, and what ends it:
 

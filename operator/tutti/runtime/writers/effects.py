@@ -115,7 +115,8 @@ class Effects:
     async def _prove_current(self, gang: Gang, step: Step) -> None:
         """No job is stopped on a stale view: the step is decided again once the watches have caught up."""
         if step.status.notice and step.status.handled_eviction != gang.status.handled_eviction:
-            await self._confirmations.of_preemptor(step.status.notice.for_gang)
+            key = step.status.notice.for_gang
+            await (self._confirmations.of_preemptor(key) if key else self._confirmations.of_cluster())
         if _preempts(step.effects):
             await self._confirmations.of_preemptor(gang.key)
         await self._confirmations.of_gang(gang)
@@ -148,6 +149,9 @@ class Effects:
                         raise _OwnerFailed(f"{owner.kind} {owner.name}")
                 for owner in stopped:
                     await owners.resume(client, group.namespace, owner)
+            case DeletePods(pods) if _ends_for_good(gang):
+                # Its Job cannot be stopped. Unless that counts a failure, it would try again for ever.
+                await for_each(pods, self._delete_as_failed, persist=True)
             case DeletePods(pods):
                 await for_each(pods, self._delete, persist=True)
             case PreemptPods(pods):
@@ -182,6 +186,9 @@ class Effects:
     async def _delete(self, pod: Pod) -> None:
         await owners.delete_pod(self._client, pod)
 
+    async def _delete_as_failed(self, pod: Pod) -> None:
+        await self._client.delete(PODS.path(pod.namespace, pod.name), pod.uid)
+
     async def _preempt(self, pod: Pod, gang: Gang) -> None:
         """Mark and delete the pod as kube-scheduler does, so that its Job's failure policy sees the same."""
         message = f"Preempted by Tutti for gang {gang.key}, whose pods have a higher priority."
@@ -209,6 +216,13 @@ class Effects:
         except ApiError as error:
             if error.status != 404:
                 raise
+
+
+def _ends_for_good(gang: Gang) -> bool:
+    """Whether a gang of one is being cancelled, as opposed to evicted."""
+    return (
+        gang.is_single_pod and gang.status.release is not None and gang.status.release.then is Phase.CANCELLED
+    )
 
 
 def _preempts(effects: Iterable[Effect]) -> bool:

@@ -146,18 +146,16 @@ class StatusWriter:
         if announcement.audit is None:
             log.info("gang changed", phase=str(status.phase), **facts)
             return
-        spec = group.spec
+        spec, queue = group.spec, status.queue or group.queue
         log.info(
             "audit",
             uid=group.uid,
-            queue=spec.queue,
+            queue=queue,
             cost_center=spec.cost_center,
             **facts,
             **announcement.audit,
         )
         if announcement.audit["action"] == "preempt" and status.preemption:
-            self._metrics.count_preempted_pods(spec.queue, status.preemption.pods)
+            self._metrics.count_preempted_pods(queue, status.preemption.pods)
         if announcement.audit["action"] == "evict":
-            self._metrics.count_eviction(
-                spec.queue, announcement.reason, bool(announcement.audit["checkpointed"])
-            )
+            self._metrics.count_eviction(queue, announcement.reason, bool(announcement.audit["checkpointed"]))

@@ -16,6 +16,7 @@ from tutti.cli.commands.progress import progress
 from tutti.cli.commands.run import run
 from tutti.cli.commands.sandbox import sandbox
 from tutti.cli.commands.scan import scan
+from tutti.cli.commands.ui import ui
 from tutti.cli.commands.uninstall import await_webhooks, uninstall
 from tutti.cli.frame import Commands, command_first, described, give_up
 
@@ -28,6 +29,7 @@ Examples:
   tutti explain train       what would let it start
   tutti fit -f job.yaml     would this start now?
   tutti scan -A             jobs running in part, with nothing installed
+  tutti ui                  the cluster at a glance, in your browser
   tutti demo                see it work, with no cluster
 """
 
@@ -76,6 +78,7 @@ register(scan)
 register(cluster.timeline)
 register(report)
 register(history)
+register(ui)
 register(cluster.cancel)
 register(cluster.retry)
 register(cluster.approve)

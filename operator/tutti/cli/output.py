@@ -112,16 +112,6 @@ def note(text: str) -> None:
     print(clean(text), file=sys.stderr)
 
 
-def plural(count: float, noun: str) -> str:
-    return f"{count:g} {noun}" + ("" if count == 1 else "s")
-
-
-def some(names: Sequence[str], limit: int = 4) -> str:
-    """The first few names, as in `a, b, c and 7 more`."""
-    shown = ", ".join(names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
-
-
 def age(seconds: float) -> str:
     days, hours = divmod(int(seconds // 3600), 24)
     return f"{days}d{hours}h" if days >= 2 else format_duration(seconds)

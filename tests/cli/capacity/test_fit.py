@@ -1,6 +1,7 @@
 """`tutti fit --fleet`, and through it the analysis that `explain` shares. No cluster is needed."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,9 @@ from tests.support.objects import (
     priority_class,
     queue,
     request,
+    reservation,
 )
+from tutti.model.raw import parse_time
 
 RACK = "sandbox.tutti.dev/rack"
 FLEET_MIG = Path(__file__).parents[3] / "examples/fleets/mig.yaml"
@@ -114,6 +117,16 @@ def test_plugin_gpus(last):
     answer = last(gang_job("train", 3, gpus=4), pools=[pool(driver="plugin")])
     assert (answer["fitting"], answer["by"]["MoreNodes"]["nodes"]) == (2, 1)
     assert f"4 {GPU}" in last(gang_job("train", 2, gpus=4), pools=[pool(driver="plugin")])["text"]
+
+
+def test_segments_that_are_too_large(last):
+    answer = last(workers("train", 12, topology_segment=f"{RACK}=6"), pools=[pool(nodes=3, nodesPerRack=1)])
+    assert answer["reason"] == "Fragmented" and "each segment of 6 pods" in answer["message"]
+    assert answer["by"]["SmallerSegments"]["size"] == 2 and f'segment: "{RACK}=2"' in answer["text"]
+    answer = last(workers("train", 12, topology_segment=f"{RACK}=3"), pools=[pool(nodes=3, nodesPerRack=1)])
+    assert answer["by"]["NoSegments"]["starts"] and answer["by"]["LowerMinimum"]["minMember"] == 9
+    assert answer["by"]["MoreNodes"]["nodes"] == 1 and answer["by"]["MoreNodes"]["within"].startswith(RACK)
+    assert last(workers("train", 8, topology_segment=f"{RACK}=4"), pools=[pool(nodesPerRack=1)])["starts"]
 
 
 def test_a_required_topology(last):
@@ -302,3 +315,23 @@ def test_other_peoples_gates_are_named(fit):
     workload = workers("train", 1)
     workload["spec"]["template"]["spec"]["schedulingGates"] = [{"name": "example.com/budget"}]
     assert "example.com/budget" in fit(workload, code=0).err
+
+
+def test_each_way_past_a_reservation_is_named(last):
+    begins = time.time() + 5400 + 30
+    kept = [
+        reservation(name, begins + shift, begins + 7200, queues=["ml"])
+        for name, shift in (("a", 0), ("b", 600))
+    ]
+    elsewhere = reservation("elsewhere", begins - 3600, begins + 3600, "another-node")
+    answer = last(queue("ml"), *kept, elsewhere, workers("train", 8, expected_duration="2h"))
+    assert answer["reason"] == "Reserved" and "reserved for queue ml (Reservation b)" in answer["message"]
+    assert answer["by"]["ShorterDuration"]["duration"] == "1h29m"
+    assert answer["by"]["ReservationEnds"]["reservations"] == ["a", "b"]
+    assert 0 < parse_time(answer["estimatedStart"]) - (begins + 7200) <= 61 and "start by" in answer["text"]
+    ways = {"ShorterDuration", "PreemptibleForReservation", "JoinReservation", "ReservationEnds"}
+    assert {each["kind"] for each in answer["suggestions"] if each["starts"]} == ways
+    assert (
+        'It ends within 1h29m, before the Reservation starts (tutti.dev/expected-duration: "1h29m").'
+        in answer["text"]
+    )

@@ -62,5 +62,5 @@ def test_a_partitionable_gpu_counts_once():
     gpus = {"model": "H100", "count": 2, "mig": {"mode": "partitionable"}}
     fleet = parse_fleet([{"version": 1, "pools": [{"name": "p", "nodes": 3, "gpus": gpus}]}])
     values = [value_of(raw) for raw in fleet_objects(fleet)]
-    (totals,) = GpuInventory(World.of(values), [v for v in values if isinstance(v, Slice)], {}).by_model()
+    (totals,) = GpuInventory(World.of(values), [v for v in values if isinstance(v, Slice)]).by_model()
     assert (totals.sum("total"), totals.sum("free"), totals.largest_gang()) == (6, 6, [(6, 1), (3, 2)])

@@ -1,6 +1,7 @@
 """`tutti doctor`, on a healthy cluster and on broken ones."""
 
 import asyncio
+import json
 import signal
 import sys
 from pathlib import Path
@@ -9,7 +10,16 @@ import pytest
 import yaml
 
 from tests.support.commands import tenant, tutti
-from tests.support.objects import device, dra_nodes, node, pod, priority_class, queue, resource_slice
+from tests.support.objects import (
+    device,
+    dra_nodes,
+    gang_job,
+    node,
+    pod,
+    priority_class,
+    queue,
+    resource_slice,
+)
 from tests.support.waiting import eventually
 from tutti.cli.common import Problem
 from tutti.cli.doctor import installation
@@ -152,6 +162,8 @@ async def test_a_cluster_without_dra_and_then_without_the_crds(private):
     await bare.apply(node("a", gpus=8))
     assert (await tutti(bare, "inventory")).row("nvidia.com/gpu")[1] == "8"
     health = CRDS.path(name="nodehealths.tutti.dev")
+    await bare.client.delete(CRDS.path(name="reservations.tutti.dev"))
+    await bare.client.delete(CRDS.path(name="prioritygrants.tutti.dev"))
     await bare.client.delete(health)
 
     async def health_is_gone():
@@ -160,6 +172,9 @@ async def test_a_cluster_without_dra_and_then_without_the_crds(private):
     await eventually(health_is_gone)
     said = await tutti(bare, "doctor", "-o", "json", code=1)
     assert "nodehealths.tutti.dev is not installed" in found(said, "crds", "warning")
+    assert (
+        "would start" in (await tutti(bare, "fit", "-f", "-", stdin=json.dumps(gang_job("a", 2, gpus=1)))).out
+    )
 
     await bare.client.delete(CRDS.path(name="podgroups.tutti.dev"))
 

@@ -119,7 +119,17 @@ async def test_report_reads_the_stored_usage(plane):
     usage = {"allocatedGpuSeconds": 36000, "strandedGpuSeconds": 3600, "lostGpuSeconds": 7200}
     await store_group(plane, "train", {"phase": "Succeeded", "usage": usage}, costCenter="speech")
     said = await tutti(plane, "report", "--rate", "2.5")
-    assert said.row("speech")[1:9] == ["10.00", "7.00", "1.00", "2.00", "0.00", "70.0%", "25.00", "7.50"]
+    assert said.row("speech")[1:10] == [
+        "10.00",
+        "7.00",
+        "1.00",
+        "2.00",
+        "0.00",
+        "0.00",
+        "70.0%",
+        "25.00",
+        "7.50",
+    ]
     assert f"1 gang in namespace {plane.namespace}, from 20" in said.out and "incomplete" not in said.out
     assert (await tutti(plane, "report", "-o", "json")).data["total"]["completedJobs"] == 1
     assert '"speech"' in (await tutti(plane, "report", "-o", "csv")).out

@@ -3,18 +3,15 @@
 import csv
 import html
 import io
-import json
-import os
-import re
-import shutil
-import subprocess
 
 import pytest
 
 from tests.support.commands import recorded_group
 from tests.support.history import usage
+from tutti.cli.report import source
 from tutti.cli.report.data import as_csv, as_data
 from tutti.cli.report.page import as_html
+from tutti.model.history.records import Found
 from tutti.model.history.roll_up import DAY, roll_up
 from tutti.policy.explaining.gpu_time import GpuTimeReport, Rates
 from tutti.policy.lifecycle.records import usage_records
@@ -146,42 +143,53 @@ def test_the_page_escapes_names():
     assert "<img" not in as_html(sample()) and HOSTILE in html.unescape(as_html(sample()))
 
 
-PROBE = """<iframe src="report.html" width="%d" height="900" onload="
-    const page = this.contentDocument, all = query => [...page.querySelectorAll(query)];
-    document.querySelector('pre').textContent = JSON.stringify({
-        title: page.title,
-        figures: all('.card strong').map(e => e.innerText),
-        centres: all('#by-cost-centre tbody th').map(e => e.innerText),
-        bars: all('#by-queue rect').map(e => [e.getBoundingClientRect().width, getComputedStyle(e).fill]),
-        trend: all('#trend rect').map(e => e.getBoundingClientRect().height),
-        active: all('img, script, link, [src], [href]').length,
-        fetched: this.contentWindow.performance.getEntriesByType('resource').length,
-        overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    })"></iframe><pre></pre>"""
+PROBE = """(all => ({
+    title: document.title,
+    figures: all('.card strong').map(e => e.innerText),
+    centres: all('#by-cost-centre tbody th').map(e => e.innerText),
+    bars: all('#by-queue rect').map(e => [e.getBoundingClientRect().width, getComputedStyle(e).fill]),
+    trend: all('#trend .bar rect').map(e => e.getBoundingClientRect().height).filter(Boolean),
+    active: all('img, script, link, [src], [href]').length,
+    fetched: performance.getEntriesByType('resource').length,
+    overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
+}))(query => [...document.querySelectorAll(query)])"""
 
 
 @pytest.mark.browser
 @pytest.mark.parametrize("width", [1200, 380])
-def test_the_page_in_chromium(tmp_path, width):
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "install Chromium, or set $CHROMIUM"
+async def test_the_page_in_chromium(browser, tmp_path, width):
     (tmp_path / "report.html").write_text(as_html(sample()))
-    (tmp_path / "probe.html").write_text(PROBE % width)
-    flags = [
-        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
-        *("--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files"),
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    command = [chromium, *flags, "--dump-dom", (tmp_path / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom)[1]))
+    await browser.emulate(width)
+    await browser.open((tmp_path / "report.html").as_uri())
+    seen = await browser.run(PROBE)
 
-    assert seen["figures"] == ["125.00", "100.00", "20.00", "5.00", "0.00", "80.0%", "1 of 2"]
+    assert seen["figures"] == [
+        "125.00",
+        "250.00",
+        "80.0%",
+        "1 of 2",
+        "100.00",
+        "20.00",
+        "5.00",
+        "0.00",
+        "0.00",
+    ]
     assert seen["centres"] == ["(none)", HOSTILE]
     assert (seen["title"], seen["active"], seen["fetched"], seen["overflow"]) == ("GPU time report", 0, 0, 0)
-    assert len(seen["trend"]) == 3 and sum(seen["trend"]) == pytest.approx(192, abs=2)
+    assert [125 * each / sum(seen["trend"]) for each in seen["trend"]] == pytest.approx([100, 20, 5], abs=1)
     widths, colours = zip(*seen["bars"], strict=True)
     assert widths[0] > 60 and len(set(colours)) == 3
     assert [75 * each / widths[0] for each in widths] == pytest.approx([75, 20, 5, 25], abs=0.5)
+
+
+async def test_what_a_waiting_gang_has_kept_idle_counts_though_its_record_is_of_this_very_moment(monkeypatch):
+    async def only_live(client, kind, selection, live, summary):
+        return Found(live)
+
+    monkeypatch.setattr(source, "read", only_live)
+    monkeypatch.setattr(source.time, "time", lambda: 10.0 * HOUR)
+    group = recorded_group(
+        "train", {"phase": "Pending", "history": {}, "usage": used(2, awaitingGpuSeconds=2 * HOUR)}
+    )
+    report = await source.find_gpu_time(None, [group], (None, None), None, None, Rates(None), every_job=True)
+    assert report.total.by_kind()["awaiting"] == 2

@@ -1,10 +1,12 @@
 """`tutti convert` keeps a quota or says that it cannot, and warns of what will have no effect."""
 
 import pytest
+import yaml
 
 from tests.cli.volcano.test_hazards import SCHEDULING, convert, spec_of, task, volcano_job
 from tests.support.commands import invoke
 from tests.support.objects import claim_template, manifest
+from tests.support.workloads import EXAMPLES, example
 
 GPUS = "gpu.nvidia.com.deviceclass.resource.k8s.io/devices"
 
@@ -35,6 +37,15 @@ def test_a_quota_on_a_device_class_still_holds_a_job_back(tmp_path, size, code):
 @pytest.mark.parametrize("name", ["memory.deviceclass/gpu.nvidia.com", "gpu", "requests.cpu"])
 def test_a_quota_that_can_limit_nothing_is_named(name):
     assert f"{name} matches no resource" in convert(volcano_queue(capability={name: "8"})).err
+
+
+def test_fit_names_a_limit_in_the_file_that_limits_nothing():
+    spec = {"namespaceSelector": {}, "limit": {"deviceclass/gpu.nvidia.com": "1"}}
+    text = yaml.safe_dump_all(
+        [manifest("tutti.dev/v1alpha1", "Queue", "default", spec=spec), *example("job")]
+    )
+    said = invoke("fit", "-f", "-", "--fleet", EXAMPLES / "fleets/small.yaml", stdin=text)
+    assert f"deviceclass/gpu.nvidia.com matches no resource; write {GPUS}" in " ".join(said.err.split())
 
 
 @pytest.mark.parametrize(("event", "action"), [("PodFailed", "SyncJob"), ("CommandIssued", "RestartJob")])

@@ -1,10 +1,15 @@
 """What the simulator found about a gang that waits, for `explain` and `fit`."""
 
-from tutti.cli.output import Piece, age, cut, heading, plural, say, some, table
+from collections.abc import Iterator
+
+from tutti.cli.blocks import Block, Bullet, Heading, Line, Table
+from tutti.cli.output import Piece, age, cut
 from tutti.fit.reports.funnel import RoleFunnel
 from tutti.model import names
 from tutti.model.gang import Gang
+from tutti.model.phases import Reason
 from tutti.model.raw import Json, format_time
+from tutti.model.wording import agreeing, plural, some
 from tutti.policy.explaining.analysis import Analysis
 from tutti.policy.explaining.holders import Holder
 from tutti.policy.explaining.what_if import Suggestion
@@ -15,11 +20,11 @@ HOLDERS_SHOWN = 8
 LONGEST_CONSTRAINT = 96
 
 
-def show_analysis(world: World, analysis: Analysis, now: float) -> None:
+def analysis_blocks(world: World, analysis: Analysis, now: float) -> Iterator[Block]:
     for role in analysis.roles:
-        _show_funnel(role)
+        yield from _funnel(role)
     if analysis.forecast.evictions:
-        heading("At the expense of")
+        yield Heading("At the expense of")
         for uid, notice in analysis.forecast.evictions.items():
             victim = world.gangs[uid]
             what = plural(len(notice.pods), "surplus pod") if notice.pods else "all of it"
@@ -28,19 +33,25 @@ def show_analysis(world: World, analysis: Analysis, now: float) -> None:
                 if notice.evict_at is not None
                 else "only if its queue allows"
             )
-            say(f"  {victim.key}: {what}, {when}. {notice.rule}")
+            yield Line(f"  {victim.key}: {what}, {when}. {notice.rule}")
     if analysis.holders:
-        heading("Running in its queue" if analysis.has_room else "What it needs is held by")
+        yield Heading("Running in its queue" if analysis.has_room else "What it needs is held by")
         rows = [_holder_row(holder, now) for holder in analysis.holders[:HOLDERS_SHOWN]]
-        table(("JOB", "PODS", "GPUS", "QUEUE", "EXPECTED END"), rows, right="PODS GPUS", indent=2)
+        yield Table(("JOB", "PODS", "GPUS", "QUEUE", "EXPECTED END"), rows, right="PODS GPUS")
         if len(analysis.holders) > HOLDERS_SHOWN:
-            say(f"  ... and {len(analysis.holders) - HOLDERS_SHOWN} more; -o json lists them all.")
-    _show_suggestions(analysis, now)
+            yield Line(f"  ... and {len(analysis.holders) - HOLDERS_SHOWN} more; -o json lists them all.")
+    yield from _suggestions(analysis, now)
 
 
-def _show_funnel(role: RoleFunnel) -> None:
+def estimate_blocks(start: float | None, now: float) -> Iterator[Block]:
+    if start is not None and start > now:
+        when = f"{format_time(start)}, in {age(start - now)}"
+        yield Line(f"It should start by {when}, if gangs run as long as they say and no others arrive.")
+
+
+def _funnel(role: RoleFunnel) -> Iterator[Block]:
     who = f"Role {role.role}" if role.role else "Its pods"
-    heading(f"{who}: room for {_room(role)} of {role.pods}")
+    yield Heading(f"{who}: room for {_room(role)} of {role.pods}")
     rows: list[list[Piece]] = []
     for noun, steps in (("nodes", role.nodes), ("devices", role.devices)):
         for step in steps:
@@ -53,7 +64,7 @@ def _show_funnel(role: RoleFunnel) -> None:
                     str(step.left),
                 ]
             )
-    table(("", "CONSTRAINT", "REMOVED", "LEFT"), rows, right="REMOVED LEFT", indent=2)
+    yield Table(("", "CONSTRAINT", "REMOVED", "LEFT"), rows, right="REMOVED LEFT")
 
 
 def _room(role: RoleFunnel) -> int:
@@ -62,7 +73,7 @@ def _room(role: RoleFunnel) -> int:
 
 def _holder_row(holder: Holder, now: float) -> list[Piece]:
     name = holder.key if holder.gang else f"{holder.key} ({holder.kind})"
-    queue = holder.gang.spec.queue if holder.gang else "-"
+    queue = holder.queue or "-"
     return [name, str(len(holder.pods)), f"{round(holder.gpus, 2):g}", queue, _when(holder.ends_at, now)]
 
 
@@ -78,23 +89,24 @@ def _expectation(at: float | None, now: float) -> str:
     return f", which is expected {_when(at, now)}" if at > now else f", which is {_when(at, now)}"
 
 
-def _show_suggestions(analysis: Analysis, now: float) -> None:
+def _suggestions(analysis: Analysis, now: float) -> Iterator[Block]:
     starting = [each for each in analysis.suggestions if each.starts]
     if starting:
-        heading("It would start with any one of these changes (each was simulated)")
+        yield Heading("It would start with any one of these changes (each was simulated)")
     for each in starting:
-        say("  - ", _sentence(each, analysis.gang, now))
+        yield Bullet(_sentence(each, analysis.gang, now))
     if others := [each for each in analysis.suggestions if not each.starts]:
-        heading("Its pods would fit, but it would still wait, with one of these")
+        wait = analysis.forecast.wait
+        gain = "It would get further" if wait and wait.reason is Reason.RESERVED else "Its pods would fit"
+        yield Heading(f"{gain}, but it would still wait, with one of these")
     for each in others:
-        say(
-            "  - ",
+        yield Bullet(
             _sentence(each, analysis.gang, now),
             (f" Then: {each.then.message}" if each.then else "", "dim"),
         )
     if analysis.fitting is not None and not analysis.suggestions:
-        say()
-        say("No single change was found that would start it.")
+        yield Line()
+        yield Line("No single change was found that would start it.")
 
 
 # The suggestions that set one field: what is then so, the annotation, the field and its value.
@@ -112,8 +124,45 @@ _EDITS = {
         "PreferSame",
     ),
     "Preemptible": ("It is preemptible, so that it may borrow", "preemptible", "preemptible", "true"),
+    "PreemptibleForReservation": (
+        "It is preemptible, so that it can be evicted for the Reservation",
+        "preemptible",
+        "preemptible",
+        "true",
+    ),
+    "ShorterDuration": (
+        "It ends within {duration}, before the Reservation starts",
+        "expected-duration",
+        "expectedDuration",
+        "{duration}",
+    ),
     "OtherQueue": ("It is in queue {queue}", "queue", "queue", "{queue}"),
 }
+# The suggestions whose facts need no wording.
+_PLAIN = {
+    "NoSegments": "It has no segments that must each lie within one {label}.",
+    "DropNodeSelector": "Its pods have no nodeSelector on {label}.",
+    "AdmitNamespace": "The namespaceSelector of queue {queue} matches namespace {namespace}.",
+}
+
+
+# The suggestions that edit the gang's queue, and maybe its ancestors too.
+_QUEUE_EDITS = {
+    "HigherLimit": "{queue} has a limit of {limit}{on}",
+    "HigherGuarantee": "{queue} is guaranteed {guaranteed}{on}",
+    "HigherBudget": "{queue} has a budget of {gpuHours:.12g} GPU-hours",
+    "NoBorrowingWindows": "{queue} has no borrowingWindows",
+    "NoParent": "{queue} has no parent",
+    "OpenQueue": "{queue} has the state Open",
+}
+
+
+def _worded(facts: Json) -> Json:
+    amounts = {
+        field: " and ".join(f"{amount} {label(name)}" for name, amount in facts[field].items())
+        for field in facts.keys() & {"limit", "guaranteed"}
+    }
+    return facts | amounts | {"on": f" on the flavor {facts['flavor']}" if "flavor" in facts else ""}
 
 
 def _setting(gang: Gang, annotation: str, field: str, value: object) -> str:
@@ -144,18 +193,29 @@ def _sentence(suggestion: Suggestion, gang: Gang, now: float) -> str:
                 return f"The cluster has {nodes}."  # Nobody can add 0.57 of a MIG profile.
             gpus = " and ".join(f"{count:g} more {model}" for model, count in facts["gpus"].items())
             return f"The cluster has {gpus} GPUs ({nodes})." if gpus else f"The cluster has {nodes}."
-        case "HigherLimit":
-            limits = " and ".join(f"{amount} {label(name)}" for name, amount in facts["limit"].items())
-            return f"Queue {facts['queue']} has a limit of {limits}."
+        case "SmallerSegments":
+            size, derived = facts["size"], gang.workload and not gang.workload.adopted
+            value = f"{facts['label']}={size}" if derived else size
+            setting = _setting(gang, "topology-segment", "topology.segment.size", value)
+            return f"Its segments have {size} pods ({setting})."
+        case kind if kind in _QUEUE_EDITS:
+            clauses = (
+                _QUEUE_EDITS[kind].format_map(_worded(each)) for each in (facts, *facts.get("also", ()))
+            )
+            return f"Queue {', and queue '.join(clauses)}."
+        case "ShorterMinRuntime":
+            return f"The minRuntime of queue {some(facts['queues'])} is at most {facts['minRuntime']}."
+        case "PriorityGrant":
+            return f"A PriorityGrant on queue {facts['queue']} lifts its ceiling to {facts['maxPriority']}."
         case "Tolerate":
             return f"Its pods tolerate {' and '.join(facts['taints'])}."
-        case "DropNodeSelector":
-            return f"Its pods have no nodeSelector on {facts['label']}."
         case "Uncordon":
-            return f"{some(facts['nodes'])} {'is' if len(facts['nodes']) == 1 else 'are'} uncordoned."
-        case "OpenQueue":
-            return f"Queue {facts['queue']} has the state Open."
-    return f"The namespaceSelector of queue {facts['queue']} matches namespace {facts['namespace']}."
+            return f"{some(facts['nodes'])} {agreeing(len(facts['nodes']), 'are uncordoned')}."
+        case "JoinReservation":
+            return f"Queue {facts['queue']} is among the queues of Reservation {some(facts['reservations'])}."
+        case "ReservationEnds":
+            return f"Reservation {some(facts['reservations'])} is over, {_when(facts['expectedAt'], now)}."
+    return _PLAIN[suggestion.kind].format_map(facts)
 
 
 def analysis_data(world: World, analysis: Analysis) -> Json:
@@ -173,6 +233,7 @@ def analysis_data(world: World, analysis: Analysis) -> Json:
         "starts": analysis.starts,
         "reason": wait.reason if wait else None,
         "message": wait.message if wait else None,
+        "estimatedStart": stamp(analysis.forecast.estimated_start),
         "needed": analysis.needed,
         "fitting": analysis.fitting,
         "roles": [

@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
-from tutti.cli.capacity.advice import analysis_data, show_analysis
+from tutti.cli.blocks import show_blocks
+from tutti.cli.capacity.advice import analysis_blocks, analysis_data, estimate_blocks
 from tutti.cli.capacity.delegates import stored_sources
 from tutti.cli.capacity.manifests import GangName, Manifests, interpret, read_manifests, value_of
 from tutti.cli.capacity.snapshot import ADMISSION_KINDS, PartialView, load_view
 from tutti.cli.commands.sandbox import load_fleet
 from tutti.cli.common import Format, Problem
-from tutti.cli.output import emit, heading, note, plural, say, some, table
+from tutti.cli.output import emit, heading, note, say, table
 from tutti.cluster.client import Client
 from tutti.model import names
 from tutti.model.claims import ClaimTemplate
@@ -31,8 +32,10 @@ from tutti.model.priorities import PriorityClass
 from tutti.model.quantity import UNIT
 from tutti.model.queue import Queue
 from tutti.model.raw import Json
+from tutti.model.reservation import Reservation
 from tutti.model.resource_quotas import ResourceQuota
 from tutti.model.volumes import VolumeClaim
+from tutti.model.wording import plural, some
 from tutti.model.workload import GangPlan
 from tutti.policy.explaining.analysis import Analysis
 from tutti.policy.explaining.submission import Submitter, judge_in_order
@@ -42,7 +45,16 @@ from tutti.policy.world import World
 MAX_GANGS = 500
 NODES_SHOWN = 16
 # Applying the file would change these. Claims, nodes and the like keep the state that they have.
-_REPLACED = (ClaimTemplate, DeviceClass, LimitRange, PriorityClass, Queue, ResourceQuota, RuntimeClass)
+_REPLACED = (
+    ClaimTemplate,
+    DeviceClass,
+    LimitRange,
+    PriorityClass,
+    Queue,
+    Reservation,
+    ResourceQuota,
+    RuntimeClass,
+)
 
 
 @dataclass(frozen=True)
@@ -109,6 +121,9 @@ def _answer(values: list[Any], manifests: Manifests, output: Format | None, imag
     _require_priority_classes(values, manifests)
     if manifests.ignored:
         note(f"Left out, as Tutti does not place them: {some(manifests.ignored)}.")
+    for queue in (value for value in manifests.others if isinstance(value, Queue)):
+        for problem in queue.spec.name_problems():
+            note(f"Queue {queue.name}: {problem}.")
     if gates := {gate for pod in manifests.pods for gate in pod.gates} - {names.GATE}:
         note(f"Judged as if these scheduling gates were lifted: {some(sorted(gates))}.")
     analyses = judge_in_order(world, [value for value in values if isinstance(value, Slice)], new, now)
@@ -205,7 +220,8 @@ def _show(world: World, analysis: Analysis, now: float) -> None:
         verdict = "would start after evictions" if _will_evict(expected) else "would wait"
         say(("No: ", "red"), name, f" {verdict}: ", (expected.wait.reason if expected.wait else "", "yellow"))
         say(expected.wait.message if expected.wait else "It is far back in a long line.")
-        show_analysis(world, analysis, now)
+        show_blocks(estimate_blocks(expected.estimated_start, now))
+        show_blocks(analysis_blocks(world, analysis, now))
         return
     assignments, gang = expected.admission.placement.assignments, analysis.gang
     by_node: defaultdict[str, list[Assignment]] = defaultdict(list)

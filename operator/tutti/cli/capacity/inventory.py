@@ -1,19 +1,17 @@
 """`tutti inventory`: the cluster's GPUs, counted by model, pool, rack and queue."""
 
 from collections import Counter
-from dataclasses import replace
 
 from tutti.cli.capacity.snapshot import DEVICE_KINDS, load_view
 from tutti.cli.common import Format, Problem
-from tutti.cli.output import Piece, emit, heading, note, plural, say, some, table
+from tutti.cli.output import Piece, emit, heading, note, say, table
 from tutti.cluster.client import Client
 from tutti.model.devices import Slice
 from tutti.model.group import PodGroup
 from tutti.model.nodes import Node
-from tutti.model.quantity import UNIT, capped_amounts
 from tutti.model.raw import Json
-from tutti.model.resources import NODES
-from tutti.policy.explaining.gpu_inventory import GpuInventory, GpuTotals
+from tutti.model.wording import plural, some
+from tutti.policy.explaining.gpu_inventory import GpuInventory, GpuTotals, at_capacity
 from tutti.policy.world import World
 
 STATES = ("total", "unhealthy", "held", "stranded", "free")
@@ -21,14 +19,11 @@ PROBLEMS_SHOWN = 10
 
 
 async def run(client: Client, labels: list[str], output: Format | None) -> None:
-    raw_nodes = await client.items(NODES)
-    values = (await load_view(client, DEVICE_KINDS - {NODES})).values
-    nodes, withdrawn = _with_withdrawn_devices(raw_nodes)
+    values = [at_capacity(value) for value in (await load_view(client, DEVICE_KINDS)).values]
+    nodes = [value for value in values if isinstance(value, Node)]
     if unknown := [key for key in labels if not any(key in node.labels for node in nodes)]:
         raise Problem(f"no node has the label {unknown[0]}", "see `kubectl get nodes --show-labels`")
-    gpu_inventory = GpuInventory(
-        World.of([*nodes, *values]), [v for v in values if isinstance(v, Slice)], withdrawn
-    )
+    gpu_inventory = GpuInventory(World.of(values), [v for v in values if isinstance(v, Slice)])
     labels = labels or gpu_inventory.pool_and_rack_labels()
     if output:
         emit(_data(gpu_inventory, labels), output)
@@ -38,19 +33,6 @@ async def run(client: Client, labels: list[str], output: Format | None) -> None:
             note("Stranded counts only the gangs that Tutti admits. `tutti scan -A` finds the others.")
     else:
         note("The cluster has no GPUs. `tutti doctor` lists the drivers and devices that it does have.")
-
-
-def _with_withdrawn_devices(raw_nodes: list[Json]) -> tuple[list[Node], dict[tuple[str, str], int]]:
-    """The nodes, and the devices that plugins report as unhealthy: in `capacity`, but not `allocatable`."""
-    nodes, withdrawn = [], dict[tuple[str, str], int]()
-    for raw in raw_nodes:
-        node, capacity = Node.from_json(raw), capped_amounts(raw.get("status", {}).get("capacity"))
-        gaps = {
-            k: n - node.allocatable.get(k, 0) for k, n in capacity.items() if n > node.allocatable.get(k, 0)
-        }
-        withdrawn |= {(node.name, name): amount // UNIT for name, amount in gaps.items()}
-        nodes.append(replace(node, allocatable=capacity) if gaps else node)
-    return nodes, withdrawn
 
 
 def _show(gpu_inventory: GpuInventory, labels: list[str]) -> None:

@@ -1,6 +1,7 @@
 """A user's manifest file, read as the values that the cluster would hold once it was applied."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from tutti.model.annotations import InvalidWorkload, settings_of
 from tutti.model.gang_spec import PodGroupSpec
 from tutti.model.group import PodGroup
 from tutti.model.pods import Pod
+from tutti.model.priority_grant import PriorityGrant
 from tutti.model.raw import Json, Resource, format_time
 from tutti.model.resources import TAINT_RULE_VERSIONS
 from tutti.model.schema import MAX_MEMBERS
@@ -170,6 +172,8 @@ def _add(found: Manifests, raw: Json) -> None:
                 found.members[value.namespace, value.gang].append(replace(value, written=raw["spec"]))
             case PodGroup():
                 found.groups[value.namespace, value.name] = value.spec
+            case PriorityGrant():
+                found.others.append(replace(value, granted_by="you").as_of(time.time()))
             case _:
                 found.others.append(value)
 

@@ -1,20 +1,23 @@
 """The whole cluster, listed once with the user's own rights, as the policy's world."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from tutti.cli.common import Problem
-from tutti.cli.output import some
 from tutti.cluster.client import ApiError, Client
 from tutti.cluster.informer import Informer
 from tutti.cluster.informers import Informers
 from tutti.cluster.served import serves
 from tutti.model import resources
 from tutti.model.group import PodGroup
+from tutti.model.phases import Reason
 from tutti.model.pods import Pod
+from tutti.model.priority_grant import PriorityGrant
 from tutti.model.raw import Resource
+from tutti.model.wording import some
 from tutti.model.workload import Workload
 from tutti.runtime.discovery import WorkloadDiscovery
 
@@ -22,11 +25,19 @@ DEVICE_KINDS = frozenset(
     {
         *(resources.NODES, resources.SLICES, resources.DEVICE_CLASSES, resources.CLAIMS),
         *(resources.PODS, resources.POD_GROUPS, resources.QUEUES, resources.NODE_HEALTHS),
-        *resources.TAINT_RULE_VERSIONS,
+        *(resources.NAMESPACES, *resources.TAINT_RULE_VERSIONS),
     }
 )
 """Enough to tell who holds which device."""
-ADMISSION_KINDS = frozenset({resources.LIMIT_RANGES, resources.RESOURCE_QUOTAS, resources.RUNTIME_CLASSES})
+ADMISSION_KINDS = frozenset(
+    {
+        resources.LIMIT_RANGES,
+        resources.PRIORITY_GRANTS,
+        resources.RESERVATIONS,
+        resources.RESOURCE_QUOTAS,
+        resources.RUNTIME_CLASSES,
+    }
+)
 """A user who may not list these still gets an answer."""
 _VOLUME_KINDS = frozenset(
     {
@@ -60,26 +71,48 @@ class View:
         later = (role.template for plan in plans for role in plan.roles if role.upfront < role.count)
         if resources.RUNTIME_CLASSES in self.denied and any(pod.runtime_class for pod in (*waiting, *later)):
             raise PartialView([resources.RUNTIME_CLASSES])
+        reasons = {v.status.reason for v in self.values if isinstance(v, PodGroup)}
+        if resources.RESERVATIONS in self.denied and Reason.RESERVED in reasons:
+            raise PartialView([resources.RESERVATIONS])
+        lifted = any(
+            isinstance(v, PodGroup) and v.status.priority_grant and not v.status.finished_at
+            for v in self.values
+        )
+        if resources.PRIORITY_GRANTS in self.denied and lifted:
+            raise PartialView([resources.PRIORITY_GRANTS])
         owners = {v.owner.kind for v in self.values if isinstance(v, PodGroup) and v.owner}
         volumes = _VOLUME_KINDS if any(pod.needs.volumes for pod in waiting) else ()
         if missing := [kind for kind in self.denied if kind in volumes or kind.kind in owners]:
             raise PartialView(missing)
 
 
+def essential_kinds(informers: Informers) -> set[Resource]:
+    """The kinds without which there is no view. Ask before workloads are discovered."""
+    followed = {informer.resource for informer in informers.all} | set(resources.TAINT_RULE_VERSIONS)
+    return followed - _VOLUME_KINDS - ADMISSION_KINDS - {resources.NODE_HEALTHS}
+
+
 async def load_view(client: Client, only: frozenset[Resource] | None = None) -> View:
     informers = Informers(client)
-    essential = {informer.resource for informer in informers.all} - _VOLUME_KINDS - ADMISSION_KINDS
-    essential.discard(resources.NODE_HEALTHS)
-    essential.update(resources.TAINT_RULE_VERSIONS)
+    essential = essential_kinds(informers)
+    if only:
+        essential.discard(resources.NAMESPACES)  # They only say in which queue an ordinary pod counts.
     if only is None:
         await WorkloadDiscovery(informers).refresh()
     wanted = [informer for informer in informers.all if only is None or informer.resource in only]
     allowed = await asyncio.gather(*(load_kind(client, informer) for informer in wanted))
     await informers.server_version.load(client)
     denied = {informer.resource for informer, loaded in zip(wanted, allowed, strict=True) if not loaded}
+    return view_of(informers.values(), denied, essential)
+
+
+def view_of(values: Iterable[Any], denied: set[Resource], essential: set[Resource]) -> View:
     if denied & essential:
         raise PartialView(denied & essential)
-    return View(informers.values(), denied)
+    # A grant's stored phase is behind while the operator is down.
+    return View(
+        [each.as_of(time.time()) if isinstance(each, PriorityGrant) else each for each in values], denied
+    )
 
 
 async def load_kind(client: Client, informer: Informer[Any]) -> bool:

@@ -13,11 +13,20 @@ Files = Annotated[
 TargetNamespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For the objects that name none.")
 ]
+Tiers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tier",
+        metavar="TIER=LABEL",
+        help="The node label for a network tier, given by its number or name. May be repeated.",
+    ),
+]
 
 
 def convert(
     files: Files,
     namespace: TargetNamespace = None,
+    tiers: Tiers = None,
     output: Output = None,
     # No cluster is asked. These are taken so that one alias or script can serve every command.
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)] = False,
@@ -40,11 +49,14 @@ def convert(
 
     if namespace and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         raise Problem(f"{namespace[:80]!r} cannot be a namespace", "use a-z, 0-9 and hyphens")
+    labels = {tier.strip(): label.strip() for tier, _, label in (each.partition("=") for each in tiers or ())}
+    if not all(map(all, labels.items())):
+        raise Problem("--tier needs a tier and a node label", "write it as --tier 1=example.com/rack")
     try:
         documents = [document for file in files for document in read_documents(file)]
     except FileError as error:
         raise Problem(str(error)) from error
-    objects, remarks = convert_documents(documents, namespace)
+    objects, remarks = convert_documents(documents, namespace, labels)
     for remark in remarks:
         note(f"warning: {remark}")
     if not objects:

@@ -1,6 +1,5 @@
 """`tutti report` and `tutti history`. Their work is imported when they run."""
 
-import math
 import time
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +13,7 @@ from tutti.cli.common import (
     Kubeconfig,
     Namespace,
     Output,
+    list_groups,
     scope,
     with_cluster,
 )
@@ -32,6 +32,10 @@ Until = Annotated[
     typer.Option(metavar="T", help="Likewise. A date or month means its start, in UTC. Default: now."),
 ]
 QueueName = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Only this queue.")]
+Rate = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[MODEL=]PRICE", help="The price of one GPU-hour, in any currency. Repeatable."),
+]
 
 
 class ReportFormat(StrEnum):
@@ -47,10 +51,7 @@ def report(
     since: Since = None,
     until: Until = None,
     queue: QueueName = None,
-    rate: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[MODEL=]PRICE", help="The price of one GPU-hour, in any currency. Repeatable."),
-    ] = None,
+    rate: Rate = None,
     output: Annotated[
         ReportFormat | None, typer.Option("--output", "-o", help="Print this instead of tables.")
     ] = None,
@@ -68,28 +69,17 @@ def report(
     """
     from tutti.cli import output as terminal
     from tutti.cli.report import data, options, tables
-    from tutti.cli.report.source import find_records
-    from tutti.model.history.records import Selection, UsageRecord
-    from tutti.model.history.roll_up import DAY
+    from tutti.cli.report.source import find_gpu_time
     from tutti.policy.explaining.gpu_time import GpuTimeReport
-    from tutti.policy.lifecycle.records import usage_records
 
     rates = options.read_rates(rate or ())
-    start, end = options.read_period(since, until, time.time())
-    # A summary knows only whole days, and a short period's trend is by the hour.
-    summary = output in (None, ReportFormat.HTML) and (end or time.time()) - (start or 0) > 2 * DAY
+    period = options.read_period(since, until, time.time())
+    every_job = output not in (None, ReportFormat.HTML)
 
     async def read(client: "Client") -> GpuTimeReport:
         where = scope(client, namespace, all_namespaces)
-        selection = Selection(start or 0, math.inf if end is None else end, where, queue and queue.lower())
-        found = await find_records(
-            client, UsageRecord, selection, lambda group: usage_records(group, time.time()), summary=summary
-        )
-        # The operator's clock may be ahead of this one.
-        latest = max((time.time(), *(record.end for record in found.records if record.uid)))
-        return GpuTimeReport(
-            found.records, start, max(start or 0, min(selection.until, latest)), where, rates, found.gaps
-        )
+        groups = await list_groups(client, where)
+        return await find_gpu_time(client, groups, period, where, queue, rates, every_job=every_job)
 
     gpu_time = with_cluster(kubeconfig, context, read)
     match output:
@@ -131,18 +121,16 @@ def history(
     """
     from tutti.cli.output import emit, note
     from tutti.cli.report import decisions, options
-    from tutti.cli.report.source import find_records
-    from tutti.model.history.records import DecisionRecord, Found, Selection
-    from tutti.policy.lifecycle.records import decision_records
+    from tutti.cli.report.source import find_decisions, select
+    from tutti.model.history.records import DecisionRecord, Found
 
-    start, end = options.read_period(since, until, time.time())
+    period = options.read_period(since, until, time.time())
     its_namespace, _, gang = (name or "").strip().lower().rpartition("/")
 
     async def read(client: "Client") -> tuple[Found[DecisionRecord], str | None]:
         where = its_namespace or scope(client, namespace, all_namespaces)
-        period = start or 0, math.inf if end is None else end
-        selection = Selection(*period, where, queue and queue.lower(), gang or None)
-        return await find_records(client, DecisionRecord, selection, decision_records), where
+        selection = select(period, where, queue, gang or None)
+        return await find_decisions(client, await list_groups(client, where), selection), where
 
     found, where = with_cluster(kubeconfig, context, read)
     if output:

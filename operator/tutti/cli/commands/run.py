@@ -37,6 +37,13 @@ def _retention(text: str) -> str:
     raise typer.BadParameter("must be a day or more, such as 400d")
 
 
+def _half_life(text: str) -> str:
+    with suppress(ValueError):
+        if not text or parse_age(text) == 0 or parse_age(text) >= 1:
+            return text
+    raise typer.BadParameter("must be a time such as 7d or 12h, of a second or more")
+
+
 def _prometheus_url(text: str) -> str:
     # Settings go into the evidence, which tenants read.
     if "@" in text:
@@ -97,6 +104,12 @@ def run(
     history_retention: Annotated[
         str, typer.Option(metavar="AGE", callback=_retention, help="How long history is kept.")
     ] = "400d",
+    usage_half_life: Annotated[
+        str,
+        typer.Option(
+            metavar="AGE", callback=_half_life, help="Past use counts in the fair share, and fades so."
+        ),
+    ] = "",
     prometheus_url: Annotated[
         str, typer.Option(callback=_prometheus_url, help="Read dcgm-exporter's series from this Prometheus.")
     ] = Settings.prometheus_url,
@@ -114,6 +127,12 @@ def run(
         float,
         typer.Option(callback=_percent, help="The share of nodes that may be avoided for their health."),
     ] = health.HealthSignals.max_avoided_percent,
+    placeholder_image: Annotated[
+        str,
+        typer.Option(
+            metavar="IMAGE", show_default="Kubernetes' pause", help="The image of placeholder pods."
+        ),
+    ] = Settings.placeholder_image,
     log_level: Annotated[LogLevel, typer.Option(help="Least severe level that is logged.")] = LogLevel.info,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -172,7 +191,9 @@ def run(
                     health.parse_maintenance(node_maintenance),
                     max_avoided_percent,
                 ),
+                placeholder_image=placeholder_image,
                 grace_period=grace_period,
+                usage_half_life_seconds=parse_age(usage_half_life or "0"),
                 history_retention_seconds=parse_age(history_retention),
             )
             if observe:

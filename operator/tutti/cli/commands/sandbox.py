@@ -102,12 +102,14 @@ async def _serve(fleet: "Fleet", gates: dict[str, bool], with_operator: bool, ou
 
     from tutti.cli.output import note
     from tutti.model.crds import custom_resource_definitions
+    from tutti.sandbox.autoscaler import REQUEST_CRD, autoscaling
     from tutti.sandbox.core import Sandbox
     from tutti.sandbox.local_operator import LocalOperator
     from tutti.sandbox.plane import Options
 
     note("Starting a Kubernetes control plane on loopback")
-    async with Sandbox(Options(feature_gates=gates), custom_resource_definitions()) as cluster:
+    crds = [*custom_resource_definitions(), *([REQUEST_CRD] if fleet.scales else [])]
+    async with Sandbox(Options(feature_gates=gates), crds) as cluster, autoscaling(cluster, fleet):
         await cluster.add_fleet(fleet)
         operator = LocalOperator(cluster.workspace, cluster.kubeconfig)
         if with_operator:
@@ -131,7 +133,7 @@ def _introduce(cluster: "Sandbox", fleet: "Fleet", operator: "LocalOperator", ou
         emit({key: str(path) for key, path in paths.items()} | {"metrics": metrics}, output, compact=True)
         return
     rows = [
-        [pool.name, str(pool.nodes)]
+        [pool.name, str(pool.nodes) + (f" (up to {pool.max_nodes})" if pool.autoscaling else "")]
         + (
             [f"{gpus.count} x {gpus.model}", gpus.driver, gpus.mig.mode if gpus.mig else "-"]
             if gpus

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 
 from tutti.cli.common import Format
-from tutti.cli.doctor import installation, quotas, surroundings
+from tutti.cli.doctor import autoscaling, installation, quotas, surroundings
 from tutti.cli.doctor.findings import Finding, Findings, Level, collect
 from tutti.cli.doctor.trial import Trial, run_trial
 from tutti.cli.matrix.view import show_cases
-from tutti.cli.output import Piece, emit, heading, note, plural, say, table
+from tutti.cli.output import Piece, emit, heading, note, say, table
 from tutti.cluster.client import Client
+from tutti.model.wording import plural
 
 CHECKS: dict[str, Callable[[Client], Findings]] = {
     "kubernetes": surroundings.kubernetes,
@@ -23,6 +24,7 @@ CHECKS: dict[str, Callable[[Client], Findings]] = {
     "your-rights": installation.own_rights,
     "priorities": surroundings.priorities,
     "quotas": quotas.quotas,
+    "autoscaling": autoscaling.autoscaling,
     "schedulers": surroundings.other_schedulers,
 }
 _STYLES = {

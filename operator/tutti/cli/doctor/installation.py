@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tutti import __version__
 from tutti.cli.common import NOT_INSTALLED
 from tutti.cli.doctor.findings import Finding, Findings, Level
-from tutti.cli.output import age, some
+from tutti.cli.output import age
 from tutti.cluster.client import ApiError, Client
 from tutti.cluster.lease import LEASE_NAME
 from tutti.cluster.served import serves
@@ -17,6 +17,7 @@ from tutti.cluster.workloads.paths import dig
 from tutti.model import resources
 from tutti.model.crds import custom_resource_definitions
 from tutti.model.raw import Json, Resource, parse_time
+from tutti.model.wording import out_of, some
 from tutti.runtime.install.permissions import ACCESS_REVIEWS, DEPLOYMENTS, cluster_rules, namespace_rules
 from tutti.runtime.protocol.fence import fence_problem
 from tutti.runtime.startup import LOCAL_NAMESPACE
@@ -118,7 +119,7 @@ def _replicas(deployment: Json, home: Home) -> Iterator[Finding]:
         deployment["spec"].get("replicas", 1),
         deployment.get("status", {}).get("readyReplicas", 0),
     )
-    text = f"{ready} of {wanted} replicas are ready in namespace {home.namespace}"
+    text = f"{out_of(ready, wanted, 'replica', 'are ready')} in namespace {home.namespace}"
     if not ready or ready < wanted:
         fix = f"See `kubectl describe pods -n {home.namespace}`."
         yield Finding(Level.WARNING if ready else Level.FAILED, text, fix)

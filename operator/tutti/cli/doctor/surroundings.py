@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 
 from tutti.cli.doctor.findings import Finding, Findings, Level
-from tutti.cli.output import plural, some
 from tutti.cluster.client import Client
 from tutti.cluster.served import serves
 from tutti.cluster.workloads.catalog import RESOURCES
@@ -17,6 +16,7 @@ from tutti.model.priorities import PriorityClass
 from tutti.model.quantity import UNIT
 from tutti.model.raw import Resource
 from tutti.model.version import KubernetesVersion
+from tutti.model.wording import plural, some
 
 OLDEST_WITH_DRA = (1, 34)
 NEWEST_TESTED = (1, 34)

@@ -12,10 +12,11 @@ import typer
 from tutti.cli.common import Problem
 from tutti.cli.matrix.cases import Case, run_matrix
 from tutti.cli.matrix.manifests import Setup
-from tutti.cli.output import note, plural, some
+from tutti.cli.output import note
 from tutti.cluster.client import ApiError, Client
 from tutti.model.fleet.objects import GPU_CLASS
 from tutti.model.resources import DEVICE_CLASSES, NAMESPACES
+from tutti.model.wording import plural, some
 
 
 @dataclass(frozen=True)

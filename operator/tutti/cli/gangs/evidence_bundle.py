@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from tutti import __version__
 from tutti.cli.common import Problem
 from tutti.cli.gangs.progress import telemetry_facts
-from tutti.cli.output import clean, columns, plural, some
+from tutti.cli.output import clean, columns
 from tutti.cluster.evidence.collect import FORMAT
 from tutti.cluster.evidence.redaction import redact
 from tutti.cluster.evidence.store import LISTS
@@ -17,6 +17,7 @@ from tutti.model.gang_status import PodGroupStatus
 from tutti.model.group import PodGroup
 from tutti.model.history.status import Action
 from tutti.model.raw import Json, format_time
+from tutti.model.wording import plural, some
 
 SHOWN = 16
 
@@ -103,7 +104,8 @@ def _verdict(record: Json) -> Iterator[str]:
         yield f"  Stopped ({status.release.cause}): {status.release.message}"
     for decision in status.history.decisions if status.history else ():
         if decision.action == Action.APPROVED and decision.attempt == record["attempt"]:
-            yield f"  Approved by {decision.by} at {format_time(decision.at)}, for {decision.for_gang}"
+            whom = _after(", for ", decision.for_gang)
+            yield f"  Approved by {decision.by} at {format_time(decision.at)}{whom}"
     if status.telemetry:
         yield from (f"  {line}" for line in telemetry_facts(status.telemetry))
     for missing in status.shortfall.missing if status.shortfall else ():

@@ -3,30 +3,35 @@
 import time
 from collections.abc import Iterator
 
-from tutti.cli.capacity.advice import analysis_data, show_analysis
-from tutti.cli.capacity.snapshot import PartialView, load_view
+from tutti.cli.blocks import Block, Heading, Line, Table, show_blocks
+from tutti.cli.capacity.advice import analysis_blocks, analysis_data, estimate_blocks
+from tutti.cli.capacity.snapshot import PartialView, View, load_view
 from tutti.cli.common import Format, find_group
 from tutti.cli.gangs.listing import summary, unseen
 from tutti.cli.gangs.progress import progress_facts
-from tutti.cli.output import PHASE_STYLES, Piece, age, emit, heading, plural, say, some, table
+from tutti.cli.output import PHASE_STYLES, Piece, age, emit
 from tutti.cluster.client import Client
+from tutti.model import names
 from tutti.model.devices import Slice
 from tutti.model.gang_status import Notice
 from tutti.model.group import PodGroup
-from tutti.model.phases import ACTIVE, BEING_CREATED, Phase, Reason
+from tutti.model.phases import ACTIVE, BEING_CREATED, FINISHED, Phase, Reason
+from tutti.model.provisioning.api import OrderStatus
 from tutti.model.raw import format_time
 from tutti.model.room_status import Hold
+from tutti.model.wording import plural, some
 from tutti.policy.explaining.analysis import Analysis, analyse
 from tutti.policy.lifecycle.evicted_members import describe
 from tutti.policy.lifecycle.records import waiting_seconds
+from tutti.policy.provisioning_index import is_placeholder
 from tutti.policy.world import World
 
 
 async def run(client: Client, name: str, namespace: str | None, output: Format | None) -> None:
     group, found, limit = await find_group(client, name, namespace), None, None
-    if _asks_for_room(group):
+    if asks_for_room(group):
         try:
-            found = await _analysed(client, group)
+            found = analysed(await load_view(client), group)
         except PartialView as partial:
             limit = partial.cause
     now = time.time()
@@ -35,18 +40,27 @@ async def run(client: Client, name: str, namespace: str | None, output: Format |
         data = {"blockedBy": group.status.blocked_by, "status": group.status.to_json(), "notAnalysed": limit}
         emit(summary(group) | data | {"analysis": analysis_data(*found) if found else None}, output)
         return
-    _show_record(group, now)
+    show_blocks([*record_blocks(group, now), *advice_blocks(group, found, limit, now)])
+
+
+def advice_blocks(
+    group: PodGroup, found: tuple[World, Analysis] | None, limit: str | None, now: float
+) -> Iterator[Block]:
+    """What follows the record. `limit` says why the gang was not analysed."""
+    yield from estimate_blocks(
+        group.status.estimated_start or (found[1].forecast.estimated_start if found else None), now
+    )
     if found:
-        _show_difference(group, found[1])
-        show_analysis(*found, now)
+        yield from _difference(group, found[1])
+        yield from analysis_blocks(*found, now)
     elif limit:
         if group.status.blocked_by:
-            say(f"In its namespace, what it needs is held by: {some(group.status.blocked_by, 16)}.")
-        say()
-        say((f"This is the operator's recorded answer. There are no suggestions, as {limit}.", "dim"))
+            yield Line(f"In its namespace, what it needs is held by: {some(group.status.blocked_by, 16)}.")
+        yield Line()
+        yield Line((f"This is the operator's recorded answer. There are no suggestions, as {limit}.", "dim"))
 
 
-def _asks_for_room(group: PodGroup) -> bool:
+def asks_for_room(group: PodGroup) -> bool:
     status = group.status
     if status.phase is Phase.PENDING:
         return status.reason not in (Reason.BACKOFF, Reason.SUSPENDED) and not status.stopped
@@ -55,28 +69,28 @@ def _asks_for_room(group: PodGroup) -> bool:
     )
 
 
-async def _analysed(client: Client, group: PodGroup) -> tuple[World, Analysis] | None:
-    view = await load_view(client)
+def analysed(view: View, group: PodGroup) -> tuple[World, Analysis] | None:
     view.require_complete()
-    world = World.of(view.values)
+    # As in a cycle, the room of placeholders is free unless an order keeps it.
+    world = World.of(value for value in view.values if not is_placeholder(value, ""))
     if group.uid not in world.gangs:
         return None
     slices = [value for value in view.values if isinstance(value, Slice)]
     return world, analyse(world, slices, group.uid, time.time())
 
 
-def _show_record(group: PodGroup, now: float) -> None:
+def record_blocks(group: PodGroup, now: float) -> Iterator[Block]:
     status = group.status
     reason: list[Piece] = [": ", (status.reason, "bold")] if status.reason else ["."]
-    say((group.key, "bold"), " is ", (status.phase, PHASE_STYLES[status.phase]), *reason)
+    yield Line((group.key, "bold"), " is ", (status.phase, PHASE_STYLES[status.phase]), *reason)
     if status.message:
-        say(status.message)
+        yield Line(status.message)
     for line in _facts(group, now):
-        say(line)
+        yield Line(line)
     if status.shortfall and status.shortfall.missing:
-        heading("Missing members")
+        yield Heading("Missing members")
         rows = [[m.stage, str(m.count), some(m.pods), m.detail or ""] for m in status.shortfall.missing]
-        table(("STUCK AT", "PODS", "WHICH", "CAUSE"), rows, right="PODS", indent=2)
+        yield Table(("STUCK AT", "PODS", "WHICH", "CAUSE"), rows, right="PODS")
 
 
 def _facts(group: PodGroup, now: float) -> Iterator[str]:
@@ -85,7 +99,7 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
         yield "Tutti has written no status for it. Is it running? Try `tutti doctor`."
     if status.phase is Phase.PENDING:
         place = f"is number {status.queue_position} in" if status.queue_position else "is in"
-        yield f"It has waited {age(waiting_seconds(group, now))}, and {place} queue {spec.queue}."
+        yield f"It has waited {age(waiting_seconds(group, now))}, and {place} queue {group.queue}."
     elif status.shortfall and status.phase in ACTIVE:
         members = status.members.running + status.members.succeeded
         yield f"It has {plural(members, 'member')} and needs {status.members.minimum or spec.min_member}."
@@ -93,6 +107,8 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
         state = "stranded" if shortfall.stranded else f"within its grace period of {spec.grace_period}"
         held = plural(round(status.usage.gpus, 2), "GPU")
         yield f"It has been short for {age(now - shortfall.since)}, holds {held}, and is {state}."
+    if (grant := status.priority_grant) and status.phase not in FINISHED:
+        yield f"It has priority {grant.priority} by PriorityGrant {grant.name}, from {grant.granted_by}."
     if status.attempt > 1 or status.retries:
         yield f"This is attempt {status.attempt}; {status.retries} of {spec.max_retries} retries are spent."
     for entry in status.evicted_members[-3:]:
@@ -105,14 +121,30 @@ def _facts(group: PodGroup, now: float) -> Iterator[str]:
         stopped = "Tutti has stopped its workload, and will resume it. " if status.stopped else ""
         yield f"{stopped}`kubectl describe resourcequota -n {group.namespace}` shows what is used."
     if status.notice:
-        yield f"It is to give way to {status.notice.for_gang}: {_eviction(status.notice, group.name)}."
+        what = f"give way to {status.notice.for_gang}" if status.notice.for_gang else "be evicted"
+        yield f"It is to {what}: {_eviction(status.notice, group.name)}."
         yield status.notice.rule
+    yield from _order_facts(status.provisioning, status.reason, now)
     if status.hold:
         yield _hold(status.hold)
     if status.reason == Reason.BACKOFF or status.phase is Phase.CANCELLED:
         yield f"`tutti retry {group.name}` puts it back in its queue now."
     if status.attempt > 1 or status.phase in (Phase.CANCELLED, Phase.FAILED):
-        yield f"`tutti timeline {group.name}` and `tutti evidence {group.name} --dir DIR` show what happened."
+        yield f"`tutti timeline {group.key}` and `tutti evidence {group.key} --dir DIR` show what happened."
+
+
+def _order_facts(order: OrderStatus | None, reason: str | None, now: float) -> Iterator[str]:
+    if order is None:
+        return
+    yield f"Order {order.number} for nodes was placed {age(now - order.since)} ago."
+    if reason != Reason.WAITING_FOR_NODES:  # The message has the rest otherwise.
+        facts = (order.cause, order.describe_asked(), order.describe_arrived(), order.describe_answer())
+        yield " ".join(filter(None, facts))
+    if order.idle_gpus:
+        yield f"Meanwhile it keeps {plural(round(order.idle_gpus, 2), 'GPU')} idle."
+    if order.is_open:
+        kind = "provisioningrequests" if order.class_name else "pods"
+        yield f"`kubectl get {kind} -A -l {names.ORDER}={order.id}` shows the order."
 
 
 def _hold(hold: Hold) -> str:
@@ -131,11 +163,11 @@ def _eviction(notice: Notice, name: str) -> str:
     return f"{what}, after `tutti approve {name}` (or never, if its queue is in DryRun)"
 
 
-def _show_difference(group: PodGroup, analysis: Analysis) -> None:
+def _difference(group: PodGroup, analysis: Analysis) -> Iterator[Block]:
     wait = analysis.forecast.wait
     if analysis.starts:
-        say("As the cluster is now, it can start. If it goes on waiting, run `tutti doctor`.")
+        yield Line("As the cluster is now, it can start. If it goes on waiting, run `tutti doctor`.")
     elif wait and wait.reason in BEING_CREATED and group.status.reason == Reason.RESOURCE_QUOTA_EXCEEDED:
-        say(wait.message)
+        yield Line(wait.message)
     elif wait and wait.reason != group.status.reason:
-        say(f"As the cluster is now, the reason is {wait.reason}. {wait.message}")
+        yield Line(f"As the cluster is now, the reason is {wait.reason}. {wait.message}")

@@ -13,10 +13,10 @@ from tutti.model.phases import FINISHED, Phase
 from tutti.model.raw import Json, Resource, format_time
 from tutti.model.resources import POD_GROUPS
 
-HEADER = ("NAMESPACE", "NAME", "QUEUE", "PHASE", "MEMBERS", "PLACE", "ATTEMPT", "AGE", "REASON")
+HEADER = ("NAMESPACE", "NAME", "QUEUE", "PHASE", "MEMBERS", "PLACE", "ATTEMPT", "AGE", "STARTS", "REASON")
 UNSEEN_SECONDS = 15
 # Under --watch, columns start wide enough for what they may come to hold.
-_WIDEST = ("", " " * 16, "", Phase.RELEASING.value, "", "", "", "59m59s", "")
+_WIDEST = ("", " " * 16, "", Phase.RELEASING.value, "", "", "", "59m59s", "59m59s", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +30,16 @@ class _InNamespace(Resource):
 
 
 async def show_once(client: Client, namespace: str | None, output: Format | None) -> None:
-    groups, now = sorted(await list_groups(client, namespace), key=_order), time.time()
+    groups, now = sorted(await list_groups(client, namespace), key=order), time.time()
     if output:
         emit({"items": [summary(group) for group in groups]}, output)
     elif groups:
         first = 1 if namespace else 0
-        table(HEADER[first:], [_row(group, now)[first:] for group in groups])
+        # Where no gang gives a duration, the column of estimates would always be empty.
+        estimated = any(group.status.estimated_start for group in groups)
+        shown = [i for i, title in enumerate(HEADER) if i >= first and (estimated or title != "STARTS")]
+        rows = (_row(group, now) for group in groups)
+        table([HEADER[i] for i in shown], [[row[i] for i in shown] for row in rows])
         if any(unseen(group, now) for group in groups):
             note("Tutti has written no status for some of these gangs. Is it running? Try `tutti doctor`.")
     else:
@@ -51,7 +55,7 @@ async def watch(client: Client, namespace: str | None, output: Format | None) ->
         pass
     changes: asyncio.Queue[tuple[PodGroup | None, PodGroup | None]] = asyncio.Queue()
     groups.listeners.append(lambda old, new: changes.put_nowait((old, new)))
-    printer = _Printer(namespace, output, sorted(groups.values(), key=_order))
+    printer = _Printer(namespace, output, sorted(groups.values(), key=order))
     following, problem = asyncio.create_task(groups.run(client)), ""
     try:
         while not following.done():
@@ -105,15 +109,16 @@ def summary(group: PodGroup) -> Json:
     return {
         "namespace": group.namespace,
         "name": group.name,
-        "queue": group.spec.queue,
+        "queue": group.queue,
         "phase": status.phase,
         "reason": status.reason,
         "message": status.message,
         "minMember": group.spec.min_member,
         "members": status.members.to_json(),
         "queuePosition": status.queue_position,
+        "estimatedStart": status.estimated_start and format_time(status.estimated_start),
         "attempt": status.attempt,
-        "stranded": bool(status.shortfall and status.shortfall.stranded),
+        "stranded": is_stranded(group),
         "notice": status.notice.to_json() if status.notice else None,
         "created": format_time(group.created),
     }
@@ -124,29 +129,42 @@ def unseen(group: PodGroup, now: float) -> bool:
     return not group.status.model_fields_set and now - group.created > UNSEEN_SECONDS
 
 
-def _order(group: PodGroup) -> tuple[bool, bool, str, int, float, str]:
+def order(group: PodGroup) -> tuple[bool, bool, str, int, float, str]:
     """Running gangs, then waiting ones in their queue's order, then those that have ended."""
     phase, place = group.status.phase, group.status.queue_position or 10**9
-    return phase in FINISHED, phase is Phase.PENDING, group.spec.queue, place, group.created, group.key
+    return phase in FINISHED, phase is Phase.PENDING, group.queue, place, group.created, group.key
 
 
-def _row(group: PodGroup, now: float) -> list[Piece]:
+def is_stranded(group: PodGroup) -> bool:
+    return bool(group.status.shortfall and group.status.shortfall.stranded)
+
+
+def reasons(group: PodGroup) -> list[str]:
+    """Its reason, and a word for each trouble or notice that it has."""
     status = group.status
     remarks = [status.reason] if status.reason else []
-    stranded = bool(status.shortfall and status.shortfall.stranded)
-    if stranded and "Stranded" not in remarks:
+    if is_stranded(group) and "Stranded" not in remarks:
         remarks.insert(0, "Stranded")
     if status.notice:
         remarks.append("EvictionDue" if status.notice.evict_at else "EvictionProposed")
     remarks += [f"{notice.cause}Due" for notice in status.stop_notices]
+    return remarks
+
+
+def _row(group: PodGroup, now: float) -> list[Piece]:
+    status = group.status
     return [
         group.namespace,
         group.name,
-        group.spec.queue,
+        group.queue,
         (status.phase, PHASE_STYLES[status.phase]),
         f"{status.members.running + status.members.succeeded}/{group.spec.min_member}",
         str(status.queue_position or "-"),
         str(status.attempt),
         age(now - group.created),
-        (",".join(remarks) or "-", "red" if stranded or status.stall or status.notice else ""),
+        age(starts_in) if (starts_in := (status.estimated_start or now) - now) > 0 else "-",
+        (
+            ",".join(reasons(group)) or "-",
+            "red" if is_stranded(group) or status.stall or status.notice else "",
+        ),
     ]

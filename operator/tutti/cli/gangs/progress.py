@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from tutti.cli.output import age, plural, some
+from tutti.cli.output import age
 from tutti.model.gang_status import PodGroupStatus, Telemetry
 from tutti.model.raw import format_time
+from tutti.model.wording import plural, some
 
 
 def progress_facts(status: PodGroupStatus, now: float) -> Iterator[str]:

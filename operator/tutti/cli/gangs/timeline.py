@@ -3,12 +3,13 @@
 import time
 
 from tutti.cli.common import Format, find_group
-from tutti.cli.output import PHASE_STYLES, Piece, can_print, emit, heading, say, some, table
+from tutti.cli.output import PHASE_STYLES, Piece, can_print, emit, heading, say, table
 from tutti.cluster.client import Client
 from tutti.model.duration import format_duration
 from tutti.model.group import PodGroup
 from tutti.model.phases import Phase, Stage
 from tutti.model.raw import Json, format_time
+from tutti.model.wording import some
 from tutti.policy.explaining.spans import START_UP, Attempt, Span, attempts_of
 from tutti.policy.lifecycle.evicted_members import describe
 
@@ -44,18 +45,18 @@ def show(group: PodGroup, attempts: list[Attempt]) -> None:
         return
     if attempts[0].number > 1:
         say(f"Attempts before {attempts[0].number} are no longer kept.")
-    scale = _scale(attempts)
+    scale = full_bar_seconds(attempts)
     for attempt in attempts:
         heading(f"Attempt {attempt.number}, from {format_time(attempt.spans[0].start)}")
         rows = [_row(span, attempt, status.phase, scale) for span in attempt.spans]
         table(("STAGE", "AT", "TOOK", "", ""), rows, right="AT TOOK", indent=2)
         for entry in attempt.evicted_members:
-            at = _took(max(0.0, entry.at - attempt.spans[0].start))
+            at = took(max(0.0, entry.at - attempt.spans[0].start))
             say(("  Evicted", "red"), f" at +{at}: {describe(entry)}.")
     for missing in status.shortfall.missing if status.shortfall else ():
         say(("  Stuck", "red"), f" at {missing.stage}: {some(missing.pods)}. {missing.detail or ''}".rstrip())
     if status.recovery_seconds is not None:
-        say(f"  It computed again {_took(status.recovery_seconds)} after its last interruption.")
+        say(f"  It computed again {took(status.recovery_seconds)} after its last interruption.")
     solid, light, cut = _glyphs()
     say()
     say(
@@ -66,7 +67,7 @@ def show(group: PodGroup, attempts: list[Attempt]) -> None:
     )
 
 
-def _scale(attempts: list[Attempt]) -> float:
+def full_bar_seconds(attempts: list[Attempt]) -> float:
     """Seconds for a full bar. Hours in the queue or at work would flatten the stages of a start."""
     spans = [span for attempt in attempts for span in attempt.spans]
     starting = max((s.seconds for s in spans if s.stage in (*START_UP, Stage.RELEASED)), default=0.0)
@@ -75,30 +76,36 @@ def _scale(attempts: list[Attempt]) -> float:
 
 
 def _row(span: Span, attempt: Attempt, phase: Phase, scale: float) -> list[Piece]:
+    stage, at, seconds, remarks = cells(span, attempt, phase)
+    slow = span is attempt.slowest_stage and span.seconds >= 1
+    style = "red" if span.stage is Stage.CANCELLED else "yellow" if slow else "cyan"
+    return [stage, at, seconds, (_bar(span, scale), style), (remarks, "bold" if slow else "")]
+
+
+def cells(span: Span, attempt: Attempt, phase: Phase) -> tuple[str, str, str, str]:
+    """A stage's name, when it was reached, how long that took, and remarks."""
     slow = span is attempt.slowest_stage and span.seconds >= 1
     remarks = ["slowest stage"] if slow else []
     if span.slowest and span.lag >= 0.05:
-        remarks.append(f"{span.slowest} came {_took(span.lag)} after the first")
+        remarks.append(f"{span.slowest} came {took(span.lag)} after the first")
     if span.detail:
         remarks.append(span.detail)
-    style = "red" if span.stage is Stage.CANCELLED else "yellow" if slow else "cyan"
     first = span is attempt.spans[0]
-    return [
+    return (
         span.stage or _UNDER_WAY[phase],
-        "+" + _took(span.end - attempt.spans[0].start),
-        "" if first else _took(span.seconds),
-        (_bar(span, scale), style),
-        ("; ".join(remarks), "bold" if slow else ""),
-    ]
+        "+" + took(span.end - attempt.spans[0].start),
+        "" if first else took(span.seconds),
+        "; ".join(remarks),
+    )
 
 
 def _bar(span: Span, scale: float) -> str:
     solid, light, cut = _glyphs()
     if span.seconds <= 0:
         return ""
-    cells = max(1, round(WIDTH * min(1.0, span.seconds / scale)))
-    lagging = round(cells * min(1.0, span.lag / span.seconds))
-    bar = solid * (cells - lagging) + light * lagging
+    width = max(1, round(WIDTH * min(1.0, span.seconds / scale)))
+    lagging = round(width * min(1.0, span.lag / span.seconds))
+    bar = solid * (width - lagging) + light * lagging
     return bar[:-1] + cut if span.seconds > scale else bar
 
 
@@ -106,7 +113,7 @@ def _glyphs() -> tuple[str, str, str]:
     return ("█", "░", "»") if can_print("█") else ("#", "-", ">")
 
 
-def _took(seconds: float) -> str:
+def took(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 10 else format_duration(seconds)
 
 

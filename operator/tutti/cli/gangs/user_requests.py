@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tutti.cli.common import Format, Problem, find_group, list_groups
 from tutti.cli.gangs.listing import summary
-from tutti.cli.output import emit, note, plural, say
+from tutti.cli.output import emit, note, say
 from tutti.cluster.client import ApiError, Client
 from tutti.model import names
 from tutti.model.gang_status import PodGroupStatus
@@ -16,6 +16,7 @@ from tutti.model.phases import FINISHED, Phase
 from tutti.model.queue import EvictionMode, Queue
 from tutti.model.raw import format_time
 from tutti.model.resources import POD_GROUPS, QUEUES
+from tutti.model.wording import plural
 
 ANSWER_SECONDS = 10.0
 NO_ANSWER = (
@@ -78,7 +79,8 @@ def _approval(before: PodGroup, after: PodGroup, *, fresh: bool) -> str:
     notice, now = before.status.notice, after.status.notice
     assert notice is not None
     what = f"{plural(len(notice.pods), 'pod')} of {before.key}" if notice.pods else before.key
-    text = f"{'Approved' if fresh else 'Already under way'}: the eviction of {what} for {notice.for_gang}."
+    why = f"for {notice.for_gang}" if notice.for_gang else f"({notice.rule.rstrip('.')})"
+    text = f"{'Approved' if fresh else 'Already under way'}: the eviction of {what} {why}."
     if now and now.evict_at:
         return f"{text} Its notice ends at {format_time(now.evict_at)}."
     return f"{text} Its notice has not begun; other victims may still need approval." if now else text
@@ -101,7 +103,7 @@ async def _victims_for(client: Client, group: PodGroup) -> list[PodGroup]:
 
 async def _check_mode(client: Client, victim: PodGroup) -> None:
     try:
-        raw = await client.get(QUEUES.path(name=victim.spec.queue))
+        raw = await client.get(QUEUES.path(name=victim.queue))
     except ApiError as error:
         if error.status != 403:
             raise
@@ -109,7 +111,7 @@ async def _check_mode(client: Client, victim: PodGroup) -> None:
     mode = Queue.from_json(raw).spec.eviction_mode if raw else EvictionMode.AUTOMATIC
     if mode in (EvictionMode.DRY_RUN, EvictionMode.PAUSED):
         raise Problem(
-            f"{victim.key} is in queue {victim.spec.queue}, whose evictionMode is {mode}",
+            f"{victim.key} is in queue {victim.queue}, whose evictionMode is {mode}",
             "set it to Approval or Automatic first",
         )
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from tutti.cli.matrix import manifests
 from tutti.cli.matrix.bench import CHOSEN_DEVICE, Bench
 from tutti.cli.matrix.cases import JOB_NAME, WHOLE, Outcome, observe
-from tutti.cli.output import plural, say, table
+from tutti.cli.output import say, table
 from tutti.model.phases import Cause, Phase
 from tutti.model.raw import Json
+from tutti.model.wording import plural
 from tutti.sandbox.behaviour import PREFIX
 
 GRACE_SECONDS = 4

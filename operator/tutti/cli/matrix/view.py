@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tutti.cli.matrix.cases import TITLES, Case, Outcome
-from tutti.cli.output import Piece, plural, say, table
+from tutti.cli.output import Piece, say, table
+from tutti.model.wording import plural
 
 
 def show_cases(cases: Sequence[Case]) -> None:

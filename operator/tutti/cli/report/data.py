@@ -19,6 +19,7 @@ _COLUMNS = (
     *("namespace", "name", "queue", "costCenter", "phase", "attempts", "created", "finished"),
     *("usefulGpuHours", "strandedGpuHours", "lostGpuHours", "cost", "wastedCost", "waitedSeconds"),
     *("periodStart", "periodEnd", "heldGpuHours", "submitter", "gpuModel", "uid", "jobs"),
+    *("stalledGpuHours", "idleGpuHours", "goodput"),
 )
 
 

@@ -3,9 +3,8 @@
 import math
 from datetime import UTC, datetime
 
-from tutti.cli.output import age
-from tutti.cli.report import tables
-from tutti.cli.templates import environment
+from tutti.cli.report import charts, tables
+from tutti.cli.templates import render
 from tutti.policy.explaining.gpu_time import HOUR, GpuTimeReport, Total
 
 JOBS_SHOWN = 200
@@ -19,24 +18,30 @@ _WAITS = {
 
 
 def as_html(report: GpuTimeReport) -> str:
-    form = "%Y-%m-%d %H:00" if report.step == HOUR else "%Y-%m-%d"
-    page = (
-        environment(__package__)
-        .get_template("page.html")
-        .render(
-            report=report,
-            tables=tables,
-            groupings={title: report.by(grouping) for grouping, title in tables.TITLES.items()},
-            jobs=[job.total for job in report.jobs(JOBS_SHOWN)],
-            waits=_waits(report.total),
-            trend={
-                f"{datetime.fromtimestamp(at, UTC):{form}}": total for at, total in report.trend().items()
-            },
-            step={HOUR: "hour", 24 * HOUR: "day"}.get(report.step, f"{report.step // (24 * HOUR)} days"),
-            age=age,
-        )
-    )
+    page = render("report/page.html", **body_values(report), link_to_gang=None)
     return page.lstrip().encode("ascii", "xmlcharrefreplace").decode()
+
+
+def body_values(report: GpuTimeReport) -> dict[str, object]:
+    """What `body.html` shows, here and in `tutti ui`."""
+    step = {HOUR: "hour", 24 * HOUR: "day"}.get(report.step, f"{report.step // (24 * HOUR)} days")
+    return {
+        "report": report,
+        "tables": tables,
+        "groupings": {title: report.by(grouping) for grouping, title in tables.TITLES.items()},
+        "jobs": [job.total for job in report.jobs(JOBS_SHOWN)],
+        "waits": _waits(report.total),
+        "trend": _trend(report, f"GPU-hours per {step}") if report.total.held else "",
+        "step": step,
+    }
+
+
+def _trend(report: GpuTimeReport, title: str) -> str:
+    form = "%m-%d %H:00" if report.step == HOUR else "%Y-%m-%d"
+    steps = report.trend()
+    labels = [f"{datetime.fromtimestamp(at, UTC):{form}}" for at in steps]
+    series = {kind: [total.by_kind()[kind] for total in steps.values()] for kind in report.total.by_kind()}
+    return charts.columns("trend", title, labels, series)
 
 
 def _waits(total: Total) -> dict[str, int]:

@@ -19,6 +19,7 @@ MEANINGS = {
     "stranded": "Held by gangs below their minimum.",
     "lost": "Work since the last checkpoint, at an eviction, a restart or a failure.",
     "stalled": "Held by gangs that had stopped sending heartbeats.",
+    "awaiting": "Kept idle for gangs that awaited more nodes.",
     "goodput": "Useful time over time held.",
     "idle": "Held while telemetry showed the GPU idle. It may overlap the other kinds.",
 }
@@ -59,8 +60,8 @@ def titles(report: GpuTimeReport, *, of_jobs: bool) -> list[str]:
 def cells(total: Total, report: GpuTimeReport, *, of_jobs: bool) -> list[str]:
     costs = [f"{total.cost:,.2f}", f"{total.wasted_cost:,.2f}"] if report.rates else []
     if of_jobs:
-        (last,) = total.gangs.values()
-        rest = [age(last.waited), str(last.attempt), last.phase]
+        last = next(iter(total.gangs.values()), None)
+        rest = [age(last.waited), str(last.attempt), last.phase] if last else ["-"] * 3
     else:
         rest = [age(total.median_wait), age(total.longest_wait), str(total.jobs), str(total.completed)]
     idle = [hours(total.idle)] if report.total.idle else []
@@ -82,7 +83,7 @@ def show(report: GpuTimeReport) -> None:
         header = [title.upper().replace(" ", "-") for title in (name, *titles(report, of_jobs=name == "job"))]
         rows = [[t.name or NO_NAME, *cells(t, report, of_jobs=name == "job")] for t in totals]
         table(header, rows, right=" ".join(title for title in header[1:] if title != "PHASE"))
-    if (more := report.total.jobs - len(jobs)) > 0:
+    if (more := report.total.jobs - sum(job.total.jobs for job in jobs)) > 0:
         say(f"... and {more:,} more; -o csv adds up to the total.")
     say()
     for kind in (*WASTE, "goodput", *(["idle"] if report.total.idle else [])):

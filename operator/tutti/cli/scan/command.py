@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from tutti.cli.common import Format, Problem
-from tutti.cli.output import Piece, age, emit, heading, note, plural, say, table
+from tutti.cli.output import Piece, age, emit, heading, note, say, table
 from tutti.cli.scan.listing import list_cluster
 from tutti.cluster.client import Client
 from tutti.model import names
@@ -12,6 +12,7 @@ from tutti.model.gang_status import Shortfall
 from tutti.model.group import PodGroup
 from tutti.model.namespaces import Namespace
 from tutti.model.raw import Json, format_time
+from tutti.model.wording import plural
 from tutti.policy.lifecycle.diagnosis import describe
 from tutti.policy.observing.observer import Finding, Observer
 

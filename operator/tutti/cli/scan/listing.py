@@ -6,10 +6,10 @@ from typing import Any
 
 from tutti.cli.capacity.snapshot import load_kind
 from tutti.cli.common import Problem
-from tutti.cli.output import some
 from tutti.cluster.client import Client
 from tutti.cluster.informer import Informer
 from tutti.model.resources import CLAIMS, POD_GROUPS
+from tutti.model.wording import some
 from tutti.runtime.observing.informers import observing_informers
 
 

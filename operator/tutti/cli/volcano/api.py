@@ -94,6 +94,27 @@ class DependsOn(Part):
     iteration: str = "all"
 
 
+class NetworkTopology(Part):
+    mode: Literal["hard", "soft"] = "hard"
+    highest_tier_allowed: Whole = 1
+    highest_tier_name: str = ""
+
+
+class PartitionPolicy(Part):
+    total_partitions: Count = 0
+    partition_size: Annotated[Count, Field(ge=1)]
+    min_partitions: Count = 0
+    network_topology: NetworkTopology | None = None
+
+
+class SubGroupPolicy(Part):
+    name: str = ""
+    sub_group_size: Annotated[Count, Field(ge=1)] = 1
+    label_selector: dict[str, Any] = Field(default_factory=dict)
+    match_label_keys: list[str] = Field(default_factory=list)
+    network_topology: NetworkTopology | None = None
+
+
 class Task(Part):
     name: str = ""
     replicas: Count = 0
@@ -102,9 +123,12 @@ class Task(Part):
     policies: list[Policy] = Field(default_factory=list)
     max_retry: Whole = 0
     depends_on: DependsOn = Field(default_factory=DependsOn)
+    partition_policy: PartitionPolicy | None = None
 
     @property
     def minimum(self) -> int:
+        if self.min_available is None and (policy := self.partition_policy) and policy.min_partitions:
+            return policy.min_partitions * policy.partition_size
         return self.replicas if self.min_available is None else self.min_available
 
 
@@ -126,6 +150,7 @@ class JobSpec(Part):
     max_retry: Annotated[Whole, Field(ge=0)] = 0
     ttl_seconds_after_finished: Annotated[Whole, Field(ge=0)] | None = None
     priority_class_name: str = ""
+    network_topology: NetworkTopology | None = None
 
 
 class PodGroupSpec(Part):
@@ -134,6 +159,8 @@ class PodGroupSpec(Part):
     min_resources: Resources = Field(default_factory=dict)
     queue: str = ""
     priority_class_name: str = ""
+    network_topology: NetworkTopology | None = None
+    sub_group_policy: list[SubGroupPolicy] = Field(default_factory=list)
 
 
 class Guarantee(Part):
@@ -141,6 +168,7 @@ class Guarantee(Part):
 
 
 class QueueSpec(Part):
+    parent: str = ""
     weight: Whole = 0
     capability: Resources = Field(default_factory=dict)
     deserved: Resources = Field(default_factory=dict)

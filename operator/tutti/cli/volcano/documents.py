@@ -8,6 +8,7 @@ from tutti.cli.volcano.groups import convert_pod_group, convert_queue
 from tutti.cli.volcano.jobs import convert_job, labels_in
 from tutti.cli.volcano.source import Source
 from tutti.cli.volcano.templates import section
+from tutti.cli.volcano.topology import Tiers
 from tutti.cli.volcano.workloads import Rewritten, rewrite_workload
 from tutti.model import names
 from tutti.model.raw import Json
@@ -26,7 +27,9 @@ _CLUSTER_WIDE = re.compile(
 )
 
 
-def convert_documents(documents: list[Json], namespace: str | None) -> tuple[list[Json], list[str]]:
+def convert_documents(
+    documents: list[Json], namespace: str | None, tiers: Tiers | None = None
+) -> tuple[list[Json], list[str]]:
     """The converted objects in the input's order, and remarks. Raises `Problem` for what cannot be read."""
     sources = [Source(raw, position, namespace) for position, raw in enumerate(documents, 1)]
     given = {(source.kind, source.namespace, source.name) for source in sources}
@@ -48,12 +51,12 @@ def convert_documents(documents: list[Json], namespace: str | None) -> tuple[lis
     for source in wanted:
         kind = (source.group, source.kind)
         if kind == _JOB:
-            made[source] = convert_job(source, labels_in_use)
+            made[source] = convert_job(source, labels_in_use, tiers or {})
         elif kind == _QUEUE:
             made[source] = convert_queue(source)
         elif kind == _POD_GROUP:
             made[source] = _convert_group(
-                source, list(members.pop((source.namespace, source.name), {}).values())
+                source, list(members.pop((source.namespace, source.name), {}).values()), tiers or {}
             )
         elif source not in made:
             source.drop(f"the kind {source.kind}.{source.group}")
@@ -92,14 +95,14 @@ def _is_derived(source: Source, given: set[tuple[str, str | None, str]]) -> bool
     return bool(derived)
 
 
-def _convert_group(source: Source, workloads: list[Rewritten]) -> list[Json]:
+def _convert_group(source: Source, workloads: list[Rewritten], tiers: Tiers) -> list[Json]:
     joining = [member for workload in workloads for member in workload.groups[source.name]]
     preemptable = [member.preemptable for member in joining]
     if not preemptable:
         source.remark(f"none of its pods is in the input; label them {names.POD_GROUP}: {source.name}")
     elif any(preemptable) and not all(preemptable):
         source.drop("volcano.sh/preemptable on only some pods", "a gang is preemptible as a whole")
-    made = convert_pod_group(source, bool(preemptable) and all(preemptable))
+    made = convert_pod_group(source, bool(preemptable) and all(preemptable), tiers)
     for role in made[0]["spec"].get("roles", ()) if joining else ():
         if all(member.role != role["name"].lower() for member in joining):
             source.remark(f"it waits for pods of the role {role['name']}; give them the label {names.ROLE}")
@@ -122,3 +125,5 @@ def _check_together(made: dict[Source, list[Json]], queues: set[str]) -> None:
             taken.add(key)
             if kind == POD_GROUPS.kind:
                 _check_queue(source, each["spec"].get("queue"), queues)
+            elif kind == QUEUES.kind:
+                _check_queue(source, each["spec"].get("parent"), queues)

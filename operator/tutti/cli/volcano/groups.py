@@ -4,6 +4,7 @@ import re
 
 from tutti.cli.volcano import api
 from tutti.cli.volcano.source import Source, without_empty
+from tutti.cli.volcano.topology import Tiers, convert_topology, of_policies
 from tutti.model import gang_spec, names, queue
 from tutti.model.annotations import InvalidWorkload, read_options, settings_of
 from tutti.model.quantity import parse_quantity
@@ -18,8 +19,10 @@ _WAITING_TIME = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 def convert_queue(source: Source) -> list[Json]:
     old = source.spec(api.QueueSpec)
     if source.name == "root":
-        source.drop("the root of Volcano's hierarchy")
+        source.drop("the root of Volcano's hierarchy", "its children stand at the top")
         return []
+    if old.parent == source.name:
+        source.refuse("it is its own parent", "remove spec.parent")
     status = source.raw.get("status")
     closed = isinstance(status, dict) and status.get("state") in ("Closed", "Closing")
     capability = _amounts(source, old.capability, "spec.capability")
@@ -31,6 +34,7 @@ def convert_queue(source: Source) -> list[Json]:
         "namespaceSelector": {},
         **without_empty(
             {
+                "parent": None if old.parent == "root" else old.parent or None,
                 "weight": old.weight or 1,
                 "guaranteed": guaranteed,
                 "limit": limit,
@@ -49,11 +53,11 @@ def convert_queue(source: Source) -> list[Json]:
     if old.guarantee.resource:
         source.remark("spec.guarantee is not kept idle: preemptible gangs of other queues may borrow it")
     if not old.reclaimable:
-        source.remark("with reclaimable false, it cannot borrow what is guaranteed to other queues")
+        source.remark("with reclaimable false, it and its descendants cannot borrow other queues' guarantees")
     return [source.manifest(QUEUES.api_version, QUEUES.kind, source.name, spec=spec)]
 
 
-def convert_pod_group(source: Source, preemptible_pods: bool) -> list[Json]:
+def convert_pod_group(source: Source, preemptible_pods: bool, tiers: Tiers) -> list[Json]:
     old = source.spec(api.PodGroupSpec)
     if len(source.name) > 63:
         source.refuse("its name is longer than 63 characters, so no label can refer to it", "shorten it")
@@ -64,6 +68,7 @@ def convert_pod_group(source: Source, preemptible_pods: bool) -> list[Json]:
         "minResources": _amounts(source, old.min_resources, "spec.minResources"),
         "queue": old.queue,
         "priorityClassName": old.priority_class_name,
+        "topology": convert_topology(source, tiers, old.network_topology, of_policies(source, old)),
         **annotated_settings(source, preemptible_pods),
     }
     return [pod_group(source, spec)]
@@ -99,7 +104,7 @@ def _own_settings(source: Source) -> Json:
     for key in [key for key in annotations if key.startswith(names.PREFIX)]:
         del annotations[key]
     source.take(names.WORKLOAD_ID)
-    spec = gang_spec.PodGroupSpec(min_member=1, **options.fields)
+    spec = gang_spec.PodGroupSpec(min_member=1, roles=(), **options.fields)
     roles = [{"name": name, "minMember": count} for name, count in options.role_minimums.items()]
     given = spec.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
     return without_empty({**given, "minMember": options.min_member, "roles": roles})

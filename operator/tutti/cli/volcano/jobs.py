@@ -10,9 +10,8 @@ from tutti.cli.volcano.failures import failure_fields, restarts
 from tutti.cli.volcano.groups import annotated_settings, pod_group, role_minimums
 from tutti.cli.volcano.plugins import INDEX_FIELD, Plugins, Replicas
 from tutti.cli.volcano.policies import convert_policies
-from tutti.cli.volcano.source import Source, without_empty
+from tutti.cli.volcano.source import TASK_SPEC, Source, without_empty
 from tutti.cli.volcano.templates import (
-    TASK_SPEC,
     add,
     add_volume,
     containers,
@@ -22,6 +21,7 @@ from tutti.cli.volcano.templates import (
     tidy,
     unpin,
 )
+from tutti.cli.volcano.topology import Tiers, convert_topology, of_tasks
 from tutti.cli.volcano.variables import check_variables
 from tutti.model import names
 from tutti.model.raw import Json
@@ -53,12 +53,12 @@ def labels_in(text: str) -> dict[str, bool]:
     return {label: f'"{label}"' in text for label in POD_LABELS if label in text}
 
 
-def convert_job(source: Source, labels_in_use: dict[str, bool]) -> list[Json]:
-    return _Conversion(source, labels_in_use).objects()
+def convert_job(source: Source, labels_in_use: dict[str, bool], tiers: Tiers) -> list[Json]:
+    return _Conversion(source, labels_in_use, tiers).objects()
 
 
 class _Conversion:
-    def __init__(self, source: Source, labels_in_use: dict[str, bool]) -> None:
+    def __init__(self, source: Source, labels_in_use: dict[str, bool], tiers: Tiers) -> None:
         self.source, self.labels_in_use = source, labels_in_use
         self.job = source.spec(api.JobSpec)
         self.labels = {names.POD_GROUP: source.name}
@@ -70,6 +70,7 @@ class _Conversion:
             self.job.max_retry = MAX_RETRIES
         self.plugins = Plugins(source, self.job)
         self.lifecycle = convert_policies(source, self.job)
+        self.topology = convert_topology(source, tiers, self.job.network_topology, of_tasks(self.job))
 
     def objects(self) -> list[Json]:
         tasks = [task for task in self.job.tasks if task.replicas]
@@ -100,6 +101,8 @@ class _Conversion:
             seen.add(task.name)
             if task.minimum > task.replicas:
                 source.refuse(f"{where}.minAvailable is {task.minimum}, but it has {task.replicas} replicas")
+            if task.partition_policy and task.replicas % (each := task.partition_policy.partition_size):
+                source.refuse(f"{where} has {task.replicas} replicas, which is no multiple of {each}")
             if not task.replicas:
                 source.remark(f"the task {task.name} has no replicas and is left out")
         size = sum(task.replicas for task in self.job.tasks)
@@ -148,6 +151,7 @@ class _Conversion:
             "maxRetries": job.max_retry or None,
             "expectedDuration": job.running_estimate,
             "ttlSecondsAfterFinished": job.ttl_seconds_after_finished,
+            "topology": self.topology,
             **self.lifecycle,
         }
 
@@ -202,6 +206,8 @@ class _Conversion:
             if self.labels_in_use.get(key) and key not in labels:
                 self.source.remark(f"its pods will not have the label {key}, which the input uses; {instead}")
         labels |= {**self.labels, names.ROLE: pods.task.name}
+        if pods.index is not None and (self.topology or "topology" in self.lifecycle):
+            labels[names.INDEX] = str(pods.index)
         labels.pop(names.WORKLOAD_ID, None)
         template["metadata"].pop("name", None)
         for reference in (each for each in mappings(pods.spec) if "fieldPath" in each):

@@ -12,17 +12,17 @@ from tutti.model.raw import Json
 
 M = TypeVar("M", bound=BaseModel)
 
+TASK_SPEC = "volcano.sh/task-spec"
 GROUP_NAME_KEYS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 STORED_METADATA = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "selfLink")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _INSTEAD = {
-    "networkTopology": "set topology.required or topology.preferred on the PodGroup to a node label",
+    "minSubGroups": "minMember says how many pods must start, in whole segments",
     "minSuccess": "the gang ends when all its pods have, or by a RoleCompleted policy",
     "topologyPolicy": "the kubelet's Topology Manager aligns NUMA nodes",
-    "affinity": "set nodeSelector on the Queue",
-    "parent": "Tutti's queues are not nested",
+    "affinity": "set nodeSelector or flavors on the Queue",
     "priority": "queues are served by guarantee, then by weight",
 }
 
@@ -64,6 +64,8 @@ class Source:
             path = where + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"])
             if first["type"] == "missing":
                 self.refuse(f"{path.lstrip('.')} is missing")
+            if not first["loc"] and first["type"] == "value_error":
+                self.refuse(f"in {where}, {first['msg'].removeprefix('Value error, ')}")
             expected = {
                 "model_type": "it must be a mapping",
                 "string_pattern_mismatch": "that is not a valid value for it",

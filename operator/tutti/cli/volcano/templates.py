@@ -9,8 +9,6 @@ from tutti.cli.volcano.groups import PREEMPTABLE, is_true
 from tutti.cli.volcano.source import Source, is_volcano_key, take
 from tutti.model.raw import Json
 
-TASK_SPEC = "volcano.sh/task-spec"
-
 
 def section(parent: Json, key: str) -> Json:
     """The mapping under `key`, which is made if it is absent or null."""

@@ -8,12 +8,13 @@ from tutti.cli.volcano import api
 from tutti.cli.volcano.source import (
     GROUP_NAME_KEYS,
     STORED_METADATA,
+    TASK_SPEC,
     Source,
     is_volcano_key,
     take,
     without_empty,
 )
-from tutti.cli.volcano.templates import TASK_SPEC, leave_volcano, mappings, section, tidy, unpin
+from tutti.cli.volcano.templates import leave_volcano, mappings, section, tidy, unpin
 from tutti.cluster.workloads.catalog import adapter_for, parent_for
 from tutti.cluster.workloads.paths import dig
 from tutti.cluster.workloads.submission import describe

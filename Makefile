@@ -29,6 +29,8 @@ demo: $(INSTALLED) ## Watch one job meet too few GPUs, without Tutti and with it
 	$(BIN)/tutti demo
 
 test: $(INSTALLED) ## Run the tests on a real control plane; ARGS are passed to pytest
+	@# The tests start Tutti hundreds of times, and PYTHONDONTWRITEBYTECODE would have each compile it anew.
+	$(BIN)/python -m compileall -q operator
 	$(BIN)/python -m pytest -n 2 --dist loadfile --random-order $(SELECT) $(ARGS)
 ifneq ($(SELECT),)
 	@printf '\n*** NOT RUN: the tests marked: %s\n' "$(strip $(LACKING))"
@@ -67,12 +69,28 @@ $(VENV)/training/bin/python:
 	$(PYTHON) -m venv $(VENV)/training
 	$@ -m pip install --quiet torch lightning transformers accelerate || { rm -r $(VENV)/training; exit 1; }
 
-bench: $(INSTALLED) ## Measure speed and scale, on an otherwise idle machine
+bench: $(INSTALLED) ## Measure all that docs/performance.md has, on an otherwise idle machine; ARGS go to the speed runs
+	$(BIN)/python -m compileall -q operator
 	$(BIN)/python -m benchmarks.speed $(ARGS)
-	$(BIN)/python -m benchmarks.fit_scale
 	$(BIN)/python -m benchmarks.policy_scale
-	$(BIN)/python -m benchmarks.day
+	$(BIN)/python -m benchmarks.policy_scale --sharing
+	$(BIN)/python -m benchmarks.fit_scale
 	$(BIN)/python -m benchmarks.history
+	$(BIN)/python -m benchmarks.day
+	$(BIN)/python -m benchmarks.day --scoring 8
+	$(BIN)/python -m benchmarks.tight_gangs
+	$(BIN)/python -m benchmarks.ui
+ifdef OPENB
+	$(BIN)/python -m benchmarks.packing $(OPENB)
+else
+	@echo '*** NOT RUN: packing. OPENB must name a folder with the openb trace.'
+endif
+ifdef FAULT_TRACE
+	$(BIN)/python -m benchmarks.node_faults $(FAULT_TRACE)
+	$(BIN)/python -m benchmarks.node_faults $(FAULT_TRACE) --gangs 2 --size 160
+else
+	@echo '*** NOT RUN: node faults. FAULT_TRACE must name the InfiniteHBD trace.'
+endif
 
 soak: $(INSTALLED) ## Run every fault, the races and the churn, for about an hour
 	$(BIN)/python -m pytest -s tests/integration/test_faults.py tests/integration/test_start.py tests/integration/test_crashes*.py tests/chart/test_installation.py benchmarks/soak.py $(ARGS)

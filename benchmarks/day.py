@@ -1,6 +1,6 @@
 """A seeded day of mixed jobs through the real planner, in virtual time, with and without backfill.
 
-    python -m benchmarks.day [--seed 1] [--nodes 16] [--load 1.2]
+    python -m benchmarks.day [--seed 1] [--nodes 16] [--load 1.2] [--scoring DAYS]
 
 Both runs get the same jobs. Without backfill no job states its duration, so only harmless ones pass.
 Pods start the moment they are placed. One in twenty jobs of several pods loses a member for good, is
@@ -10,9 +10,12 @@ stranded for its grace period, and starts again from the beginning. Only final a
 import argparse
 import random
 import statistics
+from unittest import mock
 
 from tests.support.objects import GPU, queue
 from tests.support.virtual import START, VirtualCluster, gpu_nodes
+from tutti.fit.scoring.pod_mix import PodMix
+from tutti.policy.scheduling.scheduler import Scheduler
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -53,6 +56,8 @@ def arrivals(seed, gpus, load):
 def simulate(jobs, nodes, backfill):
     share = {"guaranteed": {GPU: str(nodes * 2)}}
     cluster = VirtualCluster(*gpu_nodes(*[8] * nodes), queue("a", weight=2, **share), queue("b", **share))
+    # Start estimates decide nothing, and would take most of the time.
+    cluster.planner.scheduler = Scheduler("day", estimating=False)
     for index, job in enumerate(jobs):
         cluster.advance(START + job["at"] - cluster.now)
         estimate = {"expected_duration": job["estimate"]} if backfill else {}
@@ -87,6 +92,21 @@ def report(cluster, jobs, gpus):
     return figures
 
 
+def compare_scoring(seeds, nodes, load):
+    """Each day with backfill, once on the fullest nodes and once with fragmentation scoring."""
+    pairs = []
+    for seed in seeds:
+        jobs = arrivals(seed, nodes * 8, load)
+        with mock.patch.object(PodMix, "kinds", lambda _: ()):
+            fullest = simulate(jobs, nodes, backfill=True)
+        pairs.append((fullest, simulate(jobs, nodes, backfill=True)))
+    print(f"{'':36}{'fullest':>10}{'scored':>10}   difference and its standard error")
+    for name in pairs[0][0]:
+        fullest, scored = (statistics.mean(pair[side][name] for pair in pairs) for side in (0, 1))
+        error = statistics.stdev(after[name] - before[name] for before, after in pairs) / len(pairs) ** 0.5
+        print(f"{name:36}{fullest:>10.1f}{scored:>10.1f}   {scored - fullest:+.1f} ± {error:.1f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
@@ -94,7 +114,18 @@ def main():
     parser.add_argument(
         "--load", type=float, default=1.2, help="work that arrives, over what the GPUs can do"
     )
+    parser.add_argument(
+        "--scoring",
+        type=int,
+        metavar="DAYS",
+        help="instead, compare two ways to choose nodes; at least 2 days",
+    )
     options = parser.parse_args()
+    if options.scoring:
+        compare_scoring(
+            range(options.seed, options.seed + max(2, options.scoring)), options.nodes, options.load
+        )
+        return
     jobs = arrivals(options.seed, options.nodes * 8, options.load)
     without, with_backfill = (simulate(jobs, options.nodes, backfill) for backfill in (False, True))
     print(f"{'':36}{'without':>10}{'backfill':>10}")

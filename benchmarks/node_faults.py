@@ -1,6 +1,6 @@
 """A trace of node faults under long gangs, through the real planner, with and without node memory.
 
-    python -m benchmarks.node_faults TRACE [--gangs 20] [--size 16] [--seed 1]
+    python -m benchmarks.node_faults TRACE [--gangs 20] [--size 16] [--seeds 3]
 
 TRACE is `fault_trace.json` of stepfun-ai/InfiniteHBD-Trace, or that file gzipped: 348 days of 400 nodes.
 A fault fails the member on its node, and taints the node until it is repaired. With memory, a node condition
@@ -14,6 +14,7 @@ import json
 import random
 from collections import Counter
 from pathlib import Path
+from statistics import mean
 
 from tests.support.virtual import START, VirtualCluster, gpu_nodes
 from tutti.model.health_signals import HealthSignals
@@ -91,13 +92,18 @@ def main():
     parser.add_argument("trace", type=Path)
     parser.add_argument("--gangs", type=int, default=20)
     parser.add_argument("--size", type=int, default=16, help="nodes of each gang")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=3, help="print the mean of seeds 1 to this")
     options = parser.parse_args()
-    faults = read_faults(options.trace, options.seed)
-    without, memory = (simulate(faults, options.gangs, options.size, each) for each in (NO_MEMORY, None))
-    print(f"{'':16}{'without':>10}{'memory':>10}")
-    for name in without:
-        print(f"{name:16}{without[name]:>10.2f}{memory[name]:>10.2f}")
+    traces = [read_faults(options.trace, seed) for seed in range(1, options.seeds + 1)]
+    without, memory = (
+        [simulate(faults, options.gangs, options.size, signals) for faults in traces]
+        for signals in (NO_MEMORY, None)
+    )
+    print(f"{f'{options.gangs} of {options.size} nodes':16}{'without':>10}{'memory':>10}")
+    for name in without[0]:
+        print(
+            f"{name:16}" + "".join(f"{mean(run[name] for run in runs):>10.2f}" for runs in (without, memory))
+        )
 
 
 if __name__ == "__main__":

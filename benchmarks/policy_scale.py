@@ -1,11 +1,15 @@
 """The leader at scale, without a control plane: memory, the cost of an event, and the choice of victims.
 
-    python -m benchmarks.policy_scale [--nodes 5000]
+    python -m benchmarks.policy_scale [--nodes 5000] [--sharing]
 
-It runs a tenth of the size and the whole size, each in a process of its own, and prints CPU times.
+It runs a tenth of the size and the whole, each in a process of its own, and prints CPU times as Markdown.
 For each node there are 8 DRA GPUs, 10 pods, a fifth of a running gang and two fifths of a waiting one.
+One of those pods has a random size, so that no two nodes have the same CPU and memory free.
 Watch events go through the operator's own informers, fence and planner, and every status is stored at once.
 The gangs have no workload objects, and nothing is sent over a network.
+
+With --sharing there is a queue for each ten nodes, in a tree four deep, and a Reservation for each fifty.
+Every gang then has an expected duration, so that starts are estimated.
 """
 
 import argparse
@@ -19,12 +23,14 @@ import sys
 import threading
 import time
 import uuid
+from collections import Counter
 
 import msgspec
 
 import tutti.runtime.operator  # noqa: F401  Its imports count towards the memory.
+from benchmarks import markdown
 from tests.support import objects
-from tests.support.virtual import START
+from tests.support.virtual import DRA_GPU, START
 from tutti.cluster.informers import Informers
 from tutti.model import names
 from tutti.model.raw import format_time
@@ -39,51 +45,95 @@ from tutti.runtime.settings import Settings
 QUEUES = 10
 NODES_PER_GANG = 5
 GPUS_PER_POD = 2
+MEMBER_SIZE = {"cpu": "4", "memory": "16Gi"}
 WAITING_SIZES = (4, 8, 12, 16)
-CLUSTER_SCOPED = ("DeviceClass", "Node", "Queue", "ResourceSlice")
+CLUSTER_SCOPED = ("DeviceClass", "Namespace", "Node", "Queue", "Reservation", "ResourceSlice")
 MOST_GROWTH = 12
 
 
 class Bench:
     """A full cluster."""
 
-    def __init__(self, nodes):
+    def __init__(self, nodes, sharing=False):
         self.informers, self.fence = Informers(client=None), FenceState(lambda uid, allocation: None)
         settings = Settings("bench")
         self.planner = Planner("bench", Lifecycle(settings.restarts_per_minute, settings.backstop_seconds))
-        self.events = []
+        self.events, self.timed = [], sharing
         self.tables = {table.resource.kind: table for table in self.informers.all}
         self.rng, self.versions = random.Random(1), itertools.count(1)
         self.now, self.wake_at = START, None
-        self.writes = self.searches = self.reading = 0
+        self.writes = self.searches = self.searched_at = self.reading = 0
         self.gated = {}
         self.written, self.samples = {}, []
         self.add(objects.device_class())
         for count in (GPUS_PER_POD, 8):
             self.add(objects.claim_template(f"gpu{count}", objects.request(count=count)))
-        for index in range(QUEUES):
-            self.add(objects.queue(f"q{index}", reclaimable=False))
+        queues = self.add_sharing_rules(nodes) if sharing else self.add_flat_queues()
+        sizes = random.Random(2)
         for index in range(nodes):
-            self.add(objects.node(f"n{index}", labels={"rack": f"r{index // 20}"}))
+            self.add(
+                objects.node(
+                    f"n{index}", labels={"rack": f"r{index // 20}", "model": f"m{index * 2 // nodes}"}
+                )
+            )
             self.add(objects.resource_slice(f"n{index}", 8))
             self.add_bound(objects.pod(f"agent{index}", cpu="100m", restartPolicy="Always"), f"n{index}")
-            self.add_bound(objects.pod(f"service{index}", cpu="1", restartPolicy="Always"), f"n{index}")
+            size = {"cpu": f"{sizes.randint(100, 47_000)}m", "memory": f"{sizes.randint(100, 440_000)}Mi"}
+            self.add_bound(objects.pod(f"service{index}", restartPolicy="Always", **size), f"n{index}")
         slots = [(node, slot) for node in range(nodes) for slot in range(8 // GPUS_PER_POD)]
         # Gangs share nodes with their neighbours, so that evicting one rarely empties a node.
         slots.sort(key=lambda place: place[0] + self.rng.uniform(0, 8))
         size = NODES_PER_GANG * 8 // GPUS_PER_POD
         for index in range(nodes // NODES_PER_GANG):
-            made = self.add_gang(f"running{index}", size, GPUS_PER_POD, "q0", slots[index * size :][:size])
+            queue = queues[index % len(queues) if sharing else 0]
+            made = self.add_gang(f"running{index}", size, GPUS_PER_POD, queue, slots[index * size :][:size])
             self.samples += made[1:2] if index < 21 else []
         for index in range(nodes * 2 // 5):
-            self.add_gang(f"waiting{index}", WAITING_SIZES[index % 4], GPUS_PER_POD, f"q{index % QUEUES}")
+            self.add_gang(
+                f"waiting{index}", WAITING_SIZES[index % 4], GPUS_PER_POD, queues[index % len(queues)]
+            )
         place = self.planner.world.simulator.place
 
         def counted(*arguments):
-            self.searches += 1
+            self.searches, self.searched_at = self.searches + 1, self.now
             return place(*arguments)
 
         self.planner.world.simulator.place = counted
+
+    def add_flat_queues(self):
+        return [
+            self.add(objects.queue(f"q{i}", reclaimable=False))["metadata"]["name"] for i in range(QUEUES)
+        ]
+
+    def add_sharing_rules(self, nodes):
+        """Returns the leaves. Each queue's weight is in proportion to its use, so that nobody is evicted."""
+        leaves = [f"q{i // 100}-{i // 25 % 4}-{i // 5 % 5}-{i % 5}" for i in range(nodes * 2 // 25)]
+        gangs = Counter()
+        for index in range(nodes // NODES_PER_GANG):
+            gangs.update(itertools.accumulate(leaves[index % len(leaves)].split("-"), "{}-{}".format))
+        for index, (name, count) in enumerate(gangs.items()):
+            gpus, parent = count * NODES_PER_GANG * 8, name.rpartition("-")[0] or None
+            rules = [
+                {"limit": {DRA_GPU: gpus + 16}},
+                {"budget": {"gpuHours": 1e9, "timeZone": "Europe/Berlin"}},
+                {"borrowingWindows": [{"from": "06:00", "to": "23:00"}], "minRuntime": "1h"},
+                {"flavors": [{"name": "m0", "nodeSelector": {"model": "m0"}, "limit": {DRA_GPU: gpus}}]},
+            ]
+            self.add(
+                objects.queue(
+                    name, parent=parent, weight=count, guaranteed={DRA_GPU: gpus // 2}, **rules[index % 4]
+                )
+            )
+        for index in range(nodes // 50):
+            start = START + 86_400 + 3600 * index
+            spec = {
+                "nodeSelector": {"rack": f"r{index}"},
+                "queues": leaves[index : index + index % 2],
+                "reason": "tests",
+            }
+            times = {"start": format_time(start), "end": format_time(start + 7200)}
+            self.add(objects.manifest("tutti.dev/v1alpha1", "Reservation", f"r{index}", spec=spec | times))
+        return leaves
 
     def lead(self):
         def on_change(old, new):
@@ -103,7 +153,7 @@ class Bench:
         line, before = msgspec.json.encode(raw), time.thread_time()
         self.tables[kind]._handle(change, msgspec.json.decode(line))
         self.reading += time.thread_time() - before
-        if kind in ("PodGroup", "Queue"):
+        if kind in ("PodGroup", "Queue", "Reservation"):
             self.written[kind, metadata["name"]] = {**raw, "status": None}
         return raw
 
@@ -115,11 +165,15 @@ class Bench:
     def add_gang(self, name, size, gpus, queue, slots=None, priority=0):
         """Returns what it made: the PodGroup alone, and then each pod with its claim."""
         group = objects.pod_group(name, size, queue=queue, preemptible=True)
-        since = group["metadata"]["creationTimestamp"] = format_time(START - self.rng.uniform(60, 86_400))
-        made = [(self.add(group | ({"status": {"phase": "Running", "admittedAt": since}} if slots else {})),)]
+        age = self.rng.uniform(60, 86_400)
+        since = group["metadata"]["creationTimestamp"] = format_time(START - age)
+        if self.timed:
+            group["spec"]["expectedDuration"] = f"{round(age + self.rng.uniform(3, 20) * 3600)}s"
+        status = {"phase": "Running", "admittedAt": since, "usage": {"gpus": size * gpus, "countedAt": since}}
+        made = [(self.add(group | ({"status": status} if slots else {})),)]
         for index in range(size):
             pod = objects.pod(
-                f"{name}-{index}", group=name, template=f"gpu{gpus}", cpu="4", priority=priority
+                f"{name}-{index}", group=name, template=f"gpu{gpus}", priority=priority, **MEMBER_SIZE
             )
             pod["status"] = {
                 "resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": f"{name}-{index}"}]
@@ -147,6 +201,8 @@ class Bench:
             match action:
                 case actions.WriteQueueStatuses():
                     statuses |= {("Queue", name): status for name, status in action.by_name.items()}
+                case actions.WriteReservationStatuses():
+                    statuses |= {("Reservation", name): status for name, status in action.by_name.items()}
                 case actions.DeferStatus() | actions.CarryOutStep():
                     if action.step.write_within is not None:
                         statuses["PodGroup", action.gang.group.name] = action.step.status
@@ -157,7 +213,8 @@ class Bench:
                         raw = self.gated[pod.name]
                         self.add(raw | {"status": raw["status"] | {"nominatedNodeName": node}})
                 case _:
-                    assert isinstance(action, actions.CleanUpGang | actions.HoldDevices), action
+                    ignored = actions.CleanUpGang | actions.HoldDevices | actions.BillOrdinaryPods
+                    assert isinstance(action, ignored), action
         for key, status in statuses.items():
             self.add(self.written[key] | {"status": status.to_json()})
         self.writes += len(statuses)
@@ -219,8 +276,8 @@ def peak_mib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(nodes):
-    empty, bench = peak_mib(), Bench(nodes)
+def measure(nodes, sharing):
+    empty, bench = peak_mib(), Bench(nodes, sharing)
     figures = {"read the cluster, s": bench.reading}
     tune_interpreter()
     before = time.thread_time()
@@ -231,10 +288,14 @@ def measure(nodes):
     reasons = [group.status.reason for group in bench.informers.groups.values()]
     assert sum(reason not in (None, "WaitingForMembers") for reason in reasons) == nodes * 2 // 5
     figures |= {"judge every gang, s": sum(first) / 1000, "longest pass of those, ms": max(first)}
+    if sharing:
+        bench.run(600)
+        statuses = (group.status for group in bench.informers.groups.values())
+        figures["gangs with an estimated start"] = sum(bool(status.estimated_start) for status in statuses)
     writes = bench.writes
     figures["passes in an idle hour"] = len(bench.run(3600)) - 1
     figures["writes in an idle hour"] = bench.writes - writes
-    for name, size, gpus in [("small", 8, 2), ("nodes", 8, 8), ("large", nodes // 40, 8)]:
+    for name, size, gpus in [] if sharing else [("small", 8, 2), ("nodes", 8, 8), ("large", nodes // 40, 8)]:
         label = "a fortieth of the nodes" if name == "large" else f"{size} pods of {gpus} GPUs"
         figures[f"choose victims for {label}, ms"], figures[f"  victims for {label}"] = bench.victims_for(
             name, size, gpus
@@ -244,33 +305,63 @@ def measure(nodes):
     figures["a pod becomes ready, ms"] = statistics.median(
         bench.pod_event(pod, ready) for pod, _ in bench.samples
     )
-    searches, writes = bench.searches, bench.writes
+    start, searches, writes = bench.now, bench.searches, bench.writes
     figures["a pod ends and frees GPUs, ms"] = statistics.median(
         bench.pod_event(pod, {"phase": "Succeeded"}, claim) for pod, claim in bench.samples[:3]
     )
-    bench.run(10)
+    figures["longest pass in the 10 s after three such, ms"] = max(passes := bench.run(10))
     figures["searches in the 10 s after three such"] = bench.searches - searches
     figures["writes in the 10 s after three such"] = bench.writes - writes
+    passes += bench.run(3590)
+    figures["searches in the hour after three such"] = bench.searches - searches
+    figures["the last of those comes after, s"] = bench.searched_at - start
+    figures["all passes of that hour, s"] = sum(passes) / 1000
     figures["longest that a pass held up the event loop, ms"] = watchdog.longest_delay * 1000
-    return figures | {"peak memory, MiB": peak_mib(), "  of it since the start": peak_mib() - empty}
+    figures |= {"peak memory, MiB": peak_mib(), "  of it since the start": peak_mib() - empty}
+    return figures if sharing else figures | measure_namespace_queue(bench)
+
+
+def measure_namespace_queue(bench):
+    """The two ordinary pods of each node come to count in a queue, and then further ones start and end."""
+    bench.run(3600)
+    bench.add(objects.manifest("v1", "Namespace", "default", labels={names.QUEUE: "q0"}))
+    figures = {"give the namespace a queue, s": sum(bench.run(60)) / 1000}
+    pods = [bench.add_bound(objects.pod(f"batch{index}", cpu="1"), f"n{index}") for index in range(5)]
+    bench.run(60)
+    ends = [bench.pod_event(pod, {"phase": "Succeeded"}) for pod in pods]
+    return figures | {"an ordinary pod that counts in it ends, ms": statistics.median(ends)}
+
+
+def rounded(figure):
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--alone", action="store_true", help="measure this size only, and print JSON")
+    parser.add_argument("--sharing", action="store_true", help="with a queue tree and Reservations")
     options = parser.parse_args()
     if options.alone:
-        print(json.dumps(measure(options.nodes), indent=1))
+        print(json.dumps(measure(options.nodes, options.sharing), indent=1))
         return
     sizes = (options.nodes // 10, options.nodes)
-    command = [sys.executable, "-m", "benchmarks.policy_scale", "--alone", "--nodes"]
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.policy_scale",
+        "--alone",
+        *["--sharing"] * options.sharing,
+        "--nodes",
+    ]
     small, large = (json.loads(subprocess.check_output([*command, str(size)])) for size in sizes)
-    print(f"{'nodes':52}{sizes[0]:>9}{sizes[1]:>9}{'ratio':>7}")
+    rows = [["", *(f"{size:,} nodes" for size in sizes), "Growth"]]
     for name in small:
         ratio = f"{large[name] / small[name]:.1f}" if small[name] else ""
-        mark = f"  above {MOST_GROWTH}" if large[name] > MOST_GROWTH * small[name] else ""
-        print(f"{name:52}{small[name]:>9.4g}{large[name]:>9.4g}{ratio:>7}{mark}")
+        mark = f", above {MOST_GROWTH}" if large[name] > MOST_GROWTH * small[name] > 0 else ""
+        label = name.strip()[0].upper() + name.strip()[1:]
+        rows.append([label, rounded(small[name]), rounded(large[name]), ratio + mark])
+    print(markdown.table(rows))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from tests.support.objects import dra_nodes, gang_job, pod, priority_class
 from tests.support.proxy import proxied_stage
 from tests.support.racing import run_races
 from tests.support.traffic import BRIEFLY
+from tests.support.weeks import Week
 from tutti.sandbox.plane import Options
 
 SEED = int(os.environ.get("SOAK_SEED", "1"))
@@ -52,6 +53,15 @@ def test_days_in_virtual_time():
         assert (day.checks.violations, day.unfinished) == ([], {}), f"seed {seed}"
         tally += day.checks.tally
     print(f"\n{len(seeds)} days: {dict(tally)}")
+
+
+def test_weeks_under_random_queue_trees():
+    reclaims, seeds = 0, range(SEED, SEED + max(1, round(12 * SCALE)))
+    for seed in seeds:
+        week = Week(seed).play()
+        assert week.violations == [], f"seed {seed}"
+        reclaims += week.reclaims
+    print(f"\n{len(seeds)} weeks: {reclaims} evictions for another queue")
 
 
 @pytest.mark.parametrize("seed", [SEED, SEED + 1])

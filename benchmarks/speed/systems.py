@@ -1,23 +1,21 @@
-"""What stands between a Job and the scheduler: nothing, Tutti, or Kueue."""
+"""What stands between a Job and its pods' nodes: kube-scheduler alone, or Tutti before it."""
 
-import base64
-import json
 import os
-from pathlib import Path
 
-import yaml
-
-from tests.support.objects import DRIVER, GPU, gang_job, job, manifest
+from tests.support.objects import gang_job, job
 from tests.support.operator import operator_kubeconfig
-from tests.support.waiting import eventually
 from tutti.model.crds import custom_resource_definitions
 from tutti.sandbox.local_operator import LocalOperator
-from tutti.sandbox.plane import answers
-from tutti.sandbox.processes import free_ports, loopback_environment
 
 
 class Floor:
-    name, program = "floor", None
+    name, program = "Floor", None
+    variables = ()
+    """The environment variables that say where its build is."""
+
+    @classmethod
+    def is_available(cls):
+        return all(variable in os.environ for variable in cls.variables)
 
     def crds(self):
         return []
@@ -25,123 +23,23 @@ class Floor:
     async def start(self, sandbox, gpus, dra):
         """`gpus` is the fleet's total, and `dra` whether they are DRA devices."""
 
-    def job(self, name, size, **pod_spec):
-        return job(name, size, **pod_spec)
+    def manifests(self, name, size, **pod_spec):
+        """What a user applies for one gang, in order."""
+        return [job(name, size, **pod_spec)]
 
 
 class Tutti(Floor):
-    name = "tutti"
+    """Under the chart's ServiceAccount and admission policies, which the API server checks on each write."""
+
+    name = "Tutti"
 
     def crds(self):
         return custom_resource_definitions()
 
     async def start(self, sandbox, gpus, dra):
-        operator = LocalOperator(sandbox.workspace, await self._kubeconfig(sandbox))
+        operator = LocalOperator(sandbox.workspace, await operator_kubeconfig(sandbox))
         await operator.start()
         self.program = operator.program
 
-    def job(self, name, size, **pod_spec):
-        return gang_job(name, size, **pod_spec)
-
-    async def _kubeconfig(self, sandbox):
-        return sandbox.kubeconfig
-
-
-class GuardedTutti(Tutti):
-    """Under the chart's ServiceAccount and admission policies, which the API server checks on each write."""
-
-    name = "guarded"
-
-    async def _kubeconfig(self, sandbox):
-        return await operator_kubeconfig(sandbox)
-
-
-class Kueue(Floor):
-    """One quota as large as the fleet, with node-level placement for plugin GPUs; it has none for DRA."""
-
-    name = "kueue"
-    # Two of its default integrations, each with its API group.
-    integrations = (("batch", "batch/job"), ("", "pod"))
-
-    def __init__(self):
-        self._components = Path(os.environ["KUEUE_SRC"], "config/components")
-
-    def crds(self):
-        return [yaml.safe_load(path.read_text()) for path in self._components.glob("crd/bases/*.yaml")]
-
-    async def start(self, sandbox, gpus, dra):
-        folder, (webhook_port, health_port) = sandbox.workspace.folder, free_ports(2)
-        frameworks = [framework for _, framework in self.integrations]
-        configuration = _configuration(frameworks, folder, webhook_port, health_port)
-        (folder / "kueue.json").write_text(json.dumps(configuration))
-        environment = loopback_environment(KUBECONFIG=str(sandbox.kubeconfig))
-        command = [os.environ["KUEUE_BIN"], "--config=kueue.json", "--zap-log-level=error"]
-        self.program = sandbox.workspace.spawn("kueue", *command, env=environment)
-        await self.program.wait_until(lambda: answers(f"http://127.0.0.1:{health_port}/readyz"))
-        await sandbox.apply(*self._webhooks(webhook_port, sandbox.plane.authority.certificate))
-        *_, local = await sandbox.apply(*_queues(gpus, dra))
-        path = (await sandbox.resource(local["apiVersion"], local["kind"])).path("default", "fleet")
-
-        async def is_active():
-            conditions = (await sandbox.client.get(path)).get("status", {}).get("conditions", ())
-            return any((each["type"], each["status"]) == ("Active", "True") for each in conditions)
-
-        await eventually(is_active)
-
-    def job(self, name, size, **pod_spec):
-        made = job(name, size, **pod_spec)
-        made["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "fleet"}
-        return made
-
-    def _webhooks(self, port, authority):
-        groups = {"kueue.x-k8s.io", *(group for group, _ in self.integrations)}
-        for configuration in yaml.safe_load_all((self._components / "webhook/manifests.yaml").read_text()):
-            served = [
-                hook for hook in configuration["webhooks"] if groups & set(hook["rules"][0]["apiGroups"])
-            ]
-            for hook in served:
-                url = f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}"
-                hook["clientConfig"] = {"url": url, "caBundle": base64.b64encode(authority).decode()}
-            yield configuration | {"webhooks": served}
-
-
-class LeanKueue(Kueue):
-    """Without the integration for plain pods, whose webhooks the API server calls for every pod."""
-
-    name = "lean-kueue"
-    integrations = (("batch", "batch/job"),)
-
-
-def _configuration(frameworks, certificates, webhook_port, health_port):
-    return {
-        "apiVersion": "config.kueue.x-k8s.io/v1beta2",
-        "kind": "Configuration",
-        "namespace": "kube-system",
-        "integrations": {"frameworks": frameworks},
-        "resources": {"deviceClassMappings": [{"name": "example.com/gpu", "deviceClassNames": [DRIVER]}]},
-        # Limits that never bind.
-        "clientConnection": {"qps": 1000, "burst": 2000},
-        "controller": {"groupKindConcurrency": {"Job.batch": 5, "Workload.kueue.x-k8s.io": 10}},
-        # Nothing listens beyond loopback.
-        "webhook": {"host": "127.0.0.1", "port": webhook_port, "certDir": str(certificates)},
-        "health": {"healthProbeBindAddress": f"127.0.0.1:{health_port}"},
-        "metrics": {"bindAddress": "0"},
-        "featureGates": {"VisibilityOnDemand": False},
-        "internalCertManagement": {"enable": False},
-        "leaderElection": {"leaderElect": False},
-    }
-
-
-def _queues(gpus, dra):
-    def kueue(kind, **spec):
-        return manifest("kueue.x-k8s.io/v1beta2", kind, "fleet", spec=spec)
-
-    quota = {"cpu": "1M", "example.com/gpu" if dra else GPU: str(gpus)}
-    flavor = {"name": "fleet", "resources": [{"name": key, "nominalQuota": n} for key, n in quota.items()]}
-    group = {"coveredResources": list(quota), "flavors": [flavor]}
-    return [
-        kueue("Topology", levels=[{"nodeLabel": "kubernetes.io/hostname"}]),
-        kueue("ResourceFlavor", **({} if dra else {"nodeLabels": {"pool": "gpu"}, "topologyName": "fleet"})),
-        kueue("ClusterQueue", namespaceSelector={}, resourceGroups=[group]),
-        kueue("LocalQueue", clusterQueue="fleet"),
-    ]
+    def manifests(self, name, size, **pod_spec):
+        return [gang_job(name, size, **pod_spec)]

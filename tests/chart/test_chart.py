@@ -70,6 +70,14 @@ def test_the_webhook_port_is_a_value(render, value, port):
     assert {"name": "webhooks", "containerPort": port} in container["ports"]
 
 
+def test_past_use_counts_only_if_it_has_a_half_life(render):
+    def flags(values):
+        (container,) = render(values)["Deployment", "tutti"]["spec"]["template"]["spec"]["containers"]
+        return [arg for arg in container["args"] if "half-life" in arg]
+
+    assert (flags({}), flags({"usageHalfLife": "7d"})) == ([], ["--usage-half-life=7d"])
+
+
 @pytest.mark.parametrize(("mode", "name"), [("admit", "tutti"), ("observe", "tutti-observer")])
 def test_history_has_its_retention_and_its_database_in_either_mode(render, mode, name):
     def container(history):
@@ -127,6 +135,7 @@ async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_pr
         ({"webhookPort": 8080}, "webhookPort"),
         ({"history": {"retention": 400}}, "retention"),
         ({"history": {"retention": "12h"}}, "retention"),
+        ({"usageHalfLife": "a week"}, "usageHalfLife"),
         ({"holdDevices": "no"}, "holdDevices"),
         ({"networkPolicy": {"enabled": True}}, "networkPolicy.webhooksFrom"),
     ],
@@ -134,3 +143,23 @@ async def test_the_api_server_accepts_the_optional_parts_under_the_restricted_pr
 def test_a_wrong_value_is_refused_by_name(render, values, named):
     with pytest.raises(ValueError, match=named):
         render(values)
+
+
+def test_the_rights_to_ask_for_nodes_come_only_with_provisioning(render):
+    def creatable(objects, kind):
+        rules = (rule for (of, _), role in objects.items() if of == kind for rule in role["rules"])
+        return {resource for rule in rules if "create" in rule["verbs"] for resource in rule["resources"]}
+
+    off, on = render({}), render({"provisioning": {"enabled": True, "placeholderImage": "mirror/pause"}})
+
+    assert creatable(on, "ClusterRole") - creatable(off, "ClusterRole") == {
+        "podtemplates",
+        "provisioningrequests",
+    }
+    assert creatable(on, "Role") - creatable(off, "Role") == {"pods", "resourceclaimtemplates"}
+    assert "pods" not in creatable(on, "ClusterRole")
+    assert on["PriorityClass", "tutti-placeholder"]["preemptionPolicy"] == "Never"
+    (container,) = on["Deployment", "tutti"]["spec"]["template"]["spec"]["containers"]
+    assert "--placeholder-image=mirror/pause" in container["args"]
+    observing = render({"provisioning": {"enabled": True}, "mode": "observe"})
+    assert not [name for _, name in (*off, *observing) if "provisioning" in name or "placeholder" in name]

@@ -1,5 +1,6 @@
 """Two replicas under the chart's own objects: failover, an outage, and uninstalling."""
 
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -7,12 +8,13 @@ import yaml
 
 from tests.support.cluster import ROOT, Stage
 from tests.support.installation import Installation, helm
-from tests.support.objects import claim, dra_nodes, gang_job, job, pod, queue
+from tests.support.objects import claim, dra_nodes, gang_job, job, pod, priority_grant, queue, reservation
 from tests.support.operator import HOME
 from tests.support.waiting import eventually
 from tutti.cluster.client import STRATEGIC, ApiError
 from tutti.cluster.lease import LEASE_NAME
 from tutti.model import names
+from tutti.model.raw import format_time
 from tutti.model.resources import CLAIMS, CRDS, LEASES, NODE_HEALTHS, PODS, SECRETS
 from tutti.runtime.install.permissions import DEPLOYMENTS
 from tutti.runtime.protocol.fence import fence_problem
@@ -116,9 +118,10 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     assert (await cluster.tutti("cancel", "cancelled")).returncode == 0
     await cluster.until("cancelled", phase="Cancelled")
     await cluster.until("waiting", reason="InsufficientCapacity")
+    await cluster.apply(grant := priority_grant("spending", time.time() + 3600))
     await cluster.operator.stop()
 
-    for opted_in in (gang_job("new", 1), pod("new", group="absent")):
+    for opted_in in (gang_job("new", 1), pod("new", group="absent"), priority_grant("new", time.time())):
         with pytest.raises(ApiError, match="failed calling webhook"):
             await cluster.apply(opted_in)
     await cluster.apply(
@@ -132,6 +135,10 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     health = {"apiVersion": NODE_HEALTHS.api_version, "kind": "NodeHealth", "metadata": {"name": "node-0"}}
     faulty = {"state": "Faulty", "message": "a fault", "strikes": strikes}
     await cluster.client.create(NODE_HEALTHS, health | {"spec": {}, "status": faulty})
+    await cluster.apply(kept := reservation("past", 0, 60))
+    await cluster.patch(kept, {"status": {"phase": "Ended"}}, "status")
+    counting = {"phase": "Active", "gpus": 4, "countedAt": format_time(time.time() - 900)}
+    await cluster.patch(grant, {"status": counting}, "status")
     await hold_as_a_killed_leader_would(cluster)
     hook, arguments = await uninstall_hook(cluster)
     guarded = f"{cluster.namespace}/shared/{(await cluster.get(claim('shared')))['metadata']['uid']}"
@@ -165,6 +172,9 @@ async def test_only_what_opted_in_depends_on_tutti_and_uninstalling_leaves_nothi
     assert await cluster.status("waiting")
     (left,) = (each["status"] for each in await cluster.client.items(NODE_HEALTHS))
     assert (left["state"], left["message"], left["strikes"]) == ("Healthy", "", strikes)
+    assert "status" not in await cluster.get(kept)
+    counted = (await cluster.get(grant))["status"]
+    assert counted["gpus"] == 0 and counted["gpuHours"] >= 1
     for kind in (*registration.KINDS, CLAIMS, LEASES, SECRETS):
         assert not await cluster.client.items(kind, HOME)
 

@@ -1,10 +1,12 @@
 """What a user who may edit pods and jobs in one namespace can and cannot do, under the chart's policies."""
 
 import re
+import time
 from contextlib import AsyncExitStack
 
 import pytest
 
+from tests.support.commands import tutti
 from tests.support.objects import (
     JOB_LABEL,
     claim,
@@ -12,9 +14,12 @@ from tests.support.objects import (
     dra_nodes,
     gang_job,
     manifest,
+    node,
     pod,
     pod_group,
     pod_spec,
+    priority_class,
+    priority_grant,
     queue,
     role_binding,
 )
@@ -74,7 +79,7 @@ async def test_a_tenant_cannot_start_a_member_or_forge_its_placement(cluster, us
     tenant = await user("owner", EVERYTHING)
     await cluster.apply(*dra_nodes(1, 1))
     member = pod("member", group="gang", annotations={names.NODE: "node-0", names.PLACEMENT: "forged"})
-    assert not (await tenant.create(member))["metadata"].get("annotations")
+    assert (await tenant.create(member))["metadata"]["annotations"] == names.KEEP_NODE
 
     with refused("only Tutti lifts the scheduling gate"):
         await tenant.patch(member, {"spec": {"schedulingGates": None}})
@@ -104,6 +109,23 @@ async def test_a_tenant_cannot_start_a_member_or_forge_its_placement(cluster, us
     await tenant.annotate(outsider, names.PLACEMENT, None)
 
 
+async def test_the_policies_leave_kube_system_alone(cluster, user):
+    editor = await user("cluster-editor", "edit", namespace=None)
+    gates = [{"name": names.GATE}]
+    member, addon = await cluster.apply(
+        pod("member", group="gang"),
+        pod("addon", group="gang", namespace="kube-system", schedulingGates=gates),
+    )
+    try:
+        with refused("only Tutti writes these annotations"):
+            await editor.annotate(member, names.NODE, "own")
+        assert (await editor.annotate(addon, names.NODE, "own"))["metadata"]["annotations"][
+            names.NODE
+        ] == "own"
+    finally:
+        await cluster.delete(addon)
+
+
 async def test_an_adopted_pod_keeps_its_gate_while_it_waits_for_its_group(cluster, user):
     tenant = await user("editor", "edit")
     await cluster.patch(
@@ -121,6 +143,17 @@ async def test_an_adopted_pod_keeps_its_gate_while_it_waits_for_its_group(cluste
 
     await eventually(gate_is_guarded)
     await tenant.label(waiting, names.POD_GROUP, "found-later")
+
+
+async def test_a_gang_of_one_keeps_its_label_and_its_submitter(cluster, user):
+    tenant = await user("editor", "edit")
+    labels, forged = {names.GANG_OF_ONE: "true"}, {names.SUBMITTED_BY: "the boss"}
+    alone = await tenant.create(pod("alone", group="alone", gpus=1, labels=labels, annotations=forged))
+    assert alone["metadata"]["annotations"][names.SUBMITTED_BY] == "editor"
+    with refused("are fixed when the pod is created"):
+        await tenant.annotate(alone, names.SUBMITTED_BY, "the boss")
+    with refused("are fixed when the pod is created"):
+        await tenant.label(alone, names.GANG_OF_ONE, None)
 
 
 async def test_a_tenant_cannot_forge_a_decision(cluster, user):
@@ -224,3 +257,68 @@ async def test_an_approval_needs_a_right_on_the_queue_and_records_who_gave_it(cl
     assert (await approver.patch(group, forged))["metadata"]["annotations"][names.APPROVED_BY] == "on-call"
     kept = await tenant.annotate(group, names.APPROVED_BY, "the boss")
     assert kept["metadata"]["annotations"][names.APPROVED_BY] == "on-call"
+
+
+async def test_a_grant_needs_a_right_on_its_queue_and_records_who_gave_it(cluster, user):
+    await cluster.apply(
+        node("n", gpus=4), priority_class("high", 1000), queue("q", maxPriority=0), queue("own")
+    )
+    rules = [
+        {
+            "apiGroups": ["tutti.dev"],
+            "resources": ["podgroups", "prioritygrants", "prioritygrants/status"],
+            "verbs": ["*"],
+        },
+        {"apiGroups": ["tutti.dev"], "resources": ["queues"], "resourceNames": ["own"], "verbs": ["approve"]},
+    ]
+    neighbour, approver = await user("neighbour", rules, None), await user("lead", "tutti-approve", None)
+
+    def grant(**spec):
+        body = priority_grant("g", time.time() + 3600, namespace=cluster.namespace)
+        body["metadata"]["annotations"] = {names.GRANTED_BY: "the boss"}
+        return body | {"spec": body["spec"] | spec}
+
+    with refused("neighbour may not grant a priority in queue q"):
+        await neighbour.create(grant())
+    bad = {
+        "expires": ["tomorrow", "2020-01-01T00:00:00Z"],
+        "gpuHours": [0],
+        "gangs": [[], ["Train"]],
+        "reason": [" "],
+    }
+    for field, value in ((field, value) for field, values in bad.items() for value in values):
+        with refused(f"spec.{field}"):
+            await approver.create(grant(**{field: value}))
+    stored = await approver.create(grant(gpuHours=2.5))
+    kept = await neighbour.annotate(stored, names.GRANTED_BY, "neighbour")
+    assert kept["metadata"]["annotations"][names.GRANTED_BY] == "lead"
+    with refused("a PriorityGrant cannot be edited"):
+        await approver.patch(stored, {"spec": {"gpuHours": 100}})
+    with refused("only Tutti writes a PriorityGrant's status"):
+        await neighbour.patch(stored, {"status": {"gpuHours": 0}}, "status")
+    with refused("takes the verb approve or update on its Queue"):
+        await neighbour.client.delete(await cluster.path(stored))
+
+    await cluster.apply(gang_job("urgent", 2, {"queue": "q", "priority-class": "high"}, gpus=1))
+
+    async def counts_the_gang():
+        return (await cluster.get(stored)).get("status", {}).get("gpus") == 2
+
+    await eventually(counts_the_gang)
+    row = (await cluster.run(cluster.bin / "kubectl", "get", "prioritygrants")).stdout.splitlines()[1].split()
+    assert [*row[:5], row[6]] == ["g", "Active", "q", cluster.namespace, "1000", "lead"]
+    decisions = (await tutti(cluster, "history", "urgent", "-o", "json")).data["decisions"]
+    (granted,) = (each for each in decisions if each["action"] == "Granted")
+    assert granted["by"] == "lead" and "a deadline" in granted["message"]
+    await approver.client.delete(await cluster.path(stored))
+    await cluster.until("urgent", phase="Running", priorityGrant=None)
+
+
+async def test_a_written_group_is_in_its_namespaces_queue_also_for_an_approval(cluster, user):
+    labels = {"metadata": {"labels": {names.QUEUE: "research"}}}
+    await cluster.patch(manifest("v1", "Namespace", cluster.namespace), labels)
+    *_, group = await cluster.apply(queue("research"), pod_group("victim", 1))
+    await cluster.until("victim", queue="research")
+    assert (await cluster.get(group))["spec"]["queue"] == "default"
+    with refused("editor may not approve evictions from queue research"):
+        await (await user("editor", "edit")).annotate(group, names.APPROVAL, "notice-1")

@@ -15,6 +15,8 @@ class ProvisioningIndex:
     def __init__(self) -> None:
         self.version = 0
         """Rises with each change to the placeholders, the answers or the support."""
+        self.orders_version = 0
+        """Rises with each change to a PodGroup that has or had a stored order."""
         self._answers = Answers({})
         self._support: Support | None = None
         self._pods: dict[str, Pod] = {}
@@ -25,9 +27,11 @@ class ProvisioningIndex:
         """`home` is Tutti's namespace. Elsewhere, anybody could have labelled a pod as a placeholder."""
         value = new or old
         if isinstance(value, PodGroup):
-            self._ordering.pop(old.uid if isinstance(old, PodGroup) else "", None)
+            had_order = self._ordering.pop(old.uid if isinstance(old, PodGroup) else "", None)
             if new and value.status.provisioning:
                 self._ordering[value.uid] = value
+            if had_order or value.uid in self._ordering:
+                self.orders_version += 1
             return
         if isinstance(value, Answers):
             self._answers = value if new else Answers({})

@@ -6,6 +6,7 @@ from tests.support.objects import GPU, queue
 from tests.support.virtual import VirtualCluster, gpu_nodes
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.cycle import Cycle
+from tutti.policy.scheduling.quota.queue_status import QueueReporter
 
 
 @pytest.fixture
@@ -55,3 +56,22 @@ def test_cycles_end_once_capacity_has_settled_and_messages_still_follow_at_their
     cluster.advance(10)
     assert cluster.status("waits39").message == cluster.status("waits20").message
     assert cycles[-1] <= start + tuning.SETTLED_SECONDS + 1
+
+
+def test_queues_are_not_looked_at_while_only_messages_change(monkeypatch):
+    cluster, looks, inputs = VirtualCluster(*gpu_nodes(4), queue("q")), [], QueueReporter._inputs
+    for name in ("ends", "stays"):
+        cluster.submit(name, 1, gpus=1, queue="q")
+    for index in range(40):
+        cluster.submit(f"waits{index:02}", 4, gpus=1, queue="q")
+    cluster.advance(100)
+    cluster.finish("ends")
+    cluster.advance(10)
+    writes = cluster.status_writes
+    monkeypatch.setattr(QueueReporter, "_inputs", lambda *arguments: looks.append(1) or inputs(*arguments))
+    cluster.advance(100)
+    assert cluster.status_writes > writes + 20 and not looks
+    cluster.delete("waits39")
+    cluster.advance(2)
+    status = cluster.queue_status("q")
+    assert (status.pending, status.running, status.used[GPU]) == (39, 1, "1")

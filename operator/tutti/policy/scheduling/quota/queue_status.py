@@ -52,7 +52,11 @@ class QueueReporter:
         self._cluster: object = None
         self._current: dict[str, object] = {}
         """By queue, the inputs at the last report, if its stored status was right then."""
+        self._gangs_version = 0
+        """Rises when a gang changes in a way that a status shows, other than in what it uses."""
         self._seen: object = None
+        self._current_at: object = None
+        """The versions at the last report, if every stored status was right then."""
         self._reported_at = float("-inf")
         self._dirty = True
 
@@ -61,15 +65,19 @@ class QueueReporter:
 
     def observe(self, uid: str, gang: Gang | None) -> None:
         self._dirty = True
-        for old in self._states.pop(uid, ()):
-            self._counts[old] -= 1
-            if not self._counts[old]:
-                del self._counts[old]
+        old = self._states.pop(uid, None)
+        for state in old or ():
+            self._counts[state] -= 1
+            if not self._counts[state]:
+                del self._counts[state]
         if gang and (gang.status.phase is Phase.PENDING or gang.status.phase in ACTIVE):
             self._states[uid] = [
                 (name, gang.status.phase in ACTIVE) for name in self._configs.queue_of(gang).path
             ]
             self._counts.update(self._states[uid])
+        may_count = gang and self._configs.queue_of(gang).spec.pause_after_failed_checkpoints
+        if may_count or old != self._states.get(uid):
+            self._gangs_version += 1
 
     def next_due(self) -> float | None:
         """When to report next. None if no status can be out of date."""
@@ -77,13 +85,18 @@ class QueueReporter:
 
     def report(self, now: float, freed_version: object) -> dict[str, QueueStatus]:
         """The new status of each Queue whose stored one is out of date, by name."""
-        versions = (self._world.config_version, self._gpu_times.version, self._world.provisioning.version)
+        provisioning = (self._world.provisioning.version, self._world.provisioning.orders_version)
+        versions = (self._world.config_version, self._gpu_times.version, provisioning)
         if self._seen != (seen := (freed_version, versions)):
             self._seen, self._dirty = seen, True
         due = self.next_due()
         if due is None or now < due:
             return {}
         self._queue_usage.refresh()
+        # A long line of gangs has its messages reworded for many minutes, which changes no queue.
+        if self._current_at == (at := (seen, self._gangs_version, self._queue_usage.measured_version)):
+            self._reported_at, self._dirty = now, False
+            return {}
         quota = Quota(self._world.simulator, self._configs, self._queue_usage)
         self._promised.clear()
         cluster = (self._configs.levels, [quota.capacity(pool) for pool in self._configs.levels.pools])
@@ -97,7 +110,7 @@ class QueueReporter:
         stale = {
             name: status for name, status in statuses.items() if status != self._world.queues[name].status
         }
-        self._reported_at, self._dirty = now, bool(stale)
+        self._reported_at, self._dirty, self._current_at = now, bool(stale), None if stale else at
         self._cluster, self._current = cluster, {name: inputs[name] for name in inputs.keys() - stale.keys()}
         return stale
 

@@ -56,6 +56,8 @@ class QueueUsage:
         self.unreclaimable_version = 0
         self.version = 0
         """Rises whenever `used` changes, also in a trial."""
+        self.measured_version = 0
+        """Rises whenever `used` changes outside a trial."""
 
     def invalidate(self, uid: str) -> None:
         """Have the next `refresh` measure the gang again."""
@@ -308,6 +310,7 @@ class QueueUsage:
     def _enter(self, holder: Holder, queue: QueueConfig, sign: int) -> None:
         """Charge a holder that was measured, or take that back."""
         self._charge(queue, holder.unreclaimable, holder.usage, sign)
+        self.measured_version += 1
         if sign > 0 and (self._configs.levels.has_budgets or self._world.usage_half_life):
             self._gpus_of[holder] = round(self._world.simulator.gpus(holder.pods) * UNIT)
         if gpus := self._gpus_of.get(holder, 0) if sign > 0 else self._gpus_of.pop(holder, 0):

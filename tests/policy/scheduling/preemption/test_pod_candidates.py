@@ -66,6 +66,19 @@ def test_a_pod_on_a_node_without_gpus_makes_room_for_a_launcher(stage):
     assert list(cluster.preempted) == ["p"] and len(cluster.running("urgent")) == 2
 
 
+@pytest.mark.parametrize("keeper", ["urgent", "other"])
+def test_a_pod_on_a_node_whose_gpus_are_taken_makes_room_for_min_resources(keeper):
+    cluster = VirtualCluster(*gpu_nodes(4, 4, cpu=8))
+    cluster.apply(pod("p", nodeName="n1", cpu=6) | {"status": {"phase": "Running"}})
+    cluster.submit("stays", 1, gpus=4, cpu=1, nodeSelector={"kubernetes.io/hostname": "n1"})
+    if keeper == "other":
+        cluster.submit("other", 1, gpus=1, cpu=1, priority=100, min_resources={"cpu": "9"})
+    kept = {"min_resources": {"cpu": "12"}} if keeper == "urgent" else {}
+    cluster.submit("urgent", 1, gpus=2, cpu=4, priority=100, **kept)
+    cluster.advance(120)
+    assert list(cluster.preempted) == ["p"] and cluster.running("urgent")
+
+
 def test_only_the_pods_beside_the_victims_are_looked_at(monkeypatch):
     cluster = VirtualCluster(*gpu_nodes(4, 4, 4, cpu=8))
     for index in range(3):

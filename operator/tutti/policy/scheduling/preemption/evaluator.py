@@ -90,17 +90,18 @@ class PreemptionEvaluator:
 
     def pod_candidates(self) -> PodCandidates:
         """The possible victims among ordinary pods. These use no quota, so they help only a gang to fit."""
-        return self._among(self._in_the_way if self._queued.fit_failure else ())
+        return self.among(self._in_the_way if self._queued.fit_failure else ())
 
-    def _among(self, pods: Iterable[Pod]) -> PodCandidates:
+    def among(self, pods: Iterable[Pod]) -> PodCandidates:
+        """Those of these ordinary pods that the gang may preempt."""
         return PodCandidates(self._context, self._queued, self._eligibility, pods)
 
-    def is_outrun(self, gangs: Sequence[GangVictim], pods: PodCandidates | None) -> bool:
+    def is_outrun(self, gangs: Sequence[GangVictim], pods: PodCandidates) -> bool:
         """True if evicting all of these would be enough, but for the pods that would be served first."""
         if not self._ahead_without([]):
             return False
         holders = [victim.holder for victim in gangs if victim.whole]
-        holders += [victim.holder for victim in pods.on(pods.nodes)] if pods else []
+        holders += [victim.holder for victim in pods.on(pods.nodes)]
         if not self._ahead_without(holders) or not holders or self.fits_without(holders):
             return False
         with self._context.queue_usage.without(holders), self._charged():
@@ -115,15 +116,14 @@ class PreemptionEvaluator:
             return self._fits_without(holders)
 
     def search(
-        self, gangs: Sequence[GangVictim], pods: PodCandidates | None
+        self, gangs: Sequence[GangVictim], pods: PodCandidates
     ) -> tuple[list[Victim], GangAssignment] | None:
         """The best victims found, with the preemptor's assignment. None if no set is found.
 
         Checking the protections in each trial is costly, so that is done only after a result has delayed
         one.
         """
-        sets = choices(gangs, pods or self._among(()))
-        searches = (self._at_largest_size(partial(self._search, each)) for each in sets)
+        searches = (self._at_largest_size(partial(self._search, each)) for each in choices(gangs, pods))
         return next(filter(None, searches), None)
 
     def confirm(
@@ -187,7 +187,7 @@ class PreemptionEvaluator:
                     parts = [victim for victim in surplus if victim.holder.pods[0].name in notice.pods]
                 unprotected = (victim for victim in parts if victim.protected_until(now) <= now)
                 victims += [victim for victim in unprotected if limits.take(victim)]
-        chosen = self._among([pod for pod in self._in_the_way if pod.uid in pods] if pods else ())
+        chosen = self.among([pod for pod in self._in_the_way if pod.uid in pods] if pods else ())
         victims += chosen.on(chosen.nodes)
         with self._removal:
             if not self.works(victims):

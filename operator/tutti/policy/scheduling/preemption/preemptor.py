@@ -18,7 +18,6 @@ from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.preemption.candidates import Eligibility, GangVictim, Victim, allows_eviction
 from tutti.policy.scheduling.preemption.evaluator import PreemptionEvaluator
 from tutti.policy.scheduling.preemption.notices import Notices, PendingPreemption, waiting_for
-from tutti.policy.scheduling.preemption.ordinary_pods import PodCandidates
 from tutti.policy.scheduling.preemption.overruns import Overruns
 from tutti.policy.scheduling.preemption.terminating import DEALLOCATION_TIMEOUT_SECONDS, TerminatingPods
 from tutti.policy.scheduling.preemption.throttle import PreemptionThrottle, proof_lifetime
@@ -185,14 +184,14 @@ class Preemptor:
         own = notices.preemptions.get(queued.uid) or PendingPreemption()
         taken = {uid for uid in notices.preemptor_of if uid not in own.notices}
         candidates = evaluator.candidates(taken, own.notices)
-        pods: PodCandidates | None = evaluator.pod_candidates()
+        pods = evaluator.pod_candidates()
         if (candidates or pods) and evaluator.fits_without([]):
-            candidates, pods = [], None  # pods that are terminating anyway free enough
+            candidates, pods = [], evaluator.among(())  # pods that are terminating anyway free enough
         now = context.now
         unprotected = [victim for victim in candidates if victim.protected_until(now) <= now]
         evictable = [victim for victim in unprotected if allows_eviction(victim.queue)]
         # Ordinary pods have no queue, so the preemptor's says whether they may go.
-        preemptible = pods if allows_eviction(queued.request.queue) else None
+        preemptible = pods if allows_eviction(queued.request.queue) else evaluator.among(())
         if found := evaluator.search(evictable, preemptible):
             self._throttle.forget_failure(queued.uid)
             return found

@@ -1,8 +1,9 @@
 """Every GPU, with its state and who has it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from tutti.fit.cache.assumed import AssumeCache
 from tutti.fit.reports.accounting import device_gpus, resource_gpus
@@ -13,8 +14,7 @@ from tutti.model.pods import Pod
 from tutti.model.quantity import UNIT
 
 
-@dataclass(frozen=True, slots=True)
-class Stock:
+class Stock(Struct, frozen=True):
     """One DRA device, or all that a device plugin offers of one resource on one node."""
 
     node: str

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec import Struct, structs
+
 from tutti.fit.reports.inventory import Stock
 from tutti.model import names
 from tutti.model.devices import Slice
@@ -41,8 +43,7 @@ class Share(NamedTuple):
     gpus: float
 
 
-@dataclass(frozen=True)
-class GpuGroup:
+class GpuGroup(Struct, frozen=True):
     """GPUs of one model on one node: one DRA device, one partitionable GPU, or all of a device plugin's."""
 
     node: str
@@ -57,7 +58,7 @@ class GpuGroup:
     free: float = 0
     whole_free: int = 0
     """Free GPUs that one pod can have all of."""
-    by_queue: Mapping[str, float] = field(default_factory=dict)
+    by_queue: Mapping[str, float] = {}
     problem: str = ""
     device: str = ""
     """Empty for a device plugin."""
@@ -138,7 +139,8 @@ class GpuInventory:
         used = {key for queue in self._queue_configs.queues.values() for key, _ in queue.pool}
         topologies = [gang.spec.topology for gang in self._world.gangs.values() if gang.spec.topology]
         used |= {key for topology in topologies for key in topology.labels}
-        present = {key for group in self.groups for key in self._labels(group)} - {"kubernetes.io/hostname"}
+        by_node = {group.node: group for group in self.groups}
+        present = set[str]().union(*map(self._labels, by_node.values())) - {"kubernetes.io/hostname"}
         return sorted(key for key in present if key in used or _POOL_OR_RACK.search(key))
 
     def _labels(self, group: GpuGroup) -> Mapping[str, str]:
@@ -178,17 +180,16 @@ class GpuInventory:
         free = max(0, stock.count - unhealthy - used)
         # Pods that share a device count once, for the first of them.
         holders = stock.holders[:1] if stock.device else stock.holders
-        shares = tuple(
-            Share(
-                pod,
-                self._gangs.get(pod.uid),
-                each * (1 if stock.device else pod.needs.requests[stock.source] / UNIT),
-            )
-            for pod in holders
-        )
-        by_queue: defaultdict[str, float] = defaultdict(float)
-        for pod, gang, share in shares:
-            by_queue[gang.spec.queue if gang else self._world.ordinary_pods.queue_of(pod.namespace)] += share
+        shares: list[Share] = []
+        by_queue: dict[str, float] = {}
+        stranded = 0.0
+        for pod in holders:
+            gang = self._gangs.get(pod.uid)
+            gpus = each * (1 if stock.device else pod.needs.requests[stock.source] / UNIT)
+            queue = gang.spec.queue if gang else self._world.ordinary_pods.queue_of(pod.namespace)
+            shares.append(Share(pod, gang, gpus))
+            by_queue[queue] = by_queue.get(queue, 0) + gpus
+            stranded += gpus if _is_stranded(gang) else 0
         return GpuGroup(
             node=stock.node,
             source=stock.source,
@@ -197,9 +198,9 @@ class GpuInventory:
             unhealthy=each * unhealthy,
             suspect=each * (stock.count - unhealthy) if node and node.suspect else 0,
             held=each * used,
-            stranded=sum(share for _, gang, share in shares if _is_stranded(gang)),
+            stranded=stranded,
             device=stock.device,
-            shares=shares,
+            shares=tuple(shares),
             free=each * free,
             whole_free=free if each >= 1 else 0,
             by_queue=by_queue,
@@ -219,7 +220,7 @@ def _one_gpu(parts: list[GpuGroup]) -> GpuGroup:
     by_queue: defaultdict[str, float] = defaultdict(float)
     for queue, share in (item for part in parts for item in part.by_queue.items()):
         by_queue[queue] += share
-    return replace(
+    return structs.replace(
         largest,
         total=total,
         unhealthy=total if largest.problem else 0,

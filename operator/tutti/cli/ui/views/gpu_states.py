@@ -1,9 +1,9 @@
 """The one state that the map shows for each GPU, from the inventory's counts, which overlap."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tutti.cli.gangs.listing import is_stranded
 from tutti.cli.ui.state import Snapshot
@@ -31,30 +31,36 @@ class NodeGpus:
     reservations: list[str]
     """Those that are active on it."""
     groups: list[GpuGroup] = field(default_factory=list)
-    amounts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """GPUs by state."""
-    flags: set[str] = field(default_factory=set)
-    """What holds for the node, also while its GPUs work: reserved, suspect or unhealthy."""
 
-    def add(self, group: GpuGroup) -> None:
-        self.groups.append(group)
-        for state, gpus in self.states_of(group):
-            self.amounts[state] += gpus
-        if group.suspect:
-            self.flags.add("suspect")
-        if group.problem:
-            self.flags.add("unhealthy")
+    @cached_property
+    def amounts(self) -> dict[str, float]:
+        """GPUs by state."""
+        return dict(self.states_of(*self.groups))
 
-    def states_of(self, group: GpuGroup) -> list[tuple[str, float]]:
-        stalled = sum(share.gpus for share in group.shares if _is_stalled(share))
-        stalled = min(stalled, group.held - group.stranded)
-        idle = "reserved" if self.reservations else "suspect" if group.suspect else "free"
+    @cached_property
+    def flags(self) -> set[str]:
+        """What holds for the node, also while its GPUs work: reserved, suspect or unhealthy."""
+        flags = {
+            "reserved": self.reservations,
+            "suspect": any(group.suspect for group in self.groups),
+            "unhealthy": any(group.problem for group in self.groups),
+        }
+        return {flag for flag, holds in flags.items() if holds}
+
+    def states_of(self, *groups: GpuGroup) -> list[tuple[str, float]]:
+        total = held = stranded = stalled = free = 0.0
+        for group in groups:
+            total, held, free = total + group.total, held + group.held, free + group.free
+            stranded += group.stranded
+            if silent := [share.gpus for share in group.shares if _is_stalled(share)]:
+                stalled += min(sum(silent), group.held - group.stranded)
+        idle = "reserved" if self.reservations else "suspect" if "suspect" in self.flags else "free"
         amounts = (
-            ("working", group.held - group.stranded - stalled),
-            ("stranded", group.stranded),
+            ("working", held - stranded - stalled),
+            ("stranded", stranded),
             ("stalled", stalled),
-            (idle, group.free),
-            ("unhealthy", group.total - group.held - group.free),
+            (idle, free),
+            ("unhealthy", total - held - free),
         )
         return [each for each in amounts if each[1] > _TOLERANCE]
 
@@ -98,9 +104,8 @@ def nodes_with_gpus(snapshot: Snapshot, now: float, only: str | None = None) -> 
         if group.node not in nodes:
             node = world.simulator.nodes.get(group.node)
             reservations = [name for name, matched in active if group.node in matched]
-            flags = {"reserved"} if reservations else set()
-            nodes[group.node] = NodeGpus(group.node, node.labels if node else {}, reservations, flags=flags)
-        nodes[group.node].add(group)
+            nodes[group.node] = NodeGpus(group.node, node.labels if node else {}, reservations)
+        nodes[group.node].groups.append(group)
     return list(nodes.values())
 
 

@@ -1,6 +1,7 @@
 """One scheduling cycle: a walk through the pending gangs, in order. Compare Kueue's `Scheduler.schedule`."""
 
 from dataclasses import replace
+from functools import partial
 
 from tutti.fit.budget import DEFAULT_BUDGET
 from tutti.fit.demand import Unknown
@@ -33,6 +34,7 @@ class Cycle:
         self._pending, self._preemptor, self._verdicts = pending, preemptor, verdicts
         self._ordering, self._throttle = ordering, throttle
         self._reporter = WaitReporter(self._context, verdicts)
+        self._freed_nodes = preemptor.freed_nodes()
 
     def run(self, plan: Plan) -> list[QueuedGang]:
         """Add the cycle's admissions and errors to the plan. Returns the waiting gangs that it reached."""
@@ -70,7 +72,7 @@ class Cycle:
         context, request, throttle, ordering = self._context, queued.request, self._throttle, self._ordering
 
         # 3. Try to admit the gang, unless its last answer still stands, as most do.
-        if ordering.begin_turn(queued):
+        if ordering.begin_turn(queued, self._freed_nodes):
             throttle.forget_free()
         if throttle.begin_search(context, queued, place, preempting=preempting):
             preemption = self._preemptor.preemption_of(queued.uid) if preempting else None
@@ -85,21 +87,19 @@ class Cycle:
         queued.excess = context.excess(request, queued.need) if context.has_limits else None
 
         # 4. Preempt for the gang, if it may and if that would let it start, unless nodes are on their way.
-        wait = (
-            None
-            if ordering.expects_nodes(queued)
-            else self._preemptor.preempt(context, queued, self._protections)
-        )
+        may_preempt = ordering.may_preempt(queued)
+        wait = self._preemptor.preempt(context, queued, self._protections) if may_preempt else None
         if wait and queued.rejection and not wait.blocked_by:
             wait = replace(wait, message=queued.rejection.wait.message)
 
         # 5. Otherwise order nodes for it, if its queue does so.
-        for_nodes = ordering.decide(queued, preempting=wait is not None)
+        evictable = partial(self._preemptor.evictable, context, queued)
+        for_nodes = ordering.decide(queued, evictable, preempting=wait is not None)
 
         # 6. Protect it from the gangs that come after it.
-        if ordering.expects_nodes(queued):
+        if wait is None and ordering.expects_nodes(queued):
             self._preemptor.cancel(queued.uid)
-        elif wait is None and deserves_protection(context, queued):
+        elif wait is None and (deserves_protection(context, queued) or ordering.awaits_quota(queued)):
             self._protections.add(queued)
         if ordering.end_turn(queued):
             throttle.forget_free()

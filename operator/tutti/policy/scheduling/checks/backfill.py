@@ -31,7 +31,7 @@ def _behind(request: Request, protection: Protection) -> Wait:
     other = protection.queued.request
     who = mention(other.gang, other.queue, request.gang)
     if protection.preempting:
-        message = f"It fits, but the room is being freed for {who}."
+        message = f"It fits, but would take room that is being freed for {who}."
     elif protection.starts:
         promise = "does not end by then" if request.duration else "gives no expected duration"
         message = (

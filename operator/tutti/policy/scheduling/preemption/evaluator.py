@@ -51,7 +51,7 @@ class PreemptionEvaluator:
         self._protections, self._in_the_way = protections, in_the_way
         self._eligibility = Eligibility(context, queued)
         self._removal = RemovalTrial(context.queue_usage)
-        self._used = {name: dict(context.queue_usage.used[name]) for name in context.configs.levels.by_name}
+        self._used = {name: dict(context.queue_usage.held(name)) for name in context.configs.levels.by_name}
         self._disruptions_left = Counter(
             {key: budget.allowed for key, budget in context.world.disruption_budgets.items()}
         )

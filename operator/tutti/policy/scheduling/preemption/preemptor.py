@@ -15,7 +15,13 @@ from tutti.policy.scheduling.backfill.passing import Protections
 from tutti.policy.scheduling.backfill.protection import Protection, after_preemptions, pods_in_the_way
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
-from tutti.policy.scheduling.preemption.candidates import Eligibility, GangVictim, Victim, allows_eviction
+from tutti.policy.scheduling.preemption.candidates import (
+    Eligibility,
+    EvictionLimits,
+    GangVictim,
+    Victim,
+    allows_eviction,
+)
 from tutti.policy.scheduling.preemption.evaluator import PreemptionEvaluator
 from tutti.policy.scheduling.preemption.notices import Notices, PendingPreemption, waiting_for
 from tutti.policy.scheduling.preemption.overruns import Overruns
@@ -79,8 +85,32 @@ class Preemptor:
             self._throttle.record_unhelped(queued)
         return wait
 
+    def evictable(self, context: CycleContext, queued: QueuedGang) -> list[Holder]:
+        """Whole gangs that could all be evicted for the gang now, wherever they run."""
+        eligibility, usage, now = Eligibility(context, queued), context.queue_usage, context.now
+        if not (queued.request.may_preempt and usage.preemptible and eligibility.may_have_victims()):
+            return []
+        budgets = {key: budget.allowed for key, budget in context.world.disruption_budgets.items()}
+        held = {name: usage.held(name) for name in context.configs.levels.by_name}
+        limits, found = EvictionLimits(held, budgets), []
+        for uid, holder in usage.preemptible.items():
+            is_taken = self._notices.preemptor_of.get(uid, queued.uid) != queued.uid
+            reason = allows_eviction(holder.queue) and not is_taken and eligibility.eviction_reason(holder)
+            if reason:
+                victim = eligibility.whole(holder, reason)
+                if (protected_until := victim.protected_until(now)) > now:
+                    context.wake(protected_until)
+                elif limits.take(victim):
+                    found.append(holder)
+        return found
+
     def preemption_of(self, uid: str) -> PendingPreemption | None:
         return self._notices.preemptions.get(uid)
+
+    def freed_nodes(self) -> frozenset[str]:
+        """The nodes on which room is being freed for preemptors."""
+        protections = (each.protection for each in self._notices.preemptions.values() if not each.dry_run)
+        return frozenset().union(*(each.assignment.nodes for each in protections if each and each.assignment))
 
     def note(self, uid: str) -> str:
         """A sentence on the evictions that only a queue's evictionMode prevents, or an empty string."""

@@ -107,7 +107,7 @@ class Reclaim:
         above = {level.name: self._bounds(level, keys, by_share=right.by_share) for level in theirs}
         if not all(above.values()):
             return None
-        top, used = theirs[-1], self._context.queue_usage.used[theirs[-1].name]
+        top, used = theirs[-1], self._context.queue_usage.held(theirs[-1].name)
         name = min(
             above[top.name], key=lambda name: (deviceless and "/" in name, name not in top.guaranteed, name)
         )
@@ -121,7 +121,7 @@ class Reclaim:
 
     def _bounds(self, level: Level, keys: Sequence[str], *, by_share: bool) -> dict[str, int]:
         """Those of the level's guarantees or fair shares that it is above."""
-        used, shares = self._context.queue_usage.used[level.name], self._context.shares
+        used, shares = self._context.queue_usage.held(level.name), self._context.shares
         bounds = (
             (key, shares.of(level, key) if by_share else level.guaranteed.get(key, 0))
             for key in keys
@@ -146,7 +146,7 @@ class Reclaim:
 
     def _is_within_guarantee(self, holder: Holder, level: Level) -> bool:
         """True if the holder runs on the level's guarantee, which no fair share overrides."""
-        used = self._context.queue_usage.used[level.name]
+        used = self._context.queue_usage.held(level.name)
         promised = [key for key in main_keys(holder.usage) if key in level.guaranteed]
         return bool(promised) and all(used.get(key, 0) <= level.guaranteed[key] for key in promised)
 

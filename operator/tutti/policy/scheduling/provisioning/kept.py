@@ -1,6 +1,7 @@
 """The trials in which the room and the quota of orders count as used, for the rest of one cycle."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import NamedTuple
 
 from tutti.fit.demand import NoFit
@@ -23,6 +24,7 @@ class Kept:
     def __init__(self, context: CycleContext) -> None:
         self._context = context
         self._entries: dict[str, _Entry] = {}
+        self._unserved: list[tuple[QueuedGang, Amounts]] = []
 
     def __contains__(self, uid: str) -> bool:
         return uid in self._entries
@@ -32,12 +34,28 @@ class Kept:
 
     def add(self, queued: QueuedGang, room: tuple[Assignment, ...], need: Amounts | None = None) -> None:
         """Assume the gang's room, and charge `need` to its queue."""
-        usage, trial = self._context.queue_usage, ExitStack()
+        trial = ExitStack()
         self._entries[queued.uid] = _Entry(queued, len(room), need is not None, trial)
         if room:
             trial.enter_context(assumed(self._context.world.simulator, f"order/{queued.uid}", room))
         if need is not None:
-            trial.enter_context(usage.charged(queued.request, usage.added_by(queued.request, need)))
+            trial.enter_context(self._charged(queued, need))
+
+    def add_unserved(self, queued: QueuedGang, need: Amounts) -> None:
+        """Note an order for which no node is on its way. It counts only against further orders."""
+        self._unserved.append((queued, need))
+
+    @contextmanager
+    def with_unserved(self) -> Iterator[None]:
+        """A trial in which those orders are charged too, as an autoscaler may yet serve them."""
+        with ExitStack() as trial:
+            for queued, need in self._unserved:
+                trial.enter_context(self._charged(queued, need))
+            yield
+
+    def _charged(self, queued: QueuedGang, need: Amounts) -> AbstractContextManager[None]:
+        usage = self._context.queue_usage
+        return usage.ordered(queued.request, usage.added_by(queued.request, need))
 
     def release(self, uid: str) -> None:
         self._entries.pop(uid).trial.close()
@@ -58,8 +76,9 @@ class Kept:
                     return f"Room that is kept for {who}, which waits for more nodes, counts as used."
         return ""
 
-    def quota_note(self, queued: QueuedGang) -> str:
+    def quota_note(self, queued: QueuedGang, *, with_unserved: bool = False) -> str:
         path = set(queued.request.queue.path)
-        charged = (entry.queued.request.queue for entry in self._entries.values() if entry.is_charged)
-        is_shared = any(path.intersection(queue.path) for queue in charged)
+        charged = [entry.queued for entry in self._entries.values() if entry.is_charged]
+        charged += [other for other, _ in self._unserved if with_unserved]
+        is_shared = any(path.intersection(other.request.queue.path) for other in charged)
         return "What is on order for gangs ahead of it counts as used." if is_shared else ""

@@ -1,6 +1,6 @@
 """The part of one cycle that places, follows and withdraws orders."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -21,6 +21,7 @@ from tutti.policy.scheduling.provisioning.kept import Kept
 from tutti.policy.scheduling.provisioning.pod_sets import Wanted, wanted_by, why_nodes_cannot_help
 from tutti.policy.scheduling.provisioning.provisioner import ORDERING_PURPOSES, Provisioner, Tracked
 from tutti.policy.scheduling.queued_gang import QueuedGang
+from tutti.policy.scheduling.quota.holders import Holder
 from tutti.policy.scheduling.requests.request import Purpose
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.verdicts import Admission, Wait
@@ -47,6 +48,8 @@ class Outcome(NamedTuple):
 
 
 _NOTHING = Outcome()
+Evictable = Callable[[], Sequence[Holder]]
+"""Gives the gangs that could be evicted for one gang."""
 
 
 class Ordering:
@@ -69,6 +72,8 @@ class Ordering:
         self._had_turn: set[str] = set()
         self._new_nodes_kept = False
         self._growth: list[quota_after.Growth] = []
+        self._unhelped: set[str] = set()
+        """The queues in which evictions would free too little quota for a gang. Those behind it wait too."""
         self.has_freed = False
         """After the cycle: it kept less than the one before, so that cached answers may be wrong."""
 
@@ -84,13 +89,13 @@ class Ordering:
         before, self._provisioner.kept = self._provisioner.kept, kept
         self.has_freed = any(kept.get(uid, -1) < count for uid, count in before.items())
 
-    def begin_turn(self, queued: QueuedGang) -> bool:
+    def begin_turn(self, queued: QueuedGang, freed_nodes: frozenset[str]) -> bool:
         """Let the gang use the room that is kept for it. Returns whether that has changed what is free."""
         if not self._provisioner.open:
             return False
         if not self._new_nodes_kept and queued.request.purpose is not Purpose.REPLENISH:
             self._new_nodes_kept = True
-            self._keep_new_nodes()
+            self._keep_new_nodes(freed_nodes)
         self._had_turn.add(queued.uid)
         if queued.uid not in self._kept:
             return False
@@ -99,9 +104,27 @@ class Ordering:
         return True
 
     def expects_nodes(self, queued: QueuedGang) -> bool:
-        """Whether nodes are on their way. Then nobody is evicted for the gang, and it needs no protection."""
+        """Whether nodes are on their way. Then the gang needs no protection."""
         status = self._provisioner.open.get(queued.uid)
         return status is not None and status.expects_nodes
+
+    def may_preempt(self, queued: QueuedGang) -> bool:
+        """False while nodes are on their way. Once they have come, gangs may be evicted for their quota."""
+        return not self.expects_nodes(queued) or _lacks_only_quota(queued)
+
+    def awaits_quota(self, queued: QueuedGang) -> bool:
+        """Whether the gang would order nodes now but for its quota, which is then to be protected."""
+        context, request, last = self._context, queued.request, self._provisioner.statuses.get(queued.uid)
+        return (
+            queued.excess is not None
+            and queued.excess.ever
+            and request.queue.spec.provisioning is not None
+            and request.purpose in ORDERING_PURPOSES
+            and _lacks_only_room(queued)
+            and (last is None or last.until <= context.now)
+            and not context.world.provisioning.obstacle(context.world.queues[request.queue.name])
+            and not why_nodes_cannot_help(context.world, request, self._wanted(queued), context.now)
+        )
 
     def admitted(self, admission: Admission) -> Admission:
         """The admission with the order that it uses. The order stays open, in case that is undone."""
@@ -123,7 +146,7 @@ class Ordering:
         used = updated(status, state=OrderState.USED, fitting=status.pods, new_nodes=new)
         return replace(admission, order=updated(used, starting_nodes=0, idle_gpus=0))
 
-    def decide(self, queued: QueuedGang, *, preempting: bool) -> Outcome:
+    def decide(self, queued: QueuedGang, evictable: Evictable, *, preempting: bool) -> Outcome:
         """Place, follow or withdraw the order of a gang that stays pending."""
         provisioner, spec = self._provisioner, queued.request.queue.spec.provisioning
         if spec is None and not (provisioner.open or provisioner.clearing):
@@ -135,12 +158,12 @@ class Ordering:
         outcome = _NOTHING
         if spec is None or queued.request.purpose not in ORDERING_PURPOSES:
             self.withdraw(queued, "Its queue no longer asks for nodes.")
-        elif preempting:
+        elif preempting and not (self.expects_nodes(queued) and _lacks_only_quota(queued)):
             self.withdraw(queued, "Room is being freed for it.")
         else:
             self._protections.all()  # computed outside the slice, and before any trial
             with self._context.world.simulator.meter.within(Slice(tuning.ATTEMPT_STEPS)):
-                outcome = self._decide(queued)
+                outcome = self._decide(queued, evictable, preempting=preempting)
         if outcome.wait or outcome.note or not self._kept:
             return outcome
         return Outcome(note=self._kept.quota_note(queued) if queued.excess else self._kept.room_note(queued))
@@ -150,32 +173,35 @@ class Ordering:
         found, context = self._rooms.get(queued.uid), self._context
         if found is None or queued.uid not in self._provisioner.open:
             return False
-        if any(each.queued is queued for each in self._protections.all()):
-            return False  # Its protection keeps its quota.
+        if any(each.queued is queued for each in self._protections.preempting):
+            return False  # Its protection keeps its room and its quota.
         if context.configs.levels.promised:
             self._growth.append(self._growth_by(queued))
-        assignments = found.assignments if self.expects_nodes(queued) else ()
         allowed = self._tracked(queued).allowed or ()
         need = allowed_nodes.charge(context.configs.levels, self._wanted(queued), allowed)
-        self._kept.add(queued, assignments, need)
-        return bool(assignments)
+        if not self.expects_nodes(queued):
+            self._kept.add_unserved(queued, need)
+            return False
+        self._protections.all()  # computed now, outside the trial
+        self._kept.add(queued, found.assignments, need)
+        return bool(found.assignments)
 
     def withdraw(self, queued: QueuedGang, cause: str) -> None:
         if status := self._provisioner.open.get(queued.uid):
             self._provisioner.set(queued.uid, progress.withdrawn(status, cause, self._context.now))
 
-    def _decide(self, queued: QueuedGang) -> Outcome:
+    def _decide(self, queued: QueuedGang, evictable: Evictable, *, preempting: bool) -> Outcome:
         context, provisioner, uid = self._context, self._provisioner, queued.uid
         if problem := context.world.provisioning.obstacle(context.world.queues[queued.request.queue.name]):
             self.withdraw(queued, problem.message)
             return Outcome(note=f"No nodes are asked for. {problem.message}")
-        may_fit = _fits(queued) or _is_undecided(queued)
+        may_fit = preempting or _fits(queued) or _is_undecided(queued)
         if may_fit and uid not in provisioner.open:
             return _NOTHING
         if not may_fit and not _lacks_only_room(queued):
             self.withdraw(queued, progress.CANNOT_START)
             return _NOTHING
-        if refusal := self._refusal(queued):
+        if not preempting and (refusal := self._refusal_despite(queued, evictable)):
             self.withdraw(queued, refusal.message)
             return Outcome(refusal)
         if futile := why_nodes_cannot_help(context.world, queued.request, self._wanted(queued), context.now):
@@ -191,15 +217,27 @@ class Ordering:
         note = allowed_nodes.describe(self._tracked(queued).allowed or ())
         return Outcome(progress.wait_of(provisioner.statuses[uid], context.now), note)
 
+    def _refusal_despite(self, queued: QueuedGang, evictable: Evictable) -> Wait | None:
+        """As `_refusal`, but None if the gang may evict those who hold the quota that it lacks."""
+        refusal, queue = self._refusal(queued), queued.request.queue.name
+        if not (refusal and queued.excess and queued.excess.ever) or queue in self._unhelped:
+            return refusal
+        if victims := evictable():
+            with self._context.queue_usage.uncharged(victims):
+                if not self._refusal(queued):
+                    return None
+            self._unhelped.add(queue)
+        return refusal
+
     def _refusal(self, queued: QueuedGang) -> Wait | None:
         """Why the gang would not be admitted even with nodes of its own. None if it would."""
-        nowhere = GangAssignment((), self._wanted(queued).need)
-        proposal = self._checks.evaluate(
-            self._grown(queued), Proposal(queued.request, nowhere, self._protections)
-        )
-        if proposal.excess:
-            wait = proposal.excess.wait(queued.request)
-            return replace(wait, message=f"{wait.message} {self._kept.quota_note(queued)}".rstrip())
+        grown, nowhere = self._grown(queued), GangAssignment((), self._wanted(queued).need)
+        with self._kept.with_unserved():
+            excess = grown.excess(queued.request, nowhere.usage)
+        if excess:
+            wait, note = excess.wait(queued.request), self._kept.quota_note(queued, with_unserved=True)
+            return replace(wait, message=f"{wait.message} {note}".rstrip())
+        proposal = self._checks.evaluate(grown, Proposal(queued.request, nowhere, self._protections))
         if proposal.rejection:
             message = proposal.rejection.wait.message.replace("It fits, but", "With more nodes it", 1)
             return replace(proposal.rejection.wait, message=message)
@@ -295,13 +333,15 @@ class Ordering:
             starting_nodes=len(starting),
         )
 
-    def _keep_new_nodes(self) -> None:
+    def _keep_new_nodes(self, freed_nodes: frozenset[str]) -> None:
+        """Not those that are being freed for a preemptor, or its victims would have gone in vain."""
         context = self._context
         for uid, status in sorted(self._provisioner.open.items(), key=lambda e: (e[1].since, e[1].id)):
             queued = self._pending.get(uid)
             if queued is None or uid in self._had_turn or not status.expects_nodes:
                 continue
-            if queued.request.queue.spec.provisioning and (new := room.new_nodes(context, status.since)):
+            new = room.new_nodes(context, status.since) - freed_nodes
+            if queued.request.queue.spec.provisioning and new:
                 demand = locations.demand_of(context, self._wanted(queued), status, frozenset())
                 with context.world.simulator.meter.within(Slice(tuning.ATTEMPT_STEPS)):
                     found = room.room_so_far(context, queued.request, replace(demand, only_nodes=new))
@@ -321,6 +361,10 @@ class Ordering:
 def _fits(queued: QueuedGang) -> bool:
     """Whether the gang has room, and is only delayed for a moment."""
     return queued.rejection is not None and queued.rejection.transient
+
+
+def _lacks_only_quota(queued: QueuedGang) -> bool:
+    return queued.fit_failure is None and queued.excess is not None
 
 
 def _is_undecided(queued: QueuedGang) -> bool:

@@ -33,7 +33,7 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 1 / 6, 4
 def placed(order_id: str, wanted: Wanted, last: OrderStatus | None, now: float) -> OrderStatus:
     """A new order, which follows the `last` one of the same wait."""
     since, spec = float(math.floor(now)), wanted.spec
-    return OrderStatus(
+    order = OrderStatus(
         id=order_id,
         number=last.number + 1 if last else 1,
         last_failure=last.last_failure if last else None,
@@ -49,6 +49,10 @@ def placed(order_id: str, wanted: Wanted, last: OrderStatus | None, now: float) 
         basis=wanted.basis,
         failed_domains=last.failed_domains if last else (),
     )
+    if last and last.expects_nodes and (last.method, last.class_name) == (order.method, order.class_name):
+        # An edit must not give away the nodes that have come.
+        return updated(order, since=last.since, answer=renewed(last, order_id).answer)
+    return order
 
 
 def answered(order: OrderStatus, index: ProvisioningIndex, now: float) -> OrderStatus:

@@ -40,6 +40,7 @@ class QueueUsage:
         self._changed_gpus: set[str] = set()
         self._keeping: dict[str, Holder] = {}
         self._kept_in_trials: list[Kept] = []
+        self._on_order: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self.holders: dict[str, Holder] = {}
         """By gang UID: its pods, its held capacity, and its placement in flight."""
         self.by_queue: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
@@ -113,6 +114,11 @@ class QueueUsage:
             yield from self.by_queue.get(level.queue, {}).values()
         for child in children:
             yield from self.gangs_of(child)
+
+    def held(self, level: str) -> Amounts:
+        """What the level uses, less what it has on order. Only this makes it a borrower."""
+        on_order = self._on_order.get(level)
+        return beyond(self.used[level], on_order) if on_order else self.used[level]
 
     def least_need(self, request: Request) -> Amounts:
         """What admitting the request takes at least, with the keys of the flavors that its selectors name."""
@@ -249,6 +255,15 @@ class QueueUsage:
             yield
         finally:
             self._charge(user.queue, user.unreclaimable, usage, -1)
+
+    @contextmanager
+    def ordered(self, request: Request, usage: Amounts) -> Iterator[None]:
+        """As `charged`, for what the request has on order and does not hold yet."""
+        with self.charged(request, usage), ExitStack() as stack:
+            for level in request.queue.levels:
+                add(self._on_order[level.name], usage, 1)
+                stack.callback(add, self._on_order[level.name], usage, -1)
+            yield
 
     @contextmanager
     def admitted(self, request: Request, assignment: GangAssignment) -> Iterator[None]:

@@ -26,6 +26,9 @@ class Demand:
     except_nodes: frozenset[str] = frozenset()
     avoid_nodes: frozenset[str] = frozenset()
     """Used only if the minimum does not fit without them."""
+    prefer_nodes: tuple[frozenset[str], ...] = ()
+    """Sets of nodes to try first, the most important first. They decide only where the gang's own preferences
+    do not, and never whether it fits."""
     required_topology: str = ""
     preferred_topology: tuple[str, ...] = ()
     """Node labels, the narrowest first."""
@@ -40,6 +43,10 @@ class Demand:
     device_models: DeviceModels = DeviceModels.ANY
     running: tuple[Pod, ...] = ()
     """The gang's members that are already placed. They fix the GPU model of their roles."""
+
+    def preference_rank(self, node: str) -> tuple[bool, ...]:
+        """A sort key: lower for a node that `prefer_nodes` recommends."""
+        return tuple([node not in nodes for nodes in self.prefer_nodes])
 
 
 @dataclass(frozen=True)

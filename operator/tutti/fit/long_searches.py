@@ -179,4 +179,5 @@ def _first_pod(demand: Demand) -> tuple[str, str]:
 def _question(demand: Demand) -> object:
     """Equal for demands that have the same minimum, whatever has been written to their pods' status."""
     pods = tuple((pod.uid, pod.name, pod.needs, pod.labels) for pod in demand.pods)
-    return pods, replace(demand, pods=(), maximum=None, running=()), tuple(pod.uid for pod in demand.running)
+    rest = replace(demand, pods=(), maximum=None, running=(), prefer_nodes=())
+    return pods, rest, tuple(pod.uid for pod in demand.running)

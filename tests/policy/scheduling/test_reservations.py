@@ -3,7 +3,9 @@
 import pytest
 
 from tests.support.objects import GPU, JOB_LABEL, manifest, node, pod, priority_class, queue, reservation
+from tests.support.sharing import either_kind
 from tests.support.virtual import START, VirtualCluster, gpu_nodes, role
+from tutti.model.names import HOSTNAME
 from tutti.model.phases import Phase
 from tutti.model.raw import format_time
 
@@ -298,3 +300,50 @@ def test_nobody_is_evicted_for_a_gang_that_would_soon_be_evicted_itself(seconds_
     cluster.submit("owner", 8, gpus=1, queue="owner", preemptible=True)
     until(cluster, BEGINS + 600)
     assert cluster.evicted() == evicted and cluster.running("own")
+
+
+def reserved_for_team(*nodes, node="n1", start=START):
+    kept = reservation("work", start, ENDS, node, queues=["team"])
+    return VirtualCluster(*nodes, queue("team"), queue("q"), kept)
+
+
+@either_kind
+def test_a_team_uses_its_reserved_nodes_first_and_leaves_the_rest_to_others(dra, resource, want):
+    cluster = reserved_for_team(*gpu_nodes(8, 8, dra=dra))
+    cluster.submit("own", 8, queue="team", **want)
+    assert cluster.submit("other", 8, queue="q", **want).starts
+
+
+@pytest.mark.parametrize("min_member", [2, 12])
+def test_a_gang_larger_than_its_reservation_fills_that_and_starts_whole(min_member):
+    cluster = reserved_for_team(*gpu_nodes(8, 8))
+    cluster.submit("own", 12, gpus=1, queue="team", min_member=min_member)
+    assert sorted(each.node for each in cluster.running("own")) == ["n0"] * 4 + ["n1"] * 8
+
+
+@pytest.mark.parametrize(
+    "topology", [{"required": HOSTNAME}, {"preferred": HOSTNAME}, {"segment": {"label": HOSTNAME, "size": 2}}]
+)
+def test_reserved_nodes_decide_between_domains_that_hold_the_gang(topology):
+    cluster = reserved_for_team(*gpu_nodes(4, 8))
+    cluster.submit("own", 4, gpus=1, queue="team", topology=topology)
+    assert cluster.nodes("own") == {"n1"}
+
+
+ON_N0 = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": ["n0"]}]}
+PREFERS_N0 = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": ON_N0}]}
+
+
+@pytest.mark.parametrize(
+    "options", [{"topology": {"preferred": HOSTNAME}}, {"affinity": {"nodeAffinity": PREFERS_N0}}]
+)
+def test_a_gangs_own_preferences_come_before_its_reserved_nodes(options):
+    cluster = reserved_for_team(*gpu_nodes(8, 4))
+    cluster.submit("own", 6, gpus=1, queue="team", **options)
+    assert cluster.nodes("own") == {"n0"}
+
+
+def test_a_reservation_that_has_not_begun_draws_no_gang():
+    cluster = reserved_for_team(*gpu_nodes(4, 8), start=BEGINS)
+    cluster.submit("own", 4, gpus=1, queue="team")
+    assert cluster.nodes("own") == {"n0"}

@@ -13,6 +13,7 @@ from tutti.fit.demand import Invalid, NoFit
 from tutti.fit.devices.claims import ResolvedClaim
 from tutti.fit.filters.base import CountingFilter, NodeFilter
 from tutti.model.claims import Allocation, Claim
+from tutti.model.gpu_models import is_gpu_resource
 from tutti.model.interning import FrozenMap
 from tutti.model.needs import Needs
 from tutti.model.nodes import Node
@@ -79,6 +80,10 @@ class PodClass(Struct, frozen=True, cache_hash=True):
         """What each pod needs allocated on this node: its claims, then its extended resources."""
         extended = (claim for name, claim in self.extended.items() if not node.allocatable.get(name))
         return [*self.device_claims, *extended]
+
+    @property
+    def may_use_gpus(self) -> bool:
+        return bool(self.all_claims) or any(map(is_gpu_resource, self.requests))
 
     def preference_rank(self, node: Node) -> tuple[int, int]:
         """A sort key: lower for a node that its soft taints and the preferred node affinity recommend."""

@@ -129,6 +129,10 @@ def _tightest_first(partial: PartialPlacement, shape: int, count: int, rank: Ran
     criteria: list[Iterable[object]] = [map(rank, fitting)] if rank else []
     if pod_class.preferred or problem.fit.cache.softly_tainted:
         criteria.append([pod_class.preference_rank(problem.nodes[name]) for name in fitting])
+    recommended = [map(demand.preference_rank, fitting)] if demand.prefer_nodes and partial.scored else []
+    # A pod without GPUs must not strand those of the preferred nodes, so fragmentation decides first for it.
+    if recommended and pod_class.may_use_gpus:
+        criteria.append(recommended.pop())
     if demand.required_topology or demand.preferred_topology or demand.segment_topology:
         # A gang with a topology gets few nodes: the smallest that holds all, or else the largest.
         criteria.append(
@@ -136,7 +140,7 @@ def _tightest_first(partial: PartialPlacement, shape: int, count: int, rank: Ran
         )
     if partial.scored and len(fitting) > 1 and (losses := _losses(partial, shape, count, fitting)):
         criteria.append(losses)
-    heap = list(zip(*criteria, fitting.values(), fitting, strict=True))
+    heap = list(zip(*criteria, *recommended, fitting.values(), fitting, strict=True))
     heapq.heapify(heap)
     while heap:
         yield heapq.heappop(heap)[-1]

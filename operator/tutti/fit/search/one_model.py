@@ -50,7 +50,7 @@ class OneModel:
     def __init__(self, fit: NodeFit, demand: Demand, by_class: PodsByClass, models: Iterable[str]) -> None:
         self._fit, self._demand, self._by_class, self._models = fit, demand, by_class, sorted(models)
         self._required = demand.device_models is DeviceModels.SAME
-        self._roles = sorted({role for pod_class, role in by_class.groups if _may_use_gpus(pod_class)})
+        self._roles = sorted({role for pod_class, role in by_class.groups if pod_class.may_use_gpus})
         running: dict[str, Counter[str]] = {role: Counter() for role in self._roles}
         for pod in demand.running:
             if pod.role in running:
@@ -81,7 +81,9 @@ class OneModel:
             fewest, worst = 0 if self._homes else len(first.assignments), self._rank(first.assignments)
             found = [each for each in found if len(each) >= fewest and self._rank(each) <= worst]
         if found:
-            return Placed(min(found, key=lambda each: (self._rank(each), -len(each))))
+            return Placed(
+                min(found, key=lambda each: (self._rank(each), -len(each), self._unpreferred(each)))
+            )
         if not self._required:
             return first
         if fit.budget.undecided:
@@ -186,6 +188,10 @@ class OneModel:
         domains = [len({nodes[n].labels.get(key) for n in names}) for key in demand.preferred_topology[::-1]]
         return avoided, fallback, *domains, *preferred
 
+    def _unpreferred(self, assignments: Sequence[Assignment]) -> list[int]:
+        """For each set of the demand's `prefer_nodes`, how many of the pods are elsewhere."""
+        return [sum(each.node not in nodes for each in assignments) for nodes in self._demand.prefer_nodes]
+
     def _refusal(self) -> NoFit:
         minimum, ever = self._demand.minimum, self.might_fit_idle()
         never = "" if ever else "; it would not fit even if the cluster were idle"
@@ -212,10 +218,6 @@ class OneModel:
             return refusal
         never = "Even an idle cluster has too few GPUs of one model, which deviceModels: Same requires."
         return replace(refusal, message=f"{refusal.message} {never}", ever=False)
-
-
-def _may_use_gpus(pod_class: PodClass) -> bool:
-    return bool(pod_class.all_claims) or any(map(is_gpu_resource, pod_class.requests))
 
 
 def _of_model(pod_class: PodClass, model: str | None) -> PodClass:

@@ -93,22 +93,29 @@ class SegmentSearch:
 
     def _in_order(self, rank: Ranking | None) -> list[str]:
         """The preferred domains first. Among equals the largest, then the smallest that holds the rest."""
-        problem, kinds = self._problem, self._kinds
+        problem, demand, kinds = self._problem, self._problem.demand, self._kinds
         main = max(range(len(kinds)), key=lambda kind: len(kinds[kind]))
         pod_class = problem.shapes[kinds[main][0].counts[-1][0]].pod_class
-        by_node = rank or pod_class.preferred or problem.fit.cache.softly_tainted
+        by_node = rank or pod_class.preferred or problem.fit.cache.softly_tainted or demand.prefer_nodes
         homes = {segment.home for segment in problem.segments}
 
         def preference(domain: str) -> tuple[object, ...]:
             names = [name for fitting in self._nodes[domain].values() for name in fitting] if by_node else []
-            ranks = ((rank(n) if rank else (), pod_class.preference_rank(problem.nodes[n])) for n in names)
+            ranks = (
+                (
+                    rank(n) if rank else (),
+                    pod_class.preference_rank(problem.nodes[n]),
+                    demand.preference_rank(n),
+                )
+                for n in names
+            )
             return domain not in homes, min(ranks, default=())
 
         keys = {domain: preference(domain) for domain in self._room}
         room = {domain: max(by_kind.values()) for domain, by_kind in self._room.items()}
         room |= {domain: by_kind[main] for domain, by_kind in self._room.items() if main in by_kind}
         domains = sorted(room, key=lambda domain: (keys[domain], -room[domain], domain))
-        left = min(len(problem.segments), -(-self._goal.maximum // problem.demand.segment_size))
+        left = min(len(problem.segments), -(-self._goal.maximum // demand.segment_size))
         for position, domain in enumerate(domains):
             if room[domain] >= left:
                 equals = (d for d in domains[position:] if keys[d] == keys[domain] and room[d] >= left)

@@ -39,7 +39,7 @@ class Search:
     def best(self) -> PartialPlacement | None:
         """The minimum on the nodes that it prefers, then as many more as fit. None if none was found."""
         avoid = self.demand.avoid_nodes
-        self._scored = bool(self.problem.fit.results.fragmentation.mix.kinds())
+        self._scored = bool(self.demand.prefer_nodes or self.problem.fit.results.fragmentation.mix.kinds())
         if avoid:
             with self._optional():
                 if partial := self._best(_without(self.capacities, avoid)):
@@ -119,13 +119,19 @@ class Search:
         return self._tightest(self._domains(capacities) or [nothing])
 
     def _tightest(self, domains: list[Capacities]) -> list[Capacities]:
-        """The domains that might do: first by how much of an elastic gang they hold, then the smallest."""
+        """The domains that might do: by how much of the gang they hold, on any and on preferred nodes.
+
+        Among equals the smallest is first.
+        """
         problem, nothing = self.problem, [0] * len(self.capacities)
         main = max(range(len(nothing)), key=problem.goal.sizes.__getitem__, default=0)
 
-        def size(capacities: Capacities) -> tuple[int, int]:
+        def size(capacities: Capacities) -> tuple[int, ...]:
             held = min(problem.goal.maximum, sum(limits(problem, capacities, nothing)))
-            return -held, sum(capacities[main].values()) if capacities else 0
+            fitting = capacities[main] if capacities else {}
+            wanted = min(held, problem.goal.sizes[main]) if fitting else 0
+            preferred = (sum(fitting[n] for n in fitting if n in nodes) for nodes in self.demand.prefer_nodes)
+            return -held, *(-min(wanted, room) for room in preferred), sum(fitting.values())
 
         return sorted((capacities for capacities in domains if not infeasible(problem, capacities)), key=size)
 

@@ -56,6 +56,8 @@ class Constraints(Protocol):
 
     def avoided(self, context: "CycleContext", request: Request) -> frozenset[str]: ...
 
+    def preferred(self, context: "CycleContext", request: Request) -> tuple[frozenset[str], ...]: ...
+
     def has_limits(self, context: "CycleContext") -> bool: ...
 
     def excess(self, context: "CycleContext", request: Request, usage: Amounts) -> Excess | None: ...
@@ -124,6 +126,8 @@ class CycleContext:
         """Search for an assignment on the nodes that the gang may use. `changes` replace demand fields."""
         if avoided := self.constraints.avoided(self, request):
             changes["avoid_nodes"] = request.demand.avoid_nodes | avoided
+        if preferred := self.constraints.preferred(self, request):
+            changes["prefer_nodes"] = preferred
         search = partial(self._search, request, budget, **changes)
         with self.held_capacity.available_to(request):
             answer = search()

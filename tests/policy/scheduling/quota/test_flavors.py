@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from tests.support.objects import GPU, priority_class, queue
+from tests.support.objects import GPU, priority_class, queue, reservation
 from tests.support.sharing import advice, condition, either_kind, flavor, models
-from tests.support.virtual import VirtualCluster
+from tests.support.virtual import START, VirtualCluster
 
 H100 = {"nodeSelector": {"model": "h100"}}
 
@@ -178,3 +178,29 @@ def test_a_flavor_that_overlaps_exposes_no_gang_that_the_other_guarantees():
     cluster.submit("second", 4, gpus=1, queue="b", preemptible=True)
     cluster.advance(600)
     assert cluster.running("first") and not cluster.evicted()
+
+
+@either_kind
+def test_a_gang_uses_its_idle_guaranteed_flavor_before_it_borrows(dra, resource, want):
+    team = queue("q", flavors=[flavor("l40s", guaranteed={resource: 4})])
+    cluster = VirtualCluster(*models(dra, h100=[4], l40s=[4, 8]), team)
+    for name in ("guaranteed", "borrower"):
+        cluster.submit(name, 4, queue="q", preemptible=True, **want)
+    assert (by_model(cluster, "guaranteed"), by_model(cluster, "borrower")) == ({"l40s": 4}, {"h100": 4})
+
+
+def test_a_parents_flavor_is_tried_first_only_where_no_sibling_could_reclaim_it():
+    parent = queue("p", flavors=[flavor("l40s", guaranteed={GPU: 8})])
+    sibling = queue("sibling", parent="p", flavors=[flavor("l40s", guaranteed={GPU: 4})])
+    cluster = VirtualCluster(*models(h100=[4], l40s=[4, 8]), parent, sibling, queue("q", parent="p"))
+    for name in ("first", "second"):
+        cluster.submit(name, 4, gpus=1, queue="q", preemptible=True)
+    assert (by_model(cluster, "first"), by_model(cluster, "second")) == ({"l40s": 4}, {"h100": 4})
+
+
+def test_a_guaranteed_flavor_comes_before_reserved_nodes_on_which_the_gang_would_borrow():
+    team = queue("q", flavors=[flavor("l40s", guaranteed={GPU: 4})])
+    kept = reservation("work", START, START + 3600, "h100-0", queues=["q"])
+    cluster = VirtualCluster(*models(h100=[4], l40s=[8]), team, kept)
+    cluster.submit("a", 4, gpus=1, queue="q", preemptible=True)
+    assert by_model(cluster, "a") == {"l40s": 4}

@@ -8,7 +8,7 @@ To add a condition, write one file with a subclass of one or more of the classes
 `CHECKS`. The check gives its own reason and sentence. Choose the class by what the check looks at:
 
 1. `NodeRestriction` keeps a gang off some nodes. The search is repeated without them (`guaranteed_pools`,
-   `min_resources`, `refusing_nodes`, `reservations`).
+   `min_resources`, `refusing_nodes`, `reservations`). It may also name nodes to try first, or last.
 2. `UsageLimit` looks only at how much a gang uses. It is asked in every cycle, even for a gang that does not
    fit, and a gang that exceeds it gets no nodes protected (`budget`, `resource_quota`). `queue_quota` and
    `borrowing_windows` are of both kinds, as their bounds on `flavors` hold on some nodes only.

@@ -65,7 +65,7 @@ class AdmissionCheck:
 
 
 class NodeRestriction(AdmissionCheck, ABC):
-    """Keeps a gang off some nodes."""
+    """Keeps a gang off some nodes, or steers it towards some."""
 
     @abstractmethod
     def applies_to(self, context: CycleContext, request: Request) -> bool:
@@ -79,6 +79,10 @@ class NodeRestriction(AdmissionCheck, ABC):
 
     def avoided(self, context: CycleContext, request: Request) -> frozenset[str]:
         """Nodes that the gang uses only if it fits nowhere else."""
+        return frozenset()
+
+    def preferred(self, context: CycleContext, request: Request) -> frozenset[str]:
+        """Nodes that the gang tries first, where its own preferences leave a choice."""
         return frozenset()
 
     def rules_out(self, context: CycleContext, request: Request) -> Wait | None:

@@ -1,10 +1,17 @@
-"""Turns an excess on a flavor into nodes to keep off, for the checks that set bounds on flavor keys."""
+"""Turns quota on flavors into nodes to keep off or to try first, for the checks that bound flavor keys."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from tutti.model.selectors import NodeSelector
-from tutti.policy.scheduling.amounts import Amounts, is_flavor_key
+from tutti.policy.scheduling.amounts import (
+    Amounts,
+    beyond,
+    is_flavor_key,
+    main_resources,
+    total,
+    without_flavors,
+)
 from tutti.policy.scheduling.context import CycleContext, Exclusion
 from tutti.policy.scheduling.queued_gang import Excess
 from tutti.policy.scheduling.quota.affordable import unaffordable
@@ -49,7 +56,32 @@ def off_flavor(
             name: assignment.usage[each.resource] - each.asked + each.left for name, each in found.items()
         }
         nodes = simulator.nodes_in(dict(pool))
-        if found and (beyond := unaffordable(simulator, assignment.assignments, nodes, spare)):
+        if found and (limited := unaffordable(simulator, assignment.assignments, nodes, spare)):
             worst = min(found.values(), key=lambda each: each.ever)
-            return Exclusion(beyond.nodes, worst.wait(request), worst.ever, beyond)
+            return Exclusion(limited.nodes, worst.wait(request), worst.ever, limited)
     return None
+
+
+def on_idle_guarantee(context: CycleContext, request: Request) -> frozenset[str]:
+    """The nodes of the flavors on which a guarantee would cover the gang, at the lowest level that has any.
+
+    What an ancestor has promised to its other children does not count, since those could reclaim it.
+    """
+    own, levels, usage = request.queue.levels, context.configs.levels, context.queue_usage
+    if not any(level.guaranteed_flavors for level in own):
+        return frozenset()
+    need, names = without_flavors(usage.least_need(request)), {level.name for level in own}
+    promised: list[Amounts] = []
+    for level in own:
+        others = (child for child in levels.below(level.name) if child.name not in names)
+        promised += (beyond(child.promised, usage.used[child.name]) for child in others)
+        taken, nodes = total([usage.used[level.name], *promised]), list[frozenset[str]]()
+        for flavor in level.guaranteed_flavors:
+            there = usage.added_by(request, levels.on_flavors(need, [flavor]))
+            if any(level.flavors_holding(name, there) for name in main_resources(need)) and level.covers(
+                taken, there
+            ):
+                nodes.append(context.world.simulator.nodes_in(dict(flavor)))
+        if nodes:
+            return frozenset[str]().union(*nodes)
+    return frozenset()

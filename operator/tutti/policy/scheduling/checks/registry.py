@@ -80,6 +80,11 @@ class AdmissionChecks:
         """The nodes that any node restriction would rather keep the gang off."""
         return frozenset().union(*(check.avoided(context, request) for check in self._restrictions))
 
+    def preferred(self, context: CycleContext, request: Request) -> tuple[frozenset[str], ...]:
+        """The nodes that each node restriction would have the gang try first, the most important first."""
+        # Quota comes before Reservations, since a gang outside its guarantee may be evicted.
+        return tuple(filter(None, (check.preferred(context, request) for check in self._restrictions[::-1])))
+
     def rules_out(self, context: CycleContext, request: Request) -> Wait | None:
         """None unless a node restriction leaves the gang too few nodes, busy or idle."""
         return next(filter(None, (check.rules_out(context, request) for check in self._restrictions)), None)

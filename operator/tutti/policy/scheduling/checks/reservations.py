@@ -1,4 +1,4 @@
-"""A gang keeps off the nodes of a Reservation that it would be in the way of."""
+"""A gang keeps off the nodes of a Reservation that it would be in the way of, and tries its own first."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -35,6 +35,9 @@ class ReservationsCheck(NodeRestriction, AssignmentCheck):
 
     def avoided(self, context: CycleContext, request: Request) -> frozenset[str]:
         return _reserved(context, request).avoided
+
+    def preferred(self, context: CycleContext, request: Request) -> frozenset[str]:
+        return _reserved(context, request).own
 
     def exclusion(
         self, context: CycleContext, request: Request, assignment: GangAssignment

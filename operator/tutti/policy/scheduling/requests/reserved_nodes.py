@@ -44,6 +44,12 @@ class ReservedNodes:
         """The nodes from which the gang would be evicted, and those that are closed."""
         return self._index.nodes_of_all(self._in_the_way)
 
+    @property
+    def own(self) -> frozenset[str]:
+        """The nodes that are reserved for the gang's queue now, and so of no use to other queues."""
+        active = (each for each in self._index.unended(self._at) if each.spec.start <= self._at)
+        return self._index.nodes_of_all(each for each in active if admits(each, self._queue))
+
     def closes_next_at(self) -> float:
         """When the next Reservation closes its nodes to the gang, if that still waits then."""
         times = (

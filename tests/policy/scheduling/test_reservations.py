@@ -8,6 +8,8 @@ from tests.support.virtual import START, VirtualCluster, gpu_nodes, role
 from tutti.model.names import HOSTNAME
 from tutti.model.phases import Phase
 from tutti.model.raw import format_time
+from tutti.policy.scheduling.requests.queue_config import QueueConfigs
+from tutti.policy.scheduling.requests.reserved_nodes import ReservedNodes
 
 HOUR = 3600
 BEGINS, ENDS = START + HOUR, START + 3 * HOUR
@@ -347,3 +349,40 @@ def test_a_reservation_that_has_not_begun_draws_no_gang():
     cluster = reserved_for_team(*gpu_nodes(4, 8), start=BEGINS)
     cluster.submit("own", 4, gpus=1, queue="team")
     assert cluster.nodes("own") == {"n0"}
+
+
+@either_kind
+@pytest.mark.parametrize(("used", "is_named"), [(4, True), (8, False)])
+def test_reserved_gpus_are_not_called_free(dra, resource, want, used, is_named):
+    without_gpus = node("cpu"), reservation("earlier", START - 1, ENDS, "cpu")
+    cluster = reserved_for_team(*gpu_nodes(8, 8, 8, dra=dra), *without_gpus)
+    cluster.submit("own", used, queue="team", **want)
+    cluster.submit("running", 14, queue="q", **want)
+    cluster.submit("waiting", 8, queue="q", **want)
+    status = cluster.status("waiting")
+    assert status.reason == "InsufficientCapacity"
+    assert status.message.startswith("Only 2 of 8 pods fit: 2 of 8 ")
+    assert ("reserved for queue team (Reservation work)" in status.message) == is_named
+
+
+def test_a_waiting_gang_is_told_when_it_has_become_too_late_and_then_costs_no_writes():
+    cluster = reserved()
+    cluster.submit("running", 8, gpus=1, expected_duration="59m")
+    cluster.submit("waiting", 8, gpus=1, expected_duration="57m")
+    until(cluster, BEGINS - 57 * 60 - 1)
+    assert cluster.status("waiting").reason == "InsufficientCapacity"
+    cluster.advance(10)
+    assert cluster.status("waiting").reason == "Reserved"
+    cluster.advance(60)
+    waiting = cluster.status("waiting")
+    until(cluster, BEGINS - 120)
+    assert cluster.status("waiting") is waiting
+
+
+def test_nodes_close_to_a_running_gang_only_when_it_outruns_its_duration():
+    cluster = reserved()
+    job = cluster.submit("a", 12, gpus=1, min_member=4, expected_duration="59m")
+    cluster.advance(60)
+    gang = cluster.world.gangs["a"]
+    nodes = ReservedNodes(cluster.world, gang, QueueConfigs(cluster.world).queue_of(gang), cluster.now)
+    assert nodes.closes_next_at() == pytest.approx(job.starts[0] + 59 * 60, abs=2)

@@ -23,7 +23,7 @@ class PartialPlacement:
     def __init__(self, problem: Problem, capacities: Capacities, *, scored: bool = False) -> None:
         self.problem, self.capacities = problem, capacities
         self.scored = scored
-        """Whether pods go where they cause the least fragmentation, and not just on the fullest node."""
+        """Whether pods go by `prefer_nodes` and the least fragmentation, and not just on the fullest node."""
         self.counts = [0] * len(problem.shapes)
         self.loads: dict[str, dict[int, int]] = {}
         self.moves: list[tuple[int, str]] = []

@@ -50,6 +50,7 @@ class Admitter:
         least_need = context.queue_usage.least_need(request)
         queued.min_usage = without_flavors(least_need)
         queued.attempted, queued.rejection = context.versions, None
+        queued.closes_at = self.checks.closes_next_at(context, request)
 
         # 1. Find nodes and devices. While others wait, a gang starts with its minimum and grows later.
         # So does a preemptor, as no more is held for it.
@@ -65,8 +66,8 @@ class Admitter:
         if isinstance(answer, NoFit) and is_elastic and self.checks.restricts_nodes(context, request):
             # Nodes that are closed to all of these pods may be open to a few.
             answer = context.assign(request, budget, maximum=least)
-        if isinstance(answer, NoFit) and answer.ever and (wait := self.checks.rules_out(context, request)):
-            answer = NoFit(wait.reason, wait.message)
+        if isinstance(answer, NoFit) and answer.ever:
+            answer = self.checks.qualify(context, request, answer)
         if not isinstance(answer, GangAssignment):
             queued.fit_failure, queued.need = answer, least_need
             return None

@@ -1,5 +1,6 @@
 """A pending gang, and the outcome of the last attempt to admit it. The counterpart of `QueuedPodInfo`."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,6 +84,8 @@ class QueuedGang:
         self.early_by = 0.0
         """By how many seconds this cycle's attempt came before it was due. Its verdict is not hastened."""
         self.retry_at: float | None = None
+        self.closes_at = math.inf
+        """When more nodes close to the gang, which outdates the last attempt."""
         self.exhaustions = 0
         """How many searches in a row ran out of budget."""
         self.cut_short = False

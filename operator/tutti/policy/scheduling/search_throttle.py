@@ -93,6 +93,8 @@ class SearchThrottle:
         if failure is None or isinstance(failure, NoFit):
             if queued.rejection and queued.rejection.retry_at is not None:
                 queued.retry_at = queued.rejection.retry_at
+            if queued.closes_at < (math.inf if queued.retry_at is None else queued.retry_at):
+                queued.retry_at = queued.closes_at
         elif queued.retry_at is None:
             queued.retry_at = now + tuning.INVALID_RETRY_SECONDS
 

@@ -1,10 +1,12 @@
 """The three kinds of admission check."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from tutti.fit.demand import NoFit
 from tutti.model.selectors import NodeSelector
 from tutti.policy.scheduling.amounts import Amounts
 from tutti.policy.scheduling.backfill.passing import BackfillResult, Protections
@@ -88,6 +90,14 @@ class NodeRestriction(AdmissionCheck, ABC):
     def rules_out(self, context: CycleContext, request: Request) -> Wait | None:
         """Why the nodes that are left to the gang would be too few even if all their pods ended."""
         return None
+
+    def qualify(self, context: CycleContext, request: Request, refusal: NoFit) -> NoFit:
+        """The refusal of a gang that lacks room anywhere, with only the room counted that it may use."""
+        return refusal
+
+    def closes_next_at(self, context: CycleContext, request: Request) -> float:
+        """When time alone closes more nodes to the gang, if that still waits then."""
+        return math.inf
 
     def for_new_nodes(self, context: CycleContext, request: Request, need: Amounts) -> Iterable[NodeSelector]:
         """What nodes that do not exist yet must match, for the gang to be allowed all of `need` on them."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tutti.fit.demand import NoFit
 from tutti.model.selectors import NodeSelector
 from tutti.policy.scheduling.amounts import Amounts
 from tutti.policy.scheduling.checks.backfill import BackfillCheck
@@ -28,7 +29,6 @@ from tutti.policy.scheduling.context import CycleContext, Exclusion
 from tutti.policy.scheduling.queued_gang import Excess, Rejection, worst
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
-from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
 CHECKS: tuple[type[AdmissionCheck], ...] = (
@@ -85,9 +85,18 @@ class AdmissionChecks:
         # Quota comes before Reservations, since a gang outside its guarantee may be evicted.
         return tuple(filter(None, (check.preferred(context, request) for check in self._restrictions[::-1])))
 
-    def rules_out(self, context: CycleContext, request: Request) -> Wait | None:
-        """None unless a node restriction leaves the gang too few nodes, busy or idle."""
-        return next(filter(None, (check.rules_out(context, request) for check in self._restrictions)), None)
+    def qualify(self, context: CycleContext, request: Request, refusal: NoFit) -> NoFit:
+        """The refusal of a gang that would fit an idle cluster, as the node restrictions change it."""
+        for check in self._restrictions:
+            if wait := check.rules_out(context, request):
+                return NoFit(wait.reason, wait.message)
+        for check in self._restrictions:
+            refusal = check.qualify(context, request, refusal)
+        return refusal
+
+    def closes_next_at(self, context: CycleContext, request: Request) -> float:
+        """When time alone makes any node restriction close more nodes to the gang. Infinite if never."""
+        return min(check.closes_next_at(context, request) for check in self._restrictions)
 
     def for_new_nodes(self, context: CycleContext, request: Request, need: Amounts) -> list[NodeSelector]:
         """What all node restrictions ask of nodes that are ordered for the gang."""

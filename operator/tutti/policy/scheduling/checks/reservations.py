@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tutti.fit.budget import DEFAULT_BUDGET
+from tutti.fit.demand import NoFit
 from tutti.model import names
 from tutti.model.phases import Reason
 from tutti.model.reservation import Reservation
@@ -20,6 +22,8 @@ from tutti.policy.verdicts import Wait
 from tutti.policy.world import World
 
 _ONLY_THERE = "For now it fits only on nodes that are"
+_LACKS_ROOM = (Reason.INSUFFICIENT_CAPACITY, Reason.FRAGMENTED)
+_REWORDING_BUDGET = DEFAULT_BUDGET // 10
 
 
 class ReservationsCheck(NodeRestriction, AssignmentCheck):
@@ -59,6 +63,28 @@ class ReservationsCheck(NodeRestriction, AssignmentCheck):
 
         ended = shortest_prefix(by_end, suffices) if by_end else None
         return _wait("It needs nodes that are", reserved, ended[-1]) if ended else None
+
+    def qualify(self, context: CycleContext, request: Request, refusal: NoFit) -> NoFit:
+        """Leaves out what is free on closed nodes, and names the earliest Reservation that has any of it."""
+        reserved, index = _reserved(context, request), context.world.reservations
+        if refusal.reason not in _LACKS_ROOM or not reserved.closed:
+            return refusal
+
+        def without(some: Sequence[Reservation]) -> NoFit:
+            narrowed = request.kept_off(index.nodes_of_all(some))
+            answer = context.assign(narrowed, _REWORDING_BUDGET, maximum=request.demand.minimum)
+            return answer if isinstance(answer, NoFit) and answer.reason in _LACKS_ROOM else refusal
+
+        if (on_open_nodes := without(reserved.closing)) == refusal:
+            return refusal
+        *earlier, last = reserved.closing
+        some = shortest_prefix(earlier, lambda some: without(some) != refusal, 1) if earlier else None
+        why = reserved.why_closed(some[-1] if some else last)
+        message = f"{on_open_nodes.message} That leaves out nodes that are {why}"
+        return replace(on_open_nodes, message=message, ever=refusal.ever)
+
+    def closes_next_at(self, context: CycleContext, request: Request) -> float:
+        return _reserved(context, request).closes_next_at()
 
     def for_new_nodes(self, context: CycleContext, request: Request, need: Amounts) -> Iterable[NodeSelector]:
         covered = (each.spec.node_selector for each in _reserved(context, request).closing)

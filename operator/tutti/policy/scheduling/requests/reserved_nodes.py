@@ -53,7 +53,7 @@ class ReservedNodes:
     def closes_next_at(self) -> float:
         """When the next Reservation closes its nodes to the gang, if that still waits then."""
         times = (
-            each.spec.start + 1 - min(self._ends - self._at, self._lead(each))
+            max(self._in_the_way_from(each), each.spec.start + 1 - self._lead(each))
             for each in self._index.unended(self._at)
             if not admits(each, self._queue)
         )
@@ -95,6 +95,13 @@ class ReservedNodes:
     @cached_property
     def _eviction_seconds(self) -> float:
         return -notice_due(self._gang, self._queue, 0)
+
+    def _in_the_way_from(self, reservation: Reservation) -> float:
+        """From when pods that are placed would not be sure to end by the start."""
+        start = reservation.spec.start
+        if self._ends <= start and ends_by(self._gang, self._queue, self._at + 1) == self._ends:
+            return self._ends + 1  # The end of a running gang stays put, until the gang outruns it.
+        return start + 1 - (self._ends - self._at)
 
     def _lead(self, reservation: Reservation) -> float:
         """How long before the start the gang would have to get notice. Infinite if it cannot be evicted."""

@@ -58,6 +58,29 @@ def _duration(text: str) -> str:
     return text
 
 
+def _files(sources: list[str]) -> list[str]:
+    if sources.count("-") > 1:
+        raise Problem("standard input can be read only once", "give -f - once")
+    return sources
+
+
+def at_most_once(option: typer.CallbackParam, values: list[str] | None) -> list[str] | None:
+    """The callback of an option that takes one file. Typer would keep the last, and drop the others."""
+    if values and values[1:]:
+        raise Problem(f"{option.opts[0]} takes one file, and was given {len(values)}")
+    return values
+
+
+Files = Annotated[
+    list[str],
+    typer.Option(
+        "--filename",
+        "-f",
+        metavar="FILE",
+        callback=_files,
+        help="YAML or JSON, or - for standard input. Repeatable.",
+    ),
+]
 GangName = Annotated[
     str,
     typer.Argument(metavar="NAME", help="The gang, which has its job's name.", autocompletion=_complete_gang),

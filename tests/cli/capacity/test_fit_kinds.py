@@ -81,3 +81,35 @@ def test_a_runtime_that_is_missing_or_in_another_namespace_is_named():
     runtime["metadata"]["namespace"] = "other"
     for documents in ([job], [runtime, job]):
         assert "TrainingRuntime one-gpu-a-node, which has its pod templates" in fit(*documents, code=2).err
+
+
+def fit_files(tmp_path, *documents, code=0):
+    """Each document is in a file of its own: 0.yaml, 1.yaml..."""
+    args = []
+    for number, document in enumerate(documents):
+        (path := tmp_path / f"{number}.yaml").write_text(yaml.safe_dump(document))
+        args += ["-f", path]
+    return invoke("fit", *args, "--fleet", FLEET, "-o", "json", code=code)
+
+
+def test_several_files_are_read_as_one(tmp_path):
+    documents = [*example("trainjob")[::-1], *example("job")]
+    answer = fit_files(tmp_path, *documents).data
+    assert len(answer["gangs"]) == 2 and answer == fit(*documents).data
+
+
+def test_an_object_that_two_files_have_names_both(tmp_path):
+    said = fit_files(tmp_path, example("job")[-1], example("job")[-1], code=2)
+    assert "1.yaml: Job" in said.err and "0.yaml has it too" in said.err
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (("fit", "-f", "-", "--fleet", FLEET, "--fleet", FLEET), "--fleet takes one file"),
+        (("sandbox", "--fleet", "missing", "--fleet", "missing"), "--fleet takes one file"),
+        (("convert", "-f", "-", "-f", "-"), "standard input can be read only once"),
+    ],
+)
+def test_a_file_that_would_go_unread_is_refused(args, cause):
+    assert cause in invoke(*args, code=2).err

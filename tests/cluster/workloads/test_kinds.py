@@ -217,9 +217,9 @@ async def test_fit_finds_a_train_jobs_runtime_in_the_cluster(cluster, tmp_path):
     c, (runtime, workload), path = cluster, example("trainjob"), tmp_path / "job.json"
     path.write_text(json.dumps(workload))
     await c.apply(*dra_nodes(1, 2), runtime)
-    assert not await in_cluster(c.client, Question(str(path), c.namespace, None))
+    assert not await in_cluster(c.client, Question([str(path)], c.namespace, None))
     await c.apply(node("extra"), resource_slice("extra", 1))
-    assert await in_cluster(c.client, Question(str(path), c.namespace, None))
+    assert await in_cluster(c.client, Question([str(path)], c.namespace, None))
 
 
 async def test_each_group_of_a_leader_worker_set_is_a_gang_and_is_stopped_alone(cluster):

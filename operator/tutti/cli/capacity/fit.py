@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,15 @@ import msgspec
 from tutti.cli.blocks import show_blocks
 from tutti.cli.capacity.advice import analysis_blocks, analysis_data, estimate_blocks
 from tutti.cli.capacity.delegates import stored_sources
-from tutti.cli.capacity.manifests import GangName, Manifests, interpret, read_manifests, value_of
+from tutti.cli.capacity.manifests import (
+    Files,
+    GangName,
+    Manifests,
+    documents_in,
+    interpret,
+    read_manifests,
+    value_of,
+)
 from tutti.cli.capacity.snapshot import ADMISSION_KINDS, PartialView, load_view
 from tutti.cli.commands.sandbox import load_fleet
 from tutti.cli.common import Format, Problem
@@ -59,14 +67,15 @@ _REPLACED = (
 
 @dataclass(frozen=True)
 class Question:
-    source: str
+    sources: Sequence[str]
     namespace: str | None
     output: Format | None
 
 
 async def in_cluster(client: Client, question: Question) -> bool:
-    documents, namespace = read_manifests(question.source), question.namespace or client.namespace
-    manifests = _interpret(question, documents, namespace, await stored_sources(client, documents, namespace))
+    files, namespace = read_manifests(question.sources), question.namespace or client.namespace
+    stored = await stored_sources(client, documents_in(files), namespace)
+    manifests = _interpret(question, files, namespace, stored)
     try:
         view = await load_view(client)
         view.require_complete(manifests.pods)
@@ -78,9 +87,9 @@ async def in_cluster(client: Client, question: Question) -> bool:
 
 
 def in_fleet(fleet: str, question: Question) -> bool:
-    if fleet == question.source == "-":
-        raise Problem("standard input can be only one of the two files")
-    manifests = _interpret(question, read_manifests(question.source), question.namespace or "default", [])
+    if fleet == "-" and fleet in question.sources:
+        raise Problem("standard input can be only one of the files")
+    manifests = _interpret(question, read_manifests(question.sources), question.namespace or "default", [])
     values = [value_of(raw) for raw in fleet_objects(load_fleet(fleet), features=FEATURES)]
     templates = [value for value in values if isinstance(value, ClaimTemplate)]
     namespaces = {pod.namespace for pod in manifests.pods} - {"default"}
@@ -90,10 +99,8 @@ def in_fleet(fleet: str, question: Question) -> bool:
     return _answer(values, manifests, question.output, imagined=True)
 
 
-def _interpret(question: Question, documents: list[Json], namespace: str, stored: list[Json]) -> Manifests:
-    return interpret(
-        question.source, documents, namespace, strict_namespace=bool(question.namespace), stored=stored
-    )
+def _interpret(question: Question, files: Files, namespace: str, stored: list[Json]) -> Manifests:
+    return interpret(files, namespace, strict_namespace=bool(question.namespace), stored=stored)
 
 
 def _merged(stored: list[Any], from_file: list[Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""A user's manifest file, read as the values that the cluster would hold once it was applied."""
+"""A user's manifest files, read as the values that the cluster would hold once they were applied."""
 
 import re
 import time
@@ -32,6 +32,8 @@ from tutti.model.schema import MAX_MEMBERS
 from tutti.model.workload import Workload
 
 GangName = tuple[str, str]
+Files = dict[str, list[Json]]
+"""The documents of each file, by the name that messages give it."""
 
 
 _READERS: dict[tuple[str, str], tuple[Resource, Callable[[Json], Any]]] = {
@@ -58,21 +60,27 @@ class Manifests:
         return [*planned, *(pod for pods in self.members.values() for pod in pods)]
 
 
-def read_manifests(source: str) -> list[Json]:
+def read_manifests(sources: Sequence[str]) -> Files:
     try:
-        return read_documents(source)
+        return {file_name(source): read_documents(source) for source in sources}
     except FileError as error:
         raise Problem(str(error)) from error
 
 
+def documents_in(files: Files) -> list[Json]:
+    return [document for documents in files.values() for document in documents]
+
+
 def interpret(
-    source: str, documents: list[Json], namespace: str, *, strict_namespace: bool, stored: Sequence[Json] = ()
+    files: Files, namespace: str, *, strict_namespace: bool, stored: Sequence[Json] = ()
 ) -> Manifests:
     """Sort documents into workloads, pods and others. With `strict_namespace`, the user named the namespace,
     and a document that names another is refused. `stored` has further objects that they may refer to."""
-    found, seen, sources = Manifests(file_name(source)), set(), set()
-    for number, document in enumerate(documents, 1):
-        with _blaming(found.source, number, document):
+    found, documents = Manifests(" with ".join(files)), documents_in(files)
+    seen, sources = dict[object, str](), set()
+    numbered = ((file, *each) for file, own in files.items() for each in enumerate(own, 1))
+    for file, number, document in numbered:
+        with _blaming(file, number, document):
             raw = _placed(document, namespace, strict_namespace)
             identity = (
                 raw["kind"],
@@ -81,8 +89,10 @@ def interpret(
                 raw["metadata"].get("name"),
             )
             if identity in seen and identity[-1]:
-                raise ValueError("the file has it twice")
-            seen.add(identity)
+                raise ValueError(
+                    "the file has it twice" if seen[identity] == file else f"{seen[identity]} has it too"
+                )
+            seen[identity] = file
             adapter = adapter_for(raw["apiVersion"], raw["kind"])
             if adapter and adapter.delegate:
                 resource, name = adapter.delegate_source(raw)

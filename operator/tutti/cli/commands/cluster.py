@@ -8,11 +8,13 @@ import typer
 from tutti.cli.common import (
     AllNamespaces,
     Context,
+    Files,
     GangName,
     Kubeconfig,
     Namespace,
     Output,
     Problem,
+    at_most_once,
     scope,
     with_cluster,
 )
@@ -67,11 +69,12 @@ def explain(
 
 
 def fit(
-    filename: Annotated[
-        str, typer.Option("--filename", "-f", metavar="FILE", help="The manifest, or - for standard input.")
-    ],
+    files: Files,
     fleet: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Try it on these idle nodes, with no cluster.")
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", callback=at_most_once, help="Try it on these idle nodes, with no cluster."
+        ),
     ] = None,
     namespace: Namespace = None,
     all_namespaces: Annotated[bool, _WHOLE_CLUSTER] = False,
@@ -81,7 +84,7 @@ def fit(
 ) -> None:
     """Say whether a job would start now, where, and at whose expense.
 
-    It submits nothing. Claim templates, queues and priority classes in the file are used. Exit status 1
+    It submits nothing. Claim templates, queues and priority classes in the files are used. Exit status 1
     means that it would not start now.
 
     Examples:
@@ -91,9 +94,9 @@ def fit(
     """
     from tutti.cli.capacity.fit import Question, in_cluster, in_fleet
 
-    question = Question(filename, namespace, output)
-    if fleet is not None:
-        starts = in_fleet(fleet, question)
+    question = Question(files, namespace, output)
+    if fleet:
+        starts = in_fleet(fleet[0], question)
     else:
         starts = with_cluster(kubeconfig, context, lambda client: in_cluster(client, question))
     raise typer.Exit(0 if starts else NO)

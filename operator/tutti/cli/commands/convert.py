@@ -5,11 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tutti.cli.common import Format, Output, Problem
+from tutti.cli.common import Files, Format, Output, Problem
 
-Files = Annotated[
-    list[str], typer.Option("--filename", "-f", metavar="FILE", help="YAML or JSON, or - for standard input.")
-]
 TargetNamespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For the objects that name none.")
 ]

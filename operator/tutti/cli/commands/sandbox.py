@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from tutti.cli.common import Format, Output, Problem, as_problem
+from tutti.cli.common import Format, Output, Problem, as_problem, at_most_once
 
 if TYPE_CHECKING:
     from tutti.model.fleet import Fleet
@@ -22,7 +22,10 @@ DEFAULT_FLEET = {
 
 def sandbox(
     fleet: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The nodes to simulate. Default: 4 with 4 H100s each.")
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", callback=at_most_once, help="The nodes to simulate. Default: 4 with 4 H100s each."
+        ),
     ] = None,
     no_operator: Annotated[
         bool, typer.Option("--no-operator", help="Install Tutti's CRDs, but do not run it.")
@@ -43,7 +46,7 @@ def sandbox(
     """
     from tutti.model.fleet import parse_fleet
 
-    nodes = load_fleet(fleet) if fleet is not None else parse_fleet([DEFAULT_FLEET])
+    nodes = load_fleet(fleet[0]) if fleet else parse_fleet([DEFAULT_FLEET])
     gates = nodes.feature_gates | _gates(feature_gates)
     until_interrupted(lambda: _serve(nodes, gates, not no_operator, output))
 

@@ -72,3 +72,23 @@ def test_a_variable_that_will_not_be_expanded_is_named(container, plugins, warni
     worker["template"]["spec"]["containers"][0] |= container
     said = convert(volcano_job(worker, plugins=plugins))
     assert warning in said.err if warning else "$(" not in said.err
+
+
+def volcano_root(**spec):
+    return manifest(SCHEDULING, "Queue", "root", spec={"reclaimable": False, "deserved": {"cpu": 64}, **spec})
+
+
+@pytest.mark.parametrize("parent", ["", "root"])
+def test_the_capability_of_the_root_still_holds_a_job_back(parent):
+    root = volcano_root(capability={"deviceclass/gpu.nvidia.com": 1})
+    job = volcano_job(task(template="gpu"), queue="research")
+    said = convert(volcano_queue(parent=parent), root, claim_template(), job)
+    assert said.data["items"][1]["spec"] == {"limit": {GPUS: "1"}}
+    answer = invoke("fit", "-f", "-", "--fleet", EXAMPLES / "fleets/small.yaml", stdin=said.out, code=1)
+    assert "queue root's whole limit of 1" in " ".join(answer.out.split())
+
+
+@pytest.mark.parametrize("capability", [{}, {"cpu": 0}])
+def test_a_root_that_limits_nothing_is_left_out(capability):
+    (only,) = convert(volcano_root(capability=capability), volcano_queue(parent="root")).data["items"]
+    assert "parent" not in only["spec"]

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 
-from tutti.cli.volcano.groups import convert_pod_group, convert_queue
+from tutti.cli.volcano.groups import ROOT, convert_pod_group, convert_queue, convert_root
 from tutti.cli.volcano.jobs import convert_job, labels_in
 from tutti.cli.volcano.source import Source
 from tutti.cli.volcano.templates import section
@@ -48,12 +48,17 @@ def convert_documents(
             _check_queue(source, rewritten.queue, queues)
             for group in rewritten.groups:
                 members[source.namespace, group][source] = rewritten
+    roots = {
+        each: convert_root(each) for each in wanted if (each.group, each.kind, each.name) == (*_QUEUE, ROOT)
+    }
     for source in wanted:
         kind = (source.group, source.kind)
         if kind == _JOB:
             made[source] = convert_job(source, labels_in_use, tiers or {})
         elif kind == _QUEUE:
-            made[source] = convert_queue(source)
+            made[source] = (
+                roots[source] if source in roots else convert_queue(source, keeps_root=any(roots.values()))
+            )
         elif kind == _POD_GROUP:
             made[source] = _convert_group(
                 source, list(members.pop((source.namespace, source.name), {}).values()), tiers or {}

@@ -12,29 +12,40 @@ from tutti.model.raw import Json
 from tutti.model.resource_names import from_volcano
 from tutti.model.resources import POD_GROUPS, QUEUES
 
+ROOT = "root"
 PREEMPTABLE = "volcano.sh/preemptable"
 _WAITING_TIME = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
 
-def convert_queue(source: Source) -> list[Json]:
-    old = source.spec(api.QueueSpec)
-    if source.name == "root":
+def convert_root(source: Source) -> list[Json]:
+    """The root is kept only for its capability. Volcano fills in its other fields, and no job runs in it."""
+    if not (limit := _limit(source, source.spec(api.QueueSpec))):
         source.drop("the root of Volcano's hierarchy", "its children stand at the top")
         return []
+    for problem in source.parse(queue.QueueSpec, {"limit": limit}, "spec").name_problems():
+        source.remark(problem)
+    source.remark(
+        "it is kept as a parent, whose limit is its capability; only the queues of this input are put "
+        f"under it, so give any other `parent: {ROOT}`"
+    )
+    return [source.manifest(QUEUES.api_version, QUEUES.kind, ROOT, spec={"limit": limit})]
+
+
+def convert_queue(source: Source, *, keeps_root: bool) -> list[Json]:
+    old = source.spec(api.QueueSpec)
+    parent = old.parent or ROOT
     if old.parent == source.name:
         source.refuse("it is its own parent", "remove spec.parent")
     status = source.raw.get("status")
     closed = isinstance(status, dict) and status.get("state") in ("Closed", "Closing")
-    capability = _amounts(source, old.capability, "spec.capability")
+    limit = _limit(source, old)
     deserved = _amounts(source, old.deserved, "spec.deserved")
     guaranteed = _amounts(source, old.guarantee.resource, "spec.guarantee") | deserved
-    # To Volcano, no CPU or memory means no limit on it.
-    limit = {k: n for k, n in capability.items() if parse_quantity(n) or k not in ("cpu", "memory")}
     spec = {
         "namespaceSelector": {},
         **without_empty(
             {
-                "parent": None if old.parent == "root" else old.parent or None,
+                "parent": parent if keeps_root or parent != ROOT else None,
                 "weight": old.weight or 1,
                 "guaranteed": guaranteed,
                 "limit": limit,
@@ -118,6 +129,12 @@ def pod_group(source: Source, spec: Json, labels: Json | None = None) -> Json:
 
 def is_true(text: str | None) -> bool:
     return (text or "").lower() in ("true", "t", "1")
+
+
+def _limit(source: Source, old: api.QueueSpec) -> dict[str, str]:
+    capability = _amounts(source, old.capability, "spec.capability")
+    # To Volcano, no CPU or memory means no limit on it.
+    return {k: n for k, n in capability.items() if parse_quantity(n) or k not in ("cpu", "memory")}
 
 
 def _amounts(source: Source, amounts: dict[str, str], where: str) -> dict[str, str]:

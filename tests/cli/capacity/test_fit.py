@@ -335,3 +335,10 @@ def test_each_way_past_a_reservation_is_named(last):
         'It ends within 1h29m, before the Reservation starts (tutti.dev/expected-duration: "1h29m").'
         in answer["text"]
     )
+
+
+def test_an_order_that_was_never_placed_is_told_as_what_would_happen(last):
+    answer = last(queue("cloud", provisioning={"method": "Placeholders"}), workers("t", 10, queue="cloud"))
+    assert answer["reason"] == "WaitingForNodes"
+    assert answer["message"].startswith("It would order nodes by placeholder pods for 10 pods (")
+    assert answer["message"].endswith("wait up to 30m for them. There is room for 8 of those pods already.")

@@ -138,9 +138,12 @@ class OrderStatus(ApiType):
         return self.is_open and not (self.method is Method.REQUEST and (declined or self.unanswered))
 
     def describe_asked(self) -> str:
+        return f"Asked {self.describe_request()}."
+
+    def describe_request(self) -> str:
         by = f"a ProvisioningRequest of class {self.class_name}" if self.class_name else "placeholder pods"
         where = f" in {self.domain}" if self.domain else ""
-        return f"Asked by {by} for {plural(self.pods, 'pod')}{where} ({self.asked})."
+        return f"by {by} for {plural(self.pods, 'pod')}{where} ({self.asked})"
 
     def describe_arrived(self) -> str:
         starting = f", and {self.starting_nodes} more still starting" if self.starting_nodes else ""

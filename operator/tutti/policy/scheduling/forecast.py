@@ -1,13 +1,15 @@
 """What the scheduler would do, for commands. They run the real scheduler on a `World` of their own."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tutti.fit.demand import Demand, Unknown
 from tutti.fit.long_searches import Findings
 from tutti.fit.simulator import Simulator
+from tutti.model.duration import format_duration
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
+from tutti.policy.scheduling.provisioning import progress
 from tutti.policy.scheduling.quota.ordinary_usage import OrdinaryUsage
 from tutti.policy.scheduling.quota.usage import QueueUsage
 from tutti.policy.scheduling.requests.held_capacity import HeldCapacity
@@ -98,4 +100,17 @@ def forecast(world: World, uid: str, now: float, *, thoroughly: bool = False) ->
             world.end(admission.placement)
     notices = {victim: v.notice for victim, v in verdicts.items() if v.notice and v.notice.for_uid == uid}
     own = next((admission for admission in admissions if admission.placement.gang_uid == uid), None)
-    return Forecast(own, None if own else verdicts.get(uid, Verdict()).wait, notices, estimate)
+    wait = None if own or uid not in verdicts else _wait_of(world.gangs[uid], verdicts[uid], now)
+    return Forecast(own, wait, notices, estimate)
+
+
+def _wait_of(gang: Gang, verdict: Verdict, now: float) -> Wait | None:
+    """Why the gang would wait. An order that only the forecast has placed has no deadline or answer yet."""
+    wait, order, stored = verdict.wait, verdict.order, gang.status.provisioning
+    if not (wait and order and order.is_open) or (stored and stored.since == order.since):
+        return wait
+    timeout = format_duration(order.until - order.since)
+    would = f"It would order nodes {order.describe_request()}, and wait up to {timeout} for them."
+    if order.fitting:
+        would += f" There is room for {order.fitting} of those pods already."
+    return replace(wait, message=wait.message.replace(progress.wait_of(order, now).message, would))

@@ -386,3 +386,17 @@ def test_nodes_close_to_a_running_gang_only_when_it_outruns_its_duration():
     gang = cluster.world.gangs["a"]
     nodes = ReservedNodes(cluster.world, gang, QueueConfigs(cluster.world).queue_of(gang), cluster.now)
     assert nodes.closes_next_at() == pytest.approx(job.starts[0] + 59 * 60, abs=2)
+
+
+def test_a_team_still_avoids_reserved_nodes_from_which_it_would_be_evicted():
+    cluster = reserved_for_team(*gpu_nodes(8, 8), reservation("firmware", BEGINS, ENDS, "n1"))
+    cluster.submit("own", 4, gpus=1, queue="team", preemptible=True)
+    assert cluster.nodes("own") == {"n0"}
+
+
+def test_a_gang_that_keeps_to_one_gpu_model_takes_that_of_its_reserved_nodes():
+    kinds = {"a": ("A100", 6), "b": ("H100", 4), "c": ("H100", 8)}
+    nodes = (node(name, gpus=n, labels={"nvidia.com/gpu.product": kind}) for name, (kind, n) in kinds.items())
+    cluster = reserved_for_team(*nodes, node="b")
+    cluster.submit("own", 6, gpus=1, queue="team")
+    assert cluster.nodes("own") == {"b", "c"}

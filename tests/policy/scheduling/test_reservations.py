@@ -8,6 +8,7 @@ from tests.support.virtual import START, VirtualCluster, gpu_nodes, role
 from tutti.model.names import HOSTNAME
 from tutti.model.phases import Phase
 from tutti.model.raw import format_time
+from tutti.policy.explaining.analysis import analyse
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.reserved_nodes import ReservedNodes
 
@@ -400,3 +401,17 @@ def test_a_gang_that_keeps_to_one_gpu_model_takes_that_of_its_reserved_nodes():
     cluster = reserved_for_team(*nodes, node="b")
     cluster.submit("own", 6, gpus=1, queue="team")
     assert cluster.nodes("own") == {"b", "c"}
+
+
+def test_explain_counts_no_device_of_a_reserved_node_as_left():
+    cluster = VirtualCluster(*gpu_nodes(8, 8, dra=True), reservation("work", BEGINS, ENDS, "n0"))
+    cluster.submit("running", 6, template="gpu1")
+    cluster.submit("waiting", 8, template="gpu1")
+    assert analyse(cluster.world, (), "waiting", cluster.now).roles[0].devices[-1].left == 2
+
+
+def test_an_elastic_gang_whose_pods_on_the_reserved_node_stop_slowly_loses_only_those():
+    cluster = VirtualCluster(*gpu_nodes(2, 4), reservation("work", BEGINS, ENDS, "n0"), termination=170)
+    job = cluster.submit("a", 6, gpus=1, min_member=4, preemptible=True, terminationGracePeriodSeconds=180)
+    until(cluster, BEGINS + 600)
+    assert [each["pods"] for each in job.evictions] == [2] and len(cluster.running("a")) == 4

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tutti.fit.cache.nodes import NodeInfo
+from tutti.fit.demand import Demand
 from tutti.fit.devices.claims import Match, ResolvedRequest, quoted
 from tutti.fit.devices.node_devices import bits
 from tutti.fit.filters.base import ConstraintRef
@@ -70,10 +71,13 @@ def holders(problem: Problem, idle: NodeFit) -> list[Pod]:
         for constraint, owns, matches in shape.fixed_refs:
             if isinstance(constraint, PodAntiAffinity):
                 others += constraint.conflicting_pods(owns, matches)
-    only, barred = demand.only_nodes, demand.except_nodes
-    allowed = [name for name in nodes if name not in barred and (only is None or name in only)]
+    allowed = [name for name in nodes if _is_allowed(demand, name)]
     found = [each.pod for name in allowed for each in cache.node_infos[name].occupants.values()]
     return list({id(pod): pod for pod in (*found, *others)}.values()) if others else found
+
+
+def _is_allowed(demand: Demand, node: str) -> bool:
+    return node not in demand.except_nodes and (demand.only_nodes is None or node in demand.only_nodes)
 
 
 def _node_steps(problem: Problem, shape: Shape) -> Iterator[Step]:
@@ -102,8 +106,7 @@ def _node_tests(problem: Problem, shape: Shape) -> Iterator[tuple[str, Callable[
     def allows(ref: ConstraintRef) -> Callable[[NodeInfo, Node], bool]:
         return lambda _, node: ref.constraint.allows(node, ref.owns, ref.matches)
 
-    only, barred = demand.only_nodes, demand.except_nodes
-    yield "kept off reserved nodes", lambda _, n: n.name not in barred and (only is None or n.name in only)
+    yield "kept off reserved nodes", lambda _, n: _is_allowed(demand, n.name)
     if key := demand.required_topology:
         home = problem.home(key)
         yield f"the required topology {key}", lambda _, n: key in n.labels and home in (None, n.labels[key])
@@ -131,7 +134,7 @@ def _device_steps(problem: Problem, shape: Shape, request: ResolvedRequest, *, n
     node_infos = [
         fit.cache.node_infos[n.name]
         for n in problem.nodes.values()
-        if shape.pod_class.node_filters.first_failure(n) is None
+        if shape.pod_class.node_filters.first_failure(n) is None and _is_allowed(problem.demand, n.name)
     ]
 
     def count(mask: Callable[[NodeInfo], int]) -> int:

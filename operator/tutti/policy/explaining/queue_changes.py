@@ -31,6 +31,9 @@ from tutti.policy.scheduling.requests.queue_config import QueueConfigs
 from tutti.policy.scheduling.requests.request import Request, request_of
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment, assign
 
+# A suggested budget lasts this long, as running gangs go on spending while the user makes the change.
+_MARGIN_HOURS = 0.25
+
 
 class QueueChanges:
     def __init__(self, what_if: WhatIf) -> None:
@@ -103,7 +106,8 @@ class QueueChanges:
             if budget:
                 spent = counted_up_to(count, budget, 0, self._what_if.now).spent_gpu_hours if count else 0
                 if spent >= budget.gpu_hours:
-                    more = updated(budget, gpu_hours=math.floor(spent) + 1)
+                    soon = (count.gpus if count else 0) * _MARGIN_HOURS
+                    more = updated(budget, gpu_hours=math.floor(spent + soon) + 1)
                     change = _edit(queue, updated(queue.spec, budget=more))
                     edits.append(([{"queue": queue.name, "gpuHours": more.gpu_hours}], change))
         return _together("HigherBudget", edits)

@@ -37,7 +37,7 @@ def test_a_spent_budget_holds_new_gangs_until_the_next_period_and_stops_none(dra
         "2027-01-16T00:00:00Z. Its queue, b, is a part of dept."
     )
     assert condition(cluster, "dept", "WithinBudget").status == "False"
-    assert advice(cluster, "late")["HigherBudget"].facts == {"queue": "dept", "gpuHours": 17}
+    assert advice(cluster, "late")["HigherBudget"].facts == {"queue": "dept", "gpuHours": 19}
     cluster.delete_pod(first, cluster.running("first")[0])
     cluster.advance()
     assert len(cluster.running("first")) == 8
@@ -155,3 +155,14 @@ def test_a_queue_that_has_used_more_evicts_nobody_for_its_share_until_that_has_e
     assert sum(len(cluster.running(f"b{index}")) for index in range(4)) == 6 and not cluster.evicted()
     cluster.advance(7 * 24 * HOUR)
     assert [name[0] for name in cluster.evicted()] == ["b"]
+
+
+def test_a_suggested_budget_is_not_spent_by_the_time_that_it_is_set():
+    cluster = VirtualCluster(*gpu_nodes(8, 8), queue("q", budget={"gpuHours": 4}))
+    cluster.submit("running", 8, gpus=1, queue="q")
+    cluster.advance(HOUR - 10)
+    cluster.submit("waiting", 1, gpus=1, queue="q")
+    hours = advice(cluster, "waiting")["HigherBudget"].facts["gpuHours"]
+    cluster.advance(600)
+    edit(cluster, queue("q", budget={"gpuHours": hours}))
+    assert cluster.running("waiting")

@@ -71,7 +71,9 @@ def _placed(queue: Queue, parent: TreeQueue | None, fault: Fault | None) -> Tree
     fault = fault or (parent and parent.fault) or next(_faults(queue, parent), None)
     if fault:
         # A mistake in a Queue must not expose the gangs that it protected.
-        spec, above = updated(spec, reclaimable=False, budget=None, borrowing_windows=None), ()
+        # Its budget is still counted, or correcting the mistake would start the count afresh.
+        budget = spec.budget if spec.budget and is_time_zone(spec.budget.time_zone) else None
+        spec, above = updated(spec, reclaimable=False, budget=budget, borrowing_windows=None), ()
     elif parent:
         spec = _inherit(spec, parent.spec)
     return TreeQueue(queue.name, spec, (queue.name, *above), queue.generation, queue.evictions_paused, fault)

@@ -166,3 +166,15 @@ def test_a_suggested_budget_is_not_spent_by_the_time_that_it_is_set():
     cluster.advance(600)
     edit(cluster, queue("q", budget={"gpuHours": hours}))
     assert cluster.running("waiting")
+
+
+def test_a_spent_budget_stays_spent_while_the_parent_is_missing():
+    cluster = VirtualCluster(*gpu_nodes(8), queue("dept"), queue("q", parent="dept", budget=DAILY))
+    cluster.submit("first", 8, gpus=1, queue="q", runs=3 * HOUR)
+    cluster.advance(4 * HOUR)
+    cluster.submit("late", 1, gpus=1, queue="q")
+    cluster.remove("Queue", "dept")
+    cluster.advance(10)
+    cluster.apply(queue("dept"))
+    cluster.advance(10)
+    assert cluster.status("late").reason == "BudgetExhausted"

@@ -12,7 +12,7 @@ from tutti.model.reservation import MAX_OBSTACLES, Obstacle, Reservation, Reserv
 from tutti.model.schema import Condition
 from tutti.model.wording import plural
 from tutti.policy.scheduling import tuning
-from tutti.policy.scheduling.deadlines.evictions import Budgets, as_surplus
+from tutti.policy.scheduling.deadlines.victims import Budgets, as_surplus
 from tutti.policy.scheduling.quota.holders import is_ending
 from tutti.policy.scheduling.requests.endings import ends_by, stopping_seconds
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs
@@ -157,7 +157,7 @@ class ReservationReporter:
                 yield "LeavesLate", f"Its notice ends at {format_time(notice.evict_at)}."
             return
         going = as_surplus(self._world, gang, pods) or gang.placed
-        if budget := Budgets(self._world.disruption_budgets.values()).take(going):
+        if budget := Budgets(self._world.disruption_budgets.values()).forbidding(going):
             yield "DisruptionBudget", f"PodDisruptionBudget {budget.name} forbids its eviction."
         if queue.spec.eviction_mode is EvictionMode.APPROVAL:
             yield "AwaitsApproval", "It is evicted only after `tutti approve`."

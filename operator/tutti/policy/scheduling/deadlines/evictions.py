@@ -1,29 +1,26 @@
 """Gives notice ahead of each deadline, evicts when it ends, and withdraws what is no longer wanted."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from tutti.model.gang import Gang
 from tutti.model.gang_status import Notice
 from tutti.model.phases import ACTIVE
-from tutti.model.pods import Pod, PodPhase
-from tutti.model.priorities import DisruptionBudget
 from tutti.model.queue import EvictionMode
 from tutti.model.updates import updated
-from tutti.policy.lifecycle.maintenance import is_surplus
 from tutti.policy.lifecycle.notices import end_of_notice, has_saved, pods_under
 from tutti.policy.lifecycle.releasing import CONTROLLER_SECONDS
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.deadlines import registry
 from tutti.policy.scheduling.deadlines.base import Deadline
+from tutti.policy.scheduling.deadlines.victims import Budgets, as_surplus, may_be_evicted
 from tutti.policy.scheduling.queued_gang import Versions
 from tutti.policy.scheduling.quota.holders import is_ending
 from tutti.policy.scheduling.requests.endings import MAX_TERMINATION_SECONDS, notice_seconds, stopping_seconds
 from tutti.policy.scheduling.requests.eviction_modes import is_allowed
 from tutti.policy.scheduling.requests.queue_config import QueueConfigs, expected_end
-from tutti.policy.scheduling.requests.topology import by_segment
 from tutti.policy.scheduling.verdict_throttle import VerdictThrottle
 from tutti.policy.world import World
 
@@ -96,13 +93,13 @@ class DeadlineEvictions:
         return by_gang
 
     def _notice(
-        self, context: CycleContext, deadlines: Sequence[Deadline], old: Notice | None, budgets: "Budgets"
+        self, context: CycleContext, deadlines: Sequence[Deadline], old: Notice | None, budgets: Budgets
     ) -> Notice | None:
         """The gang's notice. None if it is too early for one, or the gang may not be evicted."""
         first, now = deadlines[0], context.now
         gang, queue = first.gang, context.configs.queue_of(first.gang)
         mode, seconds = queue.spec.eviction_mode, notice_seconds(queue)
-        if not (gang.spec.preemptible and queue.has_known_rules) or mode is EvictionMode.PAUSED:
+        if not may_be_evicted(gang, queue):
             return None
         if gang.status.phase not in ACTIVE or is_ending(gang):
             return None
@@ -137,28 +134,6 @@ class DeadlineEvictions:
         return notice
 
 
-class Budgets:
-    """What is left of the PodDisruptionBudgets."""
-
-    def __init__(self, budgets: Iterable[DisruptionBudget]) -> None:
-        self._by_namespace = defaultdict[str, list[DisruptionBudget]](list)
-        for budget in budgets:
-            self._by_namespace[budget.namespace].append(budget)
-        self._spent = Counter[tuple[str, str]]()
-
-    def take(self, pods: Sequence[Pod]) -> DisruptionBudget | None:
-        """Spend what evicting these pods of one gang costs. If a budget forbids it, returns that instead."""
-        running = [pod for pod in pods if pod.phase is PodPhase.RUNNING]
-        costs = Counter[tuple[str, str]]()
-        for budget in self._by_namespace.get(running[0].namespace, ()) if running else ():
-            key = (budget.namespace, budget.name)
-            costs[key] = sum(map(budget.covers, running))
-            if costs[key] and self._spent[key] + costs[key] > budget.allowed:
-                return budget
-        self._spent += costs
-        return None
-
-
 def _leave_at(gang: Gang, gone_by: float) -> float:
     """When to evict the gang. One that should end by itself just in time is left to do so."""
     leave_at, ends = gone_by - stopping_seconds(gang.placed), expected_end(gang)
@@ -175,14 +150,6 @@ def _proposed_at(gang: Gang, gone_by: float, notice_at: float) -> float:
 def longest_eviction(configs: QueueConfigs) -> float:
     """The most seconds from any gang's notice until it is gone."""
     return max(map(notice_seconds, configs.queues.values())) + CONTROLLER_SECONDS + MAX_TERMINATION_SECONDS
-
-
-def as_surplus(world: World, gang: Gang, pods: Iterable[Pod]) -> list[Pod] | None:
-    """These pods with the rest of their segments, if the gang can run without them. None if all must go."""
-    wanted = {pod.uid for pod in pods}
-    segments = by_segment(world.simulator.nodes, gang, gang.placed[::-1])
-    going = {pod.uid: pod for each in segments if any(pod.uid in wanted for pod in each) for pod in each}
-    return list(going.values()) if wanted <= going.keys() and is_surplus(gang, going) else None
 
 
 def _covers(notice: Notice, names: tuple[str, ...] | None) -> bool:

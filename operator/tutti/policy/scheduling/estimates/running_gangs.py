@@ -16,7 +16,8 @@ from tutti.policy.scheduling.amounts import total
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.deadlines import registry
 from tutti.policy.scheduling.deadlines.base import Deadline
-from tutti.policy.scheduling.deadlines.evictions import Budgets, as_surplus, longest_eviction
+from tutti.policy.scheduling.deadlines.evictions import longest_eviction
+from tutti.policy.scheduling.deadlines.victims import Budgets, as_surplus
 from tutti.policy.scheduling.estimates import future_gangs
 from tutti.policy.scheduling.preemption.candidates import allows_eviction
 from tutti.policy.scheduling.quota.holders import Holder, is_ending

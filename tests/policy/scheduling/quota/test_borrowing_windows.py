@@ -214,3 +214,38 @@ def test_an_elastic_gang_with_min_resources_gives_up_only_its_surplus():
     cluster.submit("a", 8, gpus=1, min_member=2, min_resources={GPU: "3"}, queue="q", preemptible=True)
     cluster.advance(10 * HOUR)
     assert len(cluster.running("a")) == 4 and not cluster.evicted()
+
+
+@pytest.mark.parametrize(
+    ("own", "guaranteed", "said", "starts"),
+    [
+        ({"from": "12:00", "to": "14:00"}, 4, "queues a and dept overlap, and they do not.", []),
+        ({"from": "12:00", "to": "23:00"}, 4, "overlap, which is next at 2027-01-15T22:00:00Z.", [OPENS]),
+        ({"from": "12:00", "to": "14:00"}, 8, "the next opens at 2027-01-15T12:00:00Z.", [START + 4 * HOUR]),
+    ],
+)
+def test_a_gang_is_told_when_the_windows_of_all_levels_that_it_borrows_in_are_open(
+    own, guaranteed, said, starts
+):
+    team = night_queue("a", parent="dept", borrowingWindows=[own])
+    cluster = VirtualCluster(*gpu_nodes(8), night_queue("dept", guaranteed={GPU: guaranteed}), team)
+    job = cluster.submit("train", 8, gpus=1, queue="a", preemptible=True)
+    assert said in cluster.status("train").message
+    cluster.advance(24 * HOUR)
+    assert job.starts == starts
+
+
+def test_a_message_says_when_what_is_left_of_the_guarantee_omits_preemptible_gangs():
+    cluster = at_night(*gpu_nodes(8, 8), night_queue())
+    cluster.submit("borrower", 8, gpus=1, queue="q", preemptible=True)
+    cluster.submit("fixed", 6, gpus=1, queue="q")
+    assert "4 left of its guarantee of 4, not counting its preemptible" in cluster.status("fixed").message
+
+
+def test_a_gang_that_fits_the_guarantee_is_told_that_it_may_start_before_the_window():
+    cluster = VirtualCluster(*gpu_nodes(8), night_queue())
+    cluster.submit("first", 4, gpus=1, queue="q", runs=HOUR)
+    cluster.submit("second", 4, gpus=1, queue="q", preemptible=True)
+    assert cluster.status("second").message.endswith("no window once enough of that queue's pods end.")
+    cluster.advance(2 * HOUR)
+    assert cluster.running("second")

@@ -11,7 +11,7 @@ from tutti.model.phases import Reason
 from tutti.model.quantity import format_quantity
 from tutti.model.raw import format_time
 from tutti.model.selectors import LabelSelector, NodeSelector, NodeTerm
-from tutti.policy.scheduling.amounts import Amounts, describe, main_resources, total
+from tutti.policy.scheduling.amounts import Amounts, describe, is_flavor_key, main_resources, total
 from tutti.policy.scheduling.checks.base import AssignmentCheck, NodeRestriction, Proposal, UsageLimit
 from tutti.policy.scheduling.checks.flavors import off_flavor, outside_unaffordable_flavors
 from tutti.policy.scheduling.context import CycleContext, Exclusion
@@ -25,15 +25,42 @@ from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.verdicts import Wait
 
 
+class Outlook(NamedTuple):
+    """When a gang may borrow, by the windows of all the levels in which it would."""
+
+    queues: tuple[str, ...]
+    overlap: bool
+    """False if those windows are never all open."""
+    is_open: bool
+    opens_at: float | None
+    """When they next open for long enough. None if they never do."""
+
+    def why_not(self, request: Request) -> str:
+        shared = f"the borrowing windows of queues {' and '.join(self.queues)}"
+        if not self.overlap:
+            return f"It may borrow only where {shared} overlap, and they do not."
+        if self.opens_at is None and request.unreclaimable:
+            who = "a preemptible gang" if request.queue.spec.reclaimable else "a gang of a reclaimable queue"
+            return f"Only {who} may borrow in its windows, or one whose maxRuntime ends before they close."
+        if self.opens_at is None:
+            return "Its borrowing windows are too short for the notice that the gang would get."
+        at = format_time(self.opens_at)
+        if self.is_open:
+            return f"The open borrowing window closes too soon, and the next opens at {at}."
+        if self.queues[1:]:
+            return f"It may borrow only where {shared} overlap, which is next at {at}."
+        return f"It may borrow only in a window, and the next opens at {at}."
+
+
 class WindowExcess(NamedTuple):
     queue: str
     resource: str
     asked: int
     left: int
     guaranteed: int
-    is_open: bool
-    opens_at: float | None
-    """When a window opens in which the gang may borrow. None if it is not to be had in any."""
+    omits_preemptible: bool
+    """True if `left` is more than the Queue shows, as gangs that can be evicted in time do not count."""
+    outlook: Outlook
 
     @property
     def ever(self) -> bool:
@@ -42,9 +69,14 @@ class WindowExcess(NamedTuple):
     def wait(self, request: Request) -> Wait:
         left, most = format_quantity(max(0, self.left)), format_quantity(self.guaranteed)
         has = f"has {left} left of its guarantee of {most}" if self.guaranteed else "is guaranteed none"
+        if self.guaranteed and self.omits_preemptible:
+            has += ", not counting its preemptible gangs"
         message = f"It needs {describe(self.resource, self.asked)}, and queue {self.queue} {has}. "
-        message += _why_not(request, self.is_open, self.opens_at)
-        return Wait(Reason.QUOTA_EXCEEDED, message + part_of(request.queue, self.queue), until=self.opens_at)
+        message += self.outlook.why_not(request)
+        if self.ever:
+            message += " It needs no window once enough of that queue's pods end."
+        message += part_of(request.queue, self.queue)
+        return Wait(Reason.QUOTA_EXCEEDED, message, until=self.outlook.opens_at)
 
 
 class BorrowingWindowsCheck(UsageLimit, NodeRestriction, AssignmentCheck):
@@ -71,7 +103,7 @@ class BorrowingWindowsCheck(UsageLimit, NodeRestriction, AssignmentCheck):
                     *(simulator.nodes_in(dict(f)) for f in level.guaranteed_flavors)
                 )
                 if not assignment.nodes <= allowed:
-                    wait = _only_off_flavor(context, request, level)
+                    wait = _only_off_flavor(context, request, level, assignment.usage)
                     return Exclusion(frozenset(simulator.nodes) - allowed, wait)
         excesses = _excesses(context, request, assignment.usage, context.now)
         return off_flavor(context, request, assignment, excesses)
@@ -85,7 +117,7 @@ class BorrowingWindowsCheck(UsageLimit, NodeRestriction, AssignmentCheck):
         if excess := worst(_excesses(context, request, usage, start)):
             return Rejection(excess.wait(request))
         off = (level for level, _ in _closed_levels(context, request, start) if is_off_flavor(level, usage))
-        return next((Rejection(_only_off_flavor(context, request, level)) for level in off), None)
+        return next((Rejection(_only_off_flavor(context, request, x, usage)) for x in off), None)
 
     def for_new_nodes(self, context: CycleContext, request: Request, need: Amounts) -> Iterator[NodeSelector]:
         if not self.applies_to(context, request):
@@ -106,7 +138,9 @@ def _excesses(
         for name in sorted(borrowed(level, total([held, need]), need), key=main_resources(need).count)[::-1]:
             most = level.promised.get(name, 0)
             left = most - held.get(name, 0)
-            yield WindowExcess(level.queue, name, need[name], left, most, *_outlook(context, request, level))
+            omits_preemptible = held.get(name, 0) < context.queue_usage.used[level.name].get(name, 0)
+            outlook = _outlook(context, request, need, is_placed=any(map(is_flavor_key, need)))
+            yield WindowExcess(level.queue, name, need[name], left, most, omits_preemptible, outlook)
 
 
 def _closed_levels(context: CycleContext, request: Request, start: float) -> Iterator[tuple[Level, Amounts]]:
@@ -130,27 +164,28 @@ def _is_gone_by(request: Request, start: float, closes: float) -> bool:
     return is_short or start < notice_due(request.gang, request.queue, closes)
 
 
-def _outlook(context: CycleContext, request: Request, level: Level) -> tuple[bool, float | None]:
-    """Whether a window of the level is open, and when the next one opens that the gang could use."""
-    spans, now = context.windows.spans(level), context.now
+def _outlook(context: CycleContext, request: Request, need: Amounts, *, is_placed: bool) -> Outlook:
+    """`is_placed` says that the flavors of `need` are known, so that it can lie outside a guaranteed one."""
+    used, now = context.queue_usage.used, context.now
+    levels = [
+        level
+        for level in request.queue.levels
+        if level.windows
+        and (
+            borrowed(level, total([used[level.name], need]), need)
+            or (is_placed and is_off_flavor(level, need))
+        )
+    ]
+    spans = context.windows.shared_spans(levels)
     usable = (span.start for span in spans if span.start > now and _is_gone_by(request, *span))
-    return context.windows.open_until(level, now) > now, next(usable, None)
+    is_open = any(span.start <= now for span in spans)
+    return Outlook(tuple(level.queue for level in levels), bool(spans), is_open, next(usable, None))
 
 
-def _why_not(request: Request, is_open: bool, opens_at: float | None) -> str:
-    if opens_at is not None:
-        now = "The open borrowing window closes too soon" if is_open else "It may borrow only in a window"
-        return f"{now}, and the next opens at {format_time(opens_at)}."
-    if request.unreclaimable:
-        who = "a preemptible gang" if request.queue.spec.reclaimable else "a gang of a reclaimable queue"
-        return f"Only {who} may borrow in its windows, or one whose maxRuntime ends before they close."
-    return "Its borrowing windows are too short for the notice that the gang would get."
-
-
-def _only_off_flavor(context: CycleContext, request: Request, level: Level) -> Wait:
-    is_open, opens_at = _outlook(context, request, level)
+def _only_off_flavor(context: CycleContext, request: Request, level: Level, usage: Amounts) -> Wait:
+    outlook = _outlook(context, request, usage, is_placed=True)
     message = (
         f"It fits only outside the flavors that queue {level.queue} is guaranteed. "
-        f"{_why_not(request, is_open, opens_at)}{part_of(request.queue, level.queue)}"
+        f"{outlook.why_not(request)}{part_of(request.queue, level.queue)}"
     )
-    return Wait(Reason.QUOTA_EXCEEDED, message, until=opens_at)
+    return Wait(Reason.QUOTA_EXCEEDED, message, until=outlook.opens_at)

@@ -1,6 +1,8 @@
 """When each level's borrowing windows are open."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 
 from tutti.model.local_time import Span, open_spans
 from tutti.policy.scheduling.amounts import (
@@ -46,11 +48,24 @@ class BorrowingWindows:
         """The window that is open now, if one is, and those of the next two weeks."""
         return self._spans.get(level.name, [])
 
+    def shared_spans(self, levels: Sequence[Level]) -> list[Span]:
+        """When the windows of all these levels are open, in order. There must be at least one level."""
+        return reduce(_overlaps, map(self.spans, levels))
+
     def open_until(self, level: Level, now: float) -> float:
         """When the level must be back within its guarantee. It is `now` while its windows are closed."""
         if not level.windows:
             return math.inf
         return next((span.end for span in self.spans(level)[:1] if span.start <= now), now)
+
+
+def _overlaps(some: list[Span], others: list[Span]) -> list[Span]:
+    return [
+        Span(max(one.start, other.start), min(one.end, other.end))
+        for one in some
+        for other in others
+        if one.start < other.end and other.start < one.end
+    ]
 
 
 def borrowed(level: Level, used: Amounts, part: Amounts) -> dict[str, int]:

@@ -1154,7 +1154,8 @@ spec:
                     format: date-time
                     type: string
                   startingNodes:
-                    description: Further new nodes that are not ready, or whose driver has not published its devices.
+                    description: Further new nodes that are not ready, have a startup taint, or have not published
+                      their devices.
                     type: integer
                   state:
                     description: Ordered, Withdrawn, or Used from the gang's admission until its pods are bound.

@@ -33,6 +33,12 @@ class Cloud(VirtualCluster):
         self.put(("Answers", ""), Answers({**known, self.order(name).id: Answer(kind=kind, message=message)}))
         self.advance(2)
 
+    def add_pod(self, name, **spec):
+        pod = objects.pod(name, **spec)
+        pod["metadata"]["creationTimestamp"] = format_time(self.now)
+        self.apply(pod)
+        self.advance(2)
+
     def add_placeholder(self, name, gang, node, namespace=HOME, **spec):
         labels = {names.ORDER: self.order(gang).id}
         where = {"nodeName": node} if node else {}

@@ -281,12 +281,6 @@ class Simulator:
         offered = (name for name, amount in self.nodes[node].allocatable.items() if amount)
         return bool(self._cache.node_infos[node].pools) or any(map(is_extended, offered))
 
-    def nodes_in_use(self) -> set[str]:
-        """The nodes that have any pod but a DaemonSet's or a static one."""
-        return {
-            each.node for each in self._cache.occupants.values() if not (each.pod.daemon or each.pod.static)
-        }
-
     def node_selectors(self, demand: Demand) -> dict[str, tuple[NodeSelector, ...]]:
         """By pod UID: what its node must match, for its affinity, its volumes and its allocated claims."""
         found: dict[str, tuple[NodeSelector, ...]] = {}

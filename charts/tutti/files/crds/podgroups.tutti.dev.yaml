@@ -1155,7 +1155,8 @@ spec:
                     description: How many of the nodes with that room came after the first order.
                     type: integer
                   startingNodes:
-                    description: Further new nodes that are not ready, or whose driver has not published its devices.
+                    description: Further new nodes that are not ready, have a startup taint, or have not published
+                      their devices.
                     type: integer
                   firstSince:
                     description: When the first order of this wait was placed.

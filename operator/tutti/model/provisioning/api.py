@@ -117,7 +117,7 @@ class OrderStatus(ApiType):
     new_nodes: int = 0
     """How many of the nodes with that room came after the first order."""
     starting_nodes: int = 0
-    """Further new nodes that are not ready, or whose driver has not published its devices."""
+    """Further new nodes that are not ready, have a startup taint, or have not published their devices."""
     first_since: Time
     """When the first order of this wait was placed."""
     answer: Answer | None = None

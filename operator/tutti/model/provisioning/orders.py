@@ -21,6 +21,8 @@ class PodSet(NamedTuple):
     """A node must match them all: the pods' affinity, and where those volumes and claims are."""
     segment: Rank | None = None
     """The first rank of the pods' segment, if the gang has segments."""
+    has_devices: bool = False
+    """Whether the pods ask for any, by a claim or an extended resource."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Order:
     avoided_hosts: tuple[str, ...] = ()
     """The hostnames of nodes whose free room the gang cannot have, though an autoscaler would count it."""
     paused: bool = False
-    """A new node has yet to publish its DRA devices. No placeholder may be pending meanwhile, or an
-    autoscaler that cannot foresee those devices would add another node for it."""
+    """A new node has yet to publish its DRA devices. No placeholder with claims may be pending meanwhile,
+    or an autoscaler that cannot foresee those devices would add another node for it."""
 
 
 @dataclass(frozen=True)

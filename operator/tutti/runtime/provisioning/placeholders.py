@@ -54,7 +54,7 @@ class Placeholders:
             order, node = pod.labels[names.ORDER], self._informers.nodes.get("", pod.node)
             in_the_way = orders.clearing is not None and (not pod.node or pod.node in orders.clearing)
             misplaced = node is not None and node.labels.get(names.HOSTNAME) in avoided.get(order, ())
-            is_paused = order in paused and not pod.node
+            is_paused = order in paused and not pod.node and bool(pod.needs.claims)
             return order not in wanted or pod.finished or in_the_way or misplaced or is_paused
 
         going = [pod for pod in self._pods.values() if not pod.deleting and must_go(pod)]

@@ -325,11 +325,12 @@ class Ordering:
         starting = room.starting_nodes(context, wanted, status.first_since)
         for node in starting:
             context.wake(node.created + room.STARTING_SECONDS)
+        started = room.new_nodes(context, status.first_since) - {node.name for node in starting}
         return updated(
             status,
             fitting=len(found.assignments),
             idle_gpus=context.world.simulator.assigned_gpus(found.assignments) if status.expects_nodes else 0,
-            new_nodes=len(found.nodes & room.new_nodes(context, status.first_since)),
+            new_nodes=len(found.nodes & started),
             starting_nodes=len(starting),
         )
 

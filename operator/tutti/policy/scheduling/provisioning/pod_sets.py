@@ -40,12 +40,16 @@ class Wanted:
     """The queue's, or with placeholders for pods that no ProvisioningRequest can describe."""
     basis: str
 
+    @property
+    def main(self) -> Sequence[PodSet]:
+        return _main(self.pod_sets)
+
     def selects(self, node: Node) -> bool:
         """Whether the node has the labels that its main pods ask for."""
         return self.demand.pool.items() <= node.labels.items() and any(
             each.needs.node_selector.matches(node.labels)
             and all(selector.matches(node.name, node.labels) for selector in each.node_selectors)
-            for each in _main(self.pod_sets)
+            for each in self.main
         )
 
 
@@ -97,7 +101,7 @@ def why_nodes_cannot_help(world: World, request: Request, wanted: Wanted, now: f
 
 def _main(pod_sets: tuple[PodSet, ...]) -> Sequence[PodSet]:
     """Those with devices, if any have some: a launcher says nothing about the nodes that are awaited."""
-    return [each for each in pod_sets if asks_for_devices(each.pods[0])] or pod_sets
+    return [each for each in pod_sets if each.has_devices] or pod_sets
 
 
 def _required_labels(pod_set: PodSet) -> set[tuple[str, str]]:
@@ -131,7 +135,7 @@ def _grouped(world: World, demand: Demand) -> tuple[PodSet, ...]:
         claims = tuple(ref for ref in pod.needs.claims if ref.claim_name not in allocated)
         needs = msgspec.structs.replace(pod.needs, volumes=(), claims=claims)
         groups[needs, selectors.get(pod.uid, ()), segment].append(pod)
-    return tuple(PodSet(tuple(pods), *key) for key, pods in groups.items())
+    return tuple(PodSet(tuple(pods), *key, asks_for_devices(pods[0])) for key, pods in groups.items())
 
 
 def _is_pinned(pod_set: PodSet) -> bool:

@@ -1,5 +1,6 @@
 """The room that a gang has so far, the room that is about to be freed, and the nodes that are starting."""
 
+import re
 from bisect import bisect_left
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,7 +9,8 @@ from tutti.fit.demand import Demand, Placed
 from tutti.fit.simulator import Simulator
 from tutti.model.nodes import Node
 from tutti.model.placement import Assignment
-from tutti.policy.scheduling.amounts import has_devices
+from tutti.model.provisioning.orders import PodSet
+from tutti.model.selectors import untolerated
 from tutti.policy.scheduling.backfill.protection import pods_in_the_way
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.provisioning.pod_sets import Wanted
@@ -16,11 +18,17 @@ from tutti.policy.scheduling.quota.holders import is_ending
 from tutti.policy.scheduling.requests.queue_config import expected_end
 from tutti.policy.scheduling.requests.request import Request
 from tutti.policy.scheduling.requests.staged_fit import GangAssignment
+from tutti.policy.world import World
 
 # About what a new GPU node takes. Room that is freed sooner is worth waiting for.
 SOON_SECONDS = 300.0
 # As long as Cluster Autoscaler waits for a node.
 STARTING_SECONDS = 900.0
+# Only its key shows that a taint will be lifted. These are of Kubernetes, autoscalers and node agents.
+_STARTUP_TAINT = re.compile(
+    "not-?ready|readiness|startup|uninitialized|unregistered|network-unavailable|ignore-taint", re.IGNORECASE
+)
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class Room(NamedTuple):
@@ -83,11 +91,36 @@ def new_nodes(context: CycleContext, since: float) -> frozenset[str]:
 
 
 def starting_nodes(context: CycleContext, wanted: Wanted, since: float) -> list[Node]:
-    """The empty new nodes that the gang selects, and that are not ready or have no devices yet."""
-    simulator, needs_devices = context.world.simulator, has_devices(wanted.need)
+    """The new nodes that may have come for the gang's main pods, and cannot take them yet."""
+    simulator = context.world.simulator
     names = new_nodes(context, max(since, context.now - STARTING_SECONDS + 1))
-    selected = filter(wanted.selects, map(simulator.nodes.__getitem__, names))
-    found = [n for n in selected if not n.ready or (needs_devices and not simulator.has_devices(n.name))]
-    # A node without devices that runs pods was most likely added for those.
-    in_use = simulator.nodes_in_use() if found else set()
-    return [node for node in found if node.name not in in_use]
+    return [
+        node
+        for node in map(simulator.nodes.__getitem__, names)
+        if wanted.selects(node) and any(_is_starting_for(simulator, node, each) for each in wanted.main)
+        if not _came_for_other_pods(context.world, node)
+    ]
+
+
+def _is_starting_for(simulator: Simulator, node: Node, pod_set: PodSet) -> bool:
+    needs, offered = pod_set.needs, node.allocatable
+    if any(0 < offered.get(name, 0) < needs.requests.get(name, 0) for name in ("cpu", "memory")):
+        return False
+    startup_taints = (taint for taint in node.taints if _STARTUP_TAINT.search(taint.key))
+    return (
+        not node.ready
+        or untolerated(startup_taints, needs.tolerations) is not None
+        or (pod_set.has_devices and not simulator.has_devices(node.name))
+    )
+
+
+def _came_for_other_pods(world: World, node: Node) -> bool:
+    """Whether the node runs a pod that was waiting before it came, and is of no type that has devices."""
+    simulator, kind = world.simulator, node.labels.get(_INSTANCE_TYPE)
+    # A cycle hides placeholders from the simulator.
+    placeholders = (pod for pod in world.provisioning.placeholders if pod.node == node.name)
+    pods = (*simulator.pods_on([node.name]), *placeholders)
+    if not any(pod.created <= node.created and not (pod.daemon or pod.static) for pod in pods):
+        return False
+    alike = (name for name, each in simulator.nodes.items() if each.labels.get(_INSTANCE_TYPE) == kind)
+    return not kind or simulator.has_devices(node.name) or not any(map(simulator.has_devices, alike))

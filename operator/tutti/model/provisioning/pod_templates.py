@@ -9,6 +9,7 @@ from itertools import product
 
 from tutti.model import names
 from tutti.model.needs import ClaimRef, PodTerm
+from tutti.model.provisioning.api import Method
 from tutti.model.provisioning.orders import Order, PodSet
 from tutti.model.quantity import format_quantity
 from tutti.model.raw import Json
@@ -72,10 +73,10 @@ def _affinity(order: Order, number: int) -> Json:
     pod_set = order.pod_sets[number]
     together = [_affinity_term(order, term) for term in pod_set.needs.affinity]
     if order.same_value_of:
-        together.append(_among(order, range(len(order.pod_sets)), order.same_value_of))
+        together += _in_one_domain(order, number, range(len(order.pod_sets)), order.same_value_of)
     if pod_set.segment:
         same = [other for other, each in enumerate(order.pod_sets) if each.segment == pod_set.segment]
-        together.append(_among(order, same, order.segment_label))
+        together += _in_one_domain(order, number, same, order.segment_label)
     # Anti-affinity works both ways, so one to other pods would keep those off their nodes. It is left out.
     apart = [
         _among(order, selected, term.topology_key)
@@ -96,6 +97,18 @@ def _affinity(order: Order, number: int) -> Json:
         "podAntiAffinity": apart,
     }
     return {kind: {_REQUIRED: required} for kind, required in parts.items() if required}
+
+
+def _in_one_domain(order: Order, number: int, pod_sets: Sequence[int], topology_key: str) -> list[Json]:
+    """The affinity that keeps the pod set of this number with the other `pod_sets`.
+
+    It is to those with devices, or a launcher that fits on any present node would decide the domain.
+    """
+    main = [each for each in pod_sets if order.pod_sets[each].has_devices] or pod_sets
+    # A request is all or nothing, and a launcher could not be placed before the pods that it follows.
+    if number not in main and order.spec.method is Method.REQUEST:
+        return []
+    return [_among(order, main, topology_key)]
 
 
 def _node_terms(order: Order, pod_set: PodSet) -> list[Json]:

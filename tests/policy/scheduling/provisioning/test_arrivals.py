@@ -2,9 +2,12 @@
 
 import pytest
 
-from tests.support.cloud import PLACEHOLDERS, Cloud
+from tests.support import objects
+from tests.support.cloud import HOME, PLACEHOLDERS, REQUEST, Cloud
 from tests.support.virtual import gpu_nodes, role
+from tutti.model.needs import Needs
 from tutti.model.provisioning.api import AnswerKind
+from tutti.model.provisioning.manifests import placeholder_pods
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
@@ -59,3 +62,39 @@ def test_the_launchers_node_is_counted_once_and_pauses_no_workers_placeholder():
     cloud.add_placeholder("p0", "train", "cpu", cpu=4)
     assert (cloud.order("train").new_nodes, cloud.order("train").starting_nodes) == (1, 0)
     assert not cloud.placed("train").paused
+
+
+def submit_with_launchers(cloud, count):
+    roles = [role("launcher", count, cpu=1), role("worker", 2, gpus=8)]
+    cloud.submit("train", roles=roles, topology={"required": "rack"})
+
+
+@pytest.mark.parametrize(("gpus", "rack"), [(0, None), (8, "gpu")])
+def test_room_for_launchers_does_not_choose_the_domain(gpus, rack):
+    small = objects.node("small", gpus=gpus, pods=1, labels={"rack": "gpu"})
+    cloud = Cloud(objects.node("cpu", labels={"rack": "cpu"}), small)
+    submit_with_launchers(cloud, 3)
+    assert cloud.order("train").domain == rack
+
+
+def test_a_new_node_is_kept_although_the_launchers_have_more_room_in_another_domain():
+    cloud = Cloud(objects.queue("plain"))
+    submit_with_launchers(cloud, 3)
+    cloud.add_node("cpu", gpus=0, labels={"rack": "cpu"})
+    cloud.add_node("a", pods=2, labels={"rack": "gpu"})
+    cloud.submit("other", 1, gpus=8, queue="plain")
+    assert (cloud.running("other"), cloud.order("train").idle_gpus) == ([], 8)
+
+
+@pytest.mark.parametrize(("provisioning", "follows"), [(PLACEHOLDERS, [[False, True]]), (REQUEST, [])])
+def test_no_pod_of_an_order_has_an_affinity_to_the_launcher(provisioning, follows):
+    cloud = Cloud(provisioning=provisioning)
+    submit_with_launchers(cloud, 1)
+    pods = placeholder_pods(cloud.placed("train"), HOME, "pause")
+    launcher, worker, _ = sorted(pods, key=lambda pod: objects.GPU in Needs.from_pod(pod).requests)
+
+    def selected_by(pod):
+        labels = [each["metadata"]["labels"] for each in (launcher, worker)]
+        return [list(map(term.selector.matches, labels)) for term in Needs.from_pod(pod).affinity]
+
+    assert (selected_by(launcher), selected_by(worker)) == (follows, [[False, True]])

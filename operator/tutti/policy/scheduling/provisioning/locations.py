@@ -1,7 +1,8 @@
 """Where an order's nodes must be: in which topology domain, and not on which present nodes.
 
-Tutti does not know which domains can grow. The first order asks for the one in which the gang has most room.
-After a failure the next leaves that one out. Where the gang has no room at all, the autoscaler chooses.
+Tutti does not know which domains can grow. The first order asks for the one in which the gang's pods with
+devices have most room. After a failure the next leaves that one out. Where they have no room at all, the
+autoscaler chooses.
 """
 
 from dataclasses import replace

@@ -11,6 +11,7 @@ from tutti.model.nodes import Node
 from tutti.model.placement import Assignment
 from tutti.model.provisioning.orders import PodSet
 from tutti.model.selectors import untolerated
+from tutti.policy.scheduling.amounts import asks_for_devices
 from tutti.policy.scheduling.backfill.protection import pods_in_the_way
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.provisioning.pod_sets import Wanted
@@ -59,6 +60,8 @@ def most_that_fit(simulator: Simulator, demand: Demand) -> tuple[Assignment, ...
     def fails(count: int) -> bool:
         return not simulator.fits(replace(demand, minimum=count))
 
+    if demand.required_topology and not demand.beside:
+        demand = _in_best_domain(simulator, demand)
     if fails(1):
         return ()
     # A required topology takes the tightest domain that fits the minimum, which is seldom the largest.
@@ -66,6 +69,17 @@ def most_that_fit(simulator: Simulator, demand: Demand) -> tuple[Assignment, ...
     least = max(1, bisect_left(counts, True, key=fails)) if demand.required_topology else 1
     answer = simulator.place(replace(demand, minimum=least))
     return answer.assignments if isinstance(answer, Placed) else ()
+
+
+def _in_best_domain(simulator: Simulator, demand: Demand) -> Demand:
+    """The demand, in the domain with most room for its pods with devices. A launcher fits almost anywhere."""
+    main, key, nodes = tuple(filter(asks_for_devices, demand.pods)), demand.required_topology, simulator.nodes
+    if len(main) in (0, len(demand.pods)):
+        return demand
+    found = most_that_fit(simulator, replace(demand, pods=main, segment_topology="", segment_size=1))
+    domains = {nodes[each.node].labels.get(key) for each in found}
+    others = {name for name, node in nodes.items() if node.labels.get(key) not in domains}
+    return replace(demand, except_nodes=demand.except_nodes | others)
 
 
 def room_freed_soon(context: CycleContext, request: Request, taken: frozenset[str]) -> frozenset[str]:

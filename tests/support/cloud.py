@@ -40,7 +40,7 @@ class Cloud(VirtualCluster):
         self.advance(2)
 
     def add_placeholder(self, name, gang, node, namespace=HOME, **spec):
-        labels = {names.ORDER: self.order(gang).id}
+        labels = {names.ORDER: self.order(gang).id, names.PLACEHOLDER_FOR: gang}
         where = {"nodeName": node} if node else {}
         self.apply(objects.pod(name, labels=labels, namespace=namespace, **where, **spec))
         self.advance(2)

@@ -9,6 +9,8 @@ from tutti.model.provisioning.orders import Answers, Problem, Support
 from tutti.model.queue import Queue
 
 _UNANSWERED = "ClassNotAnswered"
+# A placeholder ends in a second, but the claims of a large order are deallocated one at a time.
+_STUCK_SECONDS = 120.0
 
 
 class ProvisioningIndex:
@@ -22,6 +24,9 @@ class ProvisioningIndex:
         self._pods: dict[str, Pod] = {}
         self._claims: dict[str, Claim] = {}
         self._ordering: dict[str, PodGroup] = {}
+        self._stuck_at: dict[str, float] = {}
+        """By the UID of a terminating placeholder, or of a claim that outlasts its pods."""
+        self._stuck: set[str] = set()
 
     def update(self, old: object | None, new: object | None, home: str) -> None:
         """`home` is Tutti's namespace. Elsewhere, anybody could have labelled a pod as a placeholder."""
@@ -47,14 +52,35 @@ class ProvisioningIndex:
             self._claims[new.uid] = new
         self.version += 1
 
+    def advance(self, now: float) -> None:
+        """Note which placeholders and claims have been ending for too long."""
+        staying = {uid for uid, pod in self._pods.items() if not pod.deleting}
+        unused = (uid for uid, claim in self._claims.items() if staying.isdisjoint(users_of(claim)))
+        ending = (*(self._pods.keys() - staying), *unused)
+        self._stuck_at = {uid: self._stuck_at.get(uid, now + _STUCK_SECONDS) for uid in ending}
+        if (stuck := {uid for uid, at in self._stuck_at.items() if at <= now}) != self._stuck:
+            self._stuck = stuck
+            self.version += 1
+
+    @property
+    def next_stuck_at(self) -> float | None:
+        return min((at for uid, at in self._stuck_at.items() if uid not in self._stuck), default=None)
+
     @property
     def placeholders(self) -> list[Pod]:
-        return list(self._pods.values())
+        """Without those that are stuck, which occupy their nodes as ordinary pods do."""
+        return [pod for uid, pod in self._pods.items() if uid not in self._stuck]
 
     @property
     def claims(self) -> list[Claim]:
-        """The placeholders' allocated claims, which outlast their pods by a moment."""
-        return list(self._claims.values())
+        """The placeholders' allocated claims, which outlast their pods by a moment, unless they are stuck."""
+        return [claim for uid, claim in self._claims.items() if uid not in self._stuck]
+
+    @property
+    def stuck(self) -> list[Pod | Claim]:
+        """The pods first."""
+        ending: list[Pod | Claim] = [*self._pods.values(), *self._claims.values()] if self._stuck else []
+        return [each for each in ending if each.uid in self._stuck]
 
     def answer_to(self, order_id: str) -> Answer | None:
         return self._answers.by_order.get(order_id)
@@ -96,6 +122,19 @@ def is_placeholder(value: object, home: str) -> bool:
     if isinstance(value, Pod):
         return names.ORDER in value.labels and home in ("", value.namespace)
     return isinstance(value, Claim) and names.ORDER in value.annotations and home in ("", value.namespace)
+
+
+def users_of(claim: Claim) -> set[str]:
+    """The UIDs of the pods that a placeholder's claim is reserved for, or was made for."""
+    return {user.uid for user in claim.reserved_for} | ({claim.owner.uid} if claim.owner else set())
+
+
+def nodes_of(placeholder: Pod | Claim) -> frozenset[str]:
+    """The nodes on which a placeholder or its claim takes room, as far as they are named."""
+    if isinstance(placeholder, Pod):
+        return frozenset({placeholder.node or placeholder.nominated} - {""})
+    selector = placeholder.allocation.node_selector if placeholder.allocation else None
+    return frozenset((selector and selector.named) or ())
 
 
 def stored_problem(queue: Queue) -> Problem | None:

@@ -178,6 +178,7 @@ class _SchedulerState:
             cycles.gangs_changed(now)
         self._observe_gangs(changed, plan, now)
         self._estimator.forget_started(changed)
+        world.provisioning.advance(now)
         self._provisioner.observe(changed, self._pending.by_uid, now)
         if self._ordinary_usage.refresh():
             self._queue_reporter.invalidate()

@@ -4,8 +4,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from tutti.fit.demand import NoFit, Unknown
+from tutti.model import names
 from tutti.model.gang import Gang
 from tutti.model.phases import Reason
+from tutti.model.pods import Pod
+from tutti.policy.provisioning_index import nodes_of
 from tutti.policy.scheduling import tuning
 from tutti.policy.scheduling.amounts import describe, main_resources
 from tutti.policy.scheduling.blockers import Blockers
@@ -23,6 +26,7 @@ class WaitReporter:
         self._now, self._verdicts, self._blockers = context.now, verdicts, Blockers(context)
         self._simulator, self._holders = context.world.simulator, context.held_capacity.all()
         self._ordinary_usage, self._quota = context.ordinary_usage, context.quota
+        self._stuck = context.world.provisioning.stuck
 
     def find_blockers(self, queued: QueuedGang, place: int) -> None:
         queued.blocked_by = self._blockers.of(queued) if place <= tuning.PLACES_WITH_BLOCKERS else ()
@@ -35,6 +39,8 @@ class WaitReporter:
         note = note or ("" if wait else self._held_capacity_note(queued) or self._ordinary_note(queued))
         if not (wait or note) and queued.fit_failure and (fault := self._quota.fault(queued.request.queue)):
             note = f"Nothing is reclaimed for it until this is mended: {fault.message}"
+        if self._stuck and (stuck := self._stuck_note(queued)):
+            note = f"{note} {stuck}".lstrip()
         inputs = (wait, queued.fit_failure, queued.excess, rejection, queued.blocked_by, note, position)
         if inputs == queued.reported:
             return
@@ -61,6 +67,19 @@ class WaitReporter:
             if competes and gang.uid != queued.uid and resources.intersection(main_resources(queued.need)):
                 who = mention(gang, queue, queued.request.gang)
                 return f"Room that is kept for the missing or later pods of {who} counts as used."
+        return ""
+
+    def _stuck_note(self, queued: QueuedGang) -> str:
+        """Names a stuck placeholder in the pool of a gang that lacks room."""
+        request = queued.request
+        for each in self._stuck if isinstance(queued.fit_failure, NoFit) else ():
+            for node in sorted(nodes_of(each) & self._simulator.nodes_in(request.demand.pool)):
+                if not isinstance(each, Pod):
+                    return f"A placeholder's ResourceClaim is stuck, and keeps its devices on node {node}."
+                # The pod's name begins with its gang's, which other tenants are not shown.
+                is_own = each.labels.get(names.PLACEHOLDER_FOR) == request.gang.group.name
+                who = f"Placeholder pod {each.namespace}/{each.name}" if is_own else "A placeholder pod"
+                return f"{who} is stuck terminating on node {node}, and its room counts as used."
         return ""
 
     def _ordinary_note(self, queued: QueuedGang) -> str:

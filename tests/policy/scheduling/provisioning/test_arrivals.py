@@ -1,12 +1,16 @@
 """Which new nodes and which room an order counts on, and what it says of them."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support import objects
 from tests.support.cloud import HOME, PLACEHOLDERS, REQUEST, Cloud
-from tests.support.virtual import gpu_nodes, role
+from tests.support.virtual import gpu_nodes, role, value_of
+from tutti.model import names
+from tutti.model.claims import Allocation, Consumer
 from tutti.model.needs import Needs
-from tutti.model.provisioning.api import AnswerKind
+from tutti.model.provisioning.api import AnswerKind, OrderState
 from tutti.model.provisioning.manifests import placeholder_pods
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -98,3 +102,58 @@ def test_no_pod_of_an_order_has_an_affinity_to_the_launcher(provisioning, follow
         return [list(map(term.selector.matches, labels)) for term in Needs.from_pod(pod).affinity]
 
     assert (selected_by(launcher), selected_by(worker)) == (follows, [[False, True]])
+
+
+def cloud_with_terminating_placeholder(node):
+    cloud = Cloud(provisioning=PLACEHOLDERS)
+    cloud.submit("train", 2, gpus=8)
+    cloud.add_node("a")
+    cloud.add_placeholder("p0", "train", node, gpus=8)
+    cloud.put(("Pod", "p0"), replace(cloud.world.provisioning.placeholders[0], deleting=True))
+    cloud.add_node("b")
+    cloud.advance(100)
+    assert cloud.orders.clearing == {"a", "b"}
+    cloud.advance(30)
+    return cloud
+
+
+def test_a_placeholder_that_is_stuck_terminating_is_named_and_holds_up_no_order():
+    cloud = cloud_with_terminating_placeholder("a")
+    assert (cloud.orders.clearing, cloud.order("train").fitting) == (None, 1)
+    assert f"{HOME}/p0 is stuck terminating on node a" in cloud.status("train").message
+    cloud.advance(1800)
+    assert cloud.order("train").state is OrderState.WITHDRAWN
+    cloud.remove("Pod", "p0")
+    cloud.advance(2)
+    assert cloud.nodes("train") == {"a", "b"}
+
+
+def test_a_gang_starts_beside_a_stuck_placeholder():
+    cloud = cloud_with_terminating_placeholder("a")
+    cloud.add_node("c")
+    assert cloud.nodes("train") == {"b", "c"}
+
+
+def test_a_stuck_placeholder_without_a_node_is_in_nobodys_way():
+    assert cloud_with_terminating_placeholder("").nodes("train") == {"a", "b"}
+
+
+def test_a_placeholders_claim_that_is_never_deallocated_holds_up_no_order():
+    cloud = Cloud(*gpu_nodes(dra=True), provisioning=PLACEHOLDERS)
+    cloud.submit("train", 1, template="gpu1")
+    result = {"request": "gpu", "driver": objects.DRIVER, "pool": "a", "device": "gpu-0"}
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}
+    allocation = {"devices": {"results": [result]}, "nodeSelector": {"nodeSelectorTerms": [on_node]}}
+    claim = replace(
+        value_of(objects.claim("left")),
+        namespace=HOME,
+        annotations={names.ORDER: cloud.order("train").id},
+        allocation=Allocation.from_json(allocation),
+        reserved_for=(Consumer("gone", "p0"),),
+    )
+    cloud.put(("ResourceClaim", "left"), claim)
+    cloud.apply(objects.resource_slice("a", 1))
+    cloud.add_node("a", gpus=0)
+    cloud.advance(130)
+    assert (cloud.orders.clearing, cloud.running("train")) == (None, [])
+    assert "is stuck, and keeps its devices on node a" in cloud.status("train").message

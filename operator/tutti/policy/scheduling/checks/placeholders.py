@@ -1,13 +1,14 @@
 """A gang waits a moment for the placeholder pods on its nodes to go.
 
 A cycle takes their room for free, since `provisioning` decides whom it is kept for. kube-scheduler and the
-kubelet do not.
+kubelet do not. One that is stuck terminating is not waited for: its room counts as used.
 """
 
 from dataclasses import dataclass
 
 from tutti.model import names
 from tutti.model.phases import Reason
+from tutti.policy.provisioning_index import nodes_of
 from tutti.policy.scheduling.checks.base import AssignmentCheck, Proposal
 from tutti.policy.scheduling.context import CycleContext
 from tutti.policy.scheduling.queued_gang import Rejection
@@ -38,18 +39,10 @@ class PlaceholdersCheck(AssignmentCheck):
     def check(self, context: CycleContext, proposal: Proposal) -> Rejection | None:
         index, assignment = context.world.provisioning, proposal.assignment
         order = proposal.request.gang.status.provisioning
+        taken = frozenset[str]().union(*map(nodes_of, index.placeholders), *map(nodes_of, index.claims))
         # The gang's own pending placeholders would be bound to the very room that it has found.
-        pods = any(
-            (pod.node or pod.nominated) in assignment.nodes
-            or (order and not pod.node and pod.labels[names.ORDER] == order.id)
-            for pod in index.placeholders
-        )
-        devices = any(
-            not assignment.devices.isdisjoint(allocation.devices)
-            or not assignment.nodes.isdisjoint(
-                (allocation.node_selector and allocation.node_selector.named) or ()
-            )
-            for claim in index.claims
-            if (allocation := claim.allocation)
-        )
-        return PlaceholdersInTheWay(_WAIT, nodes=assignment.nodes) if pods or devices else None
+        pending = order and any(not p.node and p.labels[names.ORDER] == order.id for p in index.placeholders)
+        devices = {each for claim in index.claims if claim.allocation for each in claim.allocation.devices}
+        if pending or taken & assignment.nodes or devices & assignment.devices:
+            return PlaceholdersInTheWay(_WAIT, retry_at=index.next_stuck_at, nodes=assignment.nodes)
+        return None

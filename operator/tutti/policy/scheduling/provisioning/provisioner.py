@@ -8,6 +8,7 @@ from tutti.model.needs import Needs
 from tutti.model.pods import Pod
 from tutti.model.provisioning.api import OrderState, OrderStatus
 from tutti.model.provisioning.orders import Order, Orders
+from tutti.policy.provisioning_index import users_of
 from tutti.policy.scheduling.amounts import Pool
 from tutti.policy.scheduling.provisioning import progress
 from tutti.policy.scheduling.provisioning.allowed_nodes import Selectors
@@ -88,11 +89,9 @@ class Provisioner:
 
     @contextmanager
     def without_placeholders(self) -> Iterator[None]:
-        """A trial in which no placeholder exists, nor the claim of one that has gone."""
+        """A trial in which no placeholder exists, nor the claim of one that has gone, unless it is stuck."""
         index = self._world.provisioning
-        uids = {user.uid for claim in index.claims for user in claim.reserved_for}
-        uids |= {claim.owner.uid for claim in index.claims if claim.owner}
-        uids |= {pod.uid for pod in index.placeholders}
+        uids = {pod.uid for pod in index.placeholders}.union(*map(users_of, index.claims))
         with self._world.simulator.without(Pod(uid, "", "", {}, Needs()) for uid in uids):
             yield
 

@@ -1086,6 +1086,9 @@ spec:
                   number:
                     description: How many orders the gang has placed in this wait, with this one.
                     type: integer
+                  failures:
+                    description: How many of them failed or timed out.
+                    type: integer
                   lastFailure:
                     properties:
                       pods:
@@ -1107,7 +1110,7 @@ spec:
                     - pods
                     - fitting
                     type: object
-                    description: The latest of them that failed or timed out.
+                    description: The latest order that failed or timed out.
                   method:
                     enum:
                     - ProvisioningRequest

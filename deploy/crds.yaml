@@ -1099,6 +1099,9 @@ spec:
                       type: string
                     maxItems: 16
                     type: array
+                  failures:
+                    description: How many of them failed or timed out.
+                    type: integer
                   firstSince:
                     description: When the first order of this wait was placed.
                     format: date-time
@@ -1113,7 +1116,7 @@ spec:
                     description: The GPUs in that room, while it is kept for the gang.
                     type: number
                   lastFailure:
-                    description: The latest of them that failed or timed out.
+                    description: The latest order that failed or timed out.
                     properties:
                       answer:
                         description: What the autoscaler said last.

@@ -90,8 +90,10 @@ class OrderStatus(ApiType):
     """Ordered, Withdrawn, or Used from the gang's admission until its pods are bound."""
     number: int = 1
     """How many orders the gang has placed in this wait, with this one."""
+    failures: int = 0
+    """How many of them failed or timed out."""
     last_failure: Failure | None = None
-    """The latest of them that failed or timed out."""
+    """The latest order that failed or timed out."""
     method: Method
     """How the autoscaler was asked."""
     class_name: str | None = None

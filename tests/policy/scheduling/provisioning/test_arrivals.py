@@ -157,3 +157,20 @@ def test_a_placeholders_claim_that_is_never_deallocated_holds_up_no_order():
     cloud.advance(130)
     assert (cloud.orders.clearing, cloud.running("train")) == (None, [])
     assert "is stuck, and keeps its devices on node a" in cloud.status("train").message
+
+
+def test_only_failures_double_the_backoff():
+    cloud = Cloud(objects.priority_class("high", 10), limit=16)
+    cloud.submit("train", 2, gpus=8)
+    backoffs = []
+    for number, fails in enumerate((False, False, True, False, True)):
+        if fails:
+            cloud.answer("train", AnswerKind.FAILED)
+        else:
+            cloud.submit(f"urgent-{number}", 1, gpus=8, priority_class_name="high")
+            cloud.advance(2)
+            cloud.delete(f"urgent-{number}")
+        cloud.restart()
+        backoffs.append(cloud.order("train").until - cloud.now)
+        cloud.advance(backoffs[-1] + 1)
+    assert backoffs == pytest.approx([300, 300, 300, 300, 600], abs=10)

@@ -36,6 +36,7 @@ def placed(order_id: str, wanted: Wanted, last: OrderStatus | None, now: float) 
     order = OrderStatus(
         id=order_id,
         number=last.number + 1 if last else 1,
+        failures=last.failures if last else 0,
         last_failure=last.last_failure if last else None,
         method=spec.method,
         class_name=spec.request_class,
@@ -98,9 +99,10 @@ def renewed(order: OrderStatus, order_id: str) -> OrderStatus:
     return updated(order, id=order_id, answer=answer)
 
 
-def withdrawn(order: OrderStatus, cause: str, now: float) -> OrderStatus:
+def withdrawn(order: OrderStatus, cause: str, now: float, doublings: int = 0) -> OrderStatus:
+    """An order that has not failed gets a backoff too, or a cause that comes and goes would make it flap."""
     timeout = order.until - order.since
-    backoff = doubled(timeout * _FIRST_BACKOFF, order.number - 1, timeout * _LONGEST_BACKOFF)
+    backoff = doubled(timeout * _FIRST_BACKOFF, doublings, timeout * _LONGEST_BACKOFF)
     return updated(
         order, state=OrderState.WITHDRAWN, cause=cause, until=math.ceil(now + backoff), idle_gpus=0
     )
@@ -112,7 +114,8 @@ def failed(order: OrderStatus, cause: str, now: float) -> OrderStatus:
     outcome = Failure(
         pods=order.pods, fitting=order.fitting, answer=order.answer.kind if order.answer else None
     )
-    return updated(withdrawn(order, cause, now), failed_domains=domains, last_failure=outcome)
+    order = withdrawn(order, cause, now, doublings=order.failures)
+    return updated(order, failed_domains=domains, failures=order.failures + 1, last_failure=outcome)
 
 
 def wait_of(order: OrderStatus, now: float) -> Wait:

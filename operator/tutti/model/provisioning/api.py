@@ -148,13 +148,17 @@ class OrderStatus(ApiType):
         return f"by {by} for {plural(self.pods, 'pod')}{where} ({self.asked})"
 
     def describe_arrived(self) -> str:
+        """In the past tense once the order is withdrawn, as nothing is counted after that."""
+        there_is = "In the end there was" if self.state is OrderState.WITHDRAWN else "There is"
+        nodes = plural(self.new_nodes, "new node")
         starting = f", and {self.starting_nodes} more still starting" if self.starting_nodes else ""
-        return (
-            f"There is room for {self.fitting} of them, with {plural(self.new_nodes, 'new node')}{starting}."
-        )
+        return f"{there_is} room for {self.fitting} of them, with {nodes}{starting}."
 
     def describe_answer(self) -> str:
-        if self.answer is None:
-            return "Nothing answers this class." if self.unanswered else "No autoscaler has answered."
-        words = self.answer.message.rstrip(". ")
-        return f"The answer is {self.answer.kind}{': ' if words else ''}{words}."
+        is_past = self.state is OrderState.WITHDRAWN
+        if self.answer:
+            verb, words = "was" if is_past else "is", self.answer.message.rstrip(". ")
+            return f"The answer {verb} {self.answer.kind}{': ' if words else ''}{words}."
+        if self.unanswered:
+            return f"Nothing {'answered' if is_past else 'answers'} this class."
+        return f"No autoscaler {'had' if is_past else 'has'} answered."

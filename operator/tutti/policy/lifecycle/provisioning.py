@@ -24,19 +24,23 @@ def follow_verdict(context: StepContext, order: OrderStatus | None) -> None:
         _record(context, Stage.NODES_ORDERED, order.describe_asked())
     else:
         detail = f"{order.cause} {order.describe_arrived()} {order.describe_answer()}"
-        _record(context, Stage.ORDER_WITHDRAWN, detail)
+        _record(context, Stage.ORDER_WITHDRAWN, detail, warning=True)
 
 
 def note_admission(context: StepContext, order: OrderStatus | None) -> None:
     """Close the order that a committed placement has made use of."""
-    if order:
-        context.set(provisioning=order)
-        answer = f" {order.describe_answer()}" if order.answer else ""
+    if order is None:
+        return
+    context.set(provisioning=order)
+    answer = f" {order.describe_answer()}" if order.answer else ""
+    if order.new_nodes:
         _record(context, Stage.NODES_ARRIVED, order.describe_arrived() + answer)
+    else:
+        _record(context, Stage.ORDER_WITHDRAWN, f"It found room on nodes that were there before.{answer}")
 
 
-def _record(context: StepContext, stage: Stage, detail: str) -> None:
-    context.announce(stage, detail, warning=stage is Stage.ORDER_WITHDRAWN)
+def _record(context: StepContext, stage: Stage, detail: str, *, warning: bool = False) -> None:
+    context.announce(stage, detail, warning=warning)
     if context.status.phase is Phase.PENDING:
         context.record_stage(stage, detail=detail)
         timeline, attempt = context.status.timeline, context.status.attempt

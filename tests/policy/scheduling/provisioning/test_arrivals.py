@@ -10,6 +10,7 @@ from tests.support.virtual import gpu_nodes, role, value_of
 from tutti.model import names
 from tutti.model.claims import Allocation, Consumer
 from tutti.model.needs import Needs
+from tutti.model.phases import Stage
 from tutti.model.provisioning.api import AnswerKind, OrderState
 from tutti.model.provisioning.manifests import placeholder_pods
 
@@ -174,3 +175,29 @@ def test_only_failures_double_the_backoff():
         backoffs.append(cloud.order("train").until - cloud.now)
         cloud.advance(backoffs[-1] + 1)
     assert backoffs == pytest.approx([300, 300, 300, 300, 600], abs=10)
+
+
+def test_during_a_backoff_the_last_order_is_told_in_the_past_tense():
+    cloud = Cloud()
+    cloud.submit("train", 3, gpus=8)
+    cloud.add_node("a")
+    cloud.answer("train", AnswerKind.FAILED)
+    cloud.add_node("b")
+    message = cloud.status("train").message
+    assert "Its last order was withdrawn for this reason: The order failed." in message
+    assert "In the end there was room for 1 of them, with 1 new node. The answer was Failed." in message
+
+
+def test_no_nodes_arrive_in_the_timeline_of_a_gang_that_starts_on_old_ones():
+    cloud = Cloud(*gpu_nodes(8))
+    cloud.submit("running", 1, gpus=8, runs=600)
+    cloud.submit("train", 1, gpus=8)
+    cloud.advance(700)
+    stages = [entry.stage for entry in cloud.status("train").timeline]
+    assert stages[1:4] == [Stage.NODES_ORDERED, Stage.ORDER_WITHDRAWN, Stage.ADMITTED]
+
+
+def test_an_order_does_not_claim_to_ask_for_min_resources():
+    cloud = Cloud()
+    cloud.submit("train", 1, gpus=8, min_resources={objects.GPU: "16"})
+    assert cloud.order("train").asked == "8 nvidia.com/gpu"

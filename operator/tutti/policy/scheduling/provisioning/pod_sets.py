@@ -32,8 +32,10 @@ class Wanted:
     demand: Demand
     """All of them, as the minimum."""
     pod_sets: tuple[PodSet, ...]
+    asked: Amounts
+    """What they request."""
     need: Amounts
-    """What the gang's queue is charged for them."""
+    """What the gang's queue is charged for them. With `minResources`, that may be more."""
     labels: dict[str, str]
     """What the nodes of its main pods must have."""
     spec: Provisioning
@@ -78,7 +80,8 @@ def wanted_by(context: CycleContext, request: Request, spec: Provisioning) -> Wa
     labels = dict(set.intersection(*map(_required_labels, _main(pod_sets)))) | dict(first.pool)
     levels = context.configs.levels
     need = levels.on_flavors(need, (f for f in levels.flavor_keys if dict(f).items() <= labels.items()))
-    return Wanted(demand, pod_sets, need, labels, spec, hashlib.sha256(repr(facts).encode()).hexdigest()[:12])
+    basis = hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+    return Wanted(demand, pod_sets, simulator.asked(pods), need, labels, spec, basis)
 
 
 def why_nodes_cannot_help(world: World, request: Request, wanted: Wanted, now: float) -> str:

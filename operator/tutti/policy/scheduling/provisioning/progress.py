@@ -17,7 +17,7 @@ from tutti.model.raw import format_time
 from tutti.model.updates import updated
 from tutti.policy.backoff import doubled
 from tutti.policy.provisioning_index import ProvisioningIndex
-from tutti.policy.scheduling.amounts import describe, main_resources, without_flavors
+from tutti.policy.scheduling.amounts import describe, main_resources
 from tutti.policy.scheduling.provisioning.allowed_nodes import Selectors
 from tutti.policy.scheduling.provisioning.pod_sets import Wanted
 from tutti.policy.verdicts import Wait
@@ -44,9 +44,7 @@ def placed(order_id: str, wanted: Wanted, last: OrderStatus | None, now: float) 
         until=since + spec.timeout_seconds,
         first_since=last.first_since if last else since,
         pods=wanted.demand.minimum,
-        asked=", ".join(
-            describe(name, wanted.need[name]) for name in main_resources(without_flavors(wanted.need))
-        ),
+        asked=", ".join(describe(name, wanted.asked[name]) for name in main_resources(wanted.asked)),
         basis=wanted.basis,
         failed_domains=last.failed_domains if last else (),
     )
@@ -120,10 +118,11 @@ def failed(order: OrderStatus, cause: str, now: float) -> OrderStatus:
 
 def wait_of(order: OrderStatus, now: float) -> Wait:
     facts = f"{order.describe_asked()} {order.describe_arrived()} {order.describe_answer()}"
+    ended = f"Its last order was withdrawn for this reason: {order.cause}"
     if order.is_open:
         message = f"It waits for nodes until {format_time(order.until)}. {facts}"
     elif now < order.until:
-        message = f"{order.cause} It asks for nodes again at {format_time(order.until)}. {facts}"
+        message = f"It asks for nodes again at {format_time(order.until)}. {ended} {facts}"
     else:
-        message = f"{order.cause} It asks for no more nodes while some are starting. {facts}"
+        message = f"It asks for no more nodes while some are starting. {ended} {facts}"
     return Wait(Reason.WAITING_FOR_NODES, message)

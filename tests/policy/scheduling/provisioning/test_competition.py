@@ -60,7 +60,7 @@ def test_a_request_that_brings_no_nodes_keeps_no_quota_from_gangs_that_fit(answe
         cloud.submit(name, 1, gpus=8)
         cloud.advance(5)
         assert cloud.running(name)
-    assert cloud.ordered() == {}
+    assert (cloud.ordered(), cloud.order("large").failures) == ({}, 1)
 
 
 def test_a_declined_request_counts_against_further_orders():

@@ -1,6 +1,6 @@
 """The part of one cycle that places, follows and withdraws orders."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -10,20 +10,17 @@ from tutti.model.phases import Reason
 from tutti.model.provisioning.api import OrderState, OrderStatus
 from tutti.model.updates import updated
 from tutti.policy.scheduling import tuning
-from tutti.policy.scheduling.amounts import beyond, without_flavors
 from tutti.policy.scheduling.backfill.passing import Protections
-from tutti.policy.scheduling.checks.base import Proposal
 from tutti.policy.scheduling.checks.placeholders import PlaceholdersInTheWay
 from tutti.policy.scheduling.checks.registry import AdmissionChecks
 from tutti.policy.scheduling.context import CycleContext
-from tutti.policy.scheduling.provisioning import allowed_nodes, locations, progress, quota_after, room
+from tutti.policy.scheduling.provisioning import allowed_nodes, locations, progress, room
 from tutti.policy.scheduling.provisioning.kept import Kept
 from tutti.policy.scheduling.provisioning.pod_sets import Wanted, wanted_by, why_nodes_cannot_help
 from tutti.policy.scheduling.provisioning.provisioner import ORDERING_PURPOSES, Provisioner, Tracked
+from tutti.policy.scheduling.provisioning.quota import Evictable, OrderQuota
 from tutti.policy.scheduling.queued_gang import QueuedGang
-from tutti.policy.scheduling.quota.holders import Holder
 from tutti.policy.scheduling.requests.request import Purpose
-from tutti.policy.scheduling.requests.staged_fit import GangAssignment
 from tutti.policy.verdicts import Admission, Wait
 
 # Each order costs every cycle some searches, and the API server a pod for each member.
@@ -48,8 +45,6 @@ class Outcome(NamedTuple):
 
 
 _NOTHING = Outcome()
-Evictable = Callable[[], Sequence[Holder]]
-"""Gives the gangs that could be evicted for one gang."""
 
 
 class Ordering:
@@ -66,14 +61,12 @@ class Ordering:
         self._provisioner, self._context, self._protections = provisioner, context, protections
         self._checks, self._pending = checks, pending
         self._kept = Kept(context)
+        self._quota = OrderQuota(context, protections, checks, self._kept)
         self._rooms: dict[str, room.Room] = {}
         self._counted_on: frozenset[str] = frozenset()
         """The nodes that gangs of this cycle wait for in place of an order."""
         self._had_turn: set[str] = set()
         self._new_nodes_kept = False
-        self._growth: list[quota_after.Growth] = []
-        self._unhelped: set[str] = set()
-        """The queues in which evictions would free too little quota for a gang. Those behind it wait too."""
         self.has_freed = False
         """After the cycle: it kept less than the one before, so that cached answers may be wrong."""
 
@@ -175,8 +168,7 @@ class Ordering:
             return False
         if any(each.queued is queued for each in self._protections.preempting):
             return False  # Its protection keeps its room and its quota.
-        if context.configs.levels.promised:
-            self._growth.append(self._growth_by(queued))
+        self._quota.add(self._wanted(queued))
         allowed = self._tracked(queued).allowed or ()
         need = allowed_nodes.charge(context.configs.levels, self._wanted(queued), allowed)
         if not self.expects_nodes(queued):
@@ -186,9 +178,10 @@ class Ordering:
         self._kept.add(queued, found.assignments, need)
         return bool(found.assignments)
 
-    def withdraw(self, queued: QueuedGang, cause: str) -> None:
+    def withdraw(self, queued: QueuedGang, cause: str, *, failed: bool = False) -> None:
         if status := self._provisioner.open.get(queued.uid):
-            self._provisioner.set(queued.uid, progress.withdrawn(status, cause, self._context.now))
+            end = progress.failed if failed else progress.withdrawn
+            self._provisioner.set(queued.uid, end(status, cause, self._context.now))
 
     def _decide(self, queued: QueuedGang, evictable: Evictable, *, preempting: bool) -> Outcome:
         context, provisioner, uid = self._context, self._provisioner, queued.uid
@@ -201,8 +194,9 @@ class Ordering:
         if not may_fit and not _lacks_only_room(queued):
             self.withdraw(queued, progress.CANNOT_START)
             return _NOTHING
-        if not preempting and (refusal := self._refusal_despite(queued, evictable)):
-            self.withdraw(queued, refusal.message)
+        if not preempting and (refusal := self._quota.refusal(queued, self._wanted(queued), evictable)):
+            # Else a gang that no pool can serve would have its queue drained for it every few minutes.
+            self.withdraw(queued, refusal.message, failed=not self.expects_nodes(queued))
             return Outcome(refusal)
         if futile := why_nodes_cannot_help(context.world, queued.request, self._wanted(queued), context.now):
             self.withdraw(queued, futile)
@@ -216,45 +210,6 @@ class Ordering:
             return _NOTHING
         note = allowed_nodes.describe(self._tracked(queued).allowed or ())
         return Outcome(progress.wait_of(provisioner.statuses[uid], context.now), note)
-
-    def _refusal_despite(self, queued: QueuedGang, evictable: Evictable) -> Wait | None:
-        """As `_refusal`, but None if the gang may evict those who hold the quota that it lacks."""
-        refusal, queue = self._refusal(queued), queued.request.queue.name
-        if not (refusal and queued.excess and queued.excess.ever) or queue in self._unhelped:
-            return refusal
-        if victims := evictable():
-            with self._context.queue_usage.uncharged(victims):
-                if not self._refusal(queued):
-                    return None
-            self._unhelped.add(queue)
-        return refusal
-
-    def _refusal(self, queued: QueuedGang) -> Wait | None:
-        """Why the gang would not be admitted even with nodes of its own. None if it would."""
-        grown, nowhere = self._grown(queued), GangAssignment((), self._wanted(queued).need)
-        with self._kept.with_unserved():
-            excess = grown.excess(queued.request, nowhere.usage)
-        if excess:
-            wait, note = excess.wait(queued.request), self._kept.quota_note(queued, with_unserved=True)
-            return replace(wait, message=f"{wait.message} {note}".rstrip())
-        proposal = self._checks.evaluate(grown, Proposal(queued.request, nowhere, self._protections))
-        if proposal.rejection:
-            message = proposal.rejection.wait.message.replace("It fits, but", "With more nodes it", 1)
-            return replace(proposal.rejection.wait, message=message)
-        return None
-
-    def _grown(self, queued: QueuedGang) -> CycleContext:
-        """The context as it will be once this gang's nodes have come, and those of the orders before it."""
-        if not self._context.configs.levels.promised:
-            return self._context
-        return quota_after.after(self._context, [*self._growth, self._growth_by(queued)])
-
-    def _growth_by(self, queued: QueuedGang) -> quota_after.Growth:
-        wanted = self._wanted(queued)
-        lacking = beyond(without_flavors(wanted.need), self._context.world.simulator.free(wanted.labels))
-        levels = self._context.configs.levels
-        flavors = (each for each in levels.flavor_keys if dict(each).items() <= wanted.labels.items())
-        return quota_after.Growth(levels.on_flavors(lacking, flavors), wanted.labels)
 
     def _instead_of_order(self, queued: QueuedGang) -> Outcome | None:
         """Why a gang that deserves an order gets none yet. None if it gets one now."""
@@ -299,7 +254,7 @@ class Ordering:
                 return False
             status = updated(status, domain=locations.domain_of(context, wanted, found))
             tracked.lost_room, tracked.deferred_until = False, None
-        required = self._checks.for_new_nodes(self._grown(queued), queued.request, wanted.need)
+        required = self._checks.for_new_nodes(self._quota.grown(wanted), queued.request, wanted.need)
         allowed = allowed_nodes.selectors_for(wanted, required)
         if is_new or tracked.allowed is None:
             tracked.allowed = allowed

@@ -124,6 +124,19 @@ def test_a_guarantee_is_met_by_ordering_nodes_first_and_evicting_once_they_have_
     assert (cloud.evicted(), len(cloud.running("train")), cloud.ordered()) == ({"borrower"}, 3, {})
 
 
+@methods
+def test_an_order_stays_as_it_is_during_the_notice(provisioning):
+    cloud = borrowed(provisioning)
+    cloud.answer("train", AnswerKind.PROVISIONED)
+    first = cloud.order("train").id
+    for name in "abc":
+        cloud.add_node(name)
+    cloud.advance(10)
+    assert cloud.status("borrower").notice
+    order = cloud.order("train")
+    assert (order.id, order.fitting, cloud.placed("train").avoided_hosts) == (first, 3, ())
+
+
 def test_nobody_is_evicted_for_quota_if_the_nodes_do_not_come():
     cloud = borrowed(PLACEHOLDERS)
     cloud.add_node("a")

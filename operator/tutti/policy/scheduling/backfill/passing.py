@@ -75,8 +75,9 @@ class Protections:
                     self._for_capacity += not queued.excess
         return [*self.preempting, *self._protected.values()]
 
-    def protected_nodes(self) -> frozenset[str]:
-        return frozenset().union(*(each.assignment.nodes for each in self.all() if each.assignment))
+    def protected_nodes(self, except_for: QueuedGang | None = None) -> frozenset[str]:
+        others = (each for each in self.all() if each.queued is not except_for)
+        return frozenset().union(*(each.assignment.nodes for each in others if each.assignment))
 
     def check(
         self, request: Request, assignment: GangAssignment, *, evicting: bool = False

@@ -247,7 +247,8 @@ class Ordering:
         last = provisioner.statuses.get(uid)
         is_new = last is None or not last.is_open or last.basis != wanted.basis
         status = last if last and not is_new else progress.placed(provisioner.new_id(), wanted, last, now)
-        taken = self._counted_on | self._protections.protected_nodes()
+        # A preemptor's own protection lies on the nodes that came for it.
+        taken = self._counted_on | self._protections.protected_nodes(except_for=queued)
         found = room.room_so_far(context, queued.request, locations.demand_of(context, wanted, status, taken))
         if is_new:
             if len(found.assignments) == status.pods:

@@ -7,7 +7,7 @@ from tutti.fit.demand import NoFit, Placed
 from tutti.fit.reports.funnel import RoleFunnel
 from tutti.model.devices import Slice
 from tutti.model.gang import Gang
-from tutti.policy.explaining.holders import Holder, holders_of
+from tutti.policy.explaining.holders import Holder, ending, holders_of
 from tutti.policy.explaining.suggestions import suggest
 from tutti.policy.explaining.what_if import Suggestion, WhatIf
 from tutti.policy.scheduling.forecast import Forecast, demands_of, forecast
@@ -63,8 +63,8 @@ def analyse(
     else:
         holding = simulator.holders(demand)
     holders = holders_of(world, holding, but=gang)
-    if any(holder.gpus for holder in holders):
-        # Daemons run on every node, and are not what keeps a gang off GPUs.
+    if any(holder.gpus for holder in holders) or not what_if.helps(ending(world, holders)):
+        # Daemons run on every node, and are not what keeps a gang off GPUs or makes it need more nodes.
         holders = [h for h in holders if h.gpus or h.gang or not all(pod.endless for pod in h.pods)]
     fitting = (
         demand.minimum

@@ -13,6 +13,7 @@ from tutti.model.needs import Needs
 from tutti.model.phases import Stage
 from tutti.model.provisioning.api import AnswerKind, OrderState
 from tutti.model.provisioning.manifests import placeholder_pods
+from tutti.policy.explaining.analysis import analyse
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
@@ -201,3 +202,12 @@ def test_an_order_does_not_claim_to_ask_for_min_resources():
     cloud = Cloud()
     cloud.submit("train", 1, gpus=8, min_resources={objects.GPU: "16"})
     assert cloud.order("train").asked == "8 nvidia.com/gpu"
+
+
+@pytest.mark.parametrize(("pods", "cpu", "named"), [(2, 1, []), (1, 64, ["default/agent"])])
+def test_explain_names_a_daemon_on_a_new_node_only_if_it_is_in_the_way(pods, cpu, named):
+    cloud = Cloud(provisioning=PLACEHOLDERS)
+    cloud.submit("train", pods, gpus=8, cpu=cpu)
+    cloud.apply(objects.pod("agent", cpu=1, nodeName="a", restartPolicy="Always"))
+    cloud.add_node("a")
+    assert [holder.key for holder in analyse(cloud.world, (), "train", cloud.now).holders] == named

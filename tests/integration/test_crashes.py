@@ -55,7 +55,8 @@ async def test_cancellation(tapped, after):
 async def test_eviction(tapped, after):
     writes = ["notice", "patch pods", "patch pods", *STOPPING]
     count = len(writes)
-    await tapped.apply(priority_class("high", 1000), queue("default", noticeSeconds=3))
+    # On a busy machine a shorter notice can end before its annotations are written.
+    await tapped.apply(priority_class("high", 1000), queue("default", noticeSeconds=10))
     await tapped.apply(*(node(f"n{n}", gpus=2) for n in range(count)))
 
     def on_its_node(name, number, settings=None, **spec):

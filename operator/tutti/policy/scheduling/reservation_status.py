@@ -12,6 +12,7 @@ from tutti.model.reservation import MAX_OBSTACLES, Obstacle, Reservation, Reserv
 from tutti.model.schema import Condition
 from tutti.model.wording import plural
 from tutti.policy.scheduling import tuning
+from tutti.policy.scheduling.conditions import condition
 from tutti.policy.scheduling.deadlines.victims import Budgets, as_surplus
 from tutti.policy.scheduling.quota.holders import is_ending
 from tutti.policy.scheduling.requests.endings import ends_by, stopping_seconds
@@ -178,13 +179,4 @@ def _ordinary_obstacle(pod: Pod) -> Obstacle:
 
 def _condition(reservation: Reservation, kind: str, problem: tuple[str, str], now: float) -> Condition:
     """`problem` is a reason and a sentence, both empty if the condition holds."""
-    status = "False" if problem[0] else "True"
-    old = next((c for c in reservation.status.conditions if (c.type, c.status) == (kind, status)), None)
-    return Condition(
-        type=kind,
-        status=status,
-        reason=problem[0] or kind,
-        message=problem[1],
-        last_transition_time=old.last_transition_time if old else float(int(now)),
-        observed_generation=reservation.generation,
-    )
+    return condition(reservation, kind, problem[0] or kind, problem[1], now)

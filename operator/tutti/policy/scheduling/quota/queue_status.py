@@ -23,6 +23,7 @@ from tutti.policy.scheduling.amounts import (
     total,
     without_flavors,
 )
+from tutti.policy.scheduling.conditions import condition
 from tutti.policy.scheduling.quota.failed_checkpoints import count_failed_checkpoints
 from tutti.policy.scheduling.quota.gpu_time import GpuTimes, describe_exhausted
 from tutti.policy.scheduling.quota.limits import Quota
@@ -195,16 +196,7 @@ class QueueReporter:
 
 
 def _condition(queue: Queue, kind: str, reason: str, problem: str, now: float) -> Condition:
-    status = "False" if problem else "True"
-    old = next((c for c in queue.status.conditions if (c.type, c.status) == (kind, status)), None)
-    return Condition(
-        type=kind,
-        status=status,
-        reason=reason,
-        message=problem[:MAX_MESSAGE],
-        last_transition_time=old.last_transition_time if old else float(int(now)),
-        observed_generation=queue.generation,
-    )
+    return condition(queue, kind, reason, problem[:MAX_MESSAGE], now)
 
 
 def _not_offered(queue: Queue, quota: Quota) -> list[str]:
